@@ -1,0 +1,3 @@
+from activesindy.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Trajectories, experiments, the design space and the reading of tables."""

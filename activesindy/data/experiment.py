@@ -1,0 +1,76 @@
+"""What a campaign asks an oracle to do."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from activesindy.data.arrays import Floats
+from activesindy.data.trajectory import Trajectory
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """The readings that the current model expects, each (n_samples, n_states).
+
+    Attributes:
+        median: The central prediction.
+        low: The lower edge of the 95% band.
+        high: The upper edge of the 95% band.
+    """
+
+    median: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """One run to carry out: where to start, which inputs to apply and when to measure.
+
+    Attributes:
+        id: Its number within the campaign.
+        state_names: The names of the states, in column order.
+        control_names: The names of the inputs, in column order.
+        start: (n_states,), the state at time 0.
+        times: (n_samples,), when to measure.
+        switches: (n_segments,), when each level of the inputs begins. The first is 0.
+        levels: (n_segments, n_controls), the inputs from each switch on.
+        reason: Why it was chosen.
+        expected: The predicted readings, once there is a model to predict them.
+    """
+
+    id: int
+    state_names: tuple[str, ...]
+    control_names: tuple[str, ...]
+    start: Floats
+    times: Floats
+    switches: Floats
+    levels: Floats
+    reason: str = ""
+    expected: Response | None = None
+
+    @property
+    def controls(self) -> Floats:
+        """(n_samples, n_controls): the inputs from each sample time on."""
+        return self.control(self.times)
+
+    def control(self, t: ArrayLike) -> Floats:
+        """The inputs at times of any shape: (..., n_controls). The first and last levels extend outwards."""
+        segment = np.searchsorted(self.switches, np.asarray(t, dtype=float), side="right") - 1
+        return np.take(self.levels, segment, axis=0, mode="clip")
+
+    def trajectory(self, states: Floats) -> Trajectory:
+        """Join readings (n_samples, n_states) to their inputs, with an unmeasured row at each switch between samples."""
+        times = np.union1d(
+            self.times, self.switches[(self.switches > self.times[0]) & (self.switches < self.times[-1])]
+        )
+        padded = np.full((len(times), states.shape[1]), np.nan)
+        padded[np.searchsorted(times, self.times)] = states
+        rows = np.searchsorted(self.times, times).tolist()
+        return Trajectory(times, padded, self.control(times), f"experiment {self.id}", rows)
+
+
+Oracle = Callable[[Experiment], ArrayLike]
+"""Runs an experiment and returns its readings: (n_samples, n_states), or a DataFrame with a column for each state."""

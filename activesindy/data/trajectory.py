@@ -1,0 +1,49 @@
+"""Measured runs, in the form that every fit reads."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from activesindy.data.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """One run of a system.
+
+    Attributes:
+        times: (n_samples,), strictly increasing.
+        states: (n_samples, n_states), with NaN where nothing was measured.
+        controls: (n_samples, n_controls), each row held until the next.
+        label: What messages call this run, such as a file name or "experiment 3".
+        rows: What messages call each row. Rows count from 0 if this is None.
+    """
+
+    times: Floats
+    states: Floats
+    controls: Floats
+    label: str = ""
+    rows: Sequence[object] | None = None
+
+    def locate(self, row: int) -> str:
+        """Name a row as the user knows it."""
+        name = f"row {row if self.rows is None else self.rows[row]}"
+        return f"{name} of {self.label}" if self.label else name
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Runs of one system, with the names of their columns.
+
+    Attributes:
+        states: The names of the measured states.
+        controls: The names of the inputs.
+        runs: One trajectory for each run.
+        units: The unit of each column whose header gave one.
+        notes: What was assumed while reading, in sentences for `Model.notes`.
+    """
+
+    states: tuple[str, ...]
+    controls: tuple[str, ...]
+    runs: tuple[Trajectory, ...]
+    units: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()

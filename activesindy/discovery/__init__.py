@@ -1,0 +1,1 @@
+"""From measurements to a `Model`: evidence, the term search and the verdict."""

@@ -1,0 +1,1 @@
+"""Libraries of terms, and the vector fields, rollouts and sensitivities built from them."""
