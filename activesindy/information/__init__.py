@@ -1,0 +1,1 @@
+"""How much data say about the coefficients of a library, and where they say it."""
