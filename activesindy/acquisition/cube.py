@@ -1,0 +1,53 @@
+"""The unit cube of free settings, and ways of drawing from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import qmc
+
+from activesindy.data.arrays import Floats, Mask
+
+SAME = 1e-3
+"""Points that differ by less than this in every coordinate are the same experiment."""
+
+
+@dataclass(frozen=True, eq=False)
+class Cube:
+    """A cube in which every point is allowed. A subclass narrows it to the limits of a rig."""
+
+    dimension: int
+
+    def allowed(self, points: Floats) -> Floats:
+        """Those of the points (n, dimension) that meet the limits once rounded, in order: (m ≤ n, dimension)."""
+        return points
+
+    def repaired(self, points: Floats) -> Floats:
+        """Like `allowed`, but a point that breaks a limit is first moved onto it where that is possible."""
+        return points
+
+    def members(self, rng: np.random.Generator) -> Floats:
+        """At least one allowed point, however hard they are to find: (n, dimension)."""
+        return rng.random((64, self.dimension))
+
+
+def sobol_points(count: int, dimension: int, seed: int | np.random.Generator) -> Floats:
+    """(count, dimension): the start of a scrambled Sobol sequence."""
+    points: Floats = qmc.Sobol(dimension, rng=seed).random_base2((count - 1).bit_length())
+    return points[:count]
+
+
+def distinct(points: Floats) -> Floats:
+    """The points (n, dimension) without exact repeats, in order."""
+    return points[list({point.tobytes(): row for row, point in enumerate(points)}.values())]
+
+
+def is_among(points: Floats, others: Floats) -> Mask:
+    """(n,): which of the points (n, dimension) are the same experiment as one of the others (m, dimension)."""
+    among: Mask = (np.abs(points[:, None] - others) < SAME).all(axis=2).any(axis=1)
+    return among
+
+
+def avoiding(points: Floats, others: Floats) -> Floats:
+    """The points that are not among the others, or all of them if a coarse space leaves nothing else."""
+    fresh = ~is_among(points, others)
+    return points[fresh] if fresh.any() else points

@@ -1,0 +1,112 @@
+"""Maximise an acquisition function over the unit cube in a few batched calls, without gradients.
+
+Gradients through a chaotic rollout are huge and costly, and the best experiments often lie on faces and corners. So
+the search screens a batch that is rich in those, then tries ever smaller changes to the best point so far.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from botorch.acquisition import AcquisitionFunction
+from botorch.optim import optimize_acqf_discrete
+
+from activesindy.acquisition.cube import Cube, distinct, sobol_points
+from activesindy.data.arrays import Floats
+
+SCREENED = (96, 12)
+"""The size of the first batch: a base, and so many more for each coordinate."""
+
+REFINED = (32, 6)
+"""The size of each later batch, likewise."""
+
+RADII = (0.3, 0.12, 0.04)
+"""The typical move in each later batch, as a share of a coordinate's range."""
+
+COORDINATES_PER_STAGE = 3
+"""A larger cube gets one more batch for every so many coordinates."""
+
+MAX_EFFORT = 48
+"""The search grows with the dimension up to here."""
+
+Sieve = Callable[[Floats], Floats]
+"""Keeps the acceptable ones among allowed points: (n, dimension) to (m ≤ n, dimension)."""
+
+
+class Finite(AcquisitionFunction):
+    """Ranks NaN last, where BoTorch's discrete optimiser would let it win."""
+
+    def __init__(self, function: AcquisitionFunction) -> None:
+        super().__init__(model=None)
+        self.function = function
+
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        """Score (batch, q, dimension) as (batch,)."""
+        scores = self.function(X)
+        if not isinstance(scores, torch.Tensor) or scores.shape != X.shape[:1]:
+            raise TypeError(
+                f"{type(self.function).__name__} must score points of shape {tuple(X.shape)} with a tensor of shape "
+                f"({len(X)},), but returned a {type(scores).__name__} of shape {tuple(np.shape(scores))}."
+            )
+        return torch.where(scores.isnan(), -torch.inf, scores)
+
+
+def candidates(cube: Cube, count: int, rng: np.random.Generator) -> Floats:
+    """Up to `count` allowed points (n, dimension): a third each inside the cube, on its faces and at its corners."""
+    points = sobol_points(count, cube.dimension, rng)
+    share_at_ends = np.resize([0.0, 0.6, 1.0], count)[:, None]
+    pushed = np.where(rng.random(points.shape) < share_at_ends, np.rint(points), points)
+    found = distinct(cube.repaired(pushed))
+    return found if len(found) > count // 8 else distinct(np.vstack([found, cube.members(rng)[:count]]))
+
+
+def first_batch(cube: Cube, known: Floats, rng: np.random.Generator) -> Floats:
+    """The allowed points (n, dimension) that a search begins with, those of `known` (m, dimension) among them."""
+    count = _size(SCREENED, cube.dimension)
+    return distinct(np.vstack([candidates(cube, count, rng), cube.allowed(known[-count // 4 :])]))
+
+
+def maximise(
+    function: AcquisitionFunction, cube: Cube, first: Floats, rng: np.random.Generator, sieve: Sieve | None = None
+) -> tuple[Floats, float]:
+    """The best point found (dimension,), and its score.
+
+    Args:
+        function: Scores (batch, 1, dimension) as (batch,).
+        cube: The limits that every point must meet.
+        first: (n ≥ 1, dimension), the acceptable points to screen, usually from `first_batch`.
+        rng: The source of the moves.
+        sieve: A further test for the points after the first batch.
+    """
+    finite = Finite(function)
+    best, score = _best_of(finite, first)
+    for radius in _radii(cube.dimension):
+        moved = distinct(cube.repaired(_neighbours(best, radius, _size(REFINED, cube.dimension), rng)))
+        if len(moved := sieve(moved) if sieve else moved):
+            best, score = max((best, score), _best_of(finite, moved), key=lambda found: found[1])
+    return best, score
+
+
+def _best_of(function: Finite, points: Floats) -> tuple[Floats, float]:
+    best, score = optimize_acqf_discrete(function, q=1, choices=torch.tensor(points))
+    return best[0].numpy(), float(score)
+
+
+def _size(size: tuple[int, int], dimension: int) -> int:
+    base, each = size
+    return base + each * min(dimension, MAX_EFFORT)
+
+
+def _radii(dimension: int) -> list[float]:
+    extra = max(min(dimension, MAX_EFFORT) // COORDINATES_PER_STAGE - 1, 0)
+    return [*RADII[:1] * extra, *RADII] if dimension else []
+
+
+def _neighbours(point: Floats, radius: float, count: int, rng: np.random.Generator) -> Floats:
+    """(count, dimension): copies of a point with a few coordinates nudged, or thrown to the far end of their range."""
+    shape = (count, len(point))
+    changed = rng.random(shape) < 1 / len(point)
+    changed[np.arange(count), np.arange(count) % len(point)] = True
+    thrown = rng.random(shape) < radius
+    moved = np.where(thrown, np.rint(1 - point), point + radius * rng.standard_normal(shape))
+    return np.where(changed, np.clip(moved, 0, 1), point)

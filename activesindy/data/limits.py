@@ -1,0 +1,104 @@
+"""Checks on the limits that a user states for a rig. Each returns the limit in plain Python types."""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+from activesindy.data.experiment import Experiment
+from activesindy.data.knobs import ROUNDING, Range
+
+Constraint = str | Callable[[Experiment], bool]
+"""A comparison of settings such as "x + y <= 3", or a function that says whether an experiment is allowed."""
+
+Checked = TypeVar("Checked")
+
+
+def number(value: Any, label: str) -> float:
+    """A finite number."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{label} must be a number, not {value!r}.")
+    if not math.isfinite(value):
+        raise ValueError(f"{label} must be finite, not {value}.")
+    return float(value)
+
+
+def positive(value: Any, label: str) -> float:
+    """A finite number above zero."""
+    if number(value, label) <= 0:
+        raise ValueError(f"{label} must be positive, not {value}.")
+    return float(value)
+
+
+def count(value: Any, label: str, least: int, most: int) -> int:
+    """A whole number from `least` to `most`."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{label} must be a whole number, not {value!r}.")
+    if not least <= int(value) <= most:
+        raise ValueError(f"{label} must be from {least} to {most:,}, not {value}.")
+    return int(value)
+
+
+def setting(value: Any, label: str) -> Range:
+    """A fixed value, or a range (low, high)."""
+    if np.ndim(value) == 0:
+        return number(value, label)
+    low, high = (number(end, label) for end in _pair(value, label))
+    if low > high:
+        raise ValueError(f"{label} runs from {low:g} down to {high:g}. Give it as (low, high).")
+    return (low, high) if low < high else low
+
+
+def band(value: Any, label: str) -> tuple[float | None, float | None]:
+    """A range (low, high) in which None stands for an open end."""
+    low, high = _pair(value, label)
+    low = None if low in (None, -math.inf) else number(low, label)
+    high = None if high in (None, math.inf) else number(high, label)
+    if low is not None and high is not None and low >= high:
+        raise ValueError(f"{label} leaves no room between {low:g} and {high:g}. Give it as (low, high).")
+    return low, high
+
+
+def gaps(value: Any, even: float) -> tuple[float, float]:
+    """The smallest and largest gap between samples, which must lie either side of the even gap."""
+    smallest, largest = (positive(end, "spacing") for end in _pair(value, "spacing"))
+    if not smallest * (1 + ROUNDING) < even < largest * (1 - ROUNDING):
+        raise ValueError(
+            f"spacing=({smallest:g}, {largest:g}) leaves no choice of times: duration and samples give a mean gap "
+            f"of {even:g}, which must lie between the two. Leave spacing out for even times."
+        )
+    return smallest, largest
+
+
+def by_name(
+    values: Any, label: str, check: Callable[[Any, str], Checked], names: Collection[str] | None = None
+) -> dict[str, Checked]:
+    """A dict of checked values, whose keys are all among `names` if those are given."""
+    if not isinstance(values, Mapping) or not all(isinstance(name, str) and name for name in values):
+        raise TypeError(f"{label} must be a dict from names to values, not {values!r}.")
+    if names is not None and (unknown := [name for name in values if name not in names]):
+        raise ValueError(f"{label} names {unknown}, but it can only apply to {list(names)}.")
+    return {name: check(value, f"{label}[{name!r}]") for name, value in values.items()}
+
+
+def constraints(values: Any) -> tuple[Constraint, ...]:
+    """One constraint or several."""
+    listed = values if isinstance(values, Sequence) and not isinstance(values, str) else [values]
+    for value in listed:
+        if not isinstance(value, str) and not callable(value):
+            raise TypeError(f"A constraint is text such as 'x + y <= 3' or a function of an experiment, not {value!r}.")
+    return tuple(listed)
+
+
+def name_of(constraint: Constraint) -> str:
+    """What messages and saved campaigns call a constraint."""
+    return constraint if isinstance(constraint, str) else getattr(constraint, "__name__", type(constraint).__name__)
+
+
+def _pair(value: Any, label: str) -> tuple[Any, Any]:
+    if np.shape(value) != (2,):
+        raise ValueError(f"{label} must be a pair (low, high), not {value!r}.")
+    first, second = value
+    return first, second

@@ -1,0 +1,295 @@
+"""The experiments that a rig can run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from activesindy.data import limits
+from activesindy.data.arrays import Floats, Mask
+from activesindy.data.clock import Clock
+from activesindy.data.experiment import Experiment
+from activesindy.data.knobs import ROUNDING, Knobs, Range
+from activesindy.data.limits import Constraint
+
+MAX_SAMPLES = 100_000
+MAX_SEGMENTS = 200
+MAX_SAFETY = 0.999
+
+
+class Settings(NamedTuple):
+    """A batch of experiments in the user's units.
+
+    Attributes:
+        start: (batch, n_states).
+        levels: (batch, segments, n_controls).
+        times: (batch, samples).
+    """
+
+    start: Floats
+    levels: Floats
+    times: Floats
+
+
+class Schedule(NamedTuple):
+    """A batch of experiments as an integrator steps through them, with the samples and switches merged.
+
+    Attributes:
+        start: (batch, n_states).
+        times: (batch, n_rows), from 0 and never decreasing.
+        controls: (batch, n_rows, n_controls), each row held until the next.
+        sampled: (batch, n_rows), which rows are measured.
+    """
+
+    start: Floats
+    times: Floats
+    controls: Floats
+    sampled: Mask
+
+
+@dataclass(frozen=True)
+class DesignSpace:
+    """What can be chosen about an experiment, and the limits of the rig.
+
+    Acquisitions see an experiment as a *point* in the unit cube of the free settings: the starts, then each
+    segment's inputs, then the numbers that shape the sample times.
+
+    Attributes:
+        states: For each state, a range (low, high) to choose its start from, or a fixed start.
+        controls: For each input, its range or a fixed value.
+        segments: The number of equal stretches over which the inputs are held.
+        duration: The time of the last sample. The first is at 0.
+        samples: The number of samples in an experiment, at most 100,000.
+        spacing: The smallest and largest gap between samples. If given, the sample times are designed too.
+        reset: False for one running system: each experiment then continues from where the last one ended.
+        constraints: Comparisons such as "x + y <= 3", in which a state stands for its start and an input for each
+            of its levels, or functions that take an `Experiment` and return whether it is allowed.
+        steps: For a coarse knob, the distance between its values, counted from the low end of its range.
+        max_change: For an input, the largest change from one level to the next.
+        held: For an input, its level before time 0, from which `max_change` counts.
+        safe: For a state, the range (low, high) that it must stay in throughout a run. None is an open end.
+        safety: The probability with which a predicted run must stay in `safe`, from 0.5 to 0.999.
+        misses: For a start or an input, how far the rig misses what it is asked for.
+        miss_shape: Whether `misses` holds "gaussian" standard deviations or "uniform" half-widths.
+    """
+
+    states: Mapping[str, Range]
+    controls: Mapping[str, Range] = field(default_factory=dict)
+    segments: int = 1
+    _: KW_ONLY
+    duration: float
+    samples: int
+    spacing: tuple[float, float] | None = None
+    reset: bool = True
+    constraints: Sequence[Constraint] = ()
+    steps: Mapping[str, float] = field(default_factory=dict)
+    max_change: Mapping[str, float] = field(default_factory=dict)
+    held: Mapping[str, float] = field(default_factory=dict)
+    safe: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
+    safety: float = 0.95
+    misses: Mapping[str, float] = field(default_factory=dict)
+    miss_shape: Literal["gaussian", "uniform"] = "gaussian"
+
+    def __post_init__(self) -> None:
+        for name, value in _checked(self).items():
+            object.__setattr__(self, name, value)
+        _check_together(self)
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        """The names of the states, in column order."""
+        return tuple(self.states)
+
+    @property
+    def control_names(self) -> tuple[str, ...]:
+        """The names of the inputs, in column order."""
+        return tuple(self.controls)
+
+    @cached_property
+    def starts(self) -> Knobs:
+        """The knobs that set the start; `.low` and `.high` are (n_states,)."""
+        return Knobs.named(self.states, self.steps, {})
+
+    @cached_property
+    def inputs(self) -> Knobs:
+        """The knobs that set one segment's inputs; `.low` and `.high` are (n_controls,)."""
+        return Knobs.named(self.controls, self.steps, self.max_change)
+
+    @cached_property
+    def clock(self) -> Clock:
+        """The sample times to choose from."""
+        return Clock(self.duration, self.samples, self.spacing)
+
+    @cached_property
+    def switches(self) -> Floats:
+        """(segments,): when each level of the inputs begins. One that falls on an even sample equals it exactly."""
+        row, remainder = np.divmod(np.arange(self.segments) * (self.samples - 1), self.segments)
+        return np.where(remainder == 0, self.clock.even[row], np.arange(self.segments) * self.duration / self.segments)
+
+    @cached_property
+    def axes(self) -> tuple[str, ...]:
+        """A name for each coordinate of a point, such as "x", "u[0]" and "time[0]"."""
+        starts = [name for name, free in zip(self.states, self.starts.free, strict=True) if free]
+        inputs = [name for name, free in zip(self.controls, self.inputs.free, strict=True) if free]
+        levels = [f"{name}[{segment}]" for segment in range(self.segments) for name in inputs]
+        return (*starts, *levels, *(f"time[{knot}]" for knot in range(self.clock.dimension)))
+
+    @property
+    def dimension(self) -> int:
+        """The number of free settings."""
+        return len(self.axes)
+
+    @cached_property
+    def bounds(self) -> Floats:
+        """(2, dimension): the low and high end of each coordinate in the user's units; 0 and 1 for the times."""
+        low = self._per_axis(self.starts.low, self.inputs.low, 0.0)
+        return np.stack([low, self._per_axis(self.starts.high, self.inputs.high, 1.0)])
+
+    @property
+    def miss_sizes(self) -> Floats:
+        """(dimension,): `misses` as shares of each coordinate's range."""
+        starts, inputs = (
+            np.array([self.misses.get(name, 0.0) for name in row]) for row in (self.states, self.controls)
+        )
+        return self._per_axis(starts, inputs, 0.0) / np.ptp(self.bounds, axis=0)
+
+    def settings(self, points: Floats) -> Settings:
+        """Decode points (batch, dimension). Whatever the points, ranges, steps, `max_change` and `spacing` hold."""
+        if points.ndim != 2 or points.shape[1] != self.dimension:
+            raise ValueError(f"A point of this space has the coordinates {self.axes}, but got shape {points.shape}.")
+        n_starts, n_inputs = self.starts.free.sum(), self.inputs.free.sum()
+        starts, inputs, knots = np.split(np.clip(points, 0, 1), [n_starts, n_starts + self.segments * n_inputs], axis=1)
+        start = self.starts.values(starts)
+        levels = self.inputs.values(inputs.reshape(len(points), self.segments, n_inputs))
+        if self.steps or self.max_change:
+            start, previous = self.starts.settle(start, np.full_like(start, np.nan)), self._held
+            for segment in range(self.segments):
+                levels[:, segment] = previous = self.inputs.settle(levels[:, segment], previous)
+        return Settings(start, levels, self._on_switches(self.clock.times(knots)))
+
+    def points(self, settings: Settings) -> Floats:
+        """The inverse of `settings`: (batch, dimension)."""
+        levels = self.inputs.fractions(settings.levels).transpose(1, 0, 2)
+        return np.hstack([self.starts.fractions(settings.start), *levels, self.clock.fractions(settings.times)])
+
+    def schedule(self, points: Floats) -> Schedule:
+        """Lay out the experiments at points (batch, dimension) for an integrator."""
+        start, levels, samples = self.settings(points)
+        switches = self.switches[1:] if self.spacing else np.setdiff1d(self.switches, self.clock.even)
+        merged = np.hstack([samples, np.tile(switches, (len(points), 1))])
+        order = np.argsort(merged, axis=1, kind="stable")
+        times = np.take_along_axis(merged, order, axis=1)
+        segment = np.searchsorted(self.switches, times, side="right") - 1
+        return Schedule(start, times, levels[np.arange(len(points))[:, None], segment], order < self.samples)
+
+    def experiment(self, point: ArrayLike, id: int = 0) -> Experiment:
+        """The experiment at a point (dimension,)."""
+        start, levels, times = self.settings(np.asarray(point, dtype=float)[None])
+        return Experiment(id, self.state_names, self.control_names, start[0], times[0], self.switches.copy(), levels[0])
+
+    def point(self, experiment: Experiment) -> Floats:
+        """(dimension,): where an experiment lies in the unit cube. Settings that are fixed here are ignored."""
+        settings = Settings(experiment.start[None], experiment.levels[None], experiment.times[None])
+        point: Floats = self.points(settings)[0]
+        return point
+
+    def starting_at(self, state: ArrayLike, held: ArrayLike | None = None) -> Self:
+        """This space with its start fixed, for the next stretch of a rig that cannot be reset.
+
+        Args:
+            state: (n_states,), where the rig is now.
+            held: (n_controls,), the inputs that it is under now, from which `max_change` counts.
+        """
+        states = dict(zip(self.states, np.asarray(state, dtype=float), strict=True))
+        levels = self.held if held is None else dict(zip(self.controls, np.asarray(held, dtype=float), strict=True))
+        return replace(self, states=states, held=levels)
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain dicts and lists. A constraint that is a function is stored as `{"function": its name}`."""
+        stored = {item.name: _plain(getattr(self, item.name)) for item in fields(self)}
+        constraints = [
+            rule if isinstance(rule, str) else {"function": limits.name_of(rule)} for rule in self.constraints
+        ]
+        return stored | {"constraints": constraints}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any], constraints: Sequence[Constraint] = ()) -> Self:
+        """The inverse of `to_json`. Constraints that are functions cannot be stored, so pass them again."""
+        needed = [rule["function"] for rule in stored["constraints"] if not isinstance(rule, str)]
+        given = [rule for rule in limits.constraints(constraints) if not isinstance(rule, str)]
+        if sorted(needed) != sorted(map(limits.name_of, given)):
+            raise ValueError(
+                f"This design space has the constraint functions {needed}, which cannot be stored, but got "
+                f"{[limits.name_of(rule) for rule in given]}. Pass the same functions as constraints=[...]."
+            )
+        functions = iter(given)
+        rules = [rule if isinstance(rule, str) else next(functions) for rule in stored["constraints"]]
+        return cls(**{**stored, "constraints": rules})
+
+    @property
+    def _held(self) -> Floats:
+        return np.array([self.held.get(name, np.nan) for name in self.controls])
+
+    def _per_axis(self, starts: Floats, inputs: Floats, times: float) -> Floats:
+        levels = np.tile(inputs[self.inputs.free], self.segments)
+        return np.concatenate([starts[self.starts.free], levels, np.full(self.clock.dimension, times)])
+
+    def _on_switches(self, times: Floats) -> Floats:
+        """Move a designed time onto a switch that it misses only by rounding."""
+        if not self.spacing:
+            return times
+        segment = np.rint(times * self.segments / self.duration).astype(int)
+        nearest = self.switches.take(segment, mode="clip")
+        return np.where(np.abs(times - nearest) < ROUNDING * self.spacing[0], nearest, times)
+
+
+def _checked(space: DesignSpace) -> dict[str, Any]:
+    """Each argument of a space, checked on its own and copied into plain types."""
+    states = limits.by_name(space.states, "states", limits.setting)
+    controls = limits.by_name(space.controls, "controls", limits.setting)
+    duration = limits.positive(space.duration, "duration")
+    samples = limits.count(space.samples, "samples", 2, MAX_SAMPLES)
+    return {
+        "states": states,
+        "controls": controls,
+        "segments": limits.count(space.segments, "segments", 1, MAX_SEGMENTS),
+        "duration": duration,
+        "samples": samples,
+        "spacing": None if space.spacing is None else limits.gaps(space.spacing, duration / (samples - 1)),
+        "constraints": limits.constraints(space.constraints),
+        "steps": limits.by_name(space.steps, "steps", limits.positive, states | controls),
+        "max_change": limits.by_name(space.max_change, "max_change", limits.positive, controls),
+        "held": limits.by_name(space.held, "held", limits.number, controls),
+        "safe": limits.by_name(space.safe, "safe", limits.band, states),
+        "safety": limits.number(space.safety, "safety"),
+        "misses": limits.by_name(space.misses, "misses", limits.positive, states | controls),
+    }
+
+
+def _check_together(space: DesignSpace) -> None:
+    if not space.states:
+        raise ValueError("A design space needs at least one state, such as states={'x': (0, 1)}.")
+    if shared := [name for name in space.states if name in space.controls]:
+        raise ValueError(f"{shared} cannot be both a state and a control.")
+    if not 0.5 <= space.safety <= MAX_SAFETY:
+        raise ValueError(f"safety is a probability from 0.5 to {MAX_SAFETY}, not {space.safety:g}.")
+    if space.miss_shape not in ("gaussian", "uniform"):
+        raise ValueError(f"miss_shape must be 'gaussian' or 'uniform', not {space.miss_shape!r}.")
+    for name, change in space.max_change.items():
+        if change < space.steps.get(name, 0):
+            raise ValueError(f"{name!r} could never change: its max_change, {change:g}, is less than one of its steps.")
+    for name, low, high in zip(space.controls, *space.inputs.reach(space._held), strict=True):
+        if low > high or abs(low - space.held.get(name, low)) > space.max_change.get(name, np.inf) * (1 + ROUNDING):
+            raise ValueError(
+                f"No level of {name!r} in {space.controls[name]} is within max_change={space.max_change[name]:g} "
+                f"of held={space.held[name]:g}."
+            )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    return list(value) if isinstance(value, tuple) else value
