@@ -1,0 +1,125 @@
+"""Any program as an oracle, through CSV files."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+import psutil
+
+from activesindy.data.arrays import Floats
+from activesindy.data.experiment import Experiment
+from activesindy.data.recordings import read_recording
+from activesindy.oracles.piecewise import rows_at, timeline
+
+QUOTED_BYTES = 2000
+"""How much of the end of a failed program's messages goes into the error."""
+
+
+@dataclass(frozen=True, eq=False)
+class Command:
+    """An oracle that runs a program once for each experiment, with no shell.
+
+    These placeholders are replaced wherever they stand in an argument:
+
+    - `{start}`: a CSV file with a column for each state and one row, the state at time 0.
+    - `{inputs}`: a CSV file with the time and a column for each input, which is held until the next row. It has a
+      row for time 0, for each sample and for each switch.
+    - `{output}`: the CSV file to write, with the time and a column for each state. It needs a row for each sample;
+      other rows and columns are ignored. Without this placeholder, the table is read from standard output.
+    - `{id}`: the experiment's number.
+
+    Attributes:
+        arguments: The program and its arguments, such as `["./rig", "{start}", "{inputs}", "{output}"]`.
+        timeout: The seconds after which the program and all that it started are killed. None waits for ever.
+        folder: Where the program runs. By default, the working directory at the time this oracle was made.
+        time: The name of the time column.
+    """
+
+    arguments: Sequence[str | os.PathLike[str]]
+    _: KW_ONLY
+    timeout: float | None = None
+    folder: str | os.PathLike[str] = field(default_factory=Path.cwd)
+    time: str = "t"
+
+    def __post_init__(self) -> None:
+        if isinstance(self.arguments, str | os.PathLike) or not self.arguments:
+            raise TypeError(f"There is no shell, so give a list such as ['rig', '{{start}}'], not {self.arguments!r}.")
+        if self.timeout is not None and not self.timeout > 0:
+            raise ValueError(f"timeout must be a positive number of seconds or None, but got {self.timeout!r}.")
+        if not Path(self.folder).is_dir():
+            raise ValueError(f"The folder to run in, {self.folder}, does not exist.")
+        object.__setattr__(self, "folder", Path(self.folder).absolute())
+
+    def __call__(self, experiment: Experiment) -> Floats:
+        """Run the program, and return its readings (n_samples, n_states)."""
+        with TemporaryDirectory(prefix="activesindy-", ignore_cleanup_errors=True) as name:
+            scratch = Path(name)
+            files = {key: scratch / f"{key}.csv" for key in ("start", "inputs", "output")}
+            self._write(experiment, files["start"], files["inputs"])
+            values = {**files, "id": experiment.id}
+            arguments = [
+                re.sub(r"\{(start|inputs|output|id)\}", lambda match: str(values[match[1]]), str(argument))
+                for argument in self.arguments
+            ]
+            writes_file = any("{output}" in str(argument) for argument in self.arguments)
+            log = scratch / "messages.txt"
+            self._run(arguments, log if writes_file else files["output"], log)
+            if not files["output"].exists() or not files["output"].stat().st_size:
+                raise RuntimeError(f"{arguments[0]} ended without writing its table.{_last_words(log)}")
+            return self._read(experiment, files["output"])
+
+    def _write(self, experiment: Experiment, start: Path, inputs: Path) -> None:
+        if self.time in (*experiment.state_names, *experiment.control_names):
+            raise ValueError(f"{self.time!r} names both the time and a variable. Pass another name, as time='time'.")
+        times, _ = timeline(experiment)
+        held = pd.DataFrame(experiment.control(times), pd.Index(times, name=self.time), experiment.control_names)
+        held.to_csv(inputs)
+        pd.DataFrame([experiment.start], columns=experiment.state_names).to_csv(start, index=False)
+
+    def _run(self, arguments: list[str], output: Path, log: Path) -> None:
+        # Files, unlike pipes, neither fill up nor stay open for as long as some grandchild lives.
+        with output.open("ab") as stdout, log.open("ab") as stderr:
+            process = subprocess.Popen(
+                arguments, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, process_group=0
+            )
+        try:
+            status = process.wait(self.timeout)
+        except subprocess.TimeoutExpired:
+            raise TimeoutError(f"{arguments[0]} ran past its limit of {self.timeout:g} s.{_last_words(log)}") from None
+        finally:
+            if process.returncode is None:  # The time is up, or the user pressed Ctrl-C.
+                _kill_tree(process)
+        if status:
+            raise RuntimeError(f"{arguments[0]} ended with status {status}.{_last_words(log)}")
+
+    def _read(self, experiment: Experiment, output: Path) -> Floats:
+        (run,) = read_recording(output, time=self.time, states=experiment.state_names).runs
+        return run.states[rows_at(experiment.times, run.times, str(self.arguments[0]))]
+
+
+def _kill_tree(process: subprocess.Popen[bytes]) -> None:
+    """Kill the process group, which holds the orphans, and the descendants, which may have left the group."""
+    descendants = psutil.Process(process.pid).children(recursive=True)
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+    for descendant in descendants:
+        with suppress(psutil.NoSuchProcess):
+            descendant.kill()
+    process.wait()
+
+
+def _last_words(log: Path) -> str:
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - QUOTED_BYTES))
+        text = file.read().decode(errors="replace").strip()
+    return f" It said:\n{text}" if text else ""

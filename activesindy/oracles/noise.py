@@ -1,0 +1,91 @@
+"""The ways in which a real rig is imperfect: noisy sensors, missed starts and missed input levels."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from activesindy.data.arrays import Floats
+from activesindy.data.experiment import Experiment, Oracle
+
+Size = float | Sequence[float] | Floats | Mapping[str, float]
+"""One number for every column, one for each in order, or numbers by name (zero for the names left out)."""
+
+
+@dataclass(frozen=True)
+class Uniform:
+    """Errors spread evenly between minus and plus `half_width`. A bare size means Gaussian errors instead."""
+
+    half_width: Size
+
+
+Errors = Size | Uniform
+
+
+@dataclass(frozen=True, eq=False)
+class Noisy:
+    """Any exact oracle, made as imperfect as a real rig.
+
+    Each error is a function of the seed and the experiment's id alone. The order of the runs and the worker that
+    runs them cannot matter, and campaigns that share a seed meet the same luck whatever they choose to run.
+
+    Attributes:
+        oracle: The exact oracle.
+        noise: The standard deviation of the sensors, in the units of the states.
+        start_noise: The standard deviation by which the start is missed.
+        input_noise: The standard deviation by which each level of the inputs is missed.
+        seed: Picks the errors.
+    """
+
+    oracle: Oracle
+    _: KW_ONLY
+    noise: Errors = 0.0
+    start_noise: Errors = 0.0
+    input_noise: Errors = 0.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.seed, int | np.integer) or self.seed < 0:
+            raise ValueError(f"seed must be a whole number from 0 up, but got {self.seed!r}.")
+        for source in ("noise", "start_noise", "input_noise"):
+            size = _size(getattr(self, source))
+            values = np.asarray([*size.values()] if isinstance(size, Mapping) else size, dtype=float)
+            if not np.all(np.isfinite(values) & (values >= 0)):
+                raise ValueError(f"{source} must be finite and not negative, but got {size}.")
+
+    def __call__(self, experiment: Experiment) -> Floats:
+        """Run the experiment a little off its settings, and return noisy readings (n_samples, n_states)."""
+        states, controls = experiment.state_names, experiment.control_names
+        sensor = self._draw("noise", experiment, len(experiment.times), states)
+        start = experiment.start + self._draw("start_noise", experiment, 1, states)[0]
+        levels = experiment.levels + self._draw("input_noise", experiment, len(experiment.levels), controls)
+        exact = self.oracle(replace(experiment, start=start, levels=levels))
+        readings = np.asarray(exact[list(states)] if isinstance(exact, pd.DataFrame) else exact, dtype=float)
+        if readings.shape != sensor.shape:
+            raise ValueError(f"Expected readings of shape {sensor.shape} from the oracle, but got {readings.shape}.")
+        return readings + sensor
+
+    def _draw(self, source: str, experiment: Experiment, n_rows: int, names: tuple[str, ...]) -> Floats:
+        errors = getattr(self, source)
+        # The source's own key keeps its stream apart from the others, and from a campaign that has the same seed.
+        rng = np.random.default_rng([zlib.crc32(source.encode()), self.seed, experiment.id])
+        shape = (n_rows, len(names))
+        unit = rng.uniform(-1, 1, shape) if isinstance(errors, Uniform) else rng.standard_normal(shape)
+        return unit * _by_column(source, _size(errors), names)
+
+
+def _size(errors: Errors) -> Size:
+    return errors.half_width if isinstance(errors, Uniform) else errors
+
+
+def _by_column(source: str, size: Size, names: tuple[str, ...]) -> Floats:
+    if isinstance(size, Mapping):
+        if unknown := [name for name in size if name not in names]:
+            raise ValueError(f"{source} names {unknown}, but the experiment has {list(names)}.")
+        size = [size.get(name, 0.0) for name in names]
+    values = np.asarray(size, dtype=float)
+    if values.shape not in ((), (len(names),)):
+        raise ValueError(f"{source} must be one number, or one for each of {list(names)}, but got {size}.")
+    return values

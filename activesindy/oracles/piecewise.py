@@ -1,0 +1,50 @@
+"""Cutting a run into stretches of constant input, so that no solver steps over a switch."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from activesindy.data.arrays import Floats, Ints
+from activesindy.data.experiment import Experiment
+
+
+def timeline(experiment: Experiment) -> tuple[Floats, Ints]:
+    """Merge time 0, the samples and the switches: the times (n_times,), and the row of each sample (n_samples,)."""
+    if experiment.times[0] < 0:
+        raise ValueError(f"An experiment starts at time 0, but its first sample is at {experiment.times[0]:g}.")
+    switches = experiment.switches[experiment.switches < experiment.times[-1]]
+    times = np.unique(np.concatenate([[0.0], switches, experiment.times]))
+    return times, np.searchsorted(times, experiment.times)
+
+
+def stretches(controls: Floats) -> list[tuple[int, int]]:
+    """The first and last row of each stretch over which no input of (..., n_times, n_controls) changes."""
+    rows = np.moveaxis(controls, -2, 0)
+    # The last row is held over no time at all, so a change there is no switch.
+    changed = (rows[1:-1] != rows[:-2]).any(axis=tuple(range(1, rows.ndim)))
+    return list(pairwise(sorted({0, *(np.flatnonzero(changed) + 1).tolist(), len(rows) - 1})))
+
+
+def is_instant(begin: float, end: float) -> bool:
+    """Whether two times differ by rounding only. Solvers refuse such a step, and nothing can happen in it."""
+    return end - begin <= 1e-13 * abs(end)
+
+
+def rows_at(wanted: Floats, reported: Floats, source: str) -> Ints:
+    """Find the row of each wanted time among those that a simulator reported, allowing for a few lost digits.
+
+    A missing time is refused: interpolating over it would hand the fit an error that looks like physics.
+    """
+    order = np.flatnonzero(np.isfinite(reported))
+    order = order[np.argsort(reported[order], kind="stable")]
+    if not len(order):
+        raise ValueError(f"{source} reported no rows.")
+    ordered = reported[order]
+    rows = order[np.searchsorted((ordered[:-1] + ordered[1:]) / 2, wanted)]
+    slack = 0.01 * np.diff(wanted).min(initial=wanted[-1])
+    if len(missing := wanted[np.abs(reported[rows] - wanted) > slack]):
+        raise ValueError(
+            f"{source} reported nothing at t = {missing[0]:.9g}. Its {len(ordered)} rows run from t = {ordered[0]:g} "
+            f"to {ordered[-1]:g}, and {len(missing)} of the {len(wanted)} times asked for are not among them."
+        )
+    return rows

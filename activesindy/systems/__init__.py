@@ -1,0 +1,31 @@
+"""Systems with known equations, for trying the library and for comparing ways of choosing experiments."""
+
+from activesindy.systems.catalogue import (
+    SYSTEMS,
+    cubic_oscillator,
+    fitzhugh_nagumo,
+    forced_lorenz,
+    linear_oscillator,
+    lorenz,
+    lorenz96,
+    lotka_volterra,
+    rossler,
+    sir,
+    van_der_pol,
+)
+from activesindy.systems.system import System
+
+__all__ = [
+    "SYSTEMS",
+    "System",
+    "cubic_oscillator",
+    "fitzhugh_nagumo",
+    "forced_lorenz",
+    "linear_oscillator",
+    "lorenz",
+    "lorenz96",
+    "lotka_volterra",
+    "rossler",
+    "sir",
+    "van_der_pol",
+]
