@@ -1,0 +1,14 @@
+"""The one set of Numba options that every kernel uses."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+
+
+def compiled(function: Kernel) -> Kernel:
+    """Compile on first use and cache on disk. Sums may be reordered, but NaN and infinity keep their meaning."""
+    compiler: Any = numba.njit
+    return cast(Kernel, compiler(function, cache=True, error_model="numpy", fastmath={"contract", "reassoc"}))

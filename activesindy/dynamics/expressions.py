@@ -1,0 +1,104 @@
+"""Terms as text. Text is read as a syntax tree against a list of allowed functions, and never run."""
+
+import ast
+import keyword
+import math
+import operator
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import sympy
+from sympy.printing.str import StrPrinter
+
+FUNCTIONS = {
+    name: getattr(sympy, name)
+    for name in ("sin", "cos", "tan", "atan", "sinh", "cosh", "tanh", "exp", "log", "sqrt", "sign", "Abs")
+} | {"abs": sympy.Abs}
+MAX_LENGTH = 2000
+MAX_POWER = 64
+
+_CONSTANTS = {"pi": sympy.pi, "E": sympy.E}
+_ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
+_NEEDS_REWRITING = re.compile(r"""(?P<string>'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|`(?P<quoted>[^`]*)`|\w+|\^""")
+
+
+def parse(text: str, names: Sequence[str]) -> sympy.Expr:
+    """Read an expression in the given names.
+
+    A name that is no identifier goes in backticks, as in `` sin(`flow rate`) ``. `^` and `**` both raise to a power.
+    """
+    if len(text) > MAX_LENGTH:
+        raise ValueError(f"An expression may have {MAX_LENGTH} characters, but {text[:30]!r}... has {len(text)}.")
+    try:
+        expression = _build(ast.parse(_as_python(text.strip(), names), mode="eval").body, names)
+    except (SyntaxError, RecursionError):
+        raise ValueError(f"Cannot read {text!r}: write products with *, and names with spaces in backticks.") from None
+    except (ValueError, ArithmeticError) as error:
+        raise ValueError(f"Cannot read {text!r}: {error}.") from None
+    if expression.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo, sympy.I):
+        raise ValueError(f"Cannot read {text!r}: it is not a finite real number anywhere.")
+    return expression
+
+
+def spell(expression: sympy.Expr) -> str:
+    """Text that both `parse` and SymPy read back as the same expression."""
+    return str(_Speller({"full_prec": False}).doprint(expression))
+
+
+def _as_python(text: str, names: Sequence[str]) -> str:
+    def rewrite(match: re.Match[str]) -> str:
+        if match["quoted"] is not None:
+            return f"Symbol({match['quoted']!r})"
+        if match[0] in names and not _is_plain(match[0]) and not match[0].isdigit():
+            return f"Symbol({match[0]!r})"
+        return "**" if match[0] == "^" else match[0]
+
+    return _NEEDS_REWRITING.sub(rewrite, text)
+
+
+def _is_plain(name: str) -> bool:
+    """Whether Python's parser hands the name back unchanged."""
+    return name.isidentifier() and not keyword.iskeyword(name) and unicodedata.is_normalized("NFKC", name)
+
+
+def _build(node: ast.expr, names: Sequence[str]) -> sympy.Expr:
+    match node:
+        case ast.Constant(value=int() | float() as number) if not isinstance(number, bool):
+            return sympy.Number(number)
+        case ast.Name(id=name) if name in _CONSTANTS and name not in names:
+            return _CONSTANTS[name]
+        case ast.Name(id=name) | ast.Call(func=ast.Name(id="Symbol"), args=[ast.Constant(value=str() as name)]):
+            if name not in names:
+                raise ValueError(f"{name!r} is not one of {', '.join(names)}")
+            return sympy.Symbol(name)
+        case ast.UnaryOp(op=ast.USub(), operand=operand):
+            return -_build(operand, names)
+        case ast.UnaryOp(op=ast.UAdd(), operand=operand):
+            return _build(operand, names)
+        case ast.BinOp(left=left, op=ast.Pow(), right=right):
+            return _power(_build(left, names), _build(right, names))
+        case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
+            return _ARITHMETIC[type(op)](_build(left, names), _build(right, names))
+        case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]) if name in FUNCTIONS:
+            return FUNCTIONS[name](_build(argument, names))
+    raise ValueError(f"{ast.unparse(node)!r} is not arithmetic or one of the functions {', '.join(FUNCTIONS)}")
+
+
+def _power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
+    """A power that SymPy, which computes exactly, cannot spend hours on."""
+    if base.is_number and exponent.is_number:
+        return sympy.Float(math.pow(base, exponent))
+    if exponent.is_number and abs(exponent) > MAX_POWER:
+        raise ValueError(f"powers go up to {MAX_POWER}")
+    if any(abs(number) > 1e30 for number in base.atoms(sympy.Number)):
+        raise ValueError("the base of a power is too large")
+    return base**exponent
+
+
+class _Speller(StrPrinter):
+    def _print_Symbol(self, symbol: sympy.Symbol) -> str:
+        return str(symbol.name) if _is_plain(symbol.name) else f"Symbol({symbol.name!r})"
+
+    def _print_Exp1(self, _: sympy.Expr) -> str:
+        return "exp(1)"  # A column may be called E.
