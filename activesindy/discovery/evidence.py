@@ -1,0 +1,59 @@
+"""What data say about the coefficients. Trajectories, fields and streams all reduce to this one statistic."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from activesindy.data.arrays import Floats, Ints
+
+PRIOR_WIDTH = 10.0
+"""The prior standard deviation of a coefficient, in units of its scale."""
+
+MOST_INFORMATION = 1e10
+"""Beyond this precision of a coefficient of typical size, rounding would decide between models."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """A Gaussian likelihood of the flattened coefficients: χ²(ξ) = ξᵀHξ − 2gᵀξ + constant.
+
+    Attributes:
+        information: H, (n_columns, n_columns): the Fisher information.
+        vector: g, (n_columns,).
+        scale: (n_states, n_terms), the size at which a term alone would drive its state. See `coefficient_scale`.
+    """
+
+    information: Floats
+    vector: Floats
+    scale: Floats
+
+    def tempered(self, factor: float) -> Self:
+        """The evidence of `factor` times fewer data, as when that many neighbouring residuals move together."""
+        return replace(self, information=self.information / factor, vector=self.vector / factor)
+
+    def resolvable(self) -> Self:
+        """The same evidence, tempered if it is sharper than float64 can compare."""
+        sharpest = np.max(self.information.diagonal() * self.scale.ravel() ** 2)
+        return self.tempered(sharpest / MOST_INFORMATION) if sharpest > MOST_INFORMATION else self
+
+    def precision(self, columns: Ints) -> Floats:
+        """The posterior precision (k, k) of the coefficients in `columns` (k,), each in units of its scale."""
+        scale = self.scale.ravel()[columns]
+        scaled = self.information[np.ix_(columns, columns)] * np.outer(scale, scale)
+        return scaled + np.eye(len(columns)) / PRIOR_WIDTH**2
+
+
+def coefficient_scale(slope: Floats, mean: Floats, deviation: Floats) -> Floats:
+    """The size (n_states, n_terms) at which each term alone would drive each state. It follows any change of units.
+
+    Args:
+        slope: (n_states,), the root mean square of each left-hand side.
+        mean: (n_terms,), the mean of each term over the data.
+        deviation: (n_terms,), its standard deviation.
+    """
+    varies = deviation > 1e-9 * np.abs(mean)
+    # A term that never varies may have to cancel the offset of another, as in k·(300 − T).
+    offset = np.max(np.abs(mean[varies]) / deviation[varies], initial=1.0)
+    size = np.where(varies, deviation, np.abs(mean) / offset)
+    return np.outer(np.where(slope > 0, slope, 1.0), 1 / np.where(size > 0, size, 1.0))
