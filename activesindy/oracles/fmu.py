@@ -48,6 +48,7 @@ class FMU:
         declared = import_extra("fmpy", "fmu").read_model_description(self.path).modelVariables
         self._names = [variable.name for variable in declared]
         self._inputs = [v.name for v in declared if v.causality == "input" or v.variability == "tunable"]
+        self._settable = {v.name for v in declared if v.start is not None and v.variability != "constant"}
         self._require([*self.variables.values(), *self.starts.values(), *self.parameters], self._names, "variable")
 
     def __call__(self, experiment: Experiment) -> Floats:
@@ -57,6 +58,11 @@ class FMU:
         self._require(states, self._names, "variable")
         self._require(inputs, self._inputs, "input")
         setters = [self.starts.get(name, state) for name, state in zip(experiment.state_names, states, strict=True)]
+        if computed := [name for name in setters if name not in self._settable]:
+            raise ValueError(
+                f"{self.path.name} computes the start of {computed[0]!r} itself. "
+                "Name the parameter that sets it with starts={...}."
+            )
         times, sampled = timeline(experiment)
         result = self._simulate(
             stop_time=times[-1],

@@ -22,7 +22,7 @@ class SBML:
     Args:
         path: The SBML file. It is read once, so workers on other machines do not need it.
         variables: The model's id for each state or input that has another name there, as `{"s": "glucose"}`.
-        parameters: Values to give other global parameters or species before every run.
+        parameters: Initial values for other global parameters or species, in place of the file's.
     """
 
     def __init__(
@@ -33,7 +33,7 @@ class SBML:
         parameters: Mapping[str, float] | None = None,
     ) -> None:
         self.name, self.document = Path(path).name, Path(path).read_text(encoding="utf-8-sig")
-        self.variables, self.parameters = dict(variables or {}), dict(parameters or {})
+        self.variables = dict(variables or {})
         if "<sbml" not in self.document:  # libRoadRunner would take any other text for a path or an address.
             raise ValueError(f"{self.name} is not an SBML file: it has no <sbml> element.")
         runner = self._load()
@@ -44,17 +44,24 @@ class SBML:
         self._states = [name for name in moving if name not in computed]
         held = [*model.getBoundarySpeciesIds(), *model.getGlobalParameterIds()]
         self._inputs = [name for name in held if name not in computed and name not in moving]
-        self._select([*self.variables.values(), *self.parameters], self._states + self._inputs, "variable")
+        self._select(list(self.variables.values()), self._states + self._inputs, "variable")
+        if parameters:
+            # As initial values, they also reach whatever the model's initial assignments derive from them.
+            targets = self._select(list(parameters), self._states + self._inputs, "variable")
+            _assign(runner, [f"init({target})" for target in targets], np.array([*parameters.values()]))
+            self.document = runner.getSBML()
 
     def __call__(self, experiment: Experiment) -> Floats:
         """Simulate the model, and return its readings (n_samples, n_states)."""
         states = self._select([self.variables.get(n, n) for n in experiment.state_names], self._states, "state")
         inputs = self._select([self.variables.get(n, n) for n in experiment.control_names], self._inputs, "input")
-        fixed = self._select(list(self.parameters), self._states + self._inputs, "variable")
         times, sampled = timeline(experiment)
         controls = experiment.control(times)
         runner = self._load()
-        _assign(runner, fixed + states, np.array([*self.parameters.values(), *experiment.start]))
+        _assign(runner, states, experiment.start)
+        # The default would leave a picomolar species that starts at zero all error.
+        runner.integrator.absolute_tolerance = 1e-12 * np.abs(experiment.start[experiment.start != 0]).min(initial=1)
+        runner.integrator.relative_tolerance = 1e-9
         readings = np.tile(experiment.start, (len(times), 1)).astype(float)
         for first, last in stretches(controls):
             _assign(runner, inputs, controls[first])
@@ -67,9 +74,7 @@ class SBML:
 
     def _load(self) -> Any:
         """A new runner. `reset` would keep changed parameters, and the compiled model is cached anyway."""
-        runner = import_extra("roadrunner", "sbml").RoadRunner(self.document)
-        runner.integrator.relative_tolerance = 1e-9
-        return runner
+        return import_extra("roadrunner", "sbml").RoadRunner(self.document)
 
     def _select(self, names: list[str], allowed: list[str], role: str) -> list[str]:
         """Check ids, and bracket the species: a bare id would mean the amount, not the concentration."""

@@ -1,0 +1,96 @@
+import pickle
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from numpy.testing import assert_allclose
+
+from activesindy.oracles import Command
+
+TANK = [sys.executable, Path(__file__).parent / "models" / "tank.py", "{start}", "{inputs}"]
+
+
+def python(code, *arguments, **options):
+    return Command([sys.executable, "-S", "-c", code, *arguments], **options)
+
+
+@pytest.mark.parametrize("arguments", [TANK, [*TANK, "{output}"]], ids=["standard output", "file"])
+def test_a_program_runs_the_experiment(pulse, arguments):
+    assert_allclose(pickle.loads(pickle.dumps(Command(arguments)))(pulse[0]), pulse[1], rtol=1e-7)
+
+
+def test_rows_are_found_by_time_and_columns_by_name(experiment):
+    oracle = python("print('y,t,x'); [print(f'{-k},{k / 30:.4f},{k}') for k in range(31)]")
+    assert_allclose(oracle(experiment({"x": 0, "y": 0}, [1 / 3, 1])), [[10, -10], [30, -30]])
+
+
+def test_arguments_reach_the_program_untouched(experiment, tmp_path):
+    text = "a b; echo $HOME > leak {other} *"
+    code = "import sys; open('seen', 'w').write('|'.join(sys.argv[1:])); print('t,x\\n0,1\\n1,2\\n2,3')"
+    python(code, text, "--run={id}", folder=tmp_path)(experiment({"x": 1}, [0, 1, 2], id=7))
+    assert [path.name for path in tmp_path.iterdir()] == ["seen"]
+    assert (tmp_path / "seen").read_text() == f"{text}|--run=7"
+
+
+@pytest.mark.parametrize(
+    ("code", "error", "message"),
+    [
+        ("import sys; sys.exit('x' * 200_000 + 'valve stuck')", RuntimeError, "(?s)status 1.*x{1900,2000}valve stuck$"),
+        ("pass", RuntimeError, "without writing its table"),
+        ("print('t,x\\n0,1\\n0.4,1\\n0.6,1\\n1,2')", ValueError, "nothing at t = 0.5"),
+        ("print('t,x\\n0,1\\n0.25,1\\n0.5,1')", ValueError, "nothing at t = 1"),
+    ],
+)
+def test_a_failure_gives_its_cause(experiment, code, error, message):
+    with pytest.raises(error, match=message):
+        python(code)(experiment({"x": 1}, [0, 0.5, 1]))
+
+
+FAMILY = """
+import os, time
+def linger(name):
+    open(f'{name}.{os.getpid()}', 'w').close()
+    time.sleep(60)
+    os._exit(0)
+if not os.fork():
+    os.setsid()
+    linger('own session')
+if not os.fork():
+    if not os.fork():
+        linger('orphan')
+    os._exit(0)
+linger('parent')
+"""
+
+
+def alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the test program forks")
+def test_the_time_limit_ends_the_whole_process_tree(experiment, tmp_path):
+    with pytest.raises(TimeoutError, match="limit of 3 s"):
+        python(FAMILY, timeout=3, folder=tmp_path)(experiment({"x": 1}, [0, 1]))
+    family = [int(path.suffix[1:]) for path in tmp_path.iterdir()]
+    assert len(family) == 3
+    for _ in range(100):  # A kill takes effect when the process is next scheduled.
+        if any(map(alive, family)):
+            time.sleep(0.1)
+    assert not any(map(alive, family))
+
+
+def test_bad_arguments_are_refused(experiment, tmp_path):
+    with pytest.raises(TypeError, match="no shell"):
+        Command("rig {start}")
+    with pytest.raises(ValueError, match="timeout"):
+        Command(["rig"], timeout=0)
+    with pytest.raises(ValueError, match="does not exist"):
+        Command(["rig"], folder=tmp_path / "nowhere")
+    with pytest.raises(ValueError, match="both the time and a variable"):
+        Command(TANK)(experiment({"t": 1}, np.arange(3)))
