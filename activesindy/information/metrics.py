@@ -175,3 +175,12 @@ METRICS: dict[str, Metric] = {
     "eigenvalue_skewness": eigenvalue_skewness,
 }
 """The design criteria by name. Larger is always better, so the three that should be low are negated."""
+
+
+def as_metric(metric: str | Metric) -> Metric:
+    """Look a name up in `METRICS`. A function passes through."""
+    if callable(metric):
+        return metric
+    if metric not in METRICS:
+        raise ValueError(f"There is no metric {metric!r}. Choose one of {', '.join(METRICS)}.")
+    return METRICS[metric]

@@ -1,0 +1,92 @@
+"""The dynamics that a diagnostic follows: a fitted model or equations as text, with any inputs held constant."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self, runtime_checkable
+
+import numpy as np
+import sympy
+
+from activesindy.data.arrays import Floats
+from activesindy.dynamics.expressions import parse
+from activesindy.dynamics.flow import VectorField
+from activesindy.dynamics.library import Library
+
+_TOLERANCE = 1e-8
+_MOST_STEPS = 4096
+
+
+@runtime_checkable
+class HasField(Protocol):
+    """Anything with a vector field, such as a fitted `Model`."""
+
+    @property
+    def field(self) -> VectorField: ...
+
+
+Dynamics = HasField | VectorField | Mapping[str, str]
+"""A fitted `Model`, its vector field, or equations such as `{"x": "y", "y": "-sin(x)"}`."""
+
+
+def coefficients(dynamics: Dynamics, inputs: Sequence[str]) -> dict[str, dict[sympy.Expr, float]]:
+    """The coefficient of each term in each state's equation. Equations as text may use the names of the inputs."""
+    if isinstance(dynamics, Mapping):
+        return {state: _summands(parse(str(text), [*dynamics, *inputs])) for state, text in dynamics.items()}
+    field = _field(dynamics, inputs)
+    return {
+        state: _summands(sympy.Add(*(float(c) * term for c, term in zip(row, field.basis.terms, strict=True) if c)))
+        for state, row in zip(field.basis.states, field.coefficients, strict=True)
+    }
+
+
+def _field(dynamics: Dynamics, inputs: Sequence[str]) -> VectorField:
+    if isinstance(dynamics, HasField):
+        return dynamics.field
+    if isinstance(dynamics, VectorField):
+        return dynamics
+    if not isinstance(dynamics, Mapping):
+        raise TypeError(f"Expected a fitted Model or equations such as {{'x': '-x'}}, not {type(dynamics).__name__}.")
+    equations = coefficients(dynamics, inputs).values()
+    basis = Library().bind(list(dynamics), inputs, [term for equation in equations for term in equation])
+    return VectorField(basis, np.array([[equation.get(term, 0.0) for term in basis.terms] for equation in equations]))
+
+
+def _summands(expression: sympy.Expr) -> dict[sympy.Expr, float]:
+    """The coefficient of each term, once products are multiplied out."""
+    summands: dict[sympy.Expr, float] = {}
+    for summand in sympy.Add.make_args(expression.expand(power_exp=False, log=False)):
+        factor = sympy.Mul(*(part for part in sympy.Mul.make_args(summand) if part.is_number))
+        term = sympy.Mul(*(part for part in sympy.Mul.make_args(summand) if not part.is_number))
+        summands[term] = summands.get(term, 0.0) + float(factor)
+    return summands
+
+
+@dataclass(frozen=True, eq=False)
+class Flow:
+    """A vector field whose inputs are held at `levels` (n_controls,)."""
+
+    field: VectorField
+    levels: Floats
+
+    @classmethod
+    def of(cls, dynamics: Dynamics, controls: Mapping[str, float] | None) -> Self:
+        controls = controls or {}
+        field = _field(dynamics, tuple(controls))
+        if set(controls) != set(field.basis.inputs):
+            raise ValueError(f"controls must give a level for each of {list(field.basis.inputs)}, but got {controls}.")
+        return cls(field, np.array([controls[name] for name in field.basis.inputs], dtype=float))
+
+    def held(self, shape: tuple[int, ...]) -> Floats:
+        """The inputs (*shape, n_controls)."""
+        return np.broadcast_to(self.levels, (*shape, len(self.levels)))
+
+    def follow(self, starts: Floats, times: Floats) -> Floats:
+        """The states (batch, n_times, n_states) from starts (batch, n_states), NaN once a run has diverged."""
+        grid = np.broadcast_to(times, (len(starts), len(times)))
+
+        def trace(tolerance: Floats) -> Floats:
+            return self.field.trace(starts, grid, self.held(grid.shape), tolerance, _MOST_STEPS)[0]
+
+        # A rough pass finds the size of each state, so that the accuracy does not depend on units.
+        sizes = np.abs(trace(np.full(starts.shape[1], np.inf))).max(axis=1)
+        return trace(_TOLERANCE * np.ma.median(np.ma.masked_where(~(sizes > 0), sizes), axis=0).filled(1))
