@@ -1,15 +1,44 @@
-"""Turn tables into the runs that a fit reads."""
+"""Turn DataFrames and files into the runs that a fit reads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from activesindy.data.tables import read_table
-from activesindy.data.trajectory import Recording, Trajectory
+from activesindy.data.arrays import Floats
+from activesindy.data.tables.clocks import Clock, read_clocks
+from activesindy.data.tables.files import open_tables
+from activesindy.data.tables.limits import MAX_SAMPLES, MAX_STATES, check_size
+from activesindy.data.tables.numbers import DecimalMark, read_levels, read_numbers
+from activesindy.data.tables.roles import find_labels, find_sensors, read_labels
+from activesindy.data.tables.runs import Rows, into_runs
+from activesindy.data.tables.table import Column, Table, from_frame
+from activesindy.data.trajectory import Recording
 
 Source = pd.DataFrame | str | PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class _Log:
+    """A table, with its clocks, its run labels and the columns that are left to be states."""
+
+    table: Table
+    clocks: list[Clock]
+    labels: Column | None
+    free: list[Column]
+    keeps_headers: bool
+
+
+@dataclass(frozen=True, eq=False)
+class _Channels:
+    """The columns that share one clock, by the names that the recording gives them."""
+
+    log: _Log
+    clock: Clock
+    columns: dict[str, Column]
 
 
 def read_recording(
@@ -18,21 +47,187 @@ def read_recording(
     states: Sequence[str] | None = None,
     controls: Sequence[str] = (),
     run: str | None = None,
+    *,
+    decimal: DecimalMark | None = None,
+    dayfirst: bool | None = None,
+    sheet: str | Sequence[str] = (),
 ) -> Recording:
-    """Read runs from DataFrames or files. The states default to every other column."""
+    """Read runs of one system from DataFrames or files.
+
+    Args:
+        data: A DataFrame, a path, or a list of them. Each holds one run or more. If they have no state or input in
+            common, they are the sensors of the same runs.
+        time: The time column. The default also finds an evident one, such as "Time (s)", dates or a time index.
+            Dates count in seconds from the first.
+        states: The measured columns. By default, all columns of numbers that have no other role.
+        controls: The input columns. Each value holds until the next.
+        run: The column that labels the runs. By default an evident one, such as "trial".
+        decimal: The decimal mark, needed only if numbers such as 1,234 leave it open.
+        dayfirst: Whether 01/02/2024 is in February, needed only if the dates leave it open.
+        sheet: The sheet or sheets to read from each workbook, needed only if several hold data.
+
+    Returns:
+        Runs with increasing times. Whatever was skipped, merged or assumed is in the recording's notes.
+
+    Raises:
+        ValueError: If the data are ambiguous, unreadable or past a limit. The message names the place and the fix.
+    """
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
+    time, inputs, chosen = str(time), _names(controls), _names(() if states is None else states)
+    logs = []
+    for table, keeps_headers in _open(data, _names(sheet)):
+        clocks = read_clocks(table, time, decimal, dayfirst)
+        logs.append(_assign_roles(table, clocks, run, chosen + inputs, keeps_headers))
+    measured = _default_states(logs) if states is None else chosen
+    if not measured:
+        raise ValueError(f"{logs[0].table.source} has no column to fit besides the time. Name one with states=.")
+    check_size(logs[0].table.source, len(measured), MAX_STATES, "states")
+
+    groups = _group_channels(logs, measured + inputs)
+    units = _units([channels for group in groups for channels in group], time)
+    notes: list[str] = []
+    runs = [
+        trajectory
+        for group in groups
+        for rows in _read_rows(group, measured, inputs, decimal)
+        for trajectory in into_runs(rows, notes)
+    ]
+    notes = [*dict.fromkeys([note for log in logs for note in log.table.notes] + notes)]
+    if not runs:
+        raise ValueError(" ".join([f"{logs[0].table.source} has no run of two samples or more.", *notes[:3]]))
+    return Recording(measured, inputs, tuple(runs), units, tuple(notes))
+
+
+def _names(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(map(str, names))
+
+
+def _open(data: Source | Sequence[Source], sheets: Sequence[str]) -> list[tuple[Table, bool]]:
+    """Open each source. A DataFrame's headers stay whole, since its owner goes on using them as keys."""
     sources = data if isinstance(data, list | tuple) else [data]
-    tables = [source if isinstance(source, pd.DataFrame) else read_table(source) for source in sources]
-    if states is None:
-        states = [name for name in tables[0] if name not in (time, run, *controls)]
-    parts = [part for table in tables for _, part in (table.groupby(run, sort=False) if run else [(None, table)])]
-    runs = tuple(
-        Trajectory(
-            part[time].to_numpy(np.float64),
-            part[list(states)].to_numpy(np.float64),
-            part[list(controls)].to_numpy(np.float64),
-            label=f"run {number}" if len(parts) > 1 else "",
-            rows=part.index,
-        )
-        for number, part in enumerate(parts, 1)
-    )
-    return Recording(tuple(states), tuple(controls), runs)
+    if not sources:
+        raise ValueError("The list of data is empty. Give at least one DataFrame or path.")
+    tables = []
+    samples = 0
+    for place, source in enumerate(sources):
+        if isinstance(source, pd.DataFrame):
+            opened = [from_frame(source, f"data[{place}]" if len(sources) > 1 else "the DataFrame")]
+        elif isinstance(source, str | PathLike):
+            opened = open_tables(Path(source).expanduser(), sheets)
+        else:
+            raise TypeError(f"Expected a DataFrame, a path or a list of them, not {type(source).__name__}.")
+        tables += [(table, isinstance(source, pd.DataFrame)) for table in opened]
+        samples += sum(len(table.rows) for table in opened)
+        check_size("The recording", samples, MAX_SAMPLES, "rows")
+    return tables
+
+
+def _assign_roles(table: Table, clocks: list[Clock], run: str | None, named: Sequence[str], headers: bool) -> _Log:
+    taken = [clock.column for clock in clocks] + [table.get(name) for name in named]
+    free = [column for column in table.columns + table.index if column not in taken]
+    labels = find_labels(table, clocks[0], free) if run is None else table.find(str(run))
+    return _Log(table, clocks, labels, [column for column in free if column is not labels], headers)
+
+
+def _default_states(logs: Sequence[_Log]) -> tuple[str, ...]:
+    names: dict[str, str] = {}
+    for log in logs:
+        for column in find_sensors(log.table, log.free):
+            names.setdefault(column.name, column.header if log.keeps_headers else column.name)
+    return tuple(names.values())
+
+
+def _group_channels(logs: Sequence[_Log], names: Sequence[str]) -> list[list[_Channels]]:
+    """Gather the channels that belong to the same runs: those of each table, or all if no name occurs twice."""
+    if len(set(names)) < len(names):
+        raise ValueError(f"A column is named twice among the states and controls: {', '.join(names)}.")
+    held = [[name for name in names if log.table.get(name)] for log in logs]
+    if len(logs) > 1 and all(held) and sorted(name for own in held for name in own) == sorted(names):
+        logs[0].table.notes.append("The tables have no column in common, so they were read as sensors of one system.")
+        return [[channels for log, own in zip(logs, held, strict=True) for channels in _channels(log, own)]]
+    return [[*_channels(log, names)] for log in logs]
+
+
+def _channels(log: _Log, names: Sequence[str]) -> Iterator[_Channels]:
+    table, clocks = log.table, log.clocks
+    columns = {name: table.find(name) for name in names}
+    taken = [log.labels, *(clock.column for clock in clocks)]
+    for column in columns.values():
+        if column in taken:
+            raise ValueError(f"{table.source}: column {column.header!r} can be only one of time, run, state and input.")
+        taken.append(column)
+    if len(clocks) == 1:
+        yield _Channels(log, clocks[0], columns)
+        return
+    table.notes.append(f"{table.source} has {len(clocks)} time columns. Each was used for the columns to its right.")
+    order = table.columns + table.index
+    edges = [0, *(order.index(clock.column) for clock in clocks[1:]), len(order)]
+    for clock, left, right in zip(clocks, edges, edges[1:], strict=False):
+        yield _Channels(log, clock, {name: column for name, column in columns.items() if column in order[left:right]})
+
+
+def _units(everything: Sequence[_Channels], time: str) -> dict[str, str]:
+    """Collect the units by name. Tables that disagree are refused, because nothing is converted."""
+    units: dict[str, str] = {}
+    for channels in everything:
+        stated = {time: channels.clock.unit} | {name: column.unit for name, column in channels.columns.items()}
+        for name, unit in stated.items():
+            if unit and units.setdefault(name, unit) != unit:
+                raise ValueError(
+                    f"{channels.log.table.source} gives {name!r} in {unit}, but it was in {units[name]} before. "
+                    "Convert them to one unit."
+                )
+    return units
+
+
+def _read_rows(
+    group: Sequence[_Channels], states: Sequence[str], controls: Sequence[str], decimal: DecimalMark | None
+) -> Iterator[Rows]:
+    """Stack a group's channels, and yield the rows of each run label."""
+    sources = [*dict.fromkeys(channels.log.table.source for channels in group)]
+    names = [
+        channels.log.table.rows.map(lambda row, source=channels.log.table.source: f"{row} ({source})")
+        if len(sources) > 1
+        else channels.log.table.rows
+        for channels in group
+    ]
+    values = np.vstack([_read_values(channels, states, controls, decimal) for channels in group])
+    label, clock = " and ".join(sources), group[0].clock.column.header
+    rows = Rows(label, clock, names[0].append(names[1:]), _times(group), *np.hsplit(values, [len(states)]))
+    labelled = [read_labels(channels.log.labels) for channels in group if channels.log.labels]
+    if not labelled:
+        yield rows
+        return
+    if len(labelled) < len(group):
+        raise ValueError(f"Only some of {label} label their runs. Add the column to the others.")
+    labels = pd.concat(labelled, ignore_index=True)
+    for name, members in labels.groupby(labels, sort=False):
+        run = rows[members.index.to_numpy()]
+        yield Rows(f"{label} (run {name})", clock, run.names, run.times, run.states, run.controls)
+
+
+def _read_values(
+    channels: _Channels, states: Sequence[str], controls: Sequence[str], decimal: DecimalMark | None
+) -> Floats:
+    """(n_rows, n_states + n_controls), with NaN in the columns that belong to other clocks."""
+    table = channels.log.table
+    values = np.full((len(table.rows), len(states) + len(controls)), np.nan)
+    for place, name in enumerate([*states, *controls]):
+        if column := channels.columns.get(name):
+            values[:, place] = (read_levels if name in controls else read_numbers)(column, table, decimal)
+            if np.isnan(values[:, place]).all():
+                raise ValueError(f"{table.source}: column {column.header!r} holds no numbers.")
+    return values
+
+
+def _times(group: Sequence[_Channels]) -> Floats:
+    clocks = [channels.clock for channels in group]
+    dated = [clock.times.dtype.kind == "M" for clock in clocks]
+    times = pd.concat([clock.times for clock in clocks], ignore_index=True)
+    if all(dated):
+        group[0].log.table.notes.append("Time is in seconds, counted from the first date.")
+        times = (times - times.min()) / pd.Timedelta(seconds=1)
+    elif any(dated):
+        raise ValueError(f"{clocks[dated.index(True)].column.source} is timed by dates, and other sensors are not.")
+    return np.asarray(times, np.float64)

@@ -1,11 +1,9 @@
-"""Find the table in a file."""
+"""Tables as instruments and spreadsheets save them.
 
-from os import PathLike
+A file becomes a grid of cells (`grids`), in which the table is found (`layout`). Its columns are given their roles
+(`clocks`, `roles`) and read (`numbers`, `dates`), and its rows are sorted into runs (`runs`).
+"""
 
-import pandas as pd
+from activesindy.data.tables.files import read_table
 
-
-def read_table(path: str | PathLike[str]) -> pd.DataFrame:
-    """Read a CSV file. The index holds the line of each row."""
-    table = pd.read_csv(path, float_precision="round_trip")
-    return table.set_axis(table.index + 2)
+__all__ = ["read_table"]

@@ -1,0 +1,84 @@
+"""Read cells as dates, and as times such as 12:30:05."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from activesindy.data.arrays import Floats
+from activesindy.data.tables.table import DURATION, Column
+
+_DAY = 86_400
+_NO_DATE = r"[^\d]*"
+
+
+def read_dates(column: Column, dayfirst: bool | None) -> pd.Series:
+    """Read a column as dates, in UTC if they carry a time zone. Cells without digits become NaT."""
+    if column.cells.dtype.kind == "M":
+        return pd.to_datetime(column.cells, utc=True).dt.tz_localize(None)
+    written = ~column.matches(_NO_DATE)
+    text = column.text.where(written).str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
+    readings = [
+        pd.to_datetime(text, format=layout, errors="coerce", utc=True).dt.tz_localize(None)
+        for layout in _layouts(text[written].iloc[0], dayfirst)
+    ]
+    best = max(readings, key=pd.Series.count)
+    column.refuse(
+        written & best.isna().to_numpy() | ~np.isnan(column.stored),
+        "cannot be read as a date like the others. Write dates as 2024-01-31 12:00:00.",
+    )
+    for rival in readings:
+        # Within one day, both readings give the same intervals.
+        if rival.count() == best.count() and (rival - best).nunique() > 1:
+            column.refuse(
+                written & (rival != best).to_numpy(),
+                "may give the day or the month first. Say which: dayfirst=True or dayfirst=False.",
+            )
+    return best
+
+
+def read_durations(column: Column, time_of_day: bool = False) -> Floats:
+    """Read cells such as 1:30:05.2 as (n_rows,) seconds. Cells without digits become NaN."""
+    if column.cells.dtype.kind == "m":
+        return np.asarray(column.cells.dt.total_seconds().to_numpy(np.float64, na_value=np.nan))
+    fits = column.matches(DURATION)
+    column.refuse(~fits & ~column.matches(_NO_DATE) | ~np.isnan(column.stored), "is not a time such as 12:30:05.")
+    parts = column.text.str.lower().str.replace(",(\\d)", ".\\1", regex=True).str.extract(f"^{DURATION}$")
+    days, first, second, third, fraction = parts.iloc[:, :5].astype("Float64").to_numpy(float, na_value=np.nan).T
+    half = parts[5].fillna("").to_numpy(str)
+    two_parts = fits & np.isnan(third)
+    no_hours = two_parts & (column.unit.lower().startswith("mm:") or bool(np.isfinite(fraction[two_parts]).any()))
+    if not (time_of_day or column.unit.lower().startswith("h")):
+        column.refuse(
+            two_parts & ~no_hours & (half == ""),
+            "may be hours and minutes, or minutes and seconds. End the header with (hh:mm) or (mm:ss).",
+        )
+    hours = np.where(half == "", first, first % 12 + 12 * (half == "pm"))
+    seconds = np.where(no_hours, 60 * first + second, 3600 * hours + 60 * second + np.nan_to_num(third))
+    return _DAY * np.nan_to_num(days) + seconds + np.nan_to_num(fraction)
+
+
+def dates_from_numbers(values: Floats) -> pd.Series | None:
+    """Recognise a spreadsheet's day numbers (45322.5) and packed dates (20240131)."""
+    known = values[np.isfinite(values)]
+    if ((known > 10_000) & (known < 80_000)).all():
+        return pd.to_datetime(pd.Series(values), unit="D", origin="1899-12-30").dt.round("ms")
+    if ((known > 1e7) & (known < 3e7) & (known % 1 == 0)).all():
+        dates = pd.to_datetime(pd.Series(values).astype("Int64").astype("string"), format="%Y%m%d", errors="coerce")
+        return dates if dates.count() == len(known) else None
+    return None
+
+
+def _layouts(example: str, dayfirst: bool | None) -> list[str]:
+    if re.match(r"\d{4}", example):
+        orders = [False]
+    elif dayfirst is None:
+        # No country writes the month first with points.
+        orders = [True] if re.match(r"\d\d?\.", example) else [False, True]
+    else:
+        orders = [dayfirst]
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        guesses = [guess_datetime_format(example, dayfirst=order) for order in orders]
+    return ["ISO8601", *dict.fromkeys(filter(None, guesses))]

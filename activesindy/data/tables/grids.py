@@ -1,0 +1,90 @@
+"""Files as grids of cells, before anything is known of their layout."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+from pathlib import Path
+
+import chardet
+import clevercsv
+import pandas as pd
+from python_calamine import CalamineError, CalamineWorkbook
+
+from activesindy.data.tables.limits import MAX_COLUMNS, MAX_PREAMBLE, MAX_SAMPLES, check_size
+from activesindy.data.tables.table import TEXT
+
+# A few accents among thousands of digits are too little to tell one legacy code page from another.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+# NumPy and MATLAB write the header as a comment.
+_COMMENT_MARK = re.compile(r"^[#%] +(?=[^\W\d])")
+_PADDING = re.compile(r"^ +|(?<=[,;\t| ]) +", re.MULTILINE)
+_SAMPLE_LINES = 30
+_ROWS_PER_BLOCK = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The cells of a text file or a sheet.
+
+    Attributes:
+        source: What messages call it.
+        cells: Indexed by line or row, from 1. An empty cell is "", and one past the end of a short line is NA.
+        separator: What parts the cells in a text file, or "".
+    """
+
+    source: str
+    cells: pd.DataFrame
+    separator: str = ""
+
+
+def read_text(path: Path) -> Grid:
+    """Read delimited text of any common dialect."""
+    content = path.read_bytes()
+    check_size(str(path), max(content.count(b"\n"), content.count(b"\r")), MAX_SAMPLES + MAX_PREAMBLE, "lines")
+    encoding = chardet.detect(content, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
+    lines = io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace")
+    try:
+        separator = _separator([*islice(lines, MAX_PREAMBLE + _SAMPLE_LINES)][-_SAMPLE_LINES:])
+        lines.seek(0)
+        blocks = [*_blocks(str(path), lines, separator)]
+    except (csv.Error, clevercsv.Error) as error:
+        raise ValueError(f"{path} is not a table: {error}. Save it as CSV, xlsx or Parquet.") from error
+    return Grid(str(path), pd.concat(blocks) if blocks else pd.DataFrame(), separator)
+
+
+def read_sheets(path: Path) -> dict[str, Grid]:
+    """Read every sheet of a workbook, with the saved values of its formulas."""
+    grids = {}
+    try:
+        with path.open("rb") as file:
+            workbook = CalamineWorkbook.from_filelike(file)
+        for name in workbook.sheet_names:
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+            source = f"{path}, sheet {name!r}" if len(workbook.sheet_names) > 1 else str(path)
+            check_size(source, sheet.width, MAX_COLUMNS, "columns")
+            rows = sheet.to_python(skip_empty_area=False)
+            grids[name] = Grid(source, pd.DataFrame(rows, range(1, len(rows) + 1), dtype=object))
+    except CalamineError as error:
+        raise ValueError(f"{path} cannot be opened as a workbook: {error}. Save it again as xlsx or CSV.") from error
+    return grids
+
+
+def _separator(lines: list[str]) -> str:
+    sample = _PADDING.sub("", "\n".join(line[:1000].rstrip("\n") for line in lines))
+    dialect = clevercsv.Detector().detect(sample, delimiters=[*",;\t| "])
+    return dialect.delimiter if dialect and dialect.delimiter else ","
+
+
+def _blocks(source: str, lines: io.TextIOWrapper, separator: str) -> Iterator[pd.DataFrame]:
+    """Parse a block at a time, because Python's strings take ten times the room of Arrow's."""
+    bare = (_COMMENT_MARK.sub("", line).rstrip(" \n") + "\n" for line in lines)
+    reader = csv.reader(bare, delimiter=separator, skipinitialspace=True)
+    numbered = ((reader.line_num, row) for row in reader)
+    while block := dict(islice(numbered, _ROWS_PER_BLOCK)):
+        check_size(source, max(map(len, block.values())), MAX_COLUMNS, "columns")
+        yield pd.DataFrame(dict(enumerate(zip_longest(*block.values()))), [*block], dtype=TEXT)

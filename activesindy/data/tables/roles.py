@@ -1,0 +1,106 @@
+"""Tell the measurements in a table from its run labels and row counters."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from activesindy.data.arrays import Floats
+from activesindy.data.tables.clocks import Clock, tells_time
+from activesindy.data.tables.table import Column, Table, listed
+
+_RUN = re.compile(
+    r"(run|trial|experiment|expt?|batch|replicate|rep|trajectory|traj|episode|series|test|shot|subject)"
+    r"([ _]?(id|no\.?|nr\.?|num(ber)?|name|label|#))?|id",
+    re.IGNORECASE,
+)
+_COUNTER = re.compile(r"index|idx|level_\d|row|line|record|id|no\.|nr\.?|#|sample|scan|frame", re.IGNORECASE)
+
+
+def find_labels(table: Table, clock: Clock, free: list[Column]) -> Column | None:
+    """Find the column among `free` that labels the runs, by its name or because it changes where time restarts."""
+    named = [column for column in free if _RUN.fullmatch(column.name) and _repeats(column)]
+    varied = [column for column in named if _labels(column).nunique() > 1]
+    if len(varied) > 1:
+        raise ValueError(f"{table.source} has several columns that may label runs: {listed(varied)}. Choose with run=.")
+    if named:
+        return (varied or named)[0]
+    times = clock.times.to_numpy()
+    restarts = times[1:] < times[:-1]
+    if not 0 < restarts.sum() < len(times) / 3:
+        return None
+    for column in free:
+        codes = pd.factorize(_labels(column))[0]
+        if not np.array_equal(codes[1:] != codes[:-1], restarts):
+            continue
+        if column.kind == "text" and sum(other.kind == "numbers" for other in table.columns if other in free) == 1:
+            raise ValueError(
+                f"{table.source}: column {column.header!r} may name runs or sensors. "
+                f"Pass run={column.header!r}, or give each sensor its own column."
+            )
+        if column.kind == "text" or np.isin(np.diff(_whole_numbers(column)), (0, 1)).all():
+            return column
+    return None
+
+
+def read_labels(column: Column) -> pd.Series:
+    """Read (n_rows,) run labels. A label that is written only once, as in merged cells, holds for the rows below."""
+    labels = _labels(column)
+    if labels.dropna().is_unique:
+        labels = labels.ffill()
+    column.refuse(labels.isna().to_numpy(), "names no run. Fill it in.")
+    return labels
+
+
+def find_sensors(table: Table, free: list[Column]) -> list[Column]:
+    """Pick the columns among `free` that are states by default, and note the others."""
+    sensors = []
+    for column in free:
+        if column in table.index or tells_time(column):
+            continue
+        if reason := _why_no_sensor(column):
+            table.notes.append(f"Left out column {column.header!r} of {table.source}: {reason}.")
+        else:
+            sensors.append(column)
+    return sensors
+
+
+def _why_no_sensor(column: Column) -> str:
+    if column.kind == "nothing":
+        return "it is empty"
+    if column.kind == "text":
+        return "it holds text" + (" (if it labels runs, name it with run=)" if _labels(column).nunique() > 1 else "")
+    if column.cells.dtype.kind == "b":
+        return "it holds true and false (if it is an input, name it with controls=)"
+    if column.header.startswith("Unnamed: "):
+        return "it has no name"
+    values = _whole_numbers(column)
+    if np.isnan(values).any():
+        return ""
+    steps = np.diff(values)
+    in_order = len(values) > 4 and ((steps == 1) | (values[1:] == values[0])).all() and (steps == 1).mean() > 0.75
+    shuffled = len(values) > 10 and (np.diff(np.sort(values)) == 1).all()
+    if _COUNTER.fullmatch(column.name) or in_order or shuffled:
+        return "it counts the rows (if it is a state, name it with states=)"
+    return ""
+
+
+def _repeats(column: Column) -> bool:
+    """Whether the cells can be labels: words or whole numbers, each for several rows."""
+    labels = _labels(column)
+    whole = column.kind == "text" or np.isfinite(_whole_numbers(column)[labels.notna().to_numpy()]).all()
+    return bool(whole and 0 < labels.nunique() <= len(labels) / 2)
+
+
+def _labels(column: Column) -> pd.Series:
+    numbers, values = pd.factorize(column.stored)
+    spelled = np.array([*(f"{value:.15g}" for value in values), None], object)[numbers]
+    return column.text.astype(object).where(column.matches(".+"), spelled)
+
+
+def _whole_numbers(column: Column) -> Floats:
+    """(n_rows,), with NaN for every cell that is not a whole number."""
+    values = np.where(np.isfinite(column.stored) & (np.floor(column.stored) == column.stored), column.stored, np.nan)
+    written = column.matches(r"\d{1,15}(\.0)?")
+    values[written] = column.text[written].astype(np.float64)
+    return values

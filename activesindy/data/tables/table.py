@@ -1,0 +1,194 @@
+"""A table whose header is known and whose cells are still as the user wrote them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cached_property
+from numbers import Real
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow
+import pyarrow.compute
+
+from activesindy.data.arrays import Floats, Mask
+
+TEXT = "string[pyarrow]"
+DATE = (
+    r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T_,].*)?|\d{4}-\d\d"
+    r"|([a-z]{3,9},? )?(\d\d?[ -])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?[ -]\d\d?,?[ -]?\d\d.*"
+)
+DURATION = r"(?:(\d+) days?,? )?(\d+):(\d\d)(?::(\d\d))?([.,]\d+)? ?([ap]m)?"
+# Wider than a number, so that "<0.1" and "3 V" are refused rather than taken for text.
+QUANTITY = r"[-+−<>~≈($€£ ]*[.,]?\d[\d.,' \xa0]*(e[-+−]?\d+)?[^\d]{0,8}"
+_NAME_AND_UNIT = re.compile(r"(?!(?:log\d*|ln|exp|sqrt|sin|cos)\()(.*?\S)(?:\s*\((.+)\)|\s*\[(.+)\]| / (\S+))")
+
+Kind = Literal["numbers", "dates", "durations", "text", "nothing"]
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column of a table.
+
+    Attributes:
+        source: What messages call the table.
+        header: The header as written, such as "x (m)".
+        name: The header without its unit.
+        unit: The unit, or "".
+        cells: The cells, indexed by what messages call each row.
+    """
+
+    source: str
+    header: str
+    name: str
+    unit: str
+    cells: pd.Series
+
+    @cached_property
+    def stored(self) -> Floats:
+        """The cells that are stored as numbers, with NaN for all others."""
+        if self.cells.dtype.kind in "biuf":
+            return np.asarray(self.cells.to_numpy(np.float64, na_value=np.nan))
+        if self.cells.dtype.kind in "mM" or isinstance(self.cells.dtype, pd.StringDtype):
+            return np.full(len(self.cells), np.nan)
+        return np.array([cell if isinstance(cell, Real | Decimal) else np.nan for cell in self.cells], np.float64)
+
+    @cached_property
+    def text(self) -> pd.Series:
+        """The cells that are not stored as numbers, as text, with "" for all others."""
+        written = np.isnan(self.stored) & self.cells.notna().to_numpy()
+        text = pd.Series("", self.cells.index, TEXT)
+        if written.any():
+            text = self.cells.astype(TEXT).where(written, "").str.strip()
+        return text
+
+    @cached_property
+    def kind(self) -> Kind:
+        """What the column holds, going by most of its cells."""
+        if self.cells.dtype.kind in "mM":
+            return "dates" if self.cells.dtype.kind == "M" else "durations"
+        quantities, dates, durations = (self.matches(pattern) for pattern in (QUANTITY, DATE, DURATION))
+        # An instrument repeats the same few words, such as OVER, so each word counts once.
+        words = self.text[~(quantities | dates | durations) & self.matches(".+")].nunique()
+        counts: dict[Kind, int] = {
+            "nothing": 0,
+            "text": words,
+            "numbers": (quantities & ~dates).sum() + (~np.isnan(self.stored)).sum(),
+            "dates": dates.sum(),
+            "durations": durations.sum(),
+        }
+        return max(counts, key=counts.__getitem__)
+
+    def matches(self, pattern: str) -> Mask:
+        """Mark the cells whose whole text fits a pattern, in any letter case."""
+        return matches(self.text, pattern)
+
+    def refuse(self, cells: Mask, problem: str) -> None:
+        """Raise a ValueError about the first of the marked cells, if there is one."""
+        if cells.any():
+            first = int(cells.argmax())
+            shown = self.text.iloc[first] or ("" if np.isnan(self.stored[first]) else f"{self.stored[first]:g}")
+            raise ValueError(
+                f"{self.source}, row {self.cells.index[first]}, column {self.header!r}: "
+                f"{repr(shown[:60]) if shown else 'the cell'} {problem}"
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The columns of one file, sheet or DataFrame.
+
+    Attributes:
+        source: What messages call the table.
+        columns: The columns from left to right.
+        index: Columns made from a DataFrame's index. They may give the time or the run, but are no states by default.
+        separator: What parts the cells in a text file, or "".
+        notes: What has been assumed so far while reading.
+    """
+
+    source: str
+    columns: tuple[Column, ...]
+    index: tuple[Column, ...] = ()
+    separator: str = ""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def rows(self) -> pd.Index:
+        """What messages call each row."""
+        return self.columns[0].cells.index
+
+    def get(self, name: str) -> Column | None:
+        """Look a column up by its header or its name; failing both, in any letter case."""
+        columns = self.columns + self.index
+        found = (
+            [column for column in columns if column.header == name]
+            or [column for column in columns if column.name == name]
+            or [column for column in columns if name.casefold() in (column.header.casefold(), column.name.casefold())]
+        )
+        if sum(column in self.columns for column in found) > 1:
+            raise ValueError(f"{self.source} has {len(found)} columns called {name!r}. Give each its own name.")
+        return found[0] if found else None
+
+    def find(self, name: str) -> Column:
+        """Look up a column that must exist."""
+        if column := self.get(name):
+            return column
+        raise ValueError(f"{self.source} has no column {name!r}. Its columns are {listed(self.columns + self.index)}.")
+
+
+def name_columns(source: str, headers: Sequence[str], cells: Sequence[pd.Series]) -> tuple[Column, ...]:
+    """Part each header into a name and a unit, unless the bracket is all that tells two columns apart."""
+    parts = [_NAME_AND_UNIT.fullmatch(header.strip()) for header in headers]
+    names = [part[1] if part else header.strip() for header, part in zip(headers, parts, strict=True)]
+    spellings = Counter(name for name, _ in set(zip(names, headers, strict=True)))
+    return tuple(
+        Column(source, header, name, part[2] or part[3] or part[4], column)
+        if part and spellings[name] == 1
+        else Column(source, header, header.strip(), "", column)
+        for header, name, part, column in zip(headers, names, parts, cells, strict=True)
+    )
+
+
+def from_frame(frame: pd.DataFrame, source: str) -> Table:
+    """Wrap a DataFrame, whose index names the rows."""
+    if frame.empty:
+        raise ValueError(f"{source} is empty.")
+    rows = frame.index.to_flat_index()
+    headers = [" ".join(map(str, key)).strip() if isinstance(key, tuple) else str(key) for key in frame.columns]
+    columns = [_plain(cells).set_axis(rows) for _, cells in frame.items()]
+    levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    # Unnamed whole numbers only count the rows, unless they are the outer keys of pd.concat.
+    names = ["run" if len(levels) > 1 and levels[0].name is None else levels[0].name, *frame.index.names[1:]]
+    index = {
+        "index" if name is None else str(name): _plain(level.to_series(index=rows))
+        for name, level in zip(names, levels, strict=True)
+        if name is not None or level.dtype.kind not in "iu"
+    }
+    return Table(source, name_columns(source, headers, columns), name_columns(source, [*index], [*index.values()]))
+
+
+def matches(text: pd.Series, pattern: str) -> Mask:
+    """Mark the strings that fit a pattern as a whole, in any letter case."""
+    # Arrow's matcher takes linear time, and its \d means only 0 to 9.
+    fits = pyarrow.compute.match_substring_regex(pyarrow.array(text.array), f"^(?:{pattern})$", ignore_case=True)
+    return np.asarray(fits, bool)
+
+
+def listed(columns: Sequence[Column]) -> str:
+    """Name columns in a message."""
+    return ", ".join(repr(column.header) for column in columns[:20]) + (", …" if len(columns) > 20 else "")
+
+
+def some_rows(rows: Sequence[object]) -> str:
+    """Name rows in a message."""
+    more = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
+    return f"row{'s' if len(rows) > 1 else ''} {', '.join(map(str, rows[:3]))}{more}"
+
+
+def _plain(cells: pd.Series) -> pd.Series:
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        return cells.dt.to_timestamp()
+    return cells.astype(object) if isinstance(cells.dtype, pd.CategoricalDtype) else cells
