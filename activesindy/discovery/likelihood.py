@@ -1,0 +1,138 @@
+"""The likelihood of noisy states under a model, linearised about an estimate of the true path."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.discovery import kalman
+from activesindy.discovery.series import NOISE_FLOOR, Series
+from activesindy.dynamics.flow import VectorField
+
+TAIL = 10.0
+"""The degrees of freedom of the model error. Its heavy tail lets a link give way where the linearisation fails."""
+INTEGRATION_ERROR = 0.3
+"""The tolerance of the integrator's coarser solution, in units of the noise. The one used is some 30 times closer."""
+DIVERGED_LINK = 40.0
+"""What a link that cannot be integrated adds to −2 log L."""
+START_WIDTH = 3.0
+"""The prior standard deviation of a run's start, in units of the state's spread."""
+DRIFT_PRICE = 1.0
+"""How strongly model error is drawn towards zero, in degrees of freedom."""
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """Standard deviations, each (n_states,).
+
+    Attributes:
+        sensor: Of each reading.
+        drift: Of the model error that builds up in a unit of time. Its variance grows in proportion to time.
+    """
+
+    sensor: Floats
+    drift: Floats
+
+    def over(self, span: float | Floats) -> Floats:
+        """The noise of a reading that is predicted this far ahead."""
+        return np.sqrt(self.sensor**2 + self.drift**2 * span)
+
+
+@dataclass(frozen=True, eq=False)
+class Linearisation:
+    """A model and a path, with the first-order effect of changing either.
+
+    Attributes:
+        series: The data.
+        spread: (n_states,), the standard deviation of each state.
+        noise: The noise that weighs the readings and links.
+        transitions: (n_rows, n_states, n_states), the derivative of each link's end by its start.
+        effects: (n_rows, n_states, n_columns), its derivative by some coefficients.
+        defects: (n_rows, n_states), how far each link's end lies from the path's next row.
+        misfits: (n_rows, n_states), the readings less the path.
+        sound: (n_rows,), the links that could be integrated.
+        slack: (n_rows, n_states), the variance that the heavy tail adds to each link.
+    """
+
+    series: Series
+    spread: Floats
+    noise: Noise
+    transitions: Floats
+    effects: Floats
+    defects: Floats
+    misfits: Floats
+    sound: Mask
+    slack: Floats
+
+    @classmethod
+    def about(
+        cls, field: VectorField, states: Floats, series: Series, spread: Floats, noise: Noise, columns: Ints
+    ) -> Self:
+        """Linearise about a path (n_rows, n_states), for the coefficients in `columns`."""
+        variables = np.hstack([states, series.controls])
+        ends, steps = field.advance(variables, series.spans, INTEGRATION_ERROR * noise.over(series.step))
+        transitions, effects = field.sensitivities(variables, series.spans, steps, columns)
+        ends[:-1] -= states[1:]
+        checksum = ends.sum(axis=1) + transitions.sum(axis=(1, 2)) + effects.sum(axis=(1, 2))
+        sound = series.linked & np.isfinite(checksum)
+        ends[~sound] = effects[~sound] = 0.0
+        return cls(series, spread, noise, transitions, effects, ends, series.readings - states, sound, ends**2 / TAIL)
+
+    @cached_property
+    def chain(self) -> kalman.Chain:
+        variance = self.series.spans[:, None] * self.noise.drift**2 + self.slack
+        variance[~self.sound] = np.inf
+        start_variance = (START_WIDTH * self.spread) ** 2
+        return kalman.Chain(self.transitions, self.defects, self.misfits, variance, self.noise.sensor**2, start_variance)
+
+    @cached_property
+    def filtered(self) -> kalman.Filtered:
+        return kalman.forward(self.chain)
+
+    @cached_property
+    def smoothed(self) -> kalman.Smoothed:
+        return kalman.backward(self.chain, self.filtered)
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """(n_rows, n_states): standardised one-step prediction errors; 0 where there is no reading."""
+        return self.filtered.innovations * np.sqrt(self.filtered.precisions)
+
+    @property
+    def strain(self) -> Floats:
+        """(n_rows, n_states): each link's slack, against the variance that it has anyway. Above 1 it has given way."""
+        return self.slack / self.noise.over(self.series.spans[:, None]) ** 2
+
+    def damage(self) -> float:
+        """What the links that gave way or diverged add to −2 log likelihood."""
+        strain, diverged = self.strain, np.count_nonzero(self.series.linked & ~self.sound)
+        return float(TAIL * np.sum(np.log1p(strain) - strain / (1 + strain)) + DIVERGED_LINK * diverged)
+
+    def deviance(self) -> float:
+        """−2 log likelihood, up to a constant."""
+        precisions = self.filtered.precisions
+        return float(np.sum(self.residuals**2) - np.log(precisions[precisions > 0]).sum() + self.damage())
+
+    def normal_equations(self) -> tuple[Floats, Floats]:
+        """The Fisher information (k, k) and the score (k,) of the coefficients, with the states eliminated."""
+        regressors = kalman.whiten(self.chain, self.filtered, self.effects).reshape(self.residuals.size, -1)
+        return regressors.T @ regressors, self.residuals.ravel() @ regressors
+
+    def moved(self, change: Floats) -> Self:
+        """The linear model after the coefficients have changed by `change` (n_columns,)."""
+        return replace(self, defects=self.defects + self.effects @ change)
+
+    def with_likelier_noise(self, drifting: Mask) -> Self:
+        """One fixed-point step towards the noise of greatest marginal likelihood. Only `drifting` states may drift."""
+        smoothed, (sensor, drift), spans = self.smoothed, (self.noise.sensor, self.noise.drift), self.series.spans
+        sensor = sensor * _ratio(sensor**2, np.sum(smoothed.sensor_pull**2, 0), smoothed.sensor_stiffness.sum(0), 0.0)
+        drift = drift * _ratio(drift**2, spans @ smoothed.link_pull**2, spans @ smoothed.link_stiffness, DRIFT_PRICE)
+        return replace(self, noise=Noise(np.maximum(sensor, NOISE_FLOOR * self.spread), drift * drifting))
+
+
+def _ratio(variance: Floats, pull: Floats, stiffness: Floats, price: float) -> Floats:
+    """MacKay's update of a standard deviation: the squared disturbances over the freedom that they took."""
+    freedom = variance * stiffness + price
+    return np.sqrt(np.divide(variance * pull, freedom, out=np.ones_like(pull), where=freedom > 0))

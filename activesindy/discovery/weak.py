@@ -1,0 +1,65 @@
+"""The weak form: SINDy's regression without derivatives.
+
+Over one link, x[k+1] − x[k] = ξ·∫Θ dt. Adding neighbouring links with smooth weights keeps that true for any
+times and held inputs, while the noise in the differences cancels.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.signal import upfirdn
+
+from activesindy.data.arrays import Floats
+from activesindy.discovery.series import Series
+from activesindy.dynamics.basis import Basis
+
+_NARROWEST, _WIDEST = 3, 2048
+_SIGNAL_TO_NOISE = 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class WeakForm:
+    """A row for each window: `matrix @ ξ.T ≈ slopes`.
+
+    Attributes:
+        matrix: (n_windows, n_terms), the weighted mean of each term.
+        slopes: (n_windows, n_states), that of each state's derivative.
+    """
+
+    matrix: Floats
+    slopes: Floats
+
+
+def weak_form(basis: Basis, series: Series, states: Floats, noise: Floats) -> WeakForm:
+    """The regression on states (n_rows, n_states) with no gaps, whose noise is about `noise` (n_states,)."""
+    spans, following = series.spans[:, None], np.roll(states, -1, axis=0)
+    ends = (basis.evaluate(np.hstack([end, series.controls])) for end in (states, following))
+    integrals = sum(ends, np.zeros(())) * spans / 2
+    table = np.hstack([spans, following - states, integrals])
+    table[~(series.linked & np.isfinite(table).all(axis=1))] = 0.0
+
+    # Widen the windows until the slopes stand clear of the noise, or widening only flattens them.
+    width, best, n = _NARROWEST, 0.0, states.shape[1]
+    rows = _windows(table, series, width)
+    while width <= min(_WIDEST, np.diff(series.bounds).max() // 4):
+        wider = _windows(table[:, : 1 + n], series, width)
+        passed = np.linalg.norm(np.diff(_bump(width), prepend=0, append=0)) * noise
+        clarity = float(np.min(np.sqrt(np.mean(wider[:, 1:] ** 2, axis=0)) / passed))
+        if clarity < 1.2 * best:
+            break
+        rows, best, width = _windows(table, series, width), clarity, 2 * width + 1
+        if clarity > _SIGNAL_TO_NOISE:
+            break
+    rows = rows / rows[:, 0].mean()
+    return WeakForm(rows[:, 1 + n :], rows[:, 1 : 1 + n])
+
+
+def _bump(width: int) -> Floats:
+    return np.sin(np.pi * np.arange(1, width + 1) / (width + 1)) ** 2
+
+
+def _windows(table: Floats, series: Series, width: int) -> Floats:
+    """Weighted sums over each run's links. Windows that hang over an end are cut there."""
+    stride = max(1, width // 3)
+    rows = np.vstack([upfirdn(_bump(width), table[run], down=stride, axis=0) for run in series.runs])
+    return np.compress(rows[:, 0] > 0, rows, axis=0)
