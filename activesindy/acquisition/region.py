@@ -14,9 +14,13 @@ from activesindy.data.arrays import Floats, Mask
 from activesindy.data.experiment import Experiment
 from activesindy.data.limits import Constraint, name_of
 from activesindy.data.space import DesignSpace, Settings
+from activesindy.dynamics.expressions import MAX_LENGTH, parse
 
 TOLERANCE = 1e-12
 """How far a comparison may be off, relative to the size of its terms: 0.1 + 0.2 <= 0.3 must hold."""
+
+OPERATOR = r"(<=|>=|==|<|>)(?=(?:[^`]*`[^`]*`)*[^`]*$)"
+"""A comparison sign outside the backticks that quote a name."""
 
 NEWTON_STEPS = 12
 NUDGE = 1e-7
@@ -58,9 +62,9 @@ class Comparison:
 @lru_cache(maxsize=256)
 def comparisons_in(text: str, names: tuple[str, ...]) -> tuple[Comparison, ...]:
     """Read a constraint, which may be a chain such as "0 <= x - y <= 3"."""
-    from activesindy.dynamics.expressions import parse
-
-    parts = re.split(r"(<=|>=|==|<|>)", text.replace("≤", "<=").replace("≥", ">="))
+    if len(text) > MAX_LENGTH:
+        raise ValueError(f"A constraint may have {MAX_LENGTH} characters, but {text[:30]!r}... has {len(text)}.")
+    parts = re.split(OPERATOR, text.replace("≤", "<=").replace("≥", ">="))
     if len(parts) == 1:
         raise ValueError(f"The constraint {text!r} compares nothing. Use <=, <, >=, > or ==, as in 'x + y <= 3'.")
     try:
@@ -98,11 +102,16 @@ class Region(Cube):
     def allowed(self, points: Floats) -> Floats:
         """Those of the points (n, dimension) that meet the limits once rounded, in order: (m ≤ n, dimension)."""
         points = self._rounded(points)
+        return points[self.allows(points)]
+
+    def allows(self, points: Floats) -> Mask:
+        """(n,): whether the experiment at each of the points (n, dimension) meets every constraint."""
+        met = np.ones(len(points), dtype=bool)
         for comparison in self.comparisons:
-            points = points[comparison.holds(self.space.settings(points))]
+            met &= comparison.holds(self.space.settings(points))
         for function in self.functions:
-            points = points[np.array([bool(function(self.space.experiment(point))) for point in points], dtype=bool)]
-        return points
+            met[met] = [bool(function(self.space.experiment(point))) for point in points[met]]
+        return met
 
     def repaired(self, points: Floats) -> Floats:
         """Like `allowed`, but a point that breaks a comparison is first moved onto it, where optima often lie."""
@@ -159,7 +168,8 @@ class Region(Cube):
             if not len(moving):
                 break
             slopes = np.nan_to_num(self._slopes(points[moving], misfit), posinf=0, neginf=0) * broken[:, :, None]
-            points[moving] = _newton_step(points[moving], np.where(broken, misfit, 0), slopes)
+            before, points[moving] = points[moving], _newton_step(points[moving], np.where(broken, misfit, 0), slopes)
+            moving = moving[(points[moving] != before).any(axis=1)]
         return points
 
     def _misfit(self, points: Floats) -> tuple[Floats, Mask]:
@@ -177,9 +187,10 @@ class Region(Cube):
     def _slopes(self, points: Floats, misfit: Floats) -> Floats:
         """(n, n_rows, dimension), by differences that point into the cube."""
         nudges = np.where(points < 0.5, NUDGE, -NUDGE)
-        moved = [self._misfit(points + nudges * axis)[0] for axis in np.eye(self.dimension)]
+        nudged = points[:, None] + nudges[:, None] * np.eye(self.dimension)
+        moved = self._misfit(nudged.reshape(-1, self.dimension))[0].reshape(*points.shape, -1)
         with np.errstate(invalid="ignore"):
-            return (np.stack(moved, axis=2) - misfit[:, :, None]) / nudges[:, None]
+            return (moved.swapaxes(1, 2) - misfit[:, :, None]) / nudges[:, None]
 
 
 def _newton_step(points: Floats, misfit: Floats, slopes: Floats) -> Floats:

@@ -78,17 +78,17 @@ def maximise(
         rng: The source of the moves.
         sieve: A further test for the points after the first batch.
     """
-    finite = Finite(function)
-    best, score = _best_of(finite, first)
+    best, score = best_of(function, first)
     for radius in _radii(cube.dimension):
-        moved = distinct(cube.repaired(_neighbours(best, radius, _size(REFINED, cube.dimension), rng)))
+        moved = distinct(cube.repaired(neighbours(best, radius, _size(REFINED, cube.dimension), rng)))
         if len(moved := sieve(moved) if sieve else moved):
-            best, score = max((best, score), _best_of(finite, moved), key=lambda found: found[1])
+            best, score = max((best, score), best_of(function, moved), key=lambda found: found[1])
     return best, score
 
 
-def _best_of(function: Finite, points: Floats) -> tuple[Floats, float]:
-    best, score = optimize_acqf_discrete(function, q=1, choices=torch.tensor(points))
+def best_of(function: AcquisitionFunction, points: Floats) -> tuple[Floats, float]:
+    """The best (dimension,) of the points (n, dimension), and its score."""
+    best, score = optimize_acqf_discrete(Finite(function), q=1, choices=torch.tensor(points))
     return best[0].numpy(), float(score)
 
 
@@ -102,7 +102,7 @@ def _radii(dimension: int) -> list[float]:
     return [*RADII[:1] * extra, *RADII] if dimension else []
 
 
-def _neighbours(point: Floats, radius: float, count: int, rng: np.random.Generator) -> Floats:
+def neighbours(point: Floats, radius: float, count: int, rng: np.random.Generator) -> Floats:
     """(count, dimension): copies of a point with a few coordinates nudged, or thrown to the far end of their range."""
     shape = (count, len(point))
     changed = rng.random(shape) < 1 / len(point)

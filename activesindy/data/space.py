@@ -274,6 +274,8 @@ def _check_together(space: DesignSpace) -> None:
         raise ValueError("A design space needs at least one state, such as states={'x': (0, 1)}.")
     if shared := [name for name in space.states if name in space.controls]:
         raise ValueError(f"{shared} cannot be both a state and a control.")
+    if not isinstance(space.reset, bool):
+        raise TypeError(f"reset must be True or False, not {space.reset!r}.")
     if not 0.5 <= space.safety <= MAX_SAFETY:
         raise ValueError(f"safety is a probability from 0.5 to {MAX_SAFETY}, not {space.safety:g}.")
     if space.miss_shape not in ("gaussian", "uniform"):
@@ -282,7 +284,8 @@ def _check_together(space: DesignSpace) -> None:
         if change < space.steps.get(name, 0):
             raise ValueError(f"{name!r} could never change: its max_change, {change:g}, is less than one of its steps.")
     for name, low, high in zip(space.controls, *space.inputs.reach(space._held), strict=True):
-        if low > high or abs(low - space.held.get(name, low)) > space.max_change.get(name, np.inf) * (1 + ROUNDING):
+        farthest = max(abs(level - space.held.get(name, level)) for level in (low, high))
+        if farthest > space.max_change.get(name, np.inf) * (1 + ROUNDING):
             raise ValueError(
                 f"No level of {name!r} in {space.controls[name]} is within max_change={space.max_change[name]:g} "
                 f"of held={space.held[name]:g}."
