@@ -1,0 +1,75 @@
+"""What an experiment's information matrix is worth, given what is already known."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from activesindy.data.arrays import Floats, Ints
+from activesindy.discovery.evidence import Evidence
+from activesindy.discovery.posterior import Posterior
+from activesindy.dynamics.basis import Basis
+from activesindy.information.metrics import Metric
+
+HUMILITY = 2.0
+"""Rivals' weights are taken to the power of its inverse: designing for a doubt costs less than overlooking one."""
+MOST_RIVALS = 12
+POWER = 1.0
+
+
+class Criterion(Protocol):
+    """A score of new information (..., k, k) as (...), where larger is better."""
+
+    def __call__(self, information: Floats) -> Floats: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Spectral:
+    """A metric of the information that is known (k, k) together with the new, which is first scaled (k,) to match."""
+
+    metric: Metric
+    known: Floats
+    scale: Floats
+
+    def __call__(self, information: Floats) -> Floats:
+        return self.metric(self.known + information * np.outer(self.scale, self.scale))
+
+
+@dataclass(frozen=True, eq=False)
+class RelativeError:
+    """−log of the mean squared relative error that would remain in the coefficients, whichever rival is true.
+
+    The best model and its rivals are merged into one Gaussian. Their disagreement is part of its covariance, so
+    telling rivals apart and sharpening the kept terms are one aim, and terms that are ruled out cost nothing.
+
+    Attributes:
+        columns: (k,), the coefficients that any rival has.
+        root: (k, k), a square root of their covariance.
+        importance: (k, k), the loss as a quadratic form in the coordinates of `root`.
+    """
+
+    columns: Ints
+    root: Floats
+    importance: Floats
+
+    @classmethod
+    def of(cls, basis: Basis, posterior: Posterior, evidence: Evidence) -> Self:
+        members = (posterior.members[:MOST_RIVALS] * basis.free).reshape(-1, basis.free.size)
+        weights = posterior.weights[:MOST_RIVALS] ** (1 / HUMILITY)
+        weights, columns = weights / weights.sum(), np.flatnonzero(members.any(axis=0))
+        values, precision = (members / evidence.scale.ravel())[:, columns], evidence.resolvable().precision(columns)
+        apart = values - weights @ values
+        covariance = (apart.T * weights) @ apart
+        for weight, kept in zip(weights, values != 0, strict=True):
+            covariance[np.ix_(kept, kept)] += weight * np.linalg.inv(precision[np.ix_(kept, kept)])
+        variances, axes = np.linalg.eigh(covariance)
+        root = axes * np.sqrt(np.maximum(variances, 0))
+        # A term's error counts against its size when present, as often as it is present.
+        inclusion = weights @ (values != 0)
+        importance = inclusion ** (1 + POWER) / (weights @ values**2 + covariance.diagonal() * inclusion)
+        return cls(columns, root * evidence.scale.ravel()[columns, None], (root.T * importance) @ root)
+
+    def __call__(self, information: Floats) -> Floats:
+        remaining = np.linalg.inv(np.eye(len(self.root)) + self.root.T @ information @ self.root)
+        loss = np.einsum("...ij,ij->...", remaining, self.importance)
+        return -np.log(np.maximum(loss, 1e-300), dtype=float)

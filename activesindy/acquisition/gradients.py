@@ -1,0 +1,35 @@
+"""Let BoTorch's gradient-based optimisers work on scores that are computed outside torch."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from activesindy.data.arrays import Floats
+
+STEP = 1e-3
+"""The central difference, in the unit cube. It is wide enough to step over the integrator's changes of step size."""
+
+
+def differentiable(function: Callable[[Floats], Floats], X: Tensor) -> Tensor:
+    """Apply a function from (batch, q, d) to (batch,) to a tensor (..., q, d). One batched call gives the gradient."""
+    scores = cast(Tensor, _Differenced.apply(X.reshape(X.shape[:-2].numel(), *X.shape[-2:]), function))
+    return scores.reshape(X.shape[:-2])
+
+
+class _Differenced(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, X: Tensor, function: Callable[[Floats], Floats]) -> Tensor:
+        context.points, context.function = X.detach().cpu().double().numpy().copy(), function
+        return torch.from_numpy(function(context.points)).to(X)
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        _, q, d = context.points.shape
+        nudges = STEP * np.eye(q * d).reshape(q * d, 1, q, d)
+        probes = np.clip([context.points + nudges, context.points - nudges], 0, 1)
+        above, below = context.function(probes.reshape(-1, q, d)).reshape(2, q * d, -1)
+        slopes = (above - below) / np.maximum((probes[0] - probes[1]).sum(axis=(2, 3)), STEP)
+        return torch.from_numpy(slopes.T.reshape(-1, q, d)).to(upstream) * upstream[:, None, None], None
