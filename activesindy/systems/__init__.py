@@ -13,19 +13,25 @@ from activesindy.systems.catalogue import (
     sir,
     van_der_pol,
 )
+from activesindy.systems.fields import FieldSystem, kdv, kuramoto_sivashinsky, reaction_diffusion, with_noise
 from activesindy.systems.system import System
 
 __all__ = [
     "SYSTEMS",
+    "FieldSystem",
     "System",
     "cubic_oscillator",
     "fitzhugh_nagumo",
     "forced_lorenz",
+    "kdv",
+    "kuramoto_sivashinsky",
     "linear_oscillator",
     "lorenz",
     "lorenz96",
     "lotka_volterra",
+    "reaction_diffusion",
     "rossler",
     "sir",
     "van_der_pol",
+    "with_noise",
 ]

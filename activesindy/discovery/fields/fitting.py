@@ -1,0 +1,88 @@
+"""The equations of fields, from their snapshots."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from activesindy.data.arrays import Floats
+from activesindy.discovery.fields.blocks import bursts, integrate
+from activesindy.discovery.fields.grids import Periodic, increasing, read_fields, read_grid
+from activesindy.discovery.fields.inference import infer
+from activesindy.discovery.fields.weak import WeakForm
+from activesindy.discovery.model import Model
+from activesindy.dynamics.library import Library
+
+Fields = Mapping[str, ArrayLike]
+Run = tuple[Floats, dict[str, Floats]]
+
+_SEAM = 4.0
+"""The step from the last point to the first may be this many times larger, or smaller, than the steps beside it."""
+
+
+def fit_field(
+    fields: Fields | Sequence[Fields],
+    times: ArrayLike | Sequence[ArrayLike],
+    grid: Mapping[str, ArrayLike],
+    *,
+    periodic: Periodic = False,
+    library: Library | None = None,
+) -> Model:
+    """Find the partial differential equations that some fields obey.
+
+    Args:
+        fields: Each field's snapshots (n_times, *grid) by name, or a list of such dicts for several runs on one grid.
+            A complex field w is fitted as its parts w_re and w_im.
+        times: (n_times,), increasing. They may be uneven, or come in bursts. Runs can have a row of times each.
+        grid: The coordinates (n_points,) of one or two axes by name, in the order of the arrays' dimensions.
+        periodic: Whether the fields wrap around, or the names of the axes along which they do. Other axes need no
+            boundary conditions, and may be unevenly spaced.
+        library: The candidate terms. By default cubic, with derivatives up to the fourth on one axis and up to the
+            second on two.
+
+    Returns:
+        A model whose terms are written in u, u_x, u_xx and so on.
+    """
+    points, wraps = read_grid(grid, periodic)
+    runs = _read_runs(fields, times, tuple(map(len, points.values())))
+    remarks = []
+    for place, name in enumerate(points):
+        if name in wraps and not all(_wraps(field, place + 1) for _, run in runs for field in run.values()):
+            wraps.remove(name)
+            remarks.append(f"The last point of {name} does not lead on to the first, so it was not taken as periodic.")
+    if lone := sum(len(burst) == 1 for at, _ in runs for burst in bursts(at)):
+        remarks.append(f"Left out {lone} of the snapshots, with no other near enough in time to show a rate of change.")
+    form = WeakForm.of(list(runs[0][1]), points, wraps, library)
+    blocks = [rows for at, run in runs for rows in integrate(form, at, [run[name] for name in form.basis.states])]
+    model = infer(form.basis, blocks)
+    return replace(model, notes=(*model.notes, *remarks))
+
+
+def _read_runs(
+    fields: Fields | Sequence[Fields], times: ArrayLike | Sequence[ArrayLike], shape: tuple[int, ...]
+) -> list[Run]:
+    listed = list(fields) if isinstance(fields, list | tuple) else [fields]
+    separate = isinstance(times, list | tuple | np.ndarray) and len(times) and np.ndim(times[0]) and len(listed) > 1
+    clocks = list(times) if separate else [times] * len(listed)  # type: ignore[arg-type]
+    if not listed or len(clocks) != len(listed):
+        raise ValueError(f"There are {len(listed)} runs of fields and {len(clocks)} rows of times.")
+    runs = []
+    for run, clock in zip(listed, clocks, strict=True):
+        if len(at := increasing(clock, "times")) < 2:
+            raise ValueError(f"A rate of change takes two snapshots or more, but a run has {len(at)}.")
+        runs.append((at, read_fields(run, at.shape, shape)))
+        if set(runs[-1][1]) != set(runs[0][1]):
+            raise ValueError(f"Every run needs the same fields, but there are {[*runs[0][1]]} and {[*runs[-1][1]]}.")
+    return runs
+
+
+def _wraps(field: Floats, axis: int) -> bool:
+    """Whether the field is as smooth across the seam as beside it. A jump or a repeated end point is not."""
+    ends = np.take(field, np.arange(-6, 6), axis=axis).astype(float)
+    steps, kinks = (
+        np.mean(np.moveaxis(np.diff(ends, n, axis=axis) ** 2, axis, 0), axis=tuple(range(1, field.ndim)))
+        for n in (1, 4)
+    )
+    beside = kinks[[0, 1, -2, -1]].max() + 1e-12 * np.var(field[0])
+    return bool(kinks[3:5].max() <= _SEAM**2 * beside and _SEAM**2 * steps[5] >= steps[[4, 6]].min() * 1e-3)

@@ -1,0 +1,71 @@
+"""Checks on grids, times and snapshots as users give them."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from activesindy.data.arrays import Floats
+
+Periodic = bool | Collection[str]
+"""Whether every axis is periodic, or the names of those that are."""
+
+FEWEST_POINTS = 12
+MOST_POINTS = 16_384
+_EVEN = 0.02
+"""Coordinates are evenly spaced if each lies within this share of a step from its place."""
+
+
+def read_grid(grid: Mapping[str, ArrayLike], periodic: Periodic) -> tuple[dict[str, Floats], set[str]]:
+    """The coordinates (n_points,) of each axis, and the names of the periodic axes."""
+    if not isinstance(grid, Mapping) or not all(isinstance(name, str) and name for name in grid):
+        raise TypeError("grid must be a dict from the name of each axis to its coordinates, such as {'x': x}.")
+    if len(grid) not in (1, 2) or "t" in grid:
+        raise ValueError(f"A grid has one or two axes of space, and none named t, but these are {list(grid)}.")
+    wraps = set(periodic) if isinstance(periodic, Collection) else set(grid if periodic else ())
+    wraps = {periodic} if isinstance(periodic, str) else wraps
+    if not wraps <= set(grid):
+        raise ValueError(f"periodic is True, False or some of the axes {list(grid)}, not {periodic!r}.")
+    points = {name: increasing(values, f"The coordinates of {name}") for name, values in grid.items()}
+    for name, x in points.items():
+        if not FEWEST_POINTS <= len(x) <= MOST_POINTS:
+            raise ValueError(f"An axis needs {FEWEST_POINTS} to {MOST_POINTS:,} points, but {name} has {len(x):,}.")
+        even, step = np.linspace(x[0], x[-1], len(x), retstep=True)
+        if name in wraps and np.abs(x - even).max() > _EVEN * step:
+            raise ValueError(f"The points of {name} are unevenly spaced, which needs periodic=False.")
+    return points, wraps
+
+
+def increasing(values: ArrayLike, label: str) -> Floats:
+    """One row of finite numbers, each above the last."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "iuf" or array.ndim != 1:
+        raise ValueError(f"{label} must be one row of numbers, not {array.dtype} of shape {array.shape}.")
+    array = array.astype(float)
+    if not np.isfinite(array).all() or np.any(np.diff(array) <= 0):
+        raise ValueError(f"{label} must be finite, and each larger than the one before.")
+    return array
+
+
+def read_fields(fields: Mapping[str, ArrayLike], leading: tuple[int, ...], grid: tuple[int, ...]) -> dict[str, Floats]:
+    """Real arrays of shape (*leading, *grid). A complex field w becomes w_re and w_im."""
+    if not isinstance(fields, Mapping) or not fields or not all(isinstance(name, str) and name for name in fields):
+        raise TypeError("fields must be a dict from the name of each field to its array, such as {'u': u}.")
+    real: list[tuple[str, Floats]] = []
+    for name, values in fields.items():
+        array = np.asarray(values)
+        if array.dtype.kind not in "iufc":
+            raise TypeError(f"The field {name} must hold numbers, not {array.dtype}.")
+        if array.shape != (*leading, *grid):
+            raise ValueError(
+                f"The field {name} has the shape {array.shape}, but the times and the grid call for "
+                f"{(*leading, *grid)}: time first, then the axes in the grid's order."
+            )
+        if np.ma.is_masked(values) or not np.isfinite(array).all():
+            raise ValueError(
+                f"The field {name} has missing or infinite values. Leave out those snapshots, or crop the grid."
+            )
+        real += [(f"{name}_re", array.real), (f"{name}_im", array.imag)] if array.dtype.kind == "c" else [(name, array)]
+    if len(dict(real)) < len(real):
+        raise ValueError(f"The fields and the parts of complex ones need different names: {[n for n, _ in real]}.")
+    return dict(real)

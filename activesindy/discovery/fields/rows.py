@@ -1,0 +1,74 @@
+"""The weak-form equations of one block of snapshots, and their noise."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from activesindy.data.arrays import Floats
+
+_QUIET = 3.0
+"""An estimate of the integration error counts where it is this many times the variance that noise gives it."""
+
+
+class Residuals(NamedTuple):
+    """How one equation misses its rows. Each array is (n_rows,), but for `pull`.
+
+    Attributes:
+        values: The left side less the right.
+        noise: The variance of that from sensor noise, on both sides.
+        quadrature: Its variance from the spacing of the snapshots.
+        pull: (n_rows, n_terms), the covariance of each term's noise with the residual.
+    """
+
+    values: Floats
+    noise: Floats
+    quadrature: Floats
+    pull: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Integrals of a block of snapshots against test functions in time and space.
+
+    The columns are the terms, then the time derivative of each field.
+
+    Attributes:
+        table: (n_time_modes, n_space_modes, n_columns), the integrals.
+        error: The same shape: how they change under a cruder interpolation in time.
+        error_share: (n_time_modes,), the share of a row's noise variance that shows in `error`.
+        constant: (n_time_modes, n_space_modes), the integrals of 1.
+        overlap: (n_time_modes, n_space_modes, n_orders, n_orders), the inner products of a test function's derivatives.
+        response: (n_orders, n_columns, n_orders, n_columns), the covariance of the noise that meets those derivatives.
+        noise: (n_fields,), the standard deviation of the sensor noise.
+        extent: (n_fields, 2), the lowest and highest value of each field.
+    """
+
+    table: Floats
+    error: Floats
+    error_share: Floats
+    constant: Floats
+    overlap: Floats
+    response: Floats
+    noise: Floats
+    extent: Floats
+
+    @property
+    def design(self) -> Floats:
+        """(n_rows, n_terms): the right-hand sides are this times the coefficients."""
+        return self.table.reshape(self.constant.size, -1)[:, : -len(self.noise)]
+
+    @property
+    def targets(self) -> Floats:
+        """(n_rows, n_fields): the left-hand sides."""
+        return self.table.reshape(self.constant.size, -1)[:, -len(self.noise) :]
+
+    def residuals(self, field: int, coefficients: Floats) -> Residuals:
+        """Hold the equation of one field, with its coefficients (n_terms,), against the rows."""
+        balance = np.concatenate([-coefficients, np.eye(len(self.noise))[field]])
+        covariance = np.tensordot(self.overlap, self.response @ balance, axes=([2, 3], [0, 2]))
+        noise = np.maximum(covariance @ balance, 0)
+        unexplained = np.mean((self.error @ balance) ** 2 - _QUIET * self.error_share[:, None] * noise, axis=0)
+        quadrature = np.broadcast_to(np.maximum(unexplained, 0), noise.shape)
+        pull = covariance.reshape(noise.size, -1)[:, : len(coefficients)]
+        return Residuals((self.table @ balance).ravel(), noise.ravel(), quadrature.ravel(), pull)

@@ -1,0 +1,191 @@
+"""From snapshots to the rows of the weak form."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from activesindy.data.arrays import Floats, Ints
+from activesindy.discovery.fields.axes import Axis, along, roughness, time_tests
+from activesindy.discovery.fields.grids import Periodic, read_grid
+from activesindy.discovery.fields.rows import Rows
+from activesindy.discovery.fields.terms import Integrands, bind, integrands
+from activesindy.dynamics.basis import Basis
+from activesindy.dynamics.library import Library
+
+FEWEST_MODES = 12
+MOST_MODES = 256
+VISIBLE = 3.0
+"""A spatial mode gives rows if its power is this many times that of the noise."""
+CHUNK = 2**16
+"""The terms are evaluated on about this many points at a time."""
+_NOISE_SAMPLES = 4096
+_ROUNDING = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class WeakForm:
+    """A library on a grid, ready to integrate snapshots.
+
+    Attributes:
+        basis: The candidate terms. Its states are the fields, and its inputs their derivatives.
+        axes: The grid's axes by name.
+        integrands: What is integrated for each term.
+    """
+
+    basis: Basis
+    axes: Mapping[str, Axis]
+    integrands: Integrands
+
+    @classmethod
+    def of(
+        cls, fields: Sequence[str], grid: Mapping[str, ArrayLike], periodic: Periodic, library: Library | None = None
+    ) -> Self:
+        """Prepare for the named fields. The other arguments are those of `fit_field`."""
+        points, wraps = read_grid(grid, periodic)
+        if library is None:
+            library = Library(degree=3, derivatives=4 if len(points) == 1 else 2)
+        if not isinstance(library, Library):
+            raise TypeError(f"library must be a Library, such as Library(degree=2, derivatives=4), not {library!r}.")
+        basis = bind(library, fields, list(points))
+        parts = integrands(basis.terms, basis.states, tuple(points))
+        highest = np.max(parts.orders, axis=0)
+        axes = {name: Axis.of(points[name], name in wraps, order) for name, order in zip(points, highest, strict=True)}
+        return cls(basis, axes, parts)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(n_fields, *grid): the shape of one snapshot."""
+        return len(self.basis.states), *(len(axis.points) for axis in self.axes.values())
+
+    def rows(self, times: Floats, snapshots: Floats, noise: Floats | None = None) -> Rows:
+        """Integrate one block: two or more snapshots close enough in time to interpolate between.
+
+        Args:
+            times: (n_times,), increasing.
+            snapshots: (n_times, n_fields, *grid).
+            noise: (n_fields,), the standard deviation of the sensor noise. By default the block's own `noise`.
+        """
+        noise = self.noise(times, snapshots) if noise is None else noise
+        tests, kept = self._strongest_modes(snapshots, noise)
+        projected = np.concatenate([self._project(chunk, noise, tests)[:, kept] for chunk in _chunks(snapshots)])
+        if not (finite := np.isfinite(projected).all(axis=(0, 1))[: len(self.basis.terms)]).all():
+            raise ValueError(f"The term {self.basis.names[finite.argmin()]} is not finite at some points of the data.")
+        fine, crude = time_tests(times)
+        is_left = np.arange(projected.shape[-1]) >= len(self.basis.terms)
+        table, error = (np.where(is_left, *np.tensordot(rule[::-1], projected, 1)) for rule in (fine, crude - fine))
+        ones = _contract(np.ones((1, *self.shape[1:])), [axis[0] for axis in tests])[0, kept]
+        values = tuple(range(2, snapshots.ndim))
+        return Rows(
+            table,
+            error,
+            np.sum(np.sum((crude - fine) ** 2, axis=-1) / np.sum(fine**2, axis=-1), axis=0),
+            np.outer(fine[0].sum(axis=1), ones),
+            self._overlap(fine, tests, kept),
+            self._response(snapshots, noise),
+            noise,
+            np.column_stack([snapshots.min(axis=(0, *values)), snapshots.max(axis=(0, *values))]),
+        )
+
+    def noise(self, times: Floats, snapshots: Floats) -> Floats:
+        """(n_fields,): the standard deviation of what is rough in time and along every axis, which is sensor noise."""
+        rough = along(roughness(times, min(len(times) // 2, 4)), snapshots, 0)
+        for place, axis in enumerate(self.axes.values()):
+            rough = along(roughness(axis.points, 6), rough, place + 2)
+        by_field = np.moveaxis(rough, 1, 0).reshape(self.shape[0], -1)
+        sizes = np.abs(snapshots[0]).reshape(self.shape[0], -1).max(axis=1)
+        return np.maximum(np.sqrt(np.mean(by_field**2, axis=1)), _ROUNDING * np.where(sizes > 0, sizes, 1e-30))
+
+    def _strongest_modes(self, snapshots: Floats, noise: Floats) -> tuple[list[Floats], Ints]:
+        """Each axis's tests, cut to the modes in use, and which of their products to keep.
+
+        A mode that holds only noise would pass that noise off as information about the terms.
+        """
+        tests = [axis.tests for axis in self.axes.values()]
+        some = snapshots[:: max(len(snapshots) // 16, 1)]
+        level = some.mean(axis=tuple(range(2, some.ndim)), keepdims=True)
+        modes = _contract((some - level).reshape(-1, *self.shape[1:]), [axis[0] for axis in tests])
+        power = np.max(np.mean(modes.reshape(len(some), len(noise), -1) ** 2, axis=0) / noise[:, None] ** 2, axis=0)
+        power[0] = np.inf  # The mean, which was taken out so that it would not leak into the other modes.
+        # Among the modes too weak to see, the smoothest come first: chance alone makes one of them the strongest.
+        weak = -np.sum(np.meshgrid(*(_harmonics(axis) for axis in tests), indexing="ij"), axis=0).ravel()
+        order = np.argsort(-np.where(power > VISIBLE + 12 / len(some), power, weak), kind="stable")
+        count = np.clip(np.count_nonzero(power > VISIBLE + 12 / len(some)), FEWEST_MODES, MOST_MODES)
+        places = np.unravel_index(order[:count], [axis.shape[1] for axis in tests])
+        used, places = zip(*(np.unique(place, return_inverse=True) for place in places), strict=True)
+        cut = [axis[:, modes] for axis, modes in zip(tests, used, strict=True)]
+        return cut, np.ravel_multi_index(places, [len(modes) for modes in used])
+
+    def _project(self, snapshots: Floats, noise: Floats, tests: list[Floats]) -> Floats:
+        """(n_times, n_modes, n_columns): the integrals over space of each term, and then of each field."""
+        n_fields, n_terms = self.basis.shape
+        with np.errstate(all="ignore"):
+            sources = self.integrands.sources(*self._variables(snapshots), *noise**2)
+        parts = [*self.integrands.parts, *((n_terms + field, 0) for field in range(n_fields))]
+        columns = np.zeros((n_terms + n_fields, len(snapshots), math.prod(axis.shape[1] for axis in tests)))
+        for (column, place), source in zip(parts, [*sources, *snapshots.swapaxes(0, 1)], strict=True):
+            matrices = [axis[order] for axis, order in zip(tests, self.integrands.orders[place], strict=True)]
+            columns[column] += _contract(np.broadcast_to(source, snapshots[:, 0].shape), matrices)
+        return np.moveaxis(columns, 0, -1)
+
+    def _variables(self, snapshots: Floats) -> list[Floats]:
+        """The fields and their first derivatives, each (n_times, *grid). Derivatives that no term reads are zero."""
+        fields = np.ascontiguousarray(snapshots.swapaxes(0, 1))
+        slopes = [
+            axis.slope(fields, place + 2) if self.integrands.uses_slopes else np.zeros_like(fields)
+            for place, axis in enumerate(self.axes.values())
+        ]
+        return [variable for group in (fields, *slopes) for variable in group]
+
+    def _overlap(self, in_time: Floats, tests: list[Floats], kept: Ints) -> Floats:
+        """The inner products of each test function's derivatives: those in space, and last the one in time."""
+        spatial = np.array([*self.integrands.orders, (0,) * len(tests)])
+        temporal = (np.arange(len(spatial)) == len(spatial) - 1).astype(int)
+        overlap = _inner_products(in_time[temporal])[:, None]
+        modes = np.unravel_index(kept, [axis.shape[1] for axis in tests])
+        for axis, orders, mode in zip(tests, spatial.T, modes, strict=True):
+            overlap = overlap * _inner_products(axis[orders])[mode]
+        return overlap
+
+    def _response(self, snapshots: Floats, noise: Floats) -> Floats:
+        """The covariance of the noise in each column under each derivative, averaged over points of the block."""
+        (n_fields, n_terms), n_orders = self.basis.shape, len(self.integrands.orders) + 1
+        variables = self._variables(snapshots[np.linspace(0, len(snapshots) - 1, 4).astype(int)])
+        golden = np.arange(min(variables[0].size, _NOISE_SAMPLES)) * (5**0.5 - 1) / 2 % 1
+        chosen = (golden * variables[0].size).astype(int)
+        with np.errstate(all="ignore"):
+            responses = self.integrands.responses(*(variable.ravel()[chosen] for variable in variables), *noise**2)
+        pieces = [*self.integrands.pieces, *((n_terms + field, n_orders - 1, field) for field in range(n_fields))]
+        columns, orders, fields = np.array(pieces).T
+        factors = np.stack(np.broadcast_arrays(golden, *responses, *np.ones(n_fields))[1:]) * noise[fields, None]
+        factors[~np.isfinite(factors)] = 0  # As the slope of a square root at zero, where no noise can have been.
+        products = factors @ factors.T / len(chosen) * (fields[:, None] == fields)
+        response = np.zeros((n_orders, n_terms + n_fields) * 2)
+        np.add.at(response, (orders[:, None], columns[:, None], orders, columns), products)
+        return response
+
+
+def _chunks(snapshots: Floats) -> Iterator[Floats]:
+    step = max(CHUNK // snapshots[0, 0].size, 1)
+    return (snapshots[first:last] for first, last in pairwise(range(0, len(snapshots) + step, step)))
+
+
+def _contract(values: Floats, matrices: list[Floats]) -> Floats:
+    """(n_times, n_modes): the integrals of values (n_times, *grid) against every product of the axes' tests."""
+    values = values @ matrices[-1].T
+    return (matrices[0] @ values if len(matrices) == 2 else values).reshape(len(values), -1)
+
+
+def _inner_products(tests: Floats) -> Floats:
+    """(n_modes, k, k), from (k, n_modes, n_points)."""
+    by_mode = tests.swapaxes(0, 1)
+    return by_mode @ by_mode.mT
+
+
+def _harmonics(tests: Floats) -> Floats:
+    """(n_modes,): how rough each test function is, as the mean square of its steps."""
+    return np.asarray(np.sum(np.diff(tests[0], axis=-1) ** 2, axis=-1))

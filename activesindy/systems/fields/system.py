@@ -1,0 +1,75 @@
+"""A field whose equations are known."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from activesindy.data import limits
+from activesindy.data.arrays import Floats
+from activesindy.discovery.fields.grids import increasing, read_fields, read_grid
+from activesindy.discovery.fields.jet import Jet
+from activesindy.discovery.fields.spectral import SpectralSolver
+from activesindy.dynamics.expressions import parse
+from activesindy.dynamics.library import Library
+
+
+@dataclass(frozen=True, eq=False)
+class FieldSystem:
+    """Known PDEs on a periodic grid, with a usual start and usual times.
+
+    Attributes:
+        name: What tables and plots call it.
+        equations: The true rate of change of each field, as text such as `"u_xx - u*u_x"`.
+        grid: The evenly spaced coordinates of one or two axes, without the repeated end point.
+        times: (n_times,), when snapshots are taken.
+        start: Each field (*grid) at the first time.
+        library: Candidate terms, among which are the true ones. None stands for the default of `fit_field`.
+    """
+
+    name: str
+    equations: Mapping[str, str]
+    grid: Mapping[str, Floats]
+    times: Floats
+    start: Mapping[str, Floats]
+    library: Library | None = None
+
+    @cached_property
+    def solver(self) -> SpectralSolver:
+        """The equations, ready to be stepped."""
+        derivatives = Jet(list(self.equations), list(self.grid)).symbols.values()
+        names = [*self.equations, *(symbol.name for symbol in derivatives)]
+        sides = {field: parse(text, names) for field, text in self.equations.items()}
+        return SpectralSolver(sides, read_grid(self.grid, periodic=True)[0])
+
+    def solve(self, start: Mapping[str, ArrayLike] | None = None, times: ArrayLike | None = None) -> dict[str, Floats]:
+        """The exact snapshots (n_times, *grid) of each field, by default from the system's start at its times."""
+        first = read_fields(self.start if start is None else start, (), self.solver.shape)
+        if set(first) != set(self.equations):
+            raise ValueError(f"The start must give the fields {list(self.equations)}, not {list(first)}.")
+        at = increasing(self.times if times is None else times, "times")
+        snapshots = self.solver.solve(np.array([first[field] for field in self.equations], dtype=float), at)
+        if not (finite := np.isfinite(snapshots).reshape(len(at), -1).all(axis=1)).all():
+            raise ValueError(f"The solution of {self.name} diverges after t = {at[finite][-1]:g}.")
+        return dict(zip(self.equations, snapshots.swapaxes(0, 1), strict=True))
+
+    def record(
+        self,
+        start: Mapping[str, ArrayLike] | None = None,
+        times: ArrayLike | None = None,
+        *,
+        noise: float = 0.01,
+        seed: int = 0,
+    ) -> dict[str, Floats]:
+        """Like `solve`, with sensor noise whose size is the share `noise` of each field's standard deviation."""
+        return with_noise(self.solve(start, times), noise, seed)
+
+
+def with_noise(fields: Mapping[str, Floats], noise: float, seed: int = 0) -> dict[str, Floats]:
+    """Add Gaussian noise whose size is the share `noise` of each field's standard deviation."""
+    if limits.number(noise, "noise") < 0:
+        raise ValueError(f"noise is a share of each field's spread, such as 0.01, but got {noise!r}.")
+    rng = np.random.default_rng(seed)
+    return {name: field + rng.normal(0, noise * field.std(), field.shape) for name, field in fields.items()}
