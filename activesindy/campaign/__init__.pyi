@@ -1,0 +1,2 @@
+from . import stopping as stopping
+from .campaign import Campaign as Campaign

@@ -1,0 +1,60 @@
+"""One call of an oracle, within a time limit. This is the part of a campaign that runs on a worker."""
+
+import ctypes
+import threading
+from concurrent.futures import Future, wait
+
+from numpy.typing import ArrayLike
+
+from activesindy.data.experiment import Experiment, Oracle
+
+# A note survives the trip back from another process, and leaves the exception its own type and traceback.
+MARK = "Raised by the oracle."
+CLEANUP_SECONDS = 1.0
+
+
+class _Abandoned(BaseException):
+    """Raised inside an oracle that nobody waits for any longer."""
+
+
+def attempt(oracle: Oracle, experiment: Experiment, timeout: float | None) -> ArrayLike:
+    """Run the oracle, and mark what it raises so that `is_oracle_fault` knows it."""
+    try:
+        return oracle(experiment) if timeout is None else _within(timeout, oracle, experiment)
+    except Exception as error:
+        error.add_note(MARK)
+        raise
+
+
+def is_oracle_fault(error: BaseException) -> bool:
+    """Whether the experiment is to blame, and not the executor that was to run it."""
+    # Dask raises KilledWorker once the same task has brought down several workers.
+    return MARK in getattr(error, "__notes__", ()) or type(error).__name__ == "KilledWorker"
+
+
+def _within(timeout: float, oracle: Oracle, experiment: Experiment) -> ArrayLike:
+    """Call the oracle on a thread. A child process would lose whatever state it keeps between experiments."""
+    outcome: Future[ArrayLike] = Future()
+
+    def call() -> None:
+        try:
+            outcome.set_result(oracle(experiment))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=call, name=f"experiment {experiment.id}", daemon=True)
+    thread.start()
+    try:
+        wait([outcome], timeout)
+    finally:
+        if not outcome.done():
+            _interrupt(thread)
+    if not outcome.done() or isinstance(outcome.exception(), _Abandoned):
+        raise TimeoutError(f"no result within the time limit of {timeout:g} s")
+    return outcome.result()
+
+
+def _interrupt(thread: threading.Thread) -> None:
+    """Raise in the thread at its next line of Python, so that it stops driving the rig and its `finally` blocks run."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_Abandoned))
+    thread.join(CLEANUP_SECONDS)

@@ -1,0 +1,297 @@
+"""The campaign: which experiment to run next, and when to stop."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future
+from html import escape
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self, overload
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from activesindy.acquisition import Acquisition, Situation
+from activesindy.campaign import ledger as events
+from activesindy.campaign import stopping, tables
+from activesindy.campaign.analysis import Analyst, Regime, Stage
+from activesindy.campaign.desk import Desk
+from activesindy.campaign.journal import Journal
+from activesindy.campaign.ledger import SETTINGS, Entry, Ledger
+from activesindy.campaign.odes import OdeStudy
+from activesindy.campaign.planner import Planner
+from activesindy.campaign.readings import Readings, amended
+from activesindy.campaign.runner import Runner, count_workers
+from activesindy.campaign.settings import Settings
+from activesindy.campaign.store import Store
+from activesindy.data import limits
+from activesindy.data.experiment import Experiment, Oracle
+from activesindy.data.recordings import Source
+from activesindy.data.space import DesignSpace
+from activesindy.discovery.ensemble import EnsembleSINDy
+from activesindy.discovery.fitting import Fit
+from activesindy.discovery.model import Model
+
+MAX_BATCH = 1000
+MAX_BUDGET = 100_000
+
+
+class Campaign:
+    """A series of experiments on one rig, each chosen in the light of those before.
+
+    Args:
+        space: The experiments that the rig can run.
+        library: The candidate terms: a `Library`, or a polynomial or Fourier library of PySINDy. By default, cubic.
+        acquisition: How experiments are chosen: "fim", "pes", "nes", "disagreement", "sobol", "random" or an object.
+        seed: With the results, it decides everything that the campaign does.
+        path: A file in which each change is committed before the call returns. If it exists, the campaign in it is
+            resumed, provided that the settings are the same.
+        method: How equations are fitted: "likelihood", or "ensemble" or an `EnsembleSINDy` for plain Ensemble-SINDy.
+
+    Attributes:
+        settings: The space, library, acquisition, seed and method.
+        path: The file, or None for a campaign in memory.
+        stop_reason: Why the last `run` stopped.
+    """
+
+    def __init__(
+        self,
+        space: DesignSpace,
+        library: object = None,
+        acquisition: str | Acquisition = "fim",
+        seed: int = 0,
+        path: str | PathLike[str] | None = None,
+        *,
+        method: str | EnsembleSINDy = "likelihood",
+    ) -> None:
+        self.settings = settings = Settings.checked(space, library, acquisition, seed, method)
+        self.path = None if path is None else _absolute(path)
+        self.stop_reason: str | None = None
+        names = space.state_names, space.control_names
+        self._study = OdeStudy(space, settings.library.bind(*names), method)
+        self._analyst = Analyst(self._study, settings.seed)
+        self._planner = Planner(settings, self._study, self._analyst)
+        self._journal = Journal(settings.open_store(self.path), Ledger(names))
+        self._desk = Desk(self._journal, self._planner)
+        self._unsaved: dict[int, Future[ArrayLike]] = {}
+        self._journal.read()
+
+    @classmethod
+    def open(
+        cls,
+        path: str | PathLike[str],
+        *,
+        acquisition: Acquisition | None = None,
+        constraints: Sequence[limits.Constraint] = (),
+        method: EnsembleSINDy | None = None,
+    ) -> Self:
+        """Continue a stored campaign. Code is never stored, so pass again any objects of your own that it uses."""
+        stored = Store(_absolute(path)).first()["settings"]
+        found = Settings.from_json(stored, acquisition, constraints, method)
+        return cls(found.space, found.library, found.acquisition, found.seed, path, method=found.method)
+
+    @overload
+    def ask(self) -> Experiment: ...
+    @overload
+    def ask(self, count: int) -> list[Experiment]: ...
+    def ask(self, count: int | None = None) -> Experiment | list[Experiment]:
+        """Choose the next experiment, or a list of `count` that complement each other. Pending ones are counted."""
+        entries = self._desk.propose(1 if count is None else limits.count(count, "count", 1, MAX_BATCH))
+        return entries[0].handout() if count is None else [entry.handout() for entry in entries]
+
+    def tell(
+        self,
+        experiment: Experiment | int,
+        states: Readings,
+        *,
+        start: ArrayLike | None = None,
+        levels: ArrayLike | None = None,
+        times: ArrayLike | None = None,
+        note: str = "",
+    ) -> None:
+        """Record the result of an experiment. A result that is refused changes nothing.
+
+        Args:
+            experiment: The experiment or its id.
+            states: (n_samples, n_states), with NaN where nothing was measured. Or a DataFrame or a file with a column
+                for each state; if it has columns for the time or the inputs, these count as what was actually run.
+            start: (n_states,), the start that was actually set.
+            levels: (n_segments, n_controls), the inputs that were actually applied.
+            times: (n_samples,), when the samples were actually taken, as for a run that was cut short.
+            note: A remark for the record.
+        """
+        entry = self._entry(experiment)
+        entry.check_open()
+        if isinstance(experiment, Experiment):
+            for name in SETTINGS:
+                if not np.array_equal(getattr(experiment, name), getattr(entry.experiment, name)):
+                    raise ValueError(
+                        f"Experiment {entry.id} of this campaign was asked for with other {name}. To report what was "
+                        "actually run, pass its id with start=, levels= or times=."
+                    )
+        actual = amended(entry.experiment, start=start, levels=levels, times=times)
+        self._journal.write([events.told(*self._study.read(actual, states), "done", str(note))])
+
+    def add(self, data: Source | Sequence[Source], **options: Any) -> list[int]:
+        """Add recordings made outside the campaign, and return their ids. They do not count against a budget.
+
+        Args:
+            data: A DataFrame, a path or a list of them, with columns for the time, each state and each input.
+            **options: `time`, `run`, `decimal`, `dayfirst` and `sheet`, as for `fit`.
+        """
+        runs = list(self._study.recordings(data, **options))
+        return [entry.id for entry in self._desk.add(runs)]
+
+    def fail(self, experiment: Experiment | int, reason: str = "") -> None:
+        """Record that the rig could not run an experiment. The search then keeps away from it."""
+        self._journal.write([events.marked(self._entry(experiment).id, "failed", str(reason))])
+
+    def exclude(self, experiment: Experiment | int, reason: str = "") -> None:
+        """Leave a result out of the fit, or withdraw a pending experiment. Nothing is deleted."""
+        self._journal.write([events.marked(self._entry(experiment).id, "excluded", str(reason))])
+
+    def restore(self, experiment: Experiment | int) -> None:
+        """Undo `fail` or `exclude`, or insist on a run that was set aside. One without readings is pending again."""
+        self._journal.write([events.restored(self._entry(experiment).id)])
+
+    def run(
+        self,
+        oracle: Oracle,
+        budget: int,
+        *,
+        until: "Callable[[Campaign], str | None] | None" = stopping.confirmed,
+        timeout: float | None = None,
+        executor: Executor | None = None,
+        workers: int | None = None,
+        callback: "Callable[[Campaign, Experiment], object] | None" = None,
+        progress: bool = True,
+    ) -> Model:
+        """Ask and tell around an oracle, pending experiments first, and return the model.
+
+        An oracle that raises, passes its time limit or returns NaN makes a failed experiment. After five in a row,
+        or if nothing at all worked, its last exception is raised.
+
+        Args:
+            oracle: A function from an experiment to its readings (n_samples, n_states).
+            budget: The most experiments that the campaign may have, earlier and failed ones included.
+            until: A rule from `stopping`, or any function of the campaign that returns a reason to stop or None.
+                None spends the whole budget.
+            timeout: The seconds that one experiment may take.
+            executor: Runs several experiments at once, such as a process pool or Dask's `client.get_executor()`.
+            workers: How many to run at once. By default, as many as the executor has workers.
+            callback: Called with the campaign and the experiment after each outcome is recorded.
+            progress: Whether to show a progress bar and the reason for stopping.
+        """
+        for name, function in {"oracle": oracle, "until": until or len, "callback": callback or len}.items():
+            if not callable(function):
+                raise TypeError(f"{name} must be a function, not {function!r}.")
+        runner = Runner(
+            self._desk,
+            oracle,
+            limits.count(budget, "budget", 1, MAX_BUDGET),
+            lambda: until(self) if until else None,
+            None if timeout is None else limits.positive(timeout, "timeout"),
+            executor,
+            count_workers(executor, workers, reset=self.space.reset),
+            self._unsaved,
+        )
+        self.stop_reason = None
+        self.stop_reason = runner.run(lambda experiment: callback and callback(self, experiment), progress=progress)
+        return self.model
+
+    @property
+    def space(self) -> DesignSpace:
+        """The experiments that the rig can run."""
+        return self.settings.space
+
+    @property
+    def model(self) -> Model:
+        """The equations of the system as it is now. A ValueError says why if there are none yet."""
+        return self._analyst.findings(self._journal.read()).stage.model
+
+    @property
+    def fit(self) -> Fit:
+        """The fit behind the model, with its information and the noise-free states of `stages[-1].runs`."""
+        return self._analyst.findings(self._journal.read()).fit
+
+    @property
+    def verdict(self) -> str | None:
+        """That of the model, or None if there is no model."""
+        return self._desk.verdict()
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """The versions of the packages with which the campaign was created."""
+        return dict(self._journal.store.first()["versions"])
+
+    @property
+    def pending(self) -> list[Experiment]:
+        """The experiments that were asked for and have no result."""
+        return [entry.handout() for entry in self._journal.read().having("pending")]
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row for each experiment and recording.
+
+        The status is pending, done, failed or excluded. `regime` counts the changes of the system before the run.
+        `surprise` is χ² per degree of freedom against the model that proposed the run, about 1 if it was right, and
+        `p_value` is the chance of a larger one. Then come the settings as run, why they were chosen, and any note.
+        """
+        return tables.history(self._journal.read(), self._planner)
+
+    @property
+    def readings(self) -> pd.DataFrame:
+        """Every sample of every run, with its time and inputs, indexed by the run's id and status."""
+        return tables.readings(self._journal.read(), self._study.columns)
+
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        """The record behind `history`, with the arrays of each run. An id is an index."""
+        return self._journal.read().entries
+
+    @property
+    def stages(self) -> list[Stage]:
+        """The model behind each round of proposals, then the present one."""
+        return self._analyst.stages(self._journal.read())
+
+    @property
+    def regimes(self) -> list[Regime]:
+        """The runs and the model of each stretch between changes of the system, the present one last."""
+        findings = self._analyst.findings(self._journal.read())
+        return [*findings.earlier, Regime(findings.stage.runs, findings.stage.model)]
+
+    def situation(self) -> Situation:
+        """What the acquisition would be told now, for building one yourself. It changes nothing."""
+        ledger = self._journal.read()
+        return self._planner.situation(ledger, self._planner.findings(ledger))
+
+    def export(self, folder: str | PathLike[str]) -> None:
+        """Write history.csv, readings.csv and, if there is a model, coefficients.csv into a folder."""
+        target = _absolute(folder)
+        target.mkdir(parents=True, exist_ok=True)
+        tables.write_csv(self.readings.reset_index(allow_duplicates=True), target / "readings.csv")
+        tables.write_csv(self.history, target / "history.csv")
+        if self.verdict:
+            tables.write_csv(self.model.summary(), target / "coefficients.csv")
+
+    def __repr__(self) -> str:
+        statuses = [entry.status for entry in self.entries]
+        counts = ", ".join(f"{statuses.count(status)} {status}" for status in sorted(set(statuses)))
+        return f"Campaign on {', '.join(self.space.state_names)}: {counts or 'no experiments yet'}"
+
+    def _repr_html_(self) -> str:
+        model = f"<pre>{escape(repr(self.model))}</pre>" if self.verdict else ""
+        table = self.history.drop(columns="reason").to_html(
+            index=False, max_rows=30, float_format="{:.3g}".format, na_rep=""
+        )
+        return f"<p><strong>{escape(repr(self))}</strong></p>{model}{table}"
+
+    def _entry(self, experiment: Experiment | int) -> Entry:
+        id = experiment.id if isinstance(experiment, Experiment) else experiment
+        if not isinstance(id, int | np.integer):
+            raise TypeError(f"Expected an experiment or its id, not {type(experiment).__name__}.")
+        return self._journal.read().entry(int(id))
+
+
+def _absolute(path: str | PathLike[str]) -> Path:
+    return Path(path).expanduser().resolve()

@@ -1,0 +1,192 @@
+"""A campaign's record: the events that are stored, and the state that they add up to."""
+
+import base64
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from activesindy.campaign.store import Event
+from activesindy.data.arrays import Floats
+from activesindy.data.experiment import Experiment, Response
+
+Status = Literal["pending", "done", "failed", "excluded"]
+SETTINGS = ("start", "times", "switches", "levels")
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One experiment or added recording, and what became of it.
+
+    Attributes:
+        experiment: The settings as they were run.
+        planned: The settings that were asked for. None for a recording.
+        status: "pending", "done", "failed" or "excluded".
+        readings: (n_samples, ...), once there are any. They never change afterwards.
+        note: Why it failed or was excluded, or the user's remark.
+        stage: The index of the stage whose model proposed it, if there was a model.
+        arrival: Rises with the order in which results came in.
+        vouched: Whether the user wants it fitted even if it contradicts the model.
+        updated: When its status last changed, in UTC.
+    """
+
+    experiment: Experiment
+    planned: Experiment | None
+    status: Status = "pending"
+    readings: Floats | None = None
+    note: str = ""
+    stage: int | None = None
+    arrival: int = 0
+    vouched: bool = False
+    updated: str = ""
+
+    @property
+    def id(self) -> int:
+        """Its number within the campaign."""
+        return self.experiment.id
+
+    @property
+    def label(self) -> str:
+        """What messages call it."""
+        return f"{'experiment' if self.planned else 'recording'} {self.id}"
+
+    @property
+    def levels(self) -> Floats:
+        """(n_segments, n_controls): the inputs that were applied in the middle of each planned segment."""
+        plan = self.planned or self.experiment
+        return self.experiment.control((plan.switches + np.append(plan.switches[1:], plan.times[-1])) / 2)
+
+    def check_open(self) -> None:
+        """Refuse a second result."""
+        if self.readings is not None:
+            raise ValueError(
+                f"{self.label.capitalize()} already has a result. To correct it, exclude it and add the right table "
+                "as a recording."
+            )
+
+    def handout(self) -> Experiment:
+        """A copy of the experiment, which an oracle may overwrite without harm."""
+        return deepcopy(self.experiment)
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    """The state after some events. It is never changed in place, so an interrupt cannot leave it half updated.
+
+    Attributes:
+        names: The names of the states and of the inputs.
+        position: The number of events so far, the settings included.
+        entries: The experiments and recordings; an id is an index.
+        stages: The stored "stage" events: what was believed each time that new data led to a proposal.
+    """
+
+    names: tuple[tuple[str, ...], tuple[str, ...]]
+    position: int = 1
+    entries: tuple[Entry, ...] = ()
+    stages: tuple[Event, ...] = field(default=(), repr=False)
+
+    def having(self, status: Status) -> list[Entry]:
+        """The entries with a status, by id."""
+        return [entry for entry in self.entries if entry.status == status]
+
+    def results(self) -> list[Entry]:
+        """The entries that are done, in the order in which their results came in."""
+        return sorted(self.having("done"), key=lambda entry: entry.arrival)
+
+    def entry(self, id: int) -> Entry:
+        """The entry with an id, or a ValueError that says which there are."""
+        if not 0 <= id < len(self.entries):
+            known = f"the ids run from 0 to {len(self.entries) - 1}" if self.entries else "none was asked for yet"
+            raise ValueError(f"There is no experiment {id}: {known}.")
+        return self.entries[id]
+
+    def after(self, *events: Event) -> Self:
+        """The state after more events. A ValueError says why one of them is not allowed."""
+        ledger = self
+        for event in events:
+            if event["type"] == "stage":
+                ledger = replace(ledger, position=ledger.position + 1, stages=(*ledger.stages, event))
+            else:
+                entry = replace(ledger._changed_by(event), updated=event["time"])
+                entries = (*ledger.entries[: entry.id], entry, *ledger.entries[entry.id + 1 :])
+                ledger = replace(ledger, position=ledger.position + 1, entries=entries)
+        return ledger
+
+    def _changed_by(self, event: Event) -> Entry:
+        if event["type"] in ("asked", "added"):
+            return self._new(event)
+        entry = self.entry(event["id"])
+        if event["type"] == "restored":
+            if entry.status == "pending":
+                raise ValueError(f"Experiment {entry.id} is pending, so there is nothing to restore.")
+            status: Status = "pending" if entry.readings is None else "done"
+            return replace(entry, status=status, note="", vouched=entry.status == "done")
+        if "readings" in event:
+            entry.check_open()
+            actual = replace(entry.experiment, **_unpacked(event["actual"]))
+            entry = replace(entry, experiment=actual, readings=unpack(event["readings"]), arrival=self.position)
+        elif entry.status == event["status"]:
+            raise ValueError(f"{entry.label.capitalize()} is already marked as {entry.status}.")
+        return replace(entry, status=event["status"], note=event["note"])
+
+    def _new(self, event: Event) -> Entry:
+        settings = _unpacked(event["settings"])
+        experiment = Experiment(len(self.entries), *self.names, reason=event["reason"], **settings)
+        if event["type"] == "added":
+            return Entry(experiment, None, "done", unpack(event["readings"]), arrival=self.position)
+        if event["expected"]:
+            experiment = replace(experiment, expected=Response(**_unpacked(event["expected"])))
+        return Entry(experiment, experiment, stage=len(self.stages) - 1 if event["modelled"] else None)
+
+
+def asked(experiment: Experiment, *, modelled: bool) -> Event:
+    """A new experiment. `modelled` says that the latest stage proposed it."""
+    expected = experiment.expected and {name: pack(band) for name, band in vars(experiment.expected).items()}
+    return _event(
+        "asked", settings=_settings(experiment), reason=experiment.reason, expected=expected, modelled=modelled
+    )
+
+
+def added(experiment: Experiment, readings: Floats) -> Event:
+    """A recording that was made outside the campaign."""
+    return _event("added", settings=_settings(experiment), reason=experiment.reason, readings=pack(readings))
+
+
+def told(actual: Experiment, readings: Floats, status: Status, note: str) -> Event:
+    """A result, with the settings that were actually run."""
+    return _event("told", id=actual.id, actual=_settings(actual), readings=pack(readings), status=status, note=note)
+
+
+def marked(id: int, status: Status, note: str) -> Event:
+    """An experiment failed or was excluded."""
+    return _event("marked", id=id, status=status, note=note)
+
+
+def restored(id: int) -> Event:
+    """A failure or an exclusion was taken back."""
+    return _event("restored", id=id)
+
+
+def pack(array: Floats) -> dict[str, Any]:
+    """An array of any shape as JSON, exact to the bit."""
+    return {"shape": list(array.shape), "float64": base64.b64encode(array.astype("<f8").tobytes()).decode()}
+
+
+def unpack(stored: Mapping[str, Any]) -> Floats:
+    """The inverse of `pack`."""
+    return np.frombuffer(base64.b64decode(stored["float64"]), "<f8").reshape(stored["shape"]).astype(float)
+
+
+def _event(type: str, **content: object) -> Event:
+    return {"type": type, "time": datetime.now(UTC).isoformat(timespec="seconds"), **content}
+
+
+def _settings(experiment: Experiment) -> dict[str, Any]:
+    return {name: pack(getattr(experiment, name)) for name in SETTINGS}
+
+
+def _unpacked(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: unpack(array) for name, array in arrays.items()}

@@ -1,0 +1,143 @@
+"""Check the readings of an ODE experiment, and match them to the settings that were actually run."""
+
+from dataclasses import replace
+from os import PathLike
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from activesindy.data.arrays import Floats
+from activesindy.data.experiment import Experiment
+from activesindy.data.recordings import Source, read_recording
+from activesindy.data.tables import read_table
+from activesindy.data.tables.table import from_frame
+
+Readings = ArrayLike | Source
+
+ROUNDING = 1e-3
+"""A time or an input this close to the plan, as a share of a step or of its size, was only rounded on its way."""
+
+
+def amended(
+    planned: Experiment, *, start: ArrayLike | None, levels: ArrayLike | None, times: ArrayLike | None
+) -> Experiment:
+    """An experiment with the settings that were reported in place of the planned ones."""
+    if start is not None:
+        planned = replace(planned, start=_finite(start, "start", planned.start.shape))
+    if levels is not None:
+        planned = replace(planned, levels=_finite(levels, "levels", planned.levels.shape))
+    if times is not None:
+        clock = _numbers(times, "times")
+        if clock.ndim != 1 or len(clock) < 2 or not (np.isfinite(clock).all() and np.all(np.diff(clock) > 0)):
+            raise ValueError(f"times must be one row of two or more increasing numbers, but got {clock}.")
+        planned = replace(planned, times=clock)
+    return planned
+
+
+def read_result(experiment: Experiment, result: Readings) -> tuple[Experiment, Floats]:
+    """The readings (n_samples, n_states) in an array or a table, and the experiment with any times and inputs in it."""
+    if isinstance(result, pd.DataFrame | str | PathLike):
+        experiment, readings = _from_table(experiment, result)
+    else:
+        readings = _numbers(result, "the readings")
+    shape = (len(experiment.times), len(experiment.state_names))
+    if readings.shape == shape[:1] and shape[1] == 1:
+        readings = readings[:, None]
+    if readings.shape != shape:
+        raise ValueError(
+            f"Expected readings of shape {shape}, a row for each sample time and a column for each of "
+            f"{', '.join(experiment.state_names)}, but got {readings.shape}.{_shape_advice(readings.shape, shape)}"
+        )
+    if np.isinf(readings).any():
+        row, column = np.argwhere(np.isinf(readings))[0]
+        raise ValueError(f"{experiment.state_names[column]} is infinite in row {row}. Write NaN for a missing reading.")
+    for name, count in zip(experiment.state_names, np.isfinite(readings).sum(axis=0), strict=True):
+        if count < 2:
+            raise ValueError(f"{name} is NaN in all but {count} of the rows, so the run cannot be used.")
+    return experiment, readings
+
+
+def _from_table(experiment: Experiment, source: Source) -> tuple[Experiment, Floats]:
+    states, controls = experiment.state_names, experiment.control_names
+    frame = source if isinstance(source, pd.DataFrame) else read_table(source)
+    counts_rows = frame.index.name is None and frame.index.dtype.kind in "iu"
+    if counts_rows and set(states) <= set(frame) <= {*states, *controls}:
+        readings = _numbers(frame[list(states)], "the readings")
+        logged = [name for name in controls if name in frame and len(frame) == len(experiment.times)]
+        inputs = _finite(frame[logged], "the inputs", (len(frame), len(logged)))
+        return _with_inputs(experiment, experiment.times, dict(zip(logged, inputs.T, strict=True))), readings
+
+    table = from_frame(frame, "the table" if source is frame else str(source))
+    for name in states:
+        table.find(name)
+    logged = [name for name in controls if table.get(name)]
+    runs = read_recording(source, time_column(experiment), states, logged).runs
+    if len(runs) > 1:
+        raise ValueError(f"{table.source} holds {len(runs)} runs, but an experiment is one.")
+    times = _on_plan(runs[0].times, experiment)
+    measured = np.isfinite(runs[0].states).any(axis=1)
+    experiment = _with_inputs(experiment, times, dict(zip(logged, runs[0].controls.T, strict=True)))
+    return replace(experiment, times=times[measured]), runs[0].states[measured]
+
+
+def time_column(experiment: Experiment) -> str:
+    """What tables call the time: "t", unless a state or an input has that name."""
+    return "time" if "t" in (*experiment.state_names, *experiment.control_names) else "t"
+
+
+def _on_plan(times: Floats, planned: Experiment) -> Floats:
+    """A table's times, with rounding undone. Another origin or unit would misplace the inputs and scale the rates."""
+    end, step = planned.times[-1], np.diff(planned.times).min()
+    squeezed = times[-1] < end / 10 and len(times) >= len(planned.times)
+    if not -ROUNDING * step <= times[0] < end / 2 or times[-1] > 1.5 * end or squeezed:
+        raise ValueError(
+            f"The table's times run from {times[0]:g} to {times[-1]:g}, but the experiment runs from 0 to {end:g}. "
+            "Count them from its start, in the unit of its duration."
+        )
+    plan = np.union1d(planned.times, planned.switches)
+    nearest = plan[np.searchsorted((plan[1:] + plan[:-1]) / 2, times)]
+    snapped = np.where(np.abs(times - nearest) <= ROUNDING * step, nearest, times)
+    return snapped if np.all(np.diff(snapped) > 0) else times
+
+
+def _with_inputs(experiment: Experiment, times: Floats, logged: dict[str, Floats]) -> Experiment:
+    """The experiment with the inputs logged at `times` in place of the planned ones, where they differ."""
+    switches = np.union1d(experiment.switches, times)
+    # A planned switch between two rows is taken to have come on time, to the level that the next row shows.
+    rows = np.searchsorted(times, switches).clip(max=len(times) - 1)
+    levels, differs = experiment.control(switches), False
+    for name, values in logged.items():
+        column = experiment.control_names.index(name)
+        planned = experiment.control(times)[:, column]
+        if np.abs(values - planned).max() > ROUNDING * np.ptp([*planned, planned[0] * (1 + ROUNDING)]):
+            levels[:, column], differs = values[rows], True
+    if not differs:
+        return experiment
+    changes = np.diff(levels, axis=0, prepend=np.nan).any(axis=1)
+    return replace(experiment, switches=switches[changes], levels=levels[changes])
+
+
+def _numbers(values: object, label: str) -> Floats:
+    try:
+        array = np.ma.asarray(values)
+        if array.dtype.kind not in "cM" and values is not None:
+            return np.array(array.astype(float).filled(np.nan))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Expected real numbers as {label}: {error}.") from error
+    raise ValueError(f"Expected real numbers as {label}, but got {'None' if values is None else array.dtype}.")
+
+
+def _finite(values: object, label: str, shape: tuple[int, ...]) -> Floats:
+    array = _numbers(values, label)
+    if array.squeeze().shape != np.empty(shape).squeeze().shape or not np.isfinite(array).all():
+        raise ValueError(f"Expected finite numbers of shape {shape} as {label}, but got {array.tolist()}.")
+    return array.reshape(shape)
+
+
+def _shape_advice(found: tuple[int, ...], expected: tuple[int, int]) -> str:
+    if found == expected[::-1]:
+        return " Transpose them."
+    if found[1:] == expected[1:]:
+        return " If the run was cut short or sampled at other times, give times=, or a table with a time column."
+    return ""

@@ -1,0 +1,177 @@
+"""The closed loop: ask, run the oracle and tell, on one worker or many."""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import ArrayLike
+from tqdm.auto import tqdm
+
+from activesindy.campaign.attempts import attempt, is_oracle_fault
+from activesindy.campaign.desk import Desk
+from activesindy.campaign.ledger import Entry
+from activesindy.data import limits
+from activesindy.data.experiment import Experiment, Oracle
+
+MAX_WORKERS = 1000
+PATIENCE = 5
+"""After this many failures in a row, the oracle is taken to be broken."""
+
+
+@dataclass(eq=False)
+class Runner:
+    """One call of `Campaign.run`.
+
+    Attributes:
+        unsaved: Calls of the oracle whose outcome is not recorded yet, by id. It outlives this run, so that after
+            an interrupt or a failed write the next run records a result instead of paying for it again.
+    """
+
+    desk: Desk
+    oracle: Oracle
+    budget: int
+    until: Callable[[], str | None]
+    timeout: float | None
+    executor: Executor | None
+    workers: int
+    unsaved: dict[int, Future[ArrayLike]]
+    _running: dict[int, Experiment] = field(default_factory=dict)
+    _failures: list[Exception] = field(default_factory=list)
+
+    def run(self, callback: Callable[[Experiment], object], *, progress: bool) -> str:
+        """Go on until the budget is spent or the rule says to stop, and return the reason."""
+        spent = min(self._spent(), self.budget)
+        with tqdm(total=self.budget, initial=spent, unit="experiment", disable=not progress) as bar:
+            try:
+                while True:
+                    reason = self._fill()
+                    if not self._running:
+                        break
+                    for experiment in self._collect():
+                        bar.update(min(self._spent(), self.budget) - bar.n)
+                        if progress:
+                            bar.set_postfix_str(self.desk.verdict() or "no model")
+                        callback(experiment)
+            finally:
+                self._withdraw()
+        self._raise_if_broken()
+        if progress:
+            print(f"Stopped: {reason}", file=sys.stderr)
+        return reason
+
+    def _fill(self) -> str:
+        """Give each free worker an experiment, pending ones first, and return why no further one can start."""
+        while len(self._running) < self.workers and len(self._failures) < PATIENCE:
+            experiments = self._experiments()
+            room = self.budget - self._spent() - len(self._running)
+            if room > 0 and any(self._start(entry) for entry in experiments if entry.status == "pending"):
+                continue
+            if self.desk.verdict() and (reason := self.until()):
+                return reason
+            if len(experiments) >= self.budget:
+                return f"The budget of {self.budget} experiments is spent."
+            self.desk.propose(self.workers - len(self._running), self.budget)
+        return ""
+
+    def _start(self, entry: Entry) -> bool:
+        """Start a pending experiment, unless this process or another is running it already."""
+        store, id = self.desk.journal.store, entry.id
+        if id in self._running or not store.claim(id):
+            return False
+        self._running[id] = entry.experiment
+        if self.desk.journal.read().entry(id).status != "pending":  # Another process has just finished it.
+            self._release(id)
+        elif id not in self.unsaved or _is_void(self.unsaved[id]):
+            self.unsaved[id] = self._submit(entry.handout())
+        return True
+
+    def _submit(self, experiment: Experiment) -> Future[ArrayLike]:
+        if self.executor is not None:
+            return self.executor.submit(attempt, self.oracle, experiment, self.timeout)
+        future: Future[ArrayLike] = Future()
+        try:
+            future.set_result(attempt(self.oracle, experiment, self.timeout))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+    def _collect(self) -> list[Experiment]:
+        """Wait for an outcome, and record all that have arrived."""
+        wait([self.unsaved[id] for id in self._running], return_when=FIRST_COMPLETED)
+        arrived = [experiment for id, experiment in self._running.items() if self.unsaved[id].done()]
+        for experiment in arrived:
+            self._record(experiment)
+        return arrived
+
+    def _record(self, experiment: Experiment) -> None:
+        future = self.unsaved[experiment.id]
+        error = future.exception()
+        if error is None:
+            fault = self.desk.accept(experiment, future.result())
+        elif isinstance(error, Exception) and is_oracle_fault(error):
+            fault = error
+            self.desk.reject(experiment, traceback.format_exception_only(error)[0].strip())
+        else:
+            error.add_note(
+                f"The executor failed, so experiments {sorted(self._running)} stay pending. Run the campaign again "
+                "with a working executor, after marking as failed any experiment that kills its worker."
+            )
+            raise error
+        self._failures = [*self._failures, fault] if fault else []
+        del self.unsaved[experiment.id]
+        self._release(experiment.id)
+
+    def _withdraw(self) -> None:
+        """After an interrupt or an error, save the results that are in. The other experiments stay pending."""
+        for id, experiment in list(self._running.items()):
+            future = self.unsaved.get(id)
+            if future is not None and future.done() and not _is_void(future):
+                with suppress(OSError, ValueError):  # The error that ended the run is the one to show.
+                    self._record(experiment)
+            elif future is not None:
+                future.cancel()
+            self._release(id)
+
+    def _release(self, id: int) -> None:
+        self._running.pop(id, None)
+        self.desk.journal.store.release(id, finished=self.desk.journal.last_read.entry(id).status != "pending")
+
+    def _raise_if_broken(self) -> None:
+        nothing_worked = self._failures and not self.desk.journal.read().having("done")
+        if len(self._failures) >= PATIENCE or nothing_worked:
+            self._failures[-1].add_note(
+                f"The run stopped because the last {len(self._failures)} experiments failed. Once the oracle is "
+                "mended, campaign.restore(id) makes a failed experiment pending again."
+            )
+            raise self._failures[-1]
+
+    def _experiments(self) -> list[Entry]:
+        return [entry for entry in self.desk.journal.read().entries if entry.planned]
+
+    def _spent(self) -> int:
+        return sum(entry.status != "pending" for entry in self._experiments())
+
+
+def count_workers(executor: Any, workers: int | None, *, reset: bool) -> int:
+    """How many experiments to run at once. An `Executor` cannot be asked for its size, so this knows the usual ones."""
+    if executor is not None and not isinstance(executor, Executor):
+        raise TypeError(f"executor must be an Executor, not {executor!r}. For Dask: client.get_executor().")
+    if workers is not None and limits.count(workers, "workers", 1, MAX_WORKERS) > 1 and not (executor and reset):
+        raise ValueError("More than one worker needs an executor, and a rig that can be reset.")
+    if workers or executor is None or not reset:
+        return workers or 1
+    if hasattr(executor, "_max_workers"):
+        return int(executor._max_workers)
+    if hasattr(executor, "_client"):
+        return max(1, sum(executor._client.nthreads().values()))
+    return os.cpu_count() or 1
+
+
+def _is_void(future: Future[ArrayLike]) -> bool:
+    """Whether a call has ended without a result."""
+    return future.cancelled() or (future.done() and future.exception() is not None)

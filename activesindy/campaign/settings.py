@@ -1,0 +1,131 @@
+"""What defines a campaign, and how that is stored and compared."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cache
+from importlib.metadata import version
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Self
+
+from activesindy import acquisition as acquisitions
+from activesindy.acquisition import Acquisition
+from activesindy.campaign.store import Store
+from activesindy.data.limits import Constraint
+from activesindy.data.space import DesignSpace
+from activesindy.discovery.ensemble import EnsembleSINDy
+from activesindy.dynamics.library import Library
+from activesindy.dynamics.pysindy_libraries import as_library
+
+METHODS = ("likelihood", "ensemble")
+PACKAGES = ("activesindy", "botorch", "gpytorch", "numpy", "pysindy", "scipy", "torch")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of a `Campaign`, checked and resolved."""
+
+    space: DesignSpace
+    library: Library
+    acquisition: Acquisition
+    seed: int
+    method: str | EnsembleSINDy
+
+    @classmethod
+    def checked(
+        cls, space: DesignSpace, library: object, acquisition: str | Acquisition, seed: int, method: str | EnsembleSINDy
+    ) -> Self:
+        """Refuse bad arguments, before any file is made."""
+        if not isinstance(space, DesignSpace):
+            raise TypeError(f"space must be a DesignSpace, not {space!r}. To reopen a file, use Campaign.open.")
+        if not isinstance(seed, Integral) or seed < 0:
+            raise ValueError(f"seed must be a whole number from 0 up, not {seed!r}.")
+        if not isinstance(method, EnsembleSINDy) and method not in METHODS:
+            raise ValueError(f"method must be one of {METHODS} or an EnsembleSINDy, not {method!r}.")
+        acquisitions.check_limits(space)
+        terms = as_library(library, (*space.state_names, *space.control_names))
+        return cls(space, terms, acquisitions.resolve(acquisition), int(seed), method)
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain dicts and lists. The user's own objects appear as `{"object": the name of their class}`."""
+        stored = {
+            "space": self.space.to_json(),
+            "library": self.library.to_json(),
+            "acquisition": acquisitions.to_json(self.acquisition) or _named(self.acquisition),
+            "seed": self.seed,
+            "method": self.method if isinstance(self.method, str) else _ensemble(self.method),
+        }
+        return dict(json.loads(json.dumps(stored, default=lambda number: number.item())))
+
+    @classmethod
+    def from_json(
+        cls,
+        stored: Mapping[str, Any],
+        acquisition: Acquisition | None,
+        constraints: Sequence[Constraint],
+        method: EnsembleSINDy | None,
+    ) -> Self:
+        """The inverse of `to_json`, given the user's own objects again."""
+        given = {"acquisition": acquisition, "method": method}
+        missing = [f"{key}= (a {own})" for key, value in given.items() if value is None and (own := _own(stored[key]))]
+        functions = [rule["function"] for rule in stored["space"]["constraints"] if not isinstance(rule, str)]
+        if functions and not constraints:
+            missing.append(f"constraints= (the functions {', '.join(functions)})")
+        if missing:
+            raise ValueError(
+                f"This campaign uses your own objects, which cannot be stored. Pass {' and '.join(missing)}."
+            )
+        fitter = stored["method"] if isinstance(stored["method"], str) else method or EnsembleSINDy(**stored["method"])
+        return cls.checked(
+            DesignSpace.from_json(stored["space"], constraints),
+            Library.from_json(stored["library"]),
+            acquisition or acquisitions.from_json(stored["acquisition"]),
+            stored["seed"],
+            method or fitter,
+        )
+
+    def open_store(self, path: Path | None) -> Store:
+        """A new store for these settings, or the one at `path` if it has the same."""
+        store, own = Store(path), self.to_json()
+        store.create({"type": "settings", "settings": own, "versions": versions()})
+        if differences := list(_differences(store.first()["settings"], own, "")):
+            raise ValueError(
+                f"{path} holds a campaign with other settings: {'; '.join(differences)}. Continue it with "
+                "Campaign.open, or choose another path."
+            )
+        return store
+
+
+@cache
+def versions() -> dict[str, str]:
+    """The installed versions of the packages that decide a campaign's numbers."""
+    return {package: version(package) for package in PACKAGES}
+
+
+def _differences(stored: Any, given: Any, name: str) -> Iterator[str]:
+    both_dicts = isinstance(stored, Mapping) and isinstance(given, Mapping)
+    # The order of the states and of the inputs is that of the columns.
+    ordered = name in ("space.states", "space.controls")
+    if both_dicts and (list(stored) == list(given) if ordered else stored.keys() == given.keys()):
+        for key in stored:
+            yield from _differences(stored[key], given[key], f"{name}.{key}".lstrip("."))
+    elif both_dicts or stored != given:
+        there, here = (json.dumps(value, ensure_ascii=False) for value in (stored, given))
+        yield f"{name} is {there} there and {here} here"
+
+
+def _named(own: object) -> dict[str, str]:
+    return {"object": type(own).__name__}
+
+
+def _own(stored: object) -> str | None:
+    """The class of the user's own object in a stored setting, if it holds one."""
+    if not isinstance(stored, Mapping):
+        return None
+    return stored.get("object") or next(filter(None, map(_own, stored.values())), None)
+
+
+def _ensemble(method: EnsembleSINDy) -> dict[str, Any]:
+    options = {option.name: getattr(method, option.name) for option in fields(method)}
+    return {name: _named(value) if hasattr(value, "fit") else value for name, value in options.items()}

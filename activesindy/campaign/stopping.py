@@ -1,0 +1,169 @@
+"""Rules for `Campaign.run(until=...)`. A rule is any function of the campaign that returns a reason to stop, or None.
+
+A rule is consulted before each new experiment is asked for, once there is a model.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from activesindy.acquisition import Situation
+from activesindy.campaign.analysis import Stage
+from activesindy.campaign.ledger import Entry
+from activesindy.campaign.regimes import same_terms
+from activesindy.data import limits
+from activesindy.data.arrays import Floats
+from activesindy.data.experiment import Experiment
+from activesindy.discovery.prediction import forecast
+
+__all__ = ["any_of", "confirmed", "diminishing_gain", "effective_dimension", "horizon", "precise", "settled"]
+
+HORIZON_STEPS = 200
+HORIZON_DRAWS = 64
+
+
+class Progress(Protocol):
+    """The part of a `Campaign` that these rules read."""
+
+    @property
+    def stages(self) -> list[Stage]: ...
+    @property
+    def entries(self) -> tuple[Entry, ...]: ...
+    def situation(self) -> Situation: ...
+
+
+Rule = Callable[[Progress], str | None]
+
+
+def settled(campaign: Progress) -> str | None:
+    """Stop as soon as the verdict is settled."""
+    return "The verdict is settled." if campaign.stages[-1].model.verdict == "settled" else None
+
+
+def confirmed(campaign: Progress) -> str | None:
+    """Stop once the verdict is settled and one more experiment has left the terms as they were. The default."""
+    stages = _growing(campaign.stages, 2)
+    if stages and all(stage.model.verdict == "settled" for stage in stages) and same_terms(*(s.model for s in stages)):
+        return "The verdict is settled, and one more experiment has confirmed it."
+    return None
+
+
+def precise(share: float) -> Rule:
+    """Stop once the verdict is settled and every 95% interval lies within ±`share` of its coefficient."""
+    limits.positive(share, "share")
+
+    def rule(campaign: Progress) -> str | None:
+        model = campaign.stages[-1].model
+        table = model.summary()
+        if model.verdict == "settled" and (table.high - table.coefficient <= share * table.coefficient.abs()).all():
+            return f"Every coefficient is known to within {100 * share:g}%."
+        return None
+
+    return rule
+
+
+def diminishing_gain(nats: float = 0.1, rounds: int = 2) -> Rule:
+    """Stop once the terms hold still, and `rounds` rounds in a row gained less than `nats` per run and coefficient.
+
+    The gain is the fall in the entropy of the kept coefficients; 0.1 nats narrows the typical interval by a tenth.
+    """
+    limits.positive(nats, "nats")
+    limits.count(rounds, "rounds", 1, 1000)
+
+    def rule(campaign: Progress) -> str | None:
+        steps = list(pairwise(_growing(campaign.stages, rounds + 1)))
+        if not steps or not all(same_terms(before.model, after.model) for before, after in steps):
+            return None
+        gain = max(_gain(before, after) for before, after in steps)
+        return f"The last {rounds} rounds gained at most {gain:.2g} nats per coefficient." if gain < nats else None
+
+    return rule
+
+
+def effective_dimension(target: float | None = None, *, tolerance: float = 0.02, rounds: int = 2) -> Rule:
+    """Stop once the information's effective dimension reaches `target`, or without one, once it has levelled off.
+
+    Args:
+        target: From 1 to the number of coefficients in the library.
+        tolerance: The largest relative change that counts as level.
+        rounds: For how many rounds in a row it must be level.
+    """
+    limits.positive(tolerance if target is None else target, "tolerance" if target is None else "target")
+    limits.count(rounds, "rounds", 1, 1000)
+
+    def rule(campaign: Progress) -> str | None:
+        stages = campaign.stages
+        now = stages[-1].effective_dimension
+        if target is not None:
+            return f"The effective dimension has reached {now:.3g}." if now >= target else None
+        recent = np.log([stage.effective_dimension for stage in _growing(stages, rounds + 1)])
+        level = len(recent) and np.abs(np.diff(recent)).max() <= tolerance
+        return f"The effective dimension has levelled off at {now:.3g}." if level else None
+
+    return rule
+
+
+def horizon(length: float, tolerance: ArrayLike, probability: float = 0.9) -> Rule:
+    """Stop once the model can predict for `length` units of time.
+
+    Models drawn from the posterior are run from the start of the latest experiment, or from the present state of a rig
+    that cannot be reset, with that experiment's inputs repeated. The horizon ends when they part.
+
+    Args:
+        length: The horizon that is long enough.
+        tolerance: The distance from the median prediction that counts as wrong, in the units of the states. With one
+            for each state, errors are measured in these.
+        probability: The share of the draws that must stay within it.
+    """
+    limits.positive(length, "length")
+    widths = np.array([limits.positive(width, "tolerance") for width in np.ravel(tolerance)])
+    if not 0 < probability <= 1:
+        raise ValueError(f"probability must lie above 0 and up to 1, not {probability!r}.")
+
+    def rule(campaign: Progress) -> str | None:
+        situation, stage = campaign.situation(), campaign.stages[-1]
+        if len(widths) not in (1, len(situation.space.states)):
+            raise ValueError(f"tolerance needs one number, or one for each of {situation.space.state_names}.")
+        ran = [entry.experiment for entry in campaign.entries if entry.id in stage.runs and entry.planned]
+        # Rivals are drawn too, but not the terms that the library lacks, nor a change that is only suspected.
+        if not ran or stage.model.verdict == "inadequate" or stage.in_doubt:
+            return None
+        within = _distances(situation, ran[-1], length, widths) <= 1
+        reached = within.all(axis=1).mean() >= probability
+        return f"The prediction horizon has reached {length:g}." if reached else None
+
+    return rule
+
+
+def any_of(*rules: Rule) -> Rule:
+    """Stop when the first of several rules says so."""
+    return lambda campaign: next(filter(None, (rule(campaign) for rule in rules)), None)
+
+
+def _growing(stages: Sequence[Stage], count: int) -> Sequence[Stage]:
+    """The last `count` stages if each added runs to the one before, and otherwise none."""
+    recent = stages[-count:]
+    grew = all(set(before.runs) < set(after.runs) for before, after in pairwise(recent))
+    return recent if len(recent) == count and grew else []
+
+
+def _gain(before: Stage, after: Stage) -> float:
+    old, new = (np.linalg.slogdet(stage.model.posterior.covariance)[1] for stage in (before, after))
+    return float(old - new) / 2 / max(len(after.model.posterior.support), 1) / (len(after.runs) - len(before.runs))
+
+
+def _distances(situation: Situation, last: Experiment, length: float, widths: Floats) -> Floats:
+    """(draws, n_times): how far each posterior rollout lies from the median one, in tolerances. NaN once diverged."""
+    assert situation.fit is not None
+    space = situation.space
+    repeats = np.arange(np.ceil(length / space.duration))[:, None] * space.duration
+    switches = (repeats + last.switches).ravel() if space.controls else np.zeros(1)
+    times = np.union1d(np.linspace(0, length, HORIZON_STEPS), switches[switches < length])
+    controls = last.control((times + np.diff(times, append=length) / 2) % space.duration)
+    start = last.start if space.reset else space.starts.low
+    paths = forecast(situation.fit, start[None], times[None], controls[None], situation.rng, HORIZON_DRAWS)[:, 0]
+    centre = np.median(np.nan_to_num(paths), axis=0)
+    return np.asarray(np.linalg.norm((paths - centre) / widths, axis=-1))

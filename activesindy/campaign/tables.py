@@ -1,0 +1,84 @@
+"""A campaign's record as tables, and tables as CSV files."""
+
+from collections.abc import Callable
+from os import PathLike
+
+import numpy as np
+import pandas as pd
+
+from activesindy.campaign.ledger import Entry, Ledger
+from activesindy.campaign.planner import Planner
+from activesindy.campaign.readings import time_column
+from activesindy.campaign.regimes import Grouping
+from activesindy.data.arrays import Floats
+from activesindy.data.experiment import Experiment
+from activesindy.data.space import DesignSpace
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def history(ledger: Ledger, planner: Planner) -> pd.DataFrame:
+    """A row for each experiment and recording; see `Campaign.history`."""
+    findings, space = planner.findings(ledger), planner.settings.space
+    grouping = findings.grouping if findings else Grouping()
+    regime = {id: number for number, ids in enumerate(grouping.regimes) for id in ids}
+    held_back = dict.fromkeys(grouping.doubtful, "In doubt.") | dict.fromkeys(grouping.aside, "Set aside as a bad run.")
+    rows = []
+    for entry in ledger.entries:
+        done, score = entry.status == "done", planner.analyst.surprise(ledger, entry)
+        rows.append(
+            [
+                entry.id,
+                entry.status,
+                "experiment" if entry.planned else "recording",
+                regime.get(entry.id) if done else None,
+                *((score.chi2 / max(score.dof, 1), score.p_value) if score else (np.nan, np.nan)),
+                *_settings(entry, space),
+                entry.experiment.reason,
+                f"{held_back.get(entry.id, '') if done else ''} {entry.note}".strip(),
+            ]
+        )
+    starts = [f"{name}(0)" for name in space.state_names]
+    levels = [f"{name}[{segment}]" for segment in range(space.segments) for name in space.control_names]
+    columns = ["id", "status", "source", "regime", "surprise", "p_value", *starts, *levels, "reason", "note"]
+    return pd.DataFrame(rows, columns=columns).astype({"regime": "Int64"})
+
+
+def readings(ledger: Ledger, columns: Callable[[Entry], dict[str, Floats]]) -> pd.DataFrame:
+    """A row for each sample of each run, indexed by the run's id and status."""
+    runs = {
+        (entry.id, entry.status): pd.DataFrame(columns(entry)) for entry in ledger.entries if entry.readings is not None
+    }
+    if not runs:
+        return pd.DataFrame(index=pd.MultiIndex.from_tuples([], names=["run", "status"]))
+    return pd.concat(runs, names=["run", "status", None]).droplevel(-1)
+
+
+def waveform(experiment: Experiment) -> pd.DataFrame:
+    """The inputs at each sample and each switch, each row held until the next."""
+    times = np.union1d(experiment.times, experiment.switches)
+    table = np.column_stack([times, experiment.control(times)])
+    return pd.DataFrame(table, columns=[time_column(experiment), *experiment.control_names])
+
+
+def blank_readings(experiment: Experiment) -> pd.DataFrame:
+    """The sample times, and an empty column for each state to be filled in."""
+    return pd.DataFrame({time_column(experiment): experiment.times, **dict.fromkeys(experiment.state_names, np.nan)})
+
+
+def write_csv(table: pd.DataFrame, path: str | PathLike[str]) -> None:
+    """Write a table so that a spreadsheet shows its text as text, and reads none of it as a formula."""
+    inert = table.rename(columns=_inert).apply(
+        lambda column: column if column.dtype.kind != "O" else column.map(_inert)
+    )
+    inert.to_csv(path, index=False, float_format="%.15g")
+
+
+def _inert(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS) else cell
+
+
+def _settings(entry: Entry, space: DesignSpace) -> list[float]:
+    """The start and each segment's inputs. A recording's inputs follow no segments."""
+    levels = entry.levels if entry.planned else np.full(space.segments * len(space.controls), np.nan)
+    return [*entry.experiment.start, *levels.ravel()]

@@ -1,0 +1,80 @@
+"""Read the TOML file that describes a campaign."""
+
+from __future__ import annotations
+
+import inspect
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import activesindy as asy
+
+Built = TypeVar("Built")
+
+EXAMPLE = """\
+acquisition = "fim"  # How experiments are chosen: fim, pes, nes, disagreement, sobol or random.
+seed = 0
+
+[space]
+duration = 6.0       # The length of one experiment, in your unit of time.
+samples = 41         # How many times the states are measured, evenly from 0 to the duration.
+segments = 3         # Each input is held at one level for each of this many equal stretches.
+# constraints = ["x + y <= 8"]
+
+[space.states]       # What you measure: the range that its start can be set in, or one fixed start.
+x = [0.5, 5.0]
+y = [0.5, 5.0]
+
+[space.controls]     # The inputs and their ranges. Leave this empty if there are none.
+u = [0.0, 1.0]
+
+[library]            # The terms that the equations may have.
+degree = 2           # All products of up to this many states and inputs.
+# extra = ["sin(x)"]
+"""
+
+
+def database(description: Path) -> Path:
+    """Where the campaign of a description keeps its record."""
+    return description.with_suffix(".db")
+
+
+def create(path: Path) -> asy.Campaign:
+    """The campaign of a description: a new one, or the stored one if it has the same settings."""
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        _check_keys(tables, "the file", known=["space", "library", "acquisition", "seed", "method"], needed=["space"])
+        tables["space"] = _build(asy.DesignSpace, tables["space"], "[space]")
+        tables["library"] = _build(asy.Library, tables.get("library", {}), "[library]")
+        if isinstance(options := tables.get("acquisition"), dict):
+            kind = type(asy.acquisition.resolve(options.pop("name", "fim")))
+            tables["acquisition"] = _build(kind, options, "[acquisition]")
+        return asy.Campaign(**tables, path=database(path))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def reopen(path: Path) -> asy.Campaign:
+    """The stored campaign, given its description or its database."""
+    if path.suffix.lower() != ".toml":
+        return asy.Campaign.open(path)
+    if not database(path).exists():
+        raise ValueError(f"There is no {database(path)}. Start the campaign with: activesindy init {path}")
+    return create(path)
+
+
+def _build(kind: Callable[..., Built], table: Any, label: str) -> Built:
+    parameters = inspect.signature(kind).parameters.values()
+    needed = [parameter.name for parameter in parameters if parameter.default is parameter.empty]
+    _check_keys(table, label, [parameter.name for parameter in parameters], needed)
+    return kind(**table)
+
+
+def _check_keys(table: Any, label: str, known: list[str], needed: list[str]) -> None:
+    if not isinstance(table, Mapping):
+        raise ValueError(f"{label} must be a table, not {table!r}.")
+    if unknown := [key for key in table if key not in known]:
+        raise ValueError(f"{label} has no setting {unknown[0]!r}. Its settings are {', '.join(known)}.")
+    if missing := [key for key in needed if key not in table]:
+        raise ValueError(f"{label} needs {' and '.join(missing)}.")

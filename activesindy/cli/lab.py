@@ -1,0 +1,133 @@
+"""The commands that drive a campaign described in a TOML file: init, ask, tell, add, status and report."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import activesindy as asy
+from activesindy.cli import description, sheets
+
+
+def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    """Add the subcommands."""
+
+    def command(run: Callable[[argparse.Namespace], None]) -> argparse.ArgumentParser:
+        parser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+        parser.add_argument("campaign", type=Path, help="the campaign's .toml file, or the database of one")
+        parser.set_defaults(run=run)
+        return parser
+
+    command(init)
+
+    parser = command(ask)
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--count", type=int, default=1, help="choose this many experiments together")
+    which.add_argument("--again", type=int, metavar="ID", help="show the sheet of an earlier experiment again")
+
+    parser = command(tell)
+    parser.add_argument("id", type=int, help="the experiment's number")
+    outcome = parser.add_mutually_exclusive_group(required=True)
+    outcome.add_argument("readings", type=Path, nargs="?", help="a table of the time, the states and any inputs")
+    outcome.add_argument("--failed", metavar="REASON", help="the rig could not run it")
+    outcome.add_argument("--exclude", metavar="REASON", help="leave its result out of the fit")
+    outcome.add_argument("--restore", action="store_true", help="undo --failed or --exclude")
+    parser.add_argument("--note", default="", help="a remark to keep with the readings")
+    _add_notation(parser)
+
+    parser = command(add)
+    parser.add_argument("recordings", type=Path, nargs="+", help="tables of the time, the states and the inputs")
+    parser.add_argument("--time", default="t", help="the time column, if it is not evident")
+    parser.add_argument("--run", dest="labels", metavar="RUN", help="the column that labels several runs in one table")
+    _add_notation(parser)
+
+    command(status)
+
+    parser = command(report)
+    parser.add_argument("--out", type=Path, metavar="FILE", help="by default, the campaign's name with .html")
+    parser.add_argument("--csv", type=Path, metavar="FOLDER", help="also export all the data as CSV files")
+
+
+def init(arguments: argparse.Namespace) -> None:
+    """Start the campaign that a TOML file describes. If there is no such file, write one to edit."""
+    path = arguments.campaign
+    if path.suffix.lower() != ".toml":
+        raise ValueError(f"A campaign is described in a file that ends in .toml, not in {path}.")
+    if not path.exists():
+        path.write_text(description.EXAMPLE, encoding="utf-8")
+        print(f"Wrote {path}. Describe your rig in it, then run this command again.")
+        return
+    campaign = description.create(path)
+    print(f"{campaign}. Its record is {description.database(path)}.\nNext: activesindy ask {path}")
+
+
+def ask(arguments: argparse.Namespace) -> None:
+    """Choose the next experiment, print its run sheet and write its input waveform."""
+    campaign = description.reopen(arguments.campaign)
+    if arguments.again is None:
+        experiments = campaign.ask(arguments.count)
+    else:
+        experiments = [e.planned for e in campaign.entries if e.id == arguments.again and e.planned]
+        if not experiments:
+            raise ValueError(f"There is no experiment {arguments.again}. `activesindy status` lists them.")
+    print("\n\n".join(sheets.hand_out(experiment, arguments.campaign) for experiment in experiments))
+    if others := sorted({e.id for e in campaign.pending} - {e.id for e in experiments}):
+        print(f"\nAlso pending: {', '.join(map(str, others))}. To see such a sheet again, use --again.")
+
+
+def tell(arguments: argparse.Namespace) -> None:
+    """Record the result of an experiment, or mark it as failed, excluded or restored."""
+    campaign, id = description.reopen(arguments.campaign), arguments.id
+    if arguments.failed is not None:
+        campaign.fail(id, arguments.failed)
+    elif arguments.exclude is not None:
+        campaign.exclude(id, arguments.exclude)
+    elif arguments.restore:
+        campaign.restore(id)
+    else:
+        campaign.tell(id, _readings(arguments), note=arguments.note)
+    print(sheets.receipt(campaign.entries[id]), flush=True)
+    print(sheets.standing(campaign, scored=id if arguments.readings else None))
+
+
+def add(arguments: argparse.Namespace) -> None:
+    """Add recordings that were made outside the campaign."""
+    campaign = description.reopen(arguments.campaign)
+    notation = {"decimal": arguments.decimal, "sheet": arguments.sheet or ()}
+    for id in campaign.add(arguments.recordings, time=arguments.time, run=arguments.labels, **notation):
+        print(sheets.receipt(campaign.entries[id]), flush=True)
+    print(sheets.standing(campaign))
+
+
+def status(arguments: argparse.Namespace) -> None:
+    """Show every run, the equations so far, and whether to go on."""
+    campaign = description.reopen(arguments.campaign)
+    print(f"{campaign}.")
+    if campaign.entries:
+        table = campaign.history[["id", "status", "surprise", "note"]]
+        print(table.to_string(index=False, na_rep="", float_format="{:.3g}".format))
+    print(sheets.standing(campaign))
+
+
+def report(arguments: argparse.Namespace) -> None:
+    """Write the equations, the plots and every run as one HTML file."""
+    campaign = description.reopen(arguments.campaign)
+    target = arguments.out or arguments.campaign.with_suffix(".html")
+    asy.write_report(campaign, target)
+    print(f"Wrote {target}.")
+    if arguments.csv:
+        campaign.export(arguments.csv)
+        print(f"Wrote the data into {arguments.csv}.")
+
+
+def _add_notation(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, if it is unclear")
+    parser.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook, if several hold data")
+
+
+def _readings(arguments: argparse.Namespace) -> Any:
+    from activesindy.data.tables import read_table
+
+    if arguments.decimal or arguments.sheet:
+        return read_table(arguments.readings, decimal=arguments.decimal, sheet=arguments.sheet)
+    return arguments.readings

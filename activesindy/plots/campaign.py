@@ -1,0 +1,204 @@
+"""A campaign's data, model, progress and choices."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from activesindy.acquisition.region import Region
+from activesindy.campaign import Campaign
+from activesindy.data.arrays import Floats
+from activesindy.data.experiment import Experiment
+from activesindy.data.trajectory import Trajectory
+from activesindy.discovery.model import Model
+from activesindy.discovery.prediction import expect
+
+MOST_RUNS = 6
+CURVE_POINTS = 200
+RESOLUTION = 25
+VERDICT_COLOURS = {"settled": "tab:green", "undecided": "tab:orange", "inadequate": "tab:red"}
+STATUS_MARKS = {"done": ("o", "white"), "pending": ("s", "gold"), "failed": ("X", "tab:red"), "excluded": ("v", "grey")}
+
+
+def runs(campaign: Campaign, ids: Sequence[int] | None = None) -> Figure:
+    """Readings against the model, simulated from each run's estimated start, with the 95% band of a new reading.
+
+    Args:
+        campaign: A campaign with a model.
+        ids: Some of the runs that the model was fitted on. By default, the last six.
+    """
+    fit, fitted = campaign.fit, campaign.stages[-1].runs
+    shown = list(fitted[-MOST_RUNS:] if ids is None else ids)
+    if not shown or not set(shown) <= set(fitted):
+        raise ValueError(f"ids must be among the fitted runs {list(fitted)}, but got {shown}.")
+    states = fit.model.states
+    figure = _figure(max(2.1 * len(shown) + 1, 5), 1.6 * len(states) + 0.9)
+    grid = figure.subplots(len(states), len(shown), sharex="col", sharey="row", squeeze=False)
+    for panels, id in zip(grid.T, shown, strict=True):
+        run, start = fit.runs[fitted.index(id)], fit.states[fitted.index(id)][0]
+        times = np.union1d(np.linspace(run.times[0], run.times[-1], CURVE_POINTS), run.times)
+        response = expect(fit, _replay(fit.model, run, start, times), np.random.default_rng(0))
+        for column, panel in enumerate(panels):
+            panel.plot(times, response.median[:, column], linewidth=1.2, label="model")
+            panel.plot(run.times, run.states[:, column], "k.", markersize=3, label="readings")
+            low, high = response.low[:, column], response.high[:, column]
+            panel.fill_between(times, low, high, alpha=0.25, linewidth=0, label="95% band")
+        panels[0].set_title(run.label, fontsize="medium")
+        panels[-1].set_xlabel("time")
+    for panels, state in zip(grid, states, strict=True):
+        # A poor model's band would otherwise squash the readings into a line.
+        low, high = fit.model.tested[state]
+        panels[0].set_ylim(np.array([low, high]) + np.array([-0.2, 0.2]) * (high - low or 1))
+        panels[0].set_ylabel(state, parse_math=False)
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    return figure
+
+
+def residuals(campaign: Campaign) -> Figure:
+    """Each reading minus the model simulated from the run's estimated start, in units of the sensor's noise.
+
+    If the model is right, 95% lie in the shaded band and they show no pattern.
+    """
+    fit, ids = campaign.fit, campaign.stages[-1].runs
+    figure = _figure(9, 1.3 * len(fit.model.states) + 0.7)
+    panels = figure.subplots(len(fit.model.states), sharex=True, squeeze=False)[:, 0]
+    for place, (run, states) in enumerate(zip(fit.runs, fit.states, strict=True)):
+        path = fit.model.field.rollout(states[:1], run.times[None], run.controls[None], fit.noise.sensor)[0]
+        across = place + 0.9 * ((run.times - run.times[0]) / np.ptp(run.times) - 0.5)
+        for panel, errors in zip(panels, ((run.states - path) / fit.noise.sensor).T, strict=True):
+            panel.plot(across, errors, ".", markersize=3, color=("tab:blue", "black")[place % 2])
+    for panel, state in zip(panels, fit.model.states, strict=True):
+        panel.axhspan(-1.96, 1.96, color="0.9", zorder=0)
+        panel.set_ylabel(state, parse_math=False)
+    every = len(ids) // 25 + 1
+    panels[-1].set_xticks(range(0, len(ids), every), ids[::every])
+    panels[-1].set_xlabel("run, from its start to its end")
+    figure.supylabel("residual ÷ noise", fontsize="medium")
+    return figure
+
+
+def coefficients(model: Model) -> Figure:
+    """Each kept coefficient with its 95% interval, divided by its size so that all share one axis."""
+    table = model.summary()
+    figure = _figure(7, 0.28 * len(table) + 1)
+    panel = figure.subplots()
+    margins, rows = (table.high - table.coefficient).to_numpy(), np.arange(len(table))
+    panel.errorbar(np.zeros(len(table)), rows, xerr=100 * margins / table.coefficient.abs(), fmt="o", capsize=3)
+    panel.set_yticks(rows, [f"{row.state}′: {row.term}" for row in table.itertuples()], parse_math=False)
+    values = [f"{value:.4g} ± {margin:.2g}" for value, margin in zip(table.coefficient, margins, strict=True)]
+    panel.secondary_yaxis("right").set_yticks(rows, values)
+    panel.set(xlabel="95% interval, in % of the coefficient", ylim=(max(len(table), 1) - 0.5, -0.5))
+    return figure
+
+
+def inclusion(model: Model, most: int = 30) -> Figure:
+    """The probability that each term is in each equation, for the `most` likeliest terms of the library."""
+    probability = model.posterior.inclusion
+    terms = np.sort(np.argsort(-probability.max(axis=0), kind="stable")[:most])
+    figure = _figure(0.36 * len(terms) + 2.2, 0.36 * len(model.states) + 1.4)
+    panel = figure.subplots()
+    image = panel.imshow(probability[:, terms], cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    figure.colorbar(image, label="probability", aspect=8)
+    for (row, column), value in np.ndenumerate(probability[:, terms]):
+        if value >= 0.005:
+            colour = "white" if value > 0.6 else "black"
+            panel.text(column, row, f"{value:.0%}", ha="center", va="center", fontsize=7, color=colour)
+    names = [model.basis.names[term] for term in terms]
+    panel.set_xticks(range(len(terms)), names, rotation=60, ha="right", rotation_mode="anchor", parse_math=False)
+    panel.set_yticks(range(len(model.states)), [f"{state}′" for state in model.states], parse_math=False)
+    return figure
+
+
+def progress(campaign: Campaign) -> Figure:
+    """Round by round: the number of terms and the verdict, the widest interval, and each result's surprise."""
+    stages, history = campaign.stages, campaign.history
+    figure = _figure(10, 3)
+    terms, widths, surprises = figure.subplots(1, 3)
+    results = np.array([stage.results for stage in stages])
+    verdicts = np.array([stage.model.verdict for stage in stages])
+    counts = np.array([len(stage.model.posterior.support) for stage in stages])
+    for panel, values in ((terms, counts), (widths, np.array([_widest(stage.model) for stage in stages]))):
+        panel.plot(results, values, color="0.7", zorder=1)
+        for verdict in dict.fromkeys(verdicts):
+            rows = verdicts == verdict
+            panel.scatter(results[rows], values[rows], color=VERDICT_COLOURS[verdict], label=verdict)
+        for change in np.flatnonzero(np.diff([stage.regime for stage in stages]) > 0):
+            panel.axvline(results[change + 1], color="black", linestyle=":", label="change found")
+    terms.set(xlabel="results", ylabel="terms", ylim=(0, counts.max() + 1))
+    widths.set(xlabel="results", ylabel="widest 95% interval (± %)", yscale="log")
+    surprises.axhline(1, color="0.7")
+    surprises.plot(history.id, history.surprise, "ko")
+    surprises.set(xlabel="experiment", ylabel="surprise (χ² ÷ degrees of freedom)", yscale="log")
+    for axis in (terms.xaxis, terms.yaxis, widths.xaxis, surprises.xaxis):
+        axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    terms.legend(frameon=False, loc="lower right")
+    return figure
+
+
+def landscape(campaign: Campaign, axes: Sequence[str] | None = None) -> Figure:
+    """How the acquisition scores the next experiment over one or two settings, with the experiments so far.
+
+    Args:
+        campaign: Any campaign with a free setting.
+        axes: One or two names from `space.axes`; by default the first two. The other settings are held at those of
+            the latest experiment.
+    """
+    situation = campaign.situation()
+    space = situation.space
+    names = list(space.axes[:2] if axes is None else [axes] if isinstance(axes, str) else axes)
+    if len(names) not in (1, 2) or len(set(names) & set(space.axes)) != len(names):
+        raise ValueError(f"axes must be one or two different names from {space.axes}, not {names}.")
+    columns = [space.axes.index(name) for name in names]
+    chosen = [(entry, space.point(entry.planned)) for entry in campaign.entries if entry.planned]
+    grid = np.stack(np.meshgrid(*[np.linspace(0, 1, RESOLUTION)] * len(names)), axis=-1).reshape(-1, len(names))
+    points = np.tile(chosen[-1][1] if chosen else np.full(space.dimension, 0.5), (len(grid), 1))
+    points[:, columns] = grid
+    with torch.no_grad():
+        scores = campaign.settings.acquisition.build(situation)(torch.as_tensor(points[:, None])).numpy()
+    scores = np.where(Region.of(space).allows(points), scores, np.nan)
+
+    low, high = space.bounds[:, columns]
+    figure = _figure(6.5, 4.8 if len(names) == 2 else 3.5)
+    panel = figure.subplots()
+    _draw_scores(panel, low + grid * (high - low), scores)
+    for entry, point in chosen:
+        where = low + point[columns] * (high - low)
+        x, y = where if len(names) == 2 else (where[0], np.interp(point[columns[0]], grid[:, 0], scores))
+        marker, colour = STATUS_MARKS[entry.status]
+        panel.scatter(x, y, 60, colour, marker=marker, edgecolors="black", label=entry.status, clip_on=False, zorder=3)
+        box = {"facecolor": "white", "alpha": 0.7, "pad": 1, "linewidth": 0}
+        panel.annotate(str(entry.id), (x, y), (6, 6), textcoords="offset points", fontsize="small", bbox=box)
+    panel.set_xlabel(names[0], parse_math=False)
+    panel.set_ylabel(names[1] if len(names) == 2 else "score of the next experiment", parse_math=False)
+    if marks := {label: handle for handle, label in zip(*panel.get_legend_handles_labels(), strict=True)}:
+        figure.legend(marks.values(), marks.keys(), loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def _draw_scores(panel: Axes, where: Floats, scores: Floats) -> None:
+    if where.shape[1] == 1:
+        panel.plot(where[:, 0], scores)
+        return
+    # The penalty of a few diverging candidates would otherwise take up the whole colour scale.
+    floor = np.nanpercentile(scores, 5) if np.isfinite(scores).any() else None
+    x, y, values = np.column_stack([where, scores]).T.reshape(3, RESOLUTION, RESOLUTION)
+    pyplot.colorbar(panel.pcolormesh(x, y, values, vmin=floor), ax=panel, label="score of the next experiment")
+
+
+def _figure(width: float, height: float) -> Figure:
+    return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def _replay(model: Model, run: Trajectory, start: Floats, times: Floats) -> Experiment:
+    """The experiment that repeats a run from `start` and is sampled at `times`."""
+    origin = run.times[0]
+    return Experiment(0, model.states, model.controls, start, times - origin, run.times - origin, run.controls)
+
+
+def _widest(model: Model) -> float:
+    table = model.summary()
+    return float((100 * (table.high - table.coefficient) / table.coefficient.abs()).max())
