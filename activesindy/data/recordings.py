@@ -1,9 +1,11 @@
 """Turn DataFrames and files into the runs that a fit reads."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,7 @@ from activesindy.data.tables.runs import Rows, into_runs
 from activesindy.data.tables.table import Column, Table, from_frame
 from activesindy.data.trajectory import Recording
 
-Source = pd.DataFrame | str | PathLike[str]
+Source: TypeAlias = pd.DataFrame | str | PathLike[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +162,8 @@ def _channels(log: _Log, names: Sequence[str]) -> Iterator[_Channels]:
     if len(clocks) == 1:
         yield _Channels(log, clocks[0], columns)
         return
+    if copies := [name for name in columns if re.sub(r"\.\d+$", "", name) in columns.keys() - {name}]:
+        raise ValueError(f"{table.source}: column {copies[0]!r} repeats a sensor. Put runs below one another.")
     table.notes.append(f"{table.source} has {len(clocks)} time columns. Each was used for the columns to its right.")
     order = table.columns + table.index
     edges = [0, *(order.index(clock.column) for clock in clocks[1:]), len(order)]

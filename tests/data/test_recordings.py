@@ -102,6 +102,12 @@ def test_runs_are_found_with_a_label_or_without(labels):
     assert labels or noted(recording, "restarts in row 40")
 
 
+@pytest.mark.parametrize("name", ["exp", "sample"])
+def test_counts_are_a_state_even_if_named_like_labels_or_counters(name):
+    recording = read_recording(sample().assign(**{name: (3 * sample()["x"]).round()}))
+    assert (recording.states, len(recording.runs)) == (("x", "y", name), 1)
+
+
 def test_the_keys_of_concat_label_runs():
     later = sample(25, 1).assign(t=lambda frame: frame.t + 100)
     assert_runs(read_recording(pd.concat({"a": sample(), "b": later})), sample(), later)
@@ -205,6 +211,7 @@ def test_a_step_written_as_two_rows_takes_the_later_input():
         (sample().assign(x=1j), {}, "row 0, column 'x'"),
         (sample(4).assign(run=["a", "a", None, "b"]), {}, "row 2, column 'run'"),
         (sample().rename(columns={"t": "time", "x": "elapsed"}), {}, "several time columns"),
+        (sample().assign(z=1.5)[[*"txtz"]].set_axis(["t", "x", "t.1", "x.1"], axis=1), {}, "repeats a sensor"),
         ([sample(), sample()[["t", "x"]]], {}, r"data\[1\] has no column 'y'"),
         ([sample().rename(columns={"t": f"t ({unit})"}) for unit in ("s", "ms")], {}, "one unit"),
         (pd.DataFrame(np.ones((3, 51))).assign(t=range(3)), {}, "51 states, and the limit is 50"),

@@ -65,6 +65,8 @@ FORMS = {
     "groups above names": "clock,tank,tank\n" + CLEAN,
     "units in the header": "t (s),x [m],y / kg\n" + BODY,
     "units below the header": "t,x,y\ns,m,widgets\n" + BODY,
+    "units with digits": "t,x,y\n(s),1/s,1\n" + BODY,
+    "fortran": CLEAN.replace("1234.5", "1.2345D+03"),
     "remarks": CLEAN.replace("1.0,", "\n# paused\nt,x,y\n1.0,") + "End of data\n",
     "cut short": CLEAN + "2.0,1",
 }
@@ -139,6 +141,8 @@ def test_other_columns_settle_the_decimal_mark(write):
         ("t,x,y\n", "no rows of numbers"),
         (CLEAN.replace("3.0", "3,0"), "row 4.*beyond the header"),
         (CLEAN.replace("3.0,", ""), "row 4, column 'y'.*too short"),
+        (CLEAN + "t,y,x\n" + BODY, "row 6 starts a second table"),
+        (CLEAN.replace("3.0", '"3.0'), "row 4.*quotes"),
         (CLEAN.replace("y", "x"), "2 columns called 'x'"),
         pytest.param("t,x\n" + "1\n" * 2_100_000, "limit", id="too long"),
     ],
@@ -208,6 +212,7 @@ def test_dates_count_in_seconds(write, layout):
         ("date", ["20240131", "20240201", "20240202"], [0, 86_400, 172_800]),
         ("clock", ["0:00:59.5", "0:01:00", "25:00:00"], [59.5, 60, 90_000]),
         ("clock", ["00:59.5", "01:00.0", "01:00.5"], [59.5, 60, 60.5]),
+        ("clock", ["23:59:58", "23:59:59", "00:00:00", "00:00:01"], [86_398, 86_399, 86_400, 86_401]),
         ("clock (mm:ss)", ["00:59", "01:00", "01:01"], [59, 60, 61]),
         ("clock (hh:mm)", ["00:59", "01:00", "01:01"], [3540, 3600, 3660]),
         ("when", ["01/02/2024 10:00", "01/02/2024 10:01", "01/02/2024 10:02"], [0, 60, 120]),
@@ -233,13 +238,20 @@ def test_an_open_order_of_day_and_month_is_asked_for(write):
     assert read_recording(path, dayfirst=True).runs[0].times[1] == 29 * 86_400
 
 
+def test_a_stated_order_is_kept_to(write):
+    path = write("when,x\n1/31/24 23:00,1.5\n2/1/24 1:00,2.5\n")
+    assert read_recording(path, dayfirst=False).runs[0].times[1] == 7200
+    with pytest.raises(ValueError, match="row 2"):
+        read_recording(path, dayfirst=True)
+
+
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
         (["10:15", "10:16"], r"row 2.*\(hh:mm\) or \(mm:ss\)"),
         (["2024-02-28", "2024-02-30"], "row 3.*cannot be read as a date"),
         (["13/01/2024", "01/14/2024"], "row 3.*cannot be read as a date"),
-        (["01/02/03", "01/02/04"], "row 2.*cannot be read as a date"),
+        (["01/02/03", "01/02/04"], "row 2.*two-digit year.*dayfirst="),
     ],
 )
 def test_unclear_times_are_refused(write, cells, message):

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from activesindy.data.tables.dates import dates_from_numbers, read_dates, read_durations
+from activesindy.data.arrays import Floats
+from activesindy.data.tables.dates import DAY, dates_from_numbers, read_dates, read_durations
 from activesindy.data.tables.numbers import DecimalMark, read_numbers
 from activesindy.data.tables.table import Column, Table, listed
 
@@ -43,8 +44,8 @@ def read_clocks(table: Table, time: str, decimal: DecimalMark | None, dayfirst: 
 
 
 def tells_time(column: Column) -> bool:
-    """Whether a column is a clock by its name or its cells, and so no measurement."""
-    return column.kind in ("dates", "durations") or bool(_TIME.fullmatch(column.name)) or _is_date(column)
+    """Whether a column's name makes it a clock, and so no measurement."""
+    return bool(_TIME.fullmatch(column.name)) or _is_date(column)
 
 
 def _evident(table: Table) -> Column:
@@ -63,7 +64,7 @@ def _evident(table: Table) -> Column:
             raise ValueError(f"{table.source} has several time columns: {listed(candidates)}. Choose with time=.")
         if candidates:
             [column] = candidates
-            if column.kind == "numbers" and (not _TIME.fullmatch(column.name) or sum(map(tells_time, columns)) > 1):
+            if column.kind == "numbers" and not _TIME.fullmatch(column.name):
                 table.notes.append(f"Column {column.header!r} of {table.source} was taken for the time.")
             return column
     raise ValueError(f"{table.source} has no evident time column among {listed(columns)}. Name it with time=.")
@@ -102,13 +103,23 @@ def _read(column: Column, table: Table, decimal: DecimalMark | None, dayfirst: b
     if column.kind == "dates":
         return Clock(column, read_dates(column, dayfirst), "s")
     if column.kind == "durations":
-        return Clock(column, pd.Series(read_durations(column), table.rows), "s")
+        return Clock(column, pd.Series(_past_midnight(read_durations(column)), table.rows), "s")
     if column.kind != "numbers":
         raise ValueError(f"{table.source}: the time column {column.header!r} holds no numbers or dates.")
     values = read_numbers(column, table, decimal)
     if _is_date(column) and (dates := dates_from_numbers(values)) is not None:
         return Clock(column, dates.set_axis(table.rows), "s")
     return Clock(column, pd.Series(values, table.rows), column.unit)
+
+
+def _past_midnight(seconds: Floats) -> Floats:
+    """Add a day wherever that turns a step back into a step of the usual length."""
+    known = np.flatnonzero(np.isfinite(seconds))
+    steps = np.diff(seconds[known])
+    midnights = np.zeros(len(seconds))
+    if len(steps):
+        midnights[known[1:]] = (steps < 0) & (np.abs(steps + DAY) <= 2 * np.median(steps))
+    return seconds + DAY * np.cumsum(midnights)
 
 
 def _is_date(column: Column) -> bool:

@@ -10,7 +10,8 @@ from pandas.tseries.api import guess_datetime_format
 from activesindy.data.arrays import Floats
 from activesindy.data.tables.table import DURATION, Column
 
-_DAY = 86_400
+DAY = 86_400
+_SHORT_YEAR = r"(\d\d?[-/.]\d\d?[-/.])(\d\d)"
 _NO_DATE = r"[^\d]*"
 
 
@@ -20,6 +21,11 @@ def read_dates(column: Column, dayfirst: bool | None) -> pd.Series:
         return pd.to_datetime(column.cells, utc=True).dt.tz_localize(None)
     written = ~column.matches(_NO_DATE)
     text = column.text.where(written).str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
+    if dayfirst is None:
+        column.refuse(
+            column.matches(_SHORT_YEAR + r"\b.*"),
+            "has a two-digit year. If that comes last, say what comes first: dayfirst=True or dayfirst=False.",
+        )
     readings = [
         pd.to_datetime(text, format=layout, errors="coerce", utc=True).dt.tz_localize(None)
         for layout in _layouts(text[written].iloc[0], dayfirst)
@@ -57,7 +63,7 @@ def read_durations(column: Column, time_of_day: bool = False) -> Floats:
         )
     hours = np.where(half == "", first, first % 12 + 12 * (half == "pm"))
     seconds = np.where(no_hours, 60 * first + second, 3600 * hours + 60 * second + np.nan_to_num(third))
-    return _DAY * np.nan_to_num(days) + seconds + np.nan_to_num(fraction)
+    return np.asarray(DAY * np.nan_to_num(days) + seconds + np.nan_to_num(fraction))
 
 
 def dates_from_numbers(values: Floats) -> pd.Series | None:
@@ -72,6 +78,9 @@ def dates_from_numbers(values: Floats) -> pd.Series | None:
 
 
 def _layouts(example: str, dayfirst: bool | None) -> list[str]:
+    if short := re.match(_SHORT_YEAR + r"\b", example):
+        layouts = _layouts(f"{short[1]}20{short[2]}{example[short.end() :]}", dayfirst)
+        return [layout.replace("%Y", "%y") for layout in layouts]
     if re.match(r"\d{4}", example):
         orders = [False]
     elif dayfirst is None:
@@ -81,4 +90,10 @@ def _layouts(example: str, dayfirst: bool | None) -> list[str]:
         orders = [dayfirst]
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         guesses = [guess_datetime_format(example, dayfirst=order) for order in orders]
-    return ["ISO8601", *dict.fromkeys(filter(None, guesses))]
+    # pandas takes dayfirst as a hint, so an order that was stated must be checked.
+    layouts = [guess for guess in guesses if guess and not (dayfirst is not None and _swapped(guess, dayfirst))]
+    return ["ISO8601", *dict.fromkeys(layouts)]
+
+
+def _swapped(layout: str, dayfirst: bool) -> bool:
+    return bool(re.match("%m.%d" if dayfirst else "%d.%m", layout))

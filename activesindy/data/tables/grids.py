@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -48,12 +48,9 @@ def read_text(path: Path) -> Grid:
     if encoding is None:
         raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
     lines = io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace")
-    try:
-        separator = _separator([*islice(lines, MAX_PREAMBLE + _SAMPLE_LINES)][-_SAMPLE_LINES:])
-        lines.seek(0)
-        blocks = [*_blocks(str(path), lines, separator)]
-    except (csv.Error, clevercsv.Error) as error:
-        raise ValueError(f"{path} is not a table: {error}. Save it as CSV, xlsx or Parquet.") from error
+    separator = _separator([*islice(lines, MAX_PREAMBLE + _SAMPLE_LINES)][-_SAMPLE_LINES:])
+    lines.seek(0)
+    blocks = [*_blocks(str(path), _split(str(path), lines, separator))]
     return Grid(str(path), pd.concat(blocks) if blocks else pd.DataFrame(), separator)
 
 
@@ -80,11 +77,22 @@ def _separator(lines: list[str]) -> str:
     return dialect.delimiter if dialect and dialect.delimiter else ","
 
 
-def _blocks(source: str, lines: io.TextIOWrapper, separator: str) -> Iterator[pd.DataFrame]:
-    """Parse a block at a time, because Python's strings take ten times the room of Arrow's."""
+def _split(source: str, lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Yield the line on which each row starts, and its cells."""
     bare = (_COMMENT_MARK.sub("", line).rstrip(" \n") + "\n" for line in lines)
-    reader = csv.reader(bare, delimiter=separator, skipinitialspace=True)
-    numbered = ((reader.line_num, row) for row in reader)
-    while block := dict(islice(numbered, _ROWS_PER_BLOCK)):
+    # Unless the reader is strict, an unclosed quote swallows the rest of the file.
+    reader = csv.reader(bare, delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"{source}, row {line} cannot be split into cells ({error}). Check its quotes.") from error
+
+
+def _blocks(source: str, rows: Iterator[tuple[int, list[str]]]) -> Iterator[pd.DataFrame]:
+    """Store a block at a time, because Python's strings take several times the room of Arrow's."""
+    while block := dict(islice(rows, _ROWS_PER_BLOCK)):
         check_size(source, max(map(len, block.values())), MAX_COLUMNS, "columns")
         yield pd.DataFrame(dict(enumerate(zip_longest(*block.values()))), [*block], dtype=TEXT)

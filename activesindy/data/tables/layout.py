@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
-from activesindy.data.arrays import Mask
+from activesindy.data.arrays import Ints, Mask
 from activesindy.data.tables.grids import Grid
 from activesindy.data.tables.limits import MAX_PREAMBLE
 from activesindy.data.tables.numbers import NO_READING
@@ -42,6 +44,18 @@ class _Sketch:
         filled = (readings | words).any(axis=1)
         return cls(cells[filled], readings[filled], words[filled])
 
+    @cached_property
+    def late_rows(self) -> Ints:
+        """The later half of the rows with readings, which export details do not reach."""
+        rows = np.flatnonzero(self.readings.any(axis=1))
+        return rows[len(rows) // 2 :]
+
+    @cached_property
+    def numeric(self) -> Mask:
+        """(n_columns,), true where readings outnumber words."""
+        readings, words = self.readings[self.late_rows].sum(axis=0), self.words[self.late_rows].sum(axis=0)
+        return np.asarray((readings > 0) & (readings >= words))
+
     def texts(self, row: int) -> list[str]:
         return [_spell(cell) for cell in self.cells.iloc[row]]
 
@@ -57,50 +71,41 @@ def find_table(grid: Grid) -> Table:
     has_readings = sketch.readings.any(axis=1)
     if not has_readings.any():
         raise ValueError(f"{grid.source} has no rows of numbers.")
-    header = _find_header(sketch)
-    below = np.arange(len(sketch.cells)) > (-1 if header is None else header)
-    body, remarks = below & has_readings, below & ~has_readings
-    if not body.any():
+    heading = _find_heading(sketch)
+    body = np.flatnonzero(has_readings)
+    body = body[body > max(heading, default=-1)]
+    if not len(body):
         raise ValueError(f"{grid.source} has no rows of numbers below its header.")
-    measured = sketch.readings[body].any(axis=0)
-    if header is None:
-        headers = [f"column{place + 1}" if used else "" for place, used in enumerate(measured)]
-    else:
-        headers = [re.sub(r"^#(?=[^\W\d])", "", text) for text in sketch.texts(header)]
-    kept = [place for place, text in enumerate(headers) if text or measured[place]]
-    columns = name_columns(
-        grid.source,
-        [headers[place] or f"Unnamed: {place}" for place in kept],
-        [sketch.cells.iloc[body, place] for place in kept],
-    )
-    if header is not None and remarks[header + 1]:
-        units = sketch.texts(header + 1)
-        if _are_units(units):
-            remarks[header + 1] = False
-            columns = tuple(
-                replace(column, unit=column.unit or _unbracket(units[place]))
-                for column, place in zip(columns, kept, strict=True)
-            )
-    table = Table(grid.source, columns, separator=grid.separator)
-    if remarks.any():
+    table = Table(grid.source, _columns(grid.source, sketch, heading, body), separator=grid.separator)
+    remarks = np.flatnonzero(~has_readings)
+    remarks = remarks[remarks > max(heading, default=-1)]
+    _refuse_second_table(grid.source, sketch, heading, remarks[remarks < body[-1]])
+    if len(remarks):
         table.notes.append(f"Skipped {some_rows(sketch.cells.index[remarks])} of {grid.source}: no numbers there.")
-    named = np.ones(len(headers), bool) if header is None else sketch.cells.iloc[header].notna().to_numpy()
-    for column, place in zip(columns, kept, strict=True):
-        if not named[place]:
-            column.refuse(
-                sketch.readings[body, place],
-                "lies beyond the header. Name every column, and quote numbers that contain the separator.",
-            )
     return _without_ragged_rows(table)
+
+
+def _find_heading(sketch: _Sketch) -> list[int]:
+    """Find the row of names and the row of units below it, as far as they exist."""
+    header = _find_header(sketch)
+    if header is None:
+        return []
+    below = header + 1
+    if below == len(sketch.cells):
+        return [header]
+    texts = sketch.texts(below)
+    if sketch.readings[below].any():
+        # Units such as 1/s look like readings, but no row of data has a unit for its time.
+        has_units = any(_TIME_UNIT.fullmatch(_unbracket(text)) for text in compress(texts, sketch.numeric))
+    else:
+        has_units = _are_units(texts)
+    return [header, below] if has_units else [header]
 
 
 def _find_header(sketch: _Sketch) -> int | None:
     """Pick the fullest row of names above the first clean row of data."""
     readings, words = sketch.readings[: 2 * MAX_PREAMBLE], sketch.words[: 2 * MAX_PREAMBLE]
-    lower = slice(np.flatnonzero(sketch.readings.any(axis=1))[: 2 * MAX_PREAMBLE].max() // 2, None)
-    lower_data = sketch.readings[lower].any(axis=1)
-    found, written = (cells[lower][lower_data].sum(axis=0) for cells in (sketch.readings, sketch.words))
-    numeric, used = (found > 0) & (found >= written), found + written > 0
+    numeric, used = sketch.numeric, (sketch.readings | sketch.words)[sketch.late_rows].any(axis=0)
     clean = (readings[:, numeric].sum(axis=1) >= min(2, numeric.sum())) & ~words[:, numeric].any(axis=1)
     above = np.arange(clean.argmax() if clean.any() else len(clean))
     candidates = [int(row) for row in above if words[row].any() and not readings[row, numeric.argmax()]]
@@ -114,6 +119,40 @@ def _find_header(sketch: _Sketch) -> int | None:
         ),
         default=None,
     )
+
+
+def _columns(source: str, sketch: _Sketch, heading: list[int], body: Ints) -> tuple[Column, ...]:
+    measured = np.asarray(sketch.readings[body].any(axis=0))
+    if heading:
+        headers = [re.sub(r"^#(?=[^\W\d])", "", text) for text in sketch.texts(heading[0])]
+    else:
+        headers = [f"column{place + 1}" if used else "" for place, used in enumerate(measured)]
+    kept = [place for place, text in enumerate(headers) if text or measured[place]]
+    names = [headers[place] or f"Unnamed: {place}" for place in kept]
+    units = sketch.texts(heading[1]) if len(heading) > 1 else [""] * len(headers)
+    columns = []
+    for place, column in zip(
+        kept, name_columns(source, names, [sketch.cells.iloc[body, p] for p in kept]), strict=True
+    ):
+        if heading and pd.isna(sketch.cells.iloc[heading[0], place]):
+            column.refuse(
+                sketch.readings[body, place],
+                "lies beyond the header. Name every column, and quote numbers that contain the separator.",
+            )
+        columns.append(replace(column, unit=column.unit or _unbracket(units[place])))
+    return tuple(columns)
+
+
+def _refuse_second_table(source: str, sketch: _Sketch, heading: list[int], remarks: Ints) -> None:
+    """A logger may repeat its header, but rows under another header must not be read under the first."""
+    measured = sketch.readings[max(heading, default=0) :].any(axis=0)
+    known = [sketch.texts(row) for row in heading]
+    for row in remarks[sketch.words[remarks][:, measured].all(axis=1)]:
+        if sketch.texts(row) not in known:
+            raise ValueError(
+                f"{source}, row {sketch.cells.index[row]} starts a second table with other columns. "
+                "Put it in a file of its own, or delete it."
+            )
 
 
 def _without_ragged_rows(table: Table) -> Table:

@@ -28,7 +28,7 @@ def read_numbers(column: Column, table: Table, decimal: DecimalMark | None) -> F
         for mark in marks:
             fits = matches(text, _number(mark))
             digits = text[fits].str.replace(f"{_SPACES}|[{_other(mark)}]", "", regex=True).str.replace(",", ".")
-            values[fits] = digits.astype("float64[pyarrow]").to_numpy(np.float64)
+            values[fits] = digits.str.replace("[dD]", "e", regex=True).astype("float64[pyarrow]").to_numpy(np.float64)
         if len(marks) > 1:
             column.refuse(
                 matches(text, _AMBIGUOUS),
@@ -79,7 +79,7 @@ def _evident_marks(column: Column) -> set[DecimalMark]:
 
 def _number(mark: DecimalMark) -> str:
     whole = rf"(\d+|[1-9]\d{{0,2}}(([{_other(mark)}]|{_SPACES})\d{{3}})+)"
-    return rf"[-+]?({whole}([{mark}]\d*)?|[{mark}]\d+)|[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)e[-+]?\d+"
+    return rf"[-+]?({whole}([{mark}]\d*)?|[{mark}]\d+)|[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)[ed][-+]?\d+"
 
 
 def _other(mark: DecimalMark) -> str:

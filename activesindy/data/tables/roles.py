@@ -19,14 +19,17 @@ _COUNTER = re.compile(r"index|idx|level_\d|row|line|record|id|no\.|nr\.?|#|sampl
 
 def find_labels(table: Table, clock: Clock, free: list[Column]) -> Column | None:
     """Find the column among `free` that labels the runs, by its name or because it changes where time restarts."""
-    named = [column for column in free if _RUN.fullmatch(column.name) and _repeats(column)]
+    times = clock.times.to_numpy()
+    restarts, one_pass = times[1:] < times[:-1], bool((times[1:] > times[:-1]).all())
+    named = [column for column in free if _RUN.fullmatch(column.name) and _can_label(column, one_pass)]
     varied = [column for column in named if _labels(column).nunique() > 1]
     if len(varied) > 1:
         raise ValueError(f"{table.source} has several columns that may label runs: {listed(varied)}. Choose with run=.")
     if named:
-        return (varied or named)[0]
-    times = clock.times.to_numpy()
-    restarts = times[1:] < times[:-1]
+        column = (varied or named)[0]
+        if one_pass:
+            table.notes.append(f"Column {column.header!r} of {table.source} was taken to label the runs.")
+        return column
     if not 0 < restarts.sum() < len(times) / 3:
         return None
     for column in free:
@@ -56,7 +59,7 @@ def find_sensors(table: Table, free: list[Column]) -> list[Column]:
     """Pick the columns among `free` that are states by default, and note the others."""
     sensors = []
     for column in free:
-        if column in table.index or tells_time(column):
+        if column in table.index or column.kind in ("dates", "durations"):
             continue
         if reason := _why_no_sensor(column):
             table.notes.append(f"Left out column {column.header!r} of {table.source}: {reason}.")
@@ -70,26 +73,28 @@ def _why_no_sensor(column: Column) -> str:
         return "it is empty"
     if column.kind == "text":
         return "it holds text" + (" (if it labels runs, name it with run=)" if _labels(column).nunique() > 1 else "")
+    if tells_time(column):
+        return "it is a second clock (if it is a state, name it with states=)"
     if column.cells.dtype.kind == "b":
         return "it holds true and false (if it is an input, name it with controls=)"
     if column.header.startswith("Unnamed: "):
         return "it has no name"
     values = _whole_numbers(column)
-    if np.isnan(values).any():
+    if len(values) < 2 or np.isnan(values).any():
         return ""
     steps = np.diff(values)
     in_order = len(values) > 4 and ((steps == 1) | (values[1:] == values[0])).all() and (steps == 1).mean() > 0.75
     shuffled = len(values) > 10 and (np.diff(np.sort(values)) == 1).all()
-    if _COUNTER.fullmatch(column.name) or in_order or shuffled:
+    named = _COUNTER.fullmatch(column.name) and ((steps > 0).mean() > 0.75 or len(np.unique(values)) == len(values))
+    if named or in_order or shuffled:
         return "it counts the rows (if it is a state, name it with states=)"
     return ""
 
 
-def _repeats(column: Column) -> bool:
-    """Whether the cells can be labels: words or whole numbers, each for several rows."""
-    labels = _labels(column)
-    whole = column.kind == "text" or np.isfinite(_whole_numbers(column)[labels.notna().to_numpy()]).all()
-    return bool(whole and 0 < labels.nunique() <= len(labels) / 2)
+def _can_label(column: Column, one_pass: bool) -> bool:
+    """Whether each value covers several rows and, if the time never goes back, never returns as a reading would."""
+    codes, labels = pd.factorize(_labels(column).dropna())
+    return 0 < len(labels) <= len(column.cells) / 2 and not (one_pass and (np.diff(codes) < 0).any())
 
 
 def _labels(column: Column) -> pd.Series:

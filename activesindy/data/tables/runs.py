@@ -54,7 +54,7 @@ class Rows:
 
 def into_runs(rows: Rows, notes: list[str]) -> Iterator[Trajectory]:
     """Yield the runs in `rows`, and add what had to be assumed to `notes`."""
-    rows = rows[np.isfinite(rows.values).any(axis=1)]
+    rows = rows[np.flatnonzero(np.isfinite(rows.values).any(axis=1))]
     if (untimed := np.isnan(rows.times)).any():
         notes.append(f"Skipped {rows.locate(untimed)}: the time is missing.")
         rows = rows[~untimed]
@@ -82,7 +82,7 @@ def _restarts(rows: Rows) -> Ints:
     """Find where time goes back and stays back. Cutting there is safe, whereas sorting would interleave two runs."""
     times = rows.times
     starts = np.flatnonzero(times[3:-2] < times[2:-3]) + 3
-    before, after = times[starts[:, None] + [-3, -2, -1]], times[starts[:, None] + [0, 1, 2]]
+    before, after = np.hsplit(times[np.add.outer(starts, np.arange(-3, 3))], 2)
     starts = starts[((after <= before).all(axis=1)) & (np.diff([before, after]) >= 0).all(axis=(0, 2))]
     if not len(starts) or _share_backward(times) > _SHUFFLED:
         return starts[:0]
@@ -144,7 +144,7 @@ def _hold_inputs(rows: Rows, notes: list[str]) -> Rows:
     if not np.isnan(rows.controls).any():
         return rows
     held = replace(rows, controls=pd.DataFrame(rows.controls).ffill().to_numpy(np.float64))
-    unknown = np.isnan(held.controls).any(axis=1)
+    unknown = np.asarray(np.isnan(held.controls).any(axis=1))
     if unknown.any():
         notes.append(f"Skipped {rows.locate(unknown)}: an input has no value yet.")
     return held[~unknown]

@@ -23,7 +23,7 @@ DATE = (
 )
 DURATION = r"(?:(\d+) days?,? )?(\d+):(\d\d)(?::(\d\d))?([.,]\d+)? ?([ap]m)?"
 # Wider than a number, so that "<0.1" and "3 V" are refused rather than taken for text.
-QUANTITY = r"[-+−<>~≈($€£ ]*[.,]?\d[\d.,' \xa0]*(e[-+−]?\d+)?[^\d]{0,8}"
+QUANTITY = r"[-+−<>~≈($€£ ]*[.,]?\d[\d.,' \xa0]*([ed][-+−]?\d+)?[^\d]{0,8}"
 _NAME_AND_UNIT = re.compile(r"(?!(?:log\d*|ln|exp|sqrt|sin|cos)\()(.*?\S)(?:\s*\((.+)\)|\s*\[(.+)\]| / (\S+))")
 
 Kind = Literal["numbers", "dates", "durations", "text", "nothing"]
