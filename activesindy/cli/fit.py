@@ -1,0 +1,89 @@
+"""`activesindy fit`: find the equations behind recordings in files."""
+
+import argparse
+import re
+from pathlib import Path
+
+import activesindy as asy
+
+
+def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    """Add the `fit` subcommand."""
+    parser = commands.add_parser(
+        "fit",
+        help="find the equations behind recordings in files",
+        description="Find the differential equations behind recordings, and say whether the data settle them.",
+    )
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="CSV, TSV, xlsx or Parquet")
+    parser.add_argument("--save", type=Path, metavar="JSON", help="write the model to this new file")
+    parser.add_argument("--overwrite", action="store_true", help="let --save replace a file")
+
+    columns = parser.add_argument_group("columns")
+    columns.add_argument("--time", default="t", metavar="NAME", help="the time (default: an evident one)")
+    columns.add_argument(
+        "--states", nargs="+", action="extend", metavar="NAME", help="what was measured (default: all other numbers)"
+    )
+    columns.add_argument(
+        "--controls", nargs="+", action="extend", default=[], metavar="NAME", help="inputs, held until the next row"
+    )
+    columns.add_argument("--run", dest="labels", metavar="NAME", help="the run labels (default: evident ones)")
+
+    terms = parser.add_argument_group("equations")
+    terms.add_argument("--degree", type=int, default=3, help="highest degree of the polynomial terms (default: 3)")
+    terms.add_argument(
+        "--extra", nargs="+", action="extend", default=[], metavar="TERM", help="further terms, such as 'sin(x)'"
+    )
+    terms.add_argument("--order", type=int, choices=(1, 2), default=1, help="2 adds a velocity x_t for each state x")
+
+    notation = parser.add_argument_group("when a file is ambiguous")
+    notation.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
+    notation.add_argument("--dayfirst", action=argparse.BooleanOptionalAction, help="01/02/2024 is in February")
+    notation.add_argument("--sheet", nargs="+", action="extend", default=[], metavar="NAME", help="the sheets to read")
+    parser.set_defaults(run=fit)
+
+
+def fit(arguments: argparse.Namespace) -> None:
+    """Fit the files, save the model if asked, and print it."""
+    if arguments.save:
+        _check_destination(arguments.save, arguments.files, arguments.overwrite)
+    try:
+        model = asy.fit(
+            arguments.files,
+            time=arguments.time,
+            states=arguments.states,
+            controls=arguments.controls,
+            library=asy.Library(degree=arguments.degree, extra=arguments.extra),
+            order=arguments.order,
+            run=arguments.labels,
+            decimal=arguments.decimal,
+            dayfirst=arguments.dayfirst,
+            sheet=arguments.sheet,
+        )
+    except ValueError as error:
+        raise ValueError(_as_flags(str(error))) from error
+    if arguments.save:
+        model.save(arguments.save)
+    print(model)
+    summary = model.summary()
+    if not summary.empty:
+        print(f"\n{summary.to_string(index=False, float_format='{:.5g}'.format)}")
+
+
+def _check_destination(path: Path, files: list[Path], overwrite: bool) -> None:
+    """Refuse before the fit, which may be long, rather than after it."""
+    if not path.parent.is_dir():
+        raise ValueError(f"Cannot save to {path}: there is no folder {path.parent}.")
+    if path.exists() and any(path.samefile(file) for file in files):
+        raise ValueError(f"{path} is one of the recordings. Save the model under another name.")
+    if path.exists() and not overwrite:
+        raise ValueError(f"{path} exists. Choose another name, or add --overwrite.")
+
+
+def _as_flags(message: str) -> str:
+    """Spell the keywords that a message recommends as this command's options."""
+    message = message.replace("dayfirst=True", "--dayfirst").replace("dayfirst=False", "--no-dayfirst")
+    return re.sub(
+        r"\b(time|states|controls|run|decimal|sheet)=('[^']*')?",
+        lambda keyword: f"--{keyword[1]} {keyword[2] or 'NAME'}",
+        message,
+    )
