@@ -39,10 +39,10 @@ class Store:
         if self.path is not None and not self.path.exists():
             self.path.touch()
         with self._connect() as database:
-            if not _is_blank(database):
+            if not self._is_blank(database):
                 return
             database.execute("BEGIN IMMEDIATE")
-            if _is_blank(database):  # Another process may have got the lock first.
+            if self._is_blank(database):  # Another process may have got the lock first.
                 database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                 database.execute(f"PRAGMA user_version = {FORMAT}")
                 database.execute(SCHEMA)
@@ -118,6 +118,11 @@ class Store:
                 with suppress(OSError):
                     Path(f"{self.path}-running-{id}").unlink()
 
+    def _is_blank(self, database: sqlite3.Connection) -> bool:
+        """Whether nothing was ever committed. Reading first rolls back what a killed process left half written."""
+        unwritten = database.execute("PRAGMA schema_version").fetchone()[0] == 0
+        return bool(unwritten) and (self.path is None or self.path.stat().st_size == 0)
+
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
         with self._plain_errors(), ExitStack() as stack:
@@ -143,11 +148,6 @@ class Store:
 
     def _damaged(self, finding: str) -> ValueError:
         return ValueError(f"{self.path} is damaged or is not a campaign file ({finding}). It was left untouched")
-
-
-def _is_blank(database: sqlite3.Connection) -> bool:
-    """Whether nothing was ever written, as when a process died while creating the file."""
-    return bool(database.execute("PRAGMA schema_version").fetchone()[0] == 0)
 
 
 def _insert(database: sqlite3.Connection, position: int, events: Sequence[Event]) -> None:

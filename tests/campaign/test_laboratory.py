@@ -1,0 +1,168 @@
+import base64
+import io
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+
+import activesindy as asy
+from activesindy.cli import main
+from activesindy.plots import campaign as plots
+
+HOSTILE = '<script>alert("$x^$")</script>'
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    pyplot.close("all")
+
+
+@pytest.fixture
+def command(capsys):
+    def command(*words, status=0):
+        assert main(list(map(str, words))) == status
+        printed = capsys.readouterr()
+        return printed.err if status else printed.out
+
+    return command
+
+
+@pytest.fixture
+def started(command):
+    command("init", "rig.toml")
+    command("init", "rig.toml")
+
+
+def test_a_campaign_runs_from_the_files_that_ask_hands_out(started, command):
+    rig = asy.Simulator({"x": "x - 0.5*x*y + u", "y": "-0.8*y + 0.3*x*y"}, ["u"])
+    for id in range(6):
+        sheet = command("ask", "rig.toml")
+        start = [float(part.split(" = ")[1]) for part in sheet.split("Start at")[1].splitlines()[0].split(",")]
+        inputs, readings = (pd.read_csv(f"rig-{id}-{part}.csv", index_col="t") for part in ("inputs", "readings"))
+        states = pd.DataFrame(rig.solve(start, inputs.index, inputs), inputs.index).loc[readings.index]
+        readings[:] = states + np.random.default_rng(id).normal(0, 0.02, states.shape)
+        readings.to_csv(f"rig-{id}-readings.csv")
+        if "You can stop" in (answer := command(*sheet.split("activesindy ")[-1].split())):
+            break
+    assert "You can stop" in answer
+    assert "surprise" in answer
+    assert "Expect    x between" in sheet
+    summary = asy.Campaign.open("rig.db").model.summary()
+    assert summary.coefficient.tolist() == pytest.approx([1, 1, -0.5, -0.8, 0.3], rel=0.05)
+
+    filled = Path("rig-0-readings.csv").read_bytes()
+    assert "Experiment 0" in command("ask", "rig.db", "--again", 0)
+    assert Path("rig-0-readings.csv").read_bytes() == filled
+    assert "already has these readings" in command("add", "rig.toml", with_inputs(0), status=1)
+    assert "excluded" in command("tell", "rig.toml", 0, "--exclude", "door open")
+    assert "door open" in command("status", "rig.toml")
+    assert "as done" in command("tell", "rig.toml", 0, "--restore")
+
+
+def with_inputs(id):
+    """An experiment's readings and inputs in one file."""
+    readings, inputs = (pd.read_csv(f"rig-{id}-{part}.csv", dtype=str) for part in ("readings", "inputs"))
+    readings.merge(inputs).to_csv("joined.csv", index=False)
+    return "joined.csv"
+
+
+def test_batches_failures_and_a_report_before_any_result(started, command):
+    assert command("ask", "rig.toml", "--count", 2).count("Start at") == 2
+    assert "Also pending: 0, 1" in command("ask", "rig.toml")
+    assert "failed" in command("tell", "rig.toml", 1, "--failed", "fuse")
+    command("report", "rig.toml", "--csv", "data")
+    assert "no model yet" in Page("rig.html").text
+    assert list(pd.read_csv("data/history.csv").status) == ["pending", "failed", "pending"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("samples = 41", "sample = 41", "no setting 'sample'"),
+        ("samples = 41", "", "[space] needs samples"),
+        ("samples = 41", "samples = 'many'", "whole number"),
+        ("samples = 41", "samples 41", "line 6"),
+        ("x = [0.5, 5.0]", "x = [5.0, 0.5]", "(low, high)"),
+        ("degree = 2", "degree = 3", "library.degree is 2 there and 3 here"),
+        ('acquisition = "fim"', 'acquisition = {name = "fim", metrik = "trace"}', "no setting 'metrik'"),
+    ],
+)
+def test_a_mistake_in_the_description_is_one_message(started, command, old, new, message):
+    Path("rig.toml").write_text(Path("rig.toml").read_text().replace(old, new))
+    error = command("ask", "rig.toml", status=1)
+    assert message in error
+    assert error.count("\n") == 1
+
+
+def test_a_mistake_on_the_command_line_is_one_message(started, command):
+    command("ask", "rig.toml")
+    for words, message in [
+        (["status", "other.toml"], "activesindy init other.toml"),
+        (["tell", "rig.toml", 4, "rig-0-readings.csv"], "no experiment 4"),
+        (["tell", "rig.toml", 0, "missing.csv"], "missing.csv"),
+        (["tell", "rig.toml", 0, "rig-0-readings.csv"], "rig-0-readings.csv"),
+        (["ask", "rig.toml", "--count", 0], "count"),
+        (["report", "rig.toml", "--out", "rig.db"], ".html"),
+    ]:
+        error = command(*words, status=1)
+        assert message in error
+        assert error.count("\n") == 1
+    assert list(asy.Campaign.open("rig.db").history.status) == ["pending"]
+
+
+def test_the_report_is_self_contained_and_complete_and_text_stays_text(make, rig, play):
+    space = asy.DesignSpace({HOSTILE: (-2, 2), "y": (-2, 2)}, duration=3.0, samples=31)
+    campaign = play(make(space=space, acquisition="fim", seed=123), rig, 3)
+    campaign.exclude(0, "door <b>open</b>")
+    campaign.fail(campaign.ask(), "{{ 7 * 7 }} fuse")
+    asy.write_report(campaign, "report.html", title=HOSTILE)
+    page = Page("report.html")
+    assert not page.tags & {"script", "b", "link", "iframe"}
+    for text in (f"{HOSTILE}′ =", campaign.verdict, "door <b>open</b>", "{{ 7 * 7 }} fuse", "123", np.__version__):
+        assert text in page.text
+    assert len(page.links) == 6
+    for link in page.links:
+        assert pyplot.imread(io.BytesIO(base64.b64decode(link.removeprefix("data:image/png;base64,")))).std() > 0.05
+    assert not pyplot.get_fignums()
+
+
+def test_the_plots_show_the_campaigns_own_numbers(make, rig, play):
+    campaign = play(make(acquisition="fim"), rig, 3)
+    model, readings = campaign.model, campaign.entries[1].readings
+
+    curve, dots = plots.runs(campaign, ids=[1]).axes[1].lines
+    np.testing.assert_array_equal(dots.get_ydata(), readings[:, 1])
+    np.testing.assert_allclose(np.interp(dots.get_xdata(), *curve.get_data()), readings[:, 1], atol=0.1)
+    scaled = np.concatenate([line.get_ydata() for panel in plots.residuals(campaign).axes for line in panel.lines])
+    assert scaled.std() == pytest.approx(1, abs=0.15)
+    labels = [label.get_text() for label in plots.coefficients(model).axes[0].get_yticklabels()]
+    assert labels == ["x′: x", "x′: y", "y′: x", "y′: y"]
+    np.testing.assert_array_equal(plots.inclusion(model).axes[0].images[0].get_array(), model.posterior.inclusion)
+    assert list(plots.progress(campaign).axes[0].lines[0].get_xdata()) == [1, 2, 3]
+
+    chosen = [marks.get_offsets()[0] for marks in plots.landscape(campaign).axes[0].collections[1:]]
+    np.testing.assert_allclose(chosen, [entry.experiment.start for entry in campaign.entries])
+    assert plots.landscape(campaign, "y").axes[0].get_xlabel() == "y"
+    with pytest.raises(ValueError, match="axes"):
+        plots.landscape(campaign, ["x", "z"])
+    with pytest.raises(ValueError, match="fitted runs"):
+        plots.runs(campaign, ids=[9])

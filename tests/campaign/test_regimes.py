@@ -1,0 +1,108 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import activesindy as asy
+
+FASTER = [[-0.3, 2.6], [-2.0, -0.3]]
+
+
+@pytest.fixture
+def settled(make, rig, play):
+    campaign = play(make(acquisition="fim"), rig, 3)
+    assert campaign.verdict == "settled"
+    return campaign
+
+
+def test_a_change_is_doubted_then_named_and_never_blended(settled, make_rig, play, assert_found):
+    changed = make_rig(FASTER)
+    doubting = play(settled, changed).model
+    assert doubting.verdict == "undecided"
+    assert "experiment 3" in doubting.notes[0]
+    assert_found(doubting)
+    assert asy.stopping.settled(settled) is None
+
+    model = play(settled, changed, 2).model
+    assert model.verdict == "settled"
+    assert_found(model, FASTER)
+    assert "changed before experiment 3" in model.notes[-1]
+    assert "What changed: y in the equation for x, from" in model.notes[-1]
+    assert ";" not in model.notes[-1]
+    assert list(settled.history.regime) == [0, 0, 0, 1, 1, 1]
+    assert [regime.runs for regime in settled.regimes] == [(0, 1, 2), (3, 4, 5)]
+    assert_found(settled.regimes[0].model)
+
+
+def test_a_change_within_a_batch_is_placed(settled, rig, make_rig, assert_found):
+    for experiment, oracle in zip(settled.ask(4), [rig, rig, make_rig(FASTER), make_rig(FASTER)], strict=True):
+        settled.tell(experiment, oracle(experiment))
+    assert list(settled.history.regime) == [0] * 5 + [1] * 2
+    assert_found(settled.model, FASTER)
+
+
+SPOILERS = {
+    "gain": lambda readings: readings * [1.4, 1],
+    "swapped leads": lambda readings: readings[:, ::-1],
+    "garbage": lambda readings: np.random.default_rng(0).normal(size=readings.shape),
+}
+
+
+@pytest.mark.parametrize("spoiler", SPOILERS)
+def test_one_bad_run_is_set_aside_and_is_no_change(settled, rig, play, assert_found, spoiler):
+    assert play(settled, lambda experiment: SPOILERS[spoiler](rig(experiment))).verdict == "undecided"
+    model = play(settled, rig, 2).model
+    assert model.verdict == "settled"
+    assert_found(model)
+    assert [regime.runs for regime in settled.regimes] == [(0, 1, 2, 4, 5)]
+    assert "Set aside" in settled.history.note[3]
+    assert "experiment 3" in model.notes[-1]
+
+    settled.restore(3)
+    assert 3 in settled.stages[-1].runs
+
+
+def test_a_bad_run_just_before_a_change_stays_out_of_both_regimes(settled, rig, make_rig, play, assert_found):
+    play(settled, lambda experiment: SPOILERS["garbage"](rig(experiment)))
+    play(settled, make_rig(FASTER), 3)
+    assert [regime.runs for regime in settled.regimes] == [(0, 1, 2), (4, 5, 6)]
+    assert_found(settled.model, FASTER)
+
+
+@pytest.mark.parametrize(("noise", "rounds"), [(0.04, 1), (0.1, 3)])
+def test_noisier_runs_are_no_change(settled, make_rig, play, noise, rounds):
+    play(settled, make_rig(noise=noise), rounds)
+    assert [regime.runs for regime in settled.regimes] == [tuple(range(3 + rounds))]
+
+
+def test_exact_data_raise_no_alarm(make, make_rig, play):
+    campaign = play(make(acquisition="fim"), make_rig(noise=0), 5)
+    assert not any(stage.in_doubt for stage in campaign.stages)
+    assert campaign.stages[-1].runs == (0, 1, 2, 3, 4)
+
+
+def test_a_term_that_shows_only_far_out_is_learnt_and_is_no_change(make, space, play):
+    rig = asy.Simulator({"x": "y", "y": "-x - 0.3*y - 0.1*x**3"}, noise=0.003)
+    campaign = make(library=asy.Library(), acquisition="fim")
+    near = [space.experiment(0.5 + 0.04 * np.array([np.cos(k), np.sin(k)]), 100 + k) for k in range(4)]
+    campaign.add([pd.DataFrame(rig(run), pd.Index(run.times, name="t"), ["x", "y"]) for run in near])
+    assert (campaign.verdict, len(campaign.model.summary())) == ("settled", 3)
+    play(campaign, rig, 3)
+    assert campaign.history.p_value[4] < 1e-9
+    assert (campaign.verdict, len(campaign.model.summary())) == ("settled", 4)
+    assert list(campaign.history.regime) == [0] * 7
+
+
+def test_recordings_of_another_system_start_no_regime(settled, space, make_rig, assert_found):
+    runs = [space.experiment(point, 100) for point in ([0, 0], [0, 1])]
+    settled.add([pd.DataFrame(make_rig(FASTER)(run), pd.Index(run.times, name="t"), ["x", "y"]) for run in runs])
+    assert [regime.runs for regime in settled.regimes] == [(0, 1, 2)]
+    assert_found(settled.model)
+
+
+def test_excluding_all_of_a_new_regime_returns_to_the_old_one(settled, make_rig, play, assert_found):
+    play(settled, make_rig(FASTER), 2).ask()
+    assert len(settled.regimes) == 2
+    for id in (3, 4):
+        settled.exclude(id)
+    assert [regime.runs for regime in settled.regimes] == [(0, 1, 2)]
+    assert_found(settled.model)
