@@ -1,5 +1,6 @@
 """Any program as an oracle, through CSV files."""
 
+import math
 import os
 import re
 import signal
@@ -10,6 +11,7 @@ from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import monotonic, sleep
 
 import pandas as pd
 import psutil
@@ -85,20 +87,23 @@ class Command:
         pd.DataFrame([experiment.start], columns=experiment.state_names).to_csv(start, index=False)
 
     def _run(self, arguments: list[str], output: Path, log: Path) -> None:
+        deadline = monotonic() + (self.timeout or math.inf)
         # Files, unlike pipes, neither fill up nor stay open for as long as some grandchild lives.
         with output.open("ab") as stdout, log.open("ab") as stderr:
             process = subprocess.Popen(
                 arguments, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, process_group=0
             )
         try:
-            status = process.wait(self.timeout)
-        except subprocess.TimeoutExpired:
-            raise TimeoutError(f"{arguments[0]} ran past its limit of {self.timeout:g} s.{_last_words(log)}") from None
+            # A campaign's own time limit can interrupt this loop, but not one long wait.
+            while process.poll() is None:
+                if monotonic() > deadline:
+                    raise TimeoutError(f"{arguments[0]} ran past its limit of {self.timeout:g} s.{_last_words(log)}")
+                sleep(0.01)
         finally:
-            if process.returncode is None:  # The time is up, or the user pressed Ctrl-C.
+            if process.returncode is None:
                 _kill_tree(process)
-        if status:
-            raise RuntimeError(f"{arguments[0]} ended with status {status}.{_last_words(log)}")
+        if process.returncode:
+            raise RuntimeError(f"{arguments[0]} ended with status {process.returncode}.{_last_words(log)}")
 
     def _read(self, experiment: Experiment, output: Path) -> Floats:
         (run,) = read_recording(output, time=self.time, states=experiment.state_names).runs

@@ -1,5 +1,6 @@
 """Integration with torchdiffeq, restarted at each switch of the inputs and stopped promptly if it runs away."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,8 +21,8 @@ METHODS: dict[str, dict[str, Any]] = {
 BLOW_UP = 1e30
 """A state this many times larger than the start, or than 1, has blown up."""
 
-PATIENCE = 10_000
-"""A solver that covers less than a thousandth of a stretch in this many evaluations has stalled."""
+PATIENCE = 3000
+"""A solver that covers less than a thousandth of a stretch in this many evaluations for each state has stalled."""
 
 
 def integrate(slope: Slope, starts: Floats, times: Floats, controls: Floats, method: str, tolerance: float) -> Floats:
@@ -64,14 +65,15 @@ class _Watched:
 
     def __call__(self, t: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         self.time, self.states = t.item(), y.numpy()
-        if not np.abs(self.states).max() < self.ceiling:
+        # On small arrays, a dot product is the cheapest way to notice a huge value or a NaN.
+        if not math.sqrt(np.vdot(self.states, self.states)) < self.ceiling:
             raise self.failure("blew up")
         derivatives = self.slope(self.time, self.states, self.inputs)
-        if not np.isfinite(derivatives).all():
-            self.states = self.states[~np.isfinite(derivatives).all(axis=1)]
+        if not math.isfinite(np.vdot(derivatives, derivatives)):
+            self.states = self.states[[np.abs(derivatives).max(axis=1).argmax()]]
             raise self.failure("has no finite derivative")
         self.evaluations += 1
-        if self.evaluations % PATIENCE == 0:
+        if self.evaluations % (PATIENCE * self.states.shape[1]) == 0:
             if self.time - self.milestone < 1e-3 * self.span:
                 raise self.failure("stalled")
             self.milestone = self.time

@@ -8,7 +8,9 @@ import psutil
 import pytest
 from numpy.testing import assert_allclose
 
-from activesindy.oracles import Command
+import activesindy as asy
+from activesindy.comparison import coefficient_loss, has_exact_terms
+from activesindy.oracles import Command, Noisy
 
 TANK = [sys.executable, Path(__file__).parent / "models" / "tank.py", "{start}", "{inputs}"]
 
@@ -20,6 +22,13 @@ def python(code, *arguments, **options):
 @pytest.mark.parametrize("arguments", [TANK, [*TANK, "{output}"]], ids=["standard output", "file"])
 def test_a_program_runs_the_experiment(pulse, arguments):
     assert_allclose(pickle.loads(pickle.dumps(Command(arguments)))(pulse[0]), pulse[1], rtol=1e-7)
+
+
+def test_a_campaign_recovers_the_equations():
+    space = asy.DesignSpace({"x": (0, 2)}, {"u": (0, 2)}, segments=4, duration=3.0, samples=31)
+    model = asy.Campaign(space).run(Noisy(Command(TANK), noise=0.01), budget=4)
+    assert has_exact_terms(model, {"x": "u - x"}, controls=["u"])
+    assert coefficient_loss(model, {"x": "u - x"}, controls=["u"]) < 0.02
 
 
 def test_rows_are_found_by_time_and_columns_by_name(experiment):
@@ -74,9 +83,11 @@ def alive(pid):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the test program forks")
-def test_the_time_limit_ends_the_whole_process_tree(experiment, tmp_path):
-    with pytest.raises(TimeoutError, match="limit of 3 s"):
-        python(FAMILY, timeout=3, folder=tmp_path)(experiment({"x": 1}, [0, 1]))
+@pytest.mark.parametrize(("own", "campaigns"), [(2, None), (None, 2)])
+def test_a_time_limit_ends_the_whole_process_tree(tmp_path, own, campaigns):
+    campaign = asy.Campaign(asy.DesignSpace({"x": (0, 1)}, duration=1.0, samples=11), acquisition="random")
+    with pytest.raises(TimeoutError, match="limit of 2 s"):
+        campaign.run(python(FAMILY, timeout=own, folder=tmp_path), budget=1, timeout=campaigns)
     family = [int(path.suffix[1:]) for path in tmp_path.iterdir()]
     assert len(family) == 3
     for _ in range(100):  # A kill takes effect when the process is next scheduled.

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pythonfmu import FmuBuilder
 
 import activesindy as asy
-from activesindy.oracles import FMU
+from activesindy.comparison import coefficient_loss, has_exact_terms
+from activesindy.oracles import FMU, Noisy
 
 EQUATIONS = {"x": "v", "v": "u - x - 0.5*x**3 - 0.4*v"}
 NAMES = {"variables": {"v": "speed", "u": "force"}, "starts": {"v": "speed0"}}
@@ -29,6 +30,13 @@ def run(experiment):
 
 def test_uneven_samples_and_a_short_pulse_match_the_equations(path, run):
     assert_allclose(FMU(path, **NAMES)(run), asy.Simulator(EQUATIONS, ["u"])(run), atol=1e-6)
+
+
+def test_a_campaign_recovers_the_equations(path):
+    space = asy.DesignSpace({"x": (-2, 2), "v": (-2, 2)}, {"u": (-2, 2)}, segments=3, duration=5.0, samples=41)
+    model = asy.Campaign(space).run(Noisy(FMU(path, **NAMES), noise=0.02), budget=4)
+    assert has_exact_terms(model, EQUATIONS, controls=["u"])
+    assert coefficient_loss(model, EQUATIONS, controls=["u"]) < 0.05
 
 
 def test_parameters_are_set(path, run):

@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import activesindy as asy
-from activesindy.oracles import SBML
+from activesindy.comparison import coefficient_loss, has_exact_terms
+from activesindy.oracles import SBML, Noisy
 
 DIMER = Path(__file__).parent / "models" / "dimer.xml"
 EQUATIONS = {"A": "feed - 1.2*A**2 + B", "B": "0.6*A**2 - 0.8*B"}
@@ -16,6 +17,13 @@ TIMES = [0.1, 0.7777, 2, np.pi]
 def test_species_are_concentrations_and_a_short_pulse_counts(experiment):
     run = experiment({"B": 0.5, "A": 2}, TIMES, {"feed": [1, 300, 0, 2]}, [0, 0.5, 0.501, 2])
     assert_allclose(SBML(DIMER)(run), asy.Simulator(EQUATIONS, ["feed"])(run), rtol=1e-6)
+
+
+def test_a_campaign_recovers_the_equations():
+    space = asy.DesignSpace({"A": (0, 3), "B": (0, 3)}, {"feed": (0, 2)}, segments=3, duration=3.0, samples=41)
+    model = asy.Campaign(space, asy.Library(2)).run(Noisy(SBML(DIMER), noise=0.01), budget=4)
+    assert has_exact_terms(model, EQUATIONS, controls=["feed"])
+    assert coefficient_loss(model, EQUATIONS, controls=["feed"]) < 0.05
 
 
 def test_names_are_mapped_and_parameters_set(experiment):

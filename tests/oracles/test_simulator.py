@@ -79,6 +79,13 @@ def test_a_stiff_system_needs_no_option(experiment):
     assert_allclose(states[:, 1], np.exp(-TIMES[1:]), rtol=1e-6)
 
 
+def test_a_fast_start_to_a_very_long_run_is_no_stall():
+    robertson = {"a": "1e4*b*c - 0.04*a", "b": "0.04*a - 1e4*b*c - 3e7*b**2", "c": "3e7*b**2"}
+    states = Simulator(robertson).solve([1, 0, 0], [0, 40, 1e11])
+    assert_allclose(states[1], [0.7158271, 9.185535e-6, 0.2841637], rtol=1e-5)
+    assert states[2, 2] == pytest.approx(1)
+
+
 @methods
 @pytest.mark.parametrize(
     ("side", "message"),

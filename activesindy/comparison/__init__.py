@@ -1,0 +1,18 @@
+"""Fair comparisons of ways to choose experiments, and the measures that score them."""
+
+from activesindy.comparison.measures import Holdout, has_exact_terms, prediction_error, prediction_horizon
+from activesindy.comparison.study import compare
+from activesindy.comparison.summary import summarise
+from activesindy.comparison.truth import true_information
+from activesindy.information.maps import coefficient_loss
+
+__all__ = [
+    "Holdout",
+    "coefficient_loss",
+    "compare",
+    "has_exact_terms",
+    "prediction_error",
+    "prediction_horizon",
+    "summarise",
+    "true_information",
+]

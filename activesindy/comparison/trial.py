@@ -1,0 +1,95 @@
+"""One campaign of a comparison, scored after every experiment. This is the part that runs on a worker."""
+
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from threading import Lock
+from time import process_time
+
+import numpy as np
+
+from activesindy.acquisition import Acquisition
+from activesindy.campaign import Campaign
+from activesindy.comparison.archive import Key, Rows
+from activesindy.comparison.measures import Holdout
+from activesindy.comparison.truth import true_information
+from activesindy.data.arrays import Floats
+from activesindy.data.experiment import Experiment, Oracle
+from activesindy.discovery.ensemble import EnsembleSINDy
+from activesindy.discovery.model import Model
+from activesindy.oracles import Noisy
+from activesindy.systems import System
+
+# BoTorch is seeded through torch's global generator, so campaigns on a worker's threads must take turns.
+_ONE_AT_A_TIME = Lock()
+
+
+def run_trial(
+    key: Key, holdout: Holdout, acquisition: Acquisition, budget: int, method: str | EnsembleSINDy
+) -> tuple[Key, Rows]:
+    """Run a campaign to its budget, and give a row for each experiment."""
+    system, rows = holdout.system, []
+    oracle, witness = _rig(system, key.seed)
+    # The copy keeps an acquisition that remembers from carrying anything over to the next campaign.
+    campaign = Campaign(system.space, system.library, deepcopy(acquisition), key.seed, method=method)
+    with _ONE_AT_A_TIME:
+        for count in range(1, budget + 1):
+            began, simulated = process_time(), witness.seconds
+            _round(campaign, oracle)
+            model = _model(campaign)
+            seconds = process_time() - began - (witness.seconds - simulated)
+            fitted = {"exact": False} if model is None else holdout.score(model) | {"verdict": model.verdict}
+            progress = {"experiments": count, "failed": count - len(witness.experiments), "seconds": seconds}
+            rows.append(key._asdict() | progress | fitted | _information(system, witness.experiments))
+    return key, rows
+
+
+def _round(campaign: Campaign, oracle: Oracle) -> None:
+    """A run that blows up is a result of the choice, so it costs an experiment and the comparison goes on."""
+    experiment = campaign.ask()
+    try:
+        readings = oracle(experiment)
+    except RuntimeError as error:
+        campaign.fail(experiment, str(error))
+    else:
+        campaign.tell(experiment, readings)
+
+
+def _model(campaign: Campaign) -> Model | None:
+    try:
+        return campaign.model
+    except ValueError:  # Every run so far blew up, or showed nothing to fit.
+        return None
+
+
+@dataclass
+class _Witness:
+    """An exact oracle that notes what was really run, after the rig's misses, and how long that took."""
+
+    oracle: Oracle
+    experiments: list[Experiment] = field(default_factory=list)
+    seconds: float = 0.0
+
+    def __call__(self, experiment: Experiment) -> Floats:
+        began = process_time()
+        try:
+            states = np.asarray(self.oracle(experiment), dtype=float)
+        finally:
+            self.seconds += process_time() - began
+        self.experiments.append(replace(experiment, start=states[0]))
+        return states
+
+
+def _rig(system: System, seed: int) -> tuple[Oracle, _Witness]:
+    """The same oracle as `system.oracle(seed)`, with a witness between its errors and its equations."""
+    rig, exact = system.oracle(), system.oracle(noise=0.0, start_noise=0.0, input_noise=0.0)
+    witness = _Witness(exact if system.space.reset else exact.running())
+    return Noisy(witness, noise=rig.noise, start_noise=rig.start_noise, input_noise=rig.input_noise, seed=seed), witness
+
+
+def _information(system: System, experiments: list[Experiment]) -> dict[str, float]:
+    fisher = true_information(system, experiments).sum(axis=0)
+    if not np.isfinite(fisher).all():
+        return {}
+    # A prior as wide as each coefficient is large keeps both figures finite while a direction is still unseen.
+    precisions = 1 + np.linalg.eigvalsh(fisher).clip(min=0)
+    return {"information": float(np.log(precisions).sum() / 2), "error_bound": float(np.mean(1 / precisions) ** 0.5)}

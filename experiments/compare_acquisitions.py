@@ -1,0 +1,81 @@
+"""Compare every acquisition, and the FIM increment under every metric, with random experiments.
+
+The second table is the effect of one search step: after the same random first experiment, how much lower the losses
+are if the second is searched for than if it is drawn at random (Bao and Kutz, figure 14).
+"""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import activesindy as asy
+from activesindy.acquisition import ACQUISITIONS, Acquisition, Random, Situation, resolve
+from activesindy.comparison import summarise
+from activesindy.plots.comparison import learning_curves
+
+METRICS = {f"fim:{metric}": asy.FIM(metric=metric) for metric in asy.information.METRICS}
+REGRESSION = {
+    f"regression:{metric}": asy.FIM(metric, "regression") for metric in ("log_determinant", "largest_eigenvalue")
+}
+RIVALS = {name: resolve(name) for name in ACQUISITIONS} | METRICS | REGRESSION
+
+
+@dataclass(frozen=True)
+class AfterRandomStart:
+    """Draws the first experiment at random, and leaves the rest to another acquisition."""
+
+    then: Acquisition
+
+    def build(self, situation: Situation):
+        return (Random() if situation.fit is None else self.then).build(situation)
+
+
+def read_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    parser.add_argument(
+        "--acquisitions", nargs="+", choices=RIVALS, default=list(RIVALS), metavar="NAME", help="rivals"
+    )
+    parser.add_argument("--systems", nargs="+", choices=asy.systems.SYSTEMS, default=["lorenz", "van_der_pol", "sir"])
+    parser.add_argument("--seeds", type=int, default=6, help="for each system")
+    parser.add_argument("--step-seeds", type=int, default=20, help="for the search step")
+    parser.add_argument("--budget", type=int, default=5, help="experiments in each campaign")
+    parser.add_argument("--jobs", type=int, default=1, help="processes")
+    parser.add_argument("--quick", action="store_true", help="only check that the script runs")
+    parser.add_argument("--out", type=Path, default=Path("results"), help="a later run resumes from this folder")
+    options = parser.parse_args()
+    if options.quick:
+        vars(options).update(acquisitions=["fim"], systems=["linear_oscillator"], seeds=2, step_seeds=2, budget=2)
+    options.out = options.out / ("acquisitions_quick" if options.quick else "acquisitions")
+    return options
+
+
+def whole_campaigns(options: argparse.Namespace) -> None:
+    rivals = {name: RIVALS[name] for name in ["random", *options.acquisitions]}
+    settings = {"seeds": options.seeds, "budget": options.budget, "n_jobs": options.jobs}
+    results = asy.compare(rivals, options.systems, path=options.out / "campaigns", **settings)
+    results.to_csv(options.out / "campaigns.csv", index=False)
+    plain = results[~results["acquisition"].str.contains(":")]
+    learning_curves(plain).savefig(options.out / "learning_curves.png", dpi=90)
+    print(f"After {options.budget} experiments on {', '.join(options.systems)}, seeds 0 to {options.seeds - 1}:")
+    print(summarise(results).to_string(float_format="{:.2f}".format))
+
+
+def one_search_step(options: argparse.Namespace) -> None:
+    searches = {name: AfterRandomStart(RIVALS[name]) for name in ("fim", "nes") if name in options.acquisitions}
+    settings = {"seeds": options.step_seeds, "budget": 2, "n_jobs": options.jobs}
+    results = asy.compare({"random": "random"} | searches, options.systems[0], path=options.out / "step", **settings)
+    results.to_csv(options.out / "step.csv", index=False)
+    second = results[results["experiments"] == 2].set_index(["acquisition", "seed"])[["l2_loss", "prediction_error"]]
+    better = second.lt(second.loc["random"], level="seed").groupby("acquisition", sort=False).sum()
+    table = second.groupby("acquisition", sort=False).median().join(better, rsuffix=" better in")
+    first = np.median(results.query("experiments == 1 and acquisition == 'random'")[second.columns], axis=0)
+    print(f"\nOne step on {options.systems[0]}, medians of {options.step_seeds} seeds, from {first.round(3)}:")
+    print(table.to_string(float_format="{:.3f}".format))
+
+
+if __name__ == "__main__":
+    chosen = read_options()
+    whole_campaigns(chosen)
+    one_search_step(chosen)
