@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import integrate, linalg, sparse
 from scipy.interpolate import BSpline, make_interp_spline
 from scipy.sparse.linalg import splu
 
@@ -18,8 +18,8 @@ MOST_WAVES = 256
 MOST_SPLINES = 192
 MOST_TIME_MODES = 12
 SPLINE_DEGREE = 7
-MOST_AMPLIFICATION = 8.0
-"""Interpolation between unevenly spaced snapshots may multiply their noise by this much."""
+TAME_IN_TIME, TAME_IN_SPACE = 8.0, 200.0
+"""Interpolation between uneven samples may multiply their noise by this much at its worst point."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Axis:
         points: (n_points,), increasing.
         periodic: Whether the point after the last is the first.
         tests: (n_orders, n_modes, n_points). Row m of `tests[k]` integrates the k-th derivative of the data against
-            test function m.
+            test function m. The smoothest come first.
     """
 
     points: Floats
@@ -54,16 +54,18 @@ class Axis:
 
 
 def time_tests(times: Floats) -> tuple[Floats, Floats]:
-    """Test functions that vanish at the first and last of `times`, for the data and for their derivative.
+    """Test functions over a block of `times`, for the data and for their derivative.
 
     Returns:
         The matrices (2, n_modes, n_times), and the same from a cruder interpolation, to judge the first's error by.
     """
     elapsed = times - times[0]
+    if len(times) <= 3:
+        return _closed_rules(elapsed)
     nodes, weights = _gauss(elapsed, 6)
     frequencies = np.pi / elapsed[-1] * np.arange(1, min(len(times) // 2, MOST_TIME_MODES) + 1)[:, None]
     sines = weights * np.stack([np.sin(frequencies * nodes), -frequencies * np.cos(frequencies * nodes)])
-    degrees = [degree for degree in (5, 3, 2) if degree < len(times) and _is_tame(elapsed, degree)]
+    degrees = [degree for degree in (5, 3, 2) if degree < len(times) and _is_tame(elapsed, degree, TAME_IN_TIME)]
     fine, crude = (_on_samples(sines, nodes, elapsed, degree) for degree in [*degrees, 1, 1][:2])
     _, mixing = linalg.eigh(fine[1] @ fine[1].T, fine[0] @ fine[0].T)
     return mixing.T @ fine, mixing.T @ crude
@@ -85,14 +87,24 @@ def along(matrix: Floats | sparse.csr_array, values: Floats, axis: int) -> Float
     return np.moveaxis(product.reshape(-1, *moved.shape[1:]), 0, axis)
 
 
+def _closed_rules(elapsed: Floats) -> tuple[Floats, Floats]:
+    """For two or three snapshots the best test function is 1: Simpson's rule, the trapezoid or, cruder, Euler's."""
+    samples = np.eye(len(elapsed))
+    simpson, trapezoid = (rule(samples, x=elapsed) for rule in (integrate.simpson, integrate.trapezoid))
+    change = samples[-1] - samples[0]
+    crude = trapezoid if len(elapsed) == 3 else elapsed[-1] * samples[0]
+    size = np.linalg.norm(simpson)
+    return np.array([[simpson], [change]]) / size, np.array([[crude], [change]]) / size
+
+
 def _waves(points: Floats, order: int) -> Floats:
-    """Cosines and sines, up to half the highest wavenumber that the grid can hold."""
+    """1, then sines and cosines in turn, up to half the highest wavenumber that the grid can hold."""
     count = len(points)
     turns = np.arange(min(count // 4, MOST_WAVES) + 1)[:, None]
     waves = np.exp(2j * np.pi * turns * np.arange(count) / count)
     by_parts = -2j * np.pi * turns * (count - 1) / (count * np.ptp(points))
     derivatives = np.stack([waves * by_parts**k for k in range(order + 1)])
-    return np.concatenate([derivatives.real, derivatives.imag[:, 1:]], axis=1)
+    return np.stack([derivatives.imag, derivatives.real], axis=2).reshape(order + 1, -1, count)[:, 1:]
 
 
 def _beam_modes(points: Floats, order: int) -> Floats:
@@ -111,7 +123,7 @@ def _beam_modes(points: Floats, order: int) -> Floats:
     smoothest = linalg.svd(np.linalg.qr(bending, mode="r") @ orthonormal)[2][::-1]
     modes = BSpline(knots, splines.c @ orthonormal @ smoothest[: max(2 * len(smoothest) // 3, 1)].T, degree)
     by_parts = np.stack([(-1 / length) ** k * weights * modes(nodes, k).T for k in range(order + 1)])
-    degrees = (degree for degree in (SPLINE_DEGREE, 5, 3, 1) if _is_tame(unit, degree))
+    degrees = (degree for degree in (SPLINE_DEGREE, 5, 3, 1) if _is_tame(unit, degree, TAME_IN_SPACE))
     return _on_samples(by_parts, nodes, unit, next(degrees))
 
 
@@ -130,7 +142,7 @@ def _on_samples(rules: Floats, nodes: Floats, points: Floats, degree: int) -> Fl
     return np.asarray(weights.T.reshape(*rules.shape[:-1], len(points)))
 
 
-def _is_tame(points: Floats, degree: int) -> bool:
+def _is_tame(points: Floats, degree: int, most: float) -> bool:
     """Whether a spline stays near its samples when they zigzag, which is the worst that noise can do."""
     zigzag = make_interp_spline(points, (-1.0) ** np.arange(len(points)), degree)
-    return bool(np.abs(zigzag((points[1:] + points[:-1]) / 2)).max() <= MOST_AMPLIFICATION * max(degree - 4, 1))
+    return bool(np.abs(zigzag((points[1:] + points[:-1]) / 2)).max() <= most)

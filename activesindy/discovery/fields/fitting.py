@@ -18,7 +18,7 @@ Fields = Mapping[str, ArrayLike]
 Run = tuple[Floats, dict[str, Floats]]
 
 _SEAM = 4.0
-"""The step from the last point to the first may be this many times larger, or smaller, than the steps beside it."""
+"""A periodic field is at most this many times rougher from its last point to its first than beside them."""
 
 
 def fit_field(
@@ -79,10 +79,7 @@ def _read_runs(
 
 def _wraps(field: Floats, axis: int) -> bool:
     """Whether the field is as smooth across the seam as beside it. A jump or a repeated end point is not."""
-    ends = np.take(field, np.arange(-6, 6), axis=axis).astype(float)
-    steps, kinks = (
-        np.mean(np.moveaxis(np.diff(ends, n, axis=axis) ** 2, axis, 0), axis=tuple(range(1, field.ndim)))
-        for n in (1, 4)
-    )
-    beside = kinks[[0, 1, -2, -1]].max() + 1e-12 * np.var(field[0])
-    return bool(kinks[3:5].max() <= _SEAM**2 * beside and _SEAM**2 * steps[5] >= steps[[4, 6]].min() * 1e-3)
+    ends = np.moveaxis(np.take(field, np.arange(-6, 6), axis=axis), axis, 0).reshape(12, -1).astype(float)
+    steps, kinks = (np.sqrt(np.mean(np.diff(ends, order, axis=0) ** 2, axis=1)) for order in (1, 4))
+    jumps = kinks[3:5].max() > _SEAM * kinks[[0, 1, -2, -1]].max() + 1e-6 * field[0].std()
+    return bool(not jumps and steps[5] >= 1e-3 * steps[[4, 6]].min())

@@ -1,166 +1,83 @@
-"""From rows of the weak form to a model.
-
-Noise sits on both sides of each row, so the variance of a residual depends on the coefficients. The fit minimises the
-sum of squared residuals over those variances, which is free of the shrinkage that noisy terms give least squares.
-"""
+"""From rows of the weak form to a model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
-from scipy.optimize import brentq
 
-from activesindy.data.arrays import Floats, Ints
-from activesindy.discovery.evidence import Evidence, coefficient_scale
-from activesindy.discovery.fields.rows import Residuals, Rows
+from activesindy.data.arrays import Floats
+from activesindy.discovery.evidence import Evidence
+from activesindy.discovery.fields.equation import Equation, combine, linearise
+from activesindy.discovery.fields.rows import Rows
 from activesindy.discovery.model import Model
 from activesindy.discovery.posterior import Posterior
 from activesindy.discovery.selection import select
 from activesindy.discovery.verdict import conclude
 from activesindy.dynamics.basis import Basis
 
-ACCURACY = 1e-3
-"""No amount of data makes the rate of change more certain than this share of it: grids and solvers have errors too."""
-SYSTEMATIC_ROWS = 100
-"""Errors other than noise do not average out. However many rows show them, they count as this many."""
 MISFIT = 0.02
-"""A model is inadequate if, beyond doubt, it misses this share of the rate of change."""
+"""A model misfits if, beyond doubt, it misses this share of the rate of change."""
+SAME_FIT = 12.0
+"""Two sets of terms fit equally well if their χ² differ by less than this."""
+_DENSE_PASSES = 3
 _MOST_PASSES = 12
+
+
+class _Outcome(NamedTuple):
+    posterior: Posterior
+    equations: list[Equation]
+    missed: Floats
 
 
 def infer(basis: Basis, blocks: Sequence[Rows]) -> Model:
     """Select the terms and judge the result, given the rows of one or more blocks."""
-    coefficients = _least_squares(basis, blocks)
-    for attempt in range(_MOST_PASSES):
-        equations = [Equation.at(blocks, field, row) for field, row in enumerate(coefficients)]
-        posterior = select(combine(equations), basis, [coefficients] if attempt else [])
-        settled, coefficients = _agrees(posterior, coefficients), posterior.members[0]
-        if settled:
-            break
-    equations = [Equation.at(blocks, field, row) for field, row in enumerate(coefficients)]
-    named = list(zip(basis.states, equations, strict=True))
+    outcome = _search(basis, blocks, dense := _least_squares(basis, blocks))
+    beyond_library = np.zeros(len(basis.states), dtype=bool)
+    if outcome.missed.max() > MISFIT:
+        # A poor start blunts the evidence that would mend it. Try again from the best that the whole library can do.
+        for _ in range(_DENSE_PASSES):
+            dense = _posterior_mean(basis, combine(linearise(blocks, dense)))
+        outcome = min(outcome, _search(basis, blocks, dense), key=lambda each: each.missed.sum())
+        beyond_library = np.array([equation.missed() > 0 for equation in linearise(blocks, dense)])
+
+    misfits, doubts = [], []
+    for name, equation, missed, beyond in zip(basis.states, *outcome[1:], beyond_library, strict=True):
+        missing = f"The equation for {name} misses {missed:.0%} of its rate of change, beyond what noise explains."
+        if missed > MISFIT and beyond:
+            misfits.append(
+                f"{missing} A term is missing from the library, or the grid or the snapshots are too coarse, or the "
+                "noise is not independent from point to point."
+            )
+        elif missed > MISFIT:
+            doubts.append(f"{missing} More terms would explain that, but the data do not say which.")
+        elif not equation.moves():
+            doubts.append(f"{name} hardly changes beyond its noise, so the data say little about its equation.")
+        else:
+            doubts += _stand_ins(basis, name, equation)
+
     extents = np.array([block.extent for block in blocks])
-    noise = np.sqrt(np.mean([block.noise**2 for block in blocks], axis=0))
-    return conclude(
-        basis,
-        posterior,
-        misfits=[
-            f"The equation for {name} misses {share:.0%} of its rate of change, beyond what noise explains. A term is "
-            "missing from the library, or the grid or the snapshots are too coarse, or the noise is not independent "
-            "from point to point."
-            for name, equation in named
-            if (share := equation.missed()) > MISFIT
-        ],
-        doubts=[
-            f"{name} hardly changes beyond its noise, so the data say little about its equation."
-            for name, equation in named
-            if not equation.moves()
-        ],
-        tested={name: (extents[:, row, 0].min(), extents[:, row, 1].max()) for row, name in enumerate(basis.states)},
-        noise=dict(zip(basis.states, noise.tolist(), strict=True)),
-        kind="field",
-    )
+    tested = {name: (extents[:, row, 0].min(), extents[:, row, 1].max()) for row, name in enumerate(basis.states)}
+    levels = np.sqrt(np.mean([block.noise**2 for block in blocks], axis=0))
+    noise = dict(zip(basis.states, levels.tolist(), strict=True))
+    return conclude(basis, outcome.posterior, misfits=misfits, doubts=doubts, tested=tested, noise=noise, kind="field")
 
 
-@dataclass(frozen=True, eq=False)
-class Equation:
-    """All the rows of one field's equation, linearised about some coefficients and scaled to unit variance.
-
-    Attributes:
-        coefficients: (n_terms,).
-        design: (n_rows, n_terms), the terms, less the part of their noise that the residuals reveal.
-        residuals: (n_rows,).
-        fitted: (n_rows,), the right-hand side.
-        constant: (n_rows,), the integral of 1.
-        noise: (n_rows,), the share of each row's variance that is sensor noise.
-        excess: (n_rows,), the share that neither noise nor the spacing of the snapshots explains.
-        groups: (n_rows,), the test function in time that each row belongs to.
-    """
-
-    coefficients: Floats
-    design: Floats
-    residuals: Floats
-    fitted: Floats
-    constant: Floats
-    noise: Floats
-    excess: Floats
-    groups: Ints
-
-    @classmethod
-    def at(cls, blocks: Sequence[Rows], field: int, coefficients: Floats) -> Self:
-        """Linearise the equation of one field about its coefficients (n_terms,)."""
-        each = (block.residuals(field, coefficients) for block in blocks)
-        values, noise, quadrature, pull = Residuals(*map(np.concatenate, zip(*each, strict=True)))
-        design = np.concatenate([block.design for block in blocks])
-        excess = _excess(values, noise + quadrature)
-        variance = noise + quadrature + excess
-        weight = variance**-0.5
-        sizes = [block.table.shape[1] for block in blocks for _ in block.table]
-        return cls(
-            coefficients,
-            (design - pull * (values / variance)[:, None]) * weight[:, None],
-            values * weight,
-            design @ coefficients * weight,
-            np.concatenate([block.constant.ravel() for block in blocks]) * weight,
-            noise / variance,
-            excess / variance,
-            np.repeat(np.arange(len(sizes)), sizes),
-        )
-
-    def evidence(self) -> Evidence:
-        """What the rows say about this equation's coefficients, allowing for errors that do not average out."""
-        information = self.design.T @ self.design
-        evidence = Evidence(
-            information, information @ self.coefficients + self.design.T @ self.residuals, self._scale()
-        )
-        systematic = np.sum(1 - self.noise) / SYSTEMATIC_ROWS + ACCURACY**2 * np.sum(self.fitted**2)
-        return evidence.tempered(max(self._clustering(), 1) + systematic)
-
-    def missed(self) -> float:
-        """The share of the rate of change that the model misses, or 0 if chance could explain as much.
-
-        Rows are weighted by their signal, since that is where a wrong term shows.
-        """
-        expected, squares = 1 - self.excess, self.residuals**2
-        signal = self.fitted**2 + self.excess
-        for weights in (np.ones_like(signal), np.minimum(signal, np.quantile(signal, 0.95))):
-            surplus = weights @ (squares - 1.5 * expected)
-            if surplus > 5 * np.sqrt(2 * weights**2 @ expected**2):
-                return float(np.sqrt(weights @ (squares - expected) / (weights @ (self.fitted + self.residuals) ** 2)))
-        return 0.0
-
-    def moves(self) -> bool:
-        """Whether the field changes by more than its noise."""
-        change = np.sum((self.fitted + self.residuals) ** 2)
-        return bool(self.coefficients.any() or change > 2 * self.noise.sum() + 25)
-
-    def _scale(self) -> Floats:
-        level = self.constant @ self.design / np.linalg.norm(self.constant)
-        varying = self.design - np.outer(self.constant, level) / np.linalg.norm(self.constant)
-        deviation = np.linalg.norm(varying, axis=0)
-        # In a stiff equation the terms nearly cancel, and each is far larger than the rate of change.
-        slope = max(np.linalg.norm(self.fitted + self.residuals), np.max(np.abs(self.coefficients) * deviation))
-        return coefficient_scale(np.array([slope]), level, deviation)
-
-    def _clustering(self) -> float:
-        """How much more the coefficients scatter than if the rows were independent: a sandwich estimate."""
-        if not (kept := np.flatnonzero(self.coefficients)).size:
-            return 1.0
-        directions = np.linalg.qr(self.design[:, kept]).Q
-        scores = np.add.reduceat(directions * self.residuals[:, None], np.flatnonzero(np.diff(self.groups, prepend=-1)))
-        return float(np.sum((scores - scores.mean(axis=0)) ** 2) / len(kept))
+def _search(basis: Basis, blocks: Sequence[Rows], coefficients: Floats) -> _Outcome:
+    """Select terms and linearise about them, until neither changes."""
+    equations = linearise(blocks, coefficients)
+    for attempt in range(_MOST_PASSES):
+        posterior = select(combine(equations), basis, [coefficients] if attempt else [])
+        converged, coefficients = _agrees(posterior, coefficients), posterior.members[0]
+        equations = linearise(blocks, coefficients)
+        if converged:
+            break
+    return _Outcome(posterior, equations, np.array([equation.missed() for equation in equations]))
 
 
-def combine(equations: Sequence[Equation]) -> Evidence:
-    """The evidence on all coefficients, from each field's equation."""
-    parts = [equation.evidence() for equation in equations]
-    return Evidence(
-        block_diag(*(part.information for part in parts)),
-        np.concatenate([part.vector for part in parts]),
-        np.vstack([part.scale for part in parts]),
-    )
+def _agrees(posterior: Posterior, previous: Floats) -> bool:
+    """Whether a pass kept the terms, and moved no coefficient by a tenth of its standard error."""
+    steps = (posterior.members[0] - previous).ravel()[posterior.support]
+    return np.array_equal(posterior.support, np.flatnonzero(previous)) and all(np.abs(steps) <= posterior.errors / 10)
 
 
 def _least_squares(basis: Basis, blocks: Sequence[Rows]) -> Floats:
@@ -174,18 +91,40 @@ def _least_squares(basis: Basis, blocks: Sequence[Rows]) -> Floats:
     return coefficients
 
 
-def _excess(residuals: Floats, variance: Floats) -> float:
-    """The variance that must be added to every row for the residuals to be as large as expected."""
-    squares = residuals**2
-    if np.mean(squares / variance) <= 1 + 3 * np.sqrt(2 / len(squares)):
-        return 0.0
-    largest = np.log(2 * squares.mean())
-    return float(
-        np.exp(brentq(lambda x: np.mean(squares / (variance + np.exp(x))) - 1, largest - 300, largest, xtol=1e-2))
-    )
+def _posterior_mean(basis: Basis, evidence: Evidence) -> Floats:
+    """(n_fields, n_terms): the posterior mean with every free term present."""
+    evidence, columns, coefficients = evidence.resolvable(), np.flatnonzero(basis.free), basis.fixed.copy()
+    scale = evidence.scale.ravel()[columns]
+    vector = (evidence.vector - evidence.information @ basis.fixed.ravel())[columns]
+    coefficients.put(columns, scale * np.linalg.solve(evidence.precision(columns), scale * vector))
+    return coefficients
 
 
-def _agrees(posterior: Posterior, previous: Floats) -> bool:
-    """Whether a pass kept the terms, and moved no coefficient by a tenth of its standard error."""
-    steps = (posterior.members[0] - previous).ravel()[posterior.support]
-    return np.array_equal(posterior.support, np.flatnonzero(previous)) and all(np.abs(steps) <= posterior.errors / 10)
+def _stand_ins(basis: Basis, name: str, equation: Equation) -> list[str]:
+    """A doubt if two other terms could take the place of a kept one.
+
+    A lone travelling wave obeys u_t = −c·u_x whatever its true equation. That the shorter model wins says nothing
+    about other starts.
+    """
+    evidence, row = equation.evidence(), basis.states.index(name)
+    kept = np.flatnonzero(basis.free[row] & (equation.coefficients != 0))
+    others = np.flatnonzero(basis.free[row] & (equation.coefficients == 0))
+    if len(others) < 2:
+        return []
+    pairs = others[np.column_stack(np.triu_indices(len(others), 1))]
+    precision = evidence.precision(np.arange(len(basis.terms)))
+    for term in kept[~basis.required[row, kept]]:
+        rest = kept[kept != term]
+        alone = precision - precision[:, rest] @ np.linalg.solve(precision[np.ix_(rest, rest)], precision[rest])
+        shared = alone[term, pairs]
+        covered = np.linalg.solve(alone[pairs[:, :, None], pairs[:, None]], shared[..., None])[..., 0]
+        losses = (alone[term, term] - np.sum(shared * covered, axis=1)) * (
+            equation.coefficients[term] / evidence.scale[0, term]
+        ) ** 2
+        if losses.min() < SAME_FIT:
+            first, second = (basis.names[other] for other in pairs[losses.argmin()])
+            return [
+                f"In the equation for {name}, {first} and {second} together fit as well as {basis.names[term]}. "
+                "A run from another start would tell them apart."
+            ]
+    return []

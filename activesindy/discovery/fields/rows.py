@@ -72,3 +72,9 @@ class Rows:
         quadrature = np.broadcast_to(np.maximum(unexplained, 0), noise.shape)
         pull = covariance.reshape(noise.size, -1)[:, : len(coefficients)]
         return Residuals((self.table @ balance).ravel(), noise.ravel(), quadrature.ravel(), pull)
+
+    def design_noise(self, weights: Floats) -> Floats:
+        """(n_terms, n_terms): what noise adds, on average, to the product of `design` with itself under row weights."""
+        overlap = np.tensordot(weights.reshape(self.constant.shape), self.overlap, 2)
+        terms = slice(-len(self.noise))
+        return np.tensordot(overlap, self.response, axes=([0, 1], [0, 2]))[terms, terms]

@@ -89,7 +89,7 @@ class SpectralSolver:
         return np.asarray(fft.rfftn(rests, self.shape))
 
     def _weights_for(self, step: float) -> tuple[Spectra, ...]:
-        """The method's weights. Means round a circle avoid their cancellation near zero (Kassam and Trefethen, 2005)."""
+        """The weights, as means round a circle, which avoids cancellation near zero (Kassam and Trefethen, 2005)."""
         key = float(f"{step:.12g}")
         if key not in self._weights:
             if len(self._weights) >= 16:

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.ndimage import convolve
 
 from activesindy.data.arrays import Floats, Ints
 from activesindy.discovery.fields.axes import Axis, along, roughness, time_tests
@@ -109,13 +110,14 @@ class WeakForm:
         some = snapshots[:: max(len(snapshots) // 16, 1)]
         level = some.mean(axis=tuple(range(2, some.ndim)), keepdims=True)
         modes = _contract((some - level).reshape(-1, *self.shape[1:]), [axis[0] for axis in tests])
+        shape = [axis.shape[1] for axis in tests]
         power = np.max(np.mean(modes.reshape(len(some), len(noise), -1) ** 2, axis=0) / noise[:, None] ** 2, axis=0)
-        power[0] = np.inf  # The mean, which was taken out so that it would not leak into the other modes.
-        # Among the modes too weak to see, the smoothest come first: chance alone makes one of them the strongest.
-        weak = -np.sum(np.meshgrid(*(_harmonics(axis) for axis in tests), indexing="ij"), axis=0).ravel()
-        order = np.argsort(-np.where(power > VISIBLE + 12 / len(some), power, weak), kind="stable")
-        count = np.clip(np.count_nonzero(power > VISIBLE + 12 / len(some)), FEWEST_MODES, MOST_MODES)
-        places = np.unravel_index(order[:count], [axis.shape[1] for axis in tests])
+        # Neighbours share their power: the odd derivatives of an even field lie in modes where the field does not.
+        power = convolve(power.reshape(shape), np.full([3] * len(shape), 3.0 ** -len(shape))).ravel()
+        power[0] = np.inf  # The mean was taken out so that it would not leak into the other modes.
+        visible = power > VISIBLE + 4 / len(some)
+        order = np.argsort(np.where(visible, -power, np.indices(shape).sum(axis=0).ravel()), kind="stable")
+        places = np.unravel_index(order[: np.clip(visible.sum(), FEWEST_MODES, MOST_MODES)], shape)
         used, places = zip(*(np.unique(place, return_inverse=True) for place in places), strict=True)
         cut = [axis[:, modes] for axis, modes in zip(tests, used, strict=True)]
         return cut, np.ravel_multi_index(places, [len(modes) for modes in used])
@@ -184,8 +186,3 @@ def _inner_products(tests: Floats) -> Floats:
     """(n_modes, k, k), from (k, n_modes, n_points)."""
     by_mode = tests.swapaxes(0, 1)
     return by_mode @ by_mode.mT
-
-
-def _harmonics(tests: Floats) -> Floats:
-    """(n_modes,): how rough each test function is, as the mean square of its steps."""
-    return np.asarray(np.sum(np.diff(tests[0], axis=-1) ** 2, axis=-1))
