@@ -21,3 +21,4 @@ from .discovery.model import Model as Model
 from .dynamics.library import Library as Library
 from .oracles import Simulator as Simulator
 from .streaming import OnlineSINDy as OnlineSINDy
+from .report import write_report as write_report

@@ -11,10 +11,10 @@ from activesindy.discovery.posterior import Posterior
 from activesindy.dynamics.basis import Basis
 from activesindy.information.metrics import Metric
 
-HUMILITY = 2.0
+HUMILITY = 1.0
 """Rivals' weights are taken to the power of its inverse: designing for a doubt costs less than overlooking one."""
 MOST_RIVALS = 12
-POWER = 1.0
+POWER = 2.0
 
 
 class Criterion(Protocol):

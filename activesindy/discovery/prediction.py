@@ -27,6 +27,20 @@ class Surprise:
     p_value: float
 
 
+def draw(fit: Fit, rng: np.random.Generator, count: int) -> Floats:
+    """Coefficients (count, n_states, n_terms) from the posterior: a rival by its weight, then a point around it."""
+    posterior, basis = fit.model.posterior, fit.model.basis
+    chosen = rng.choice(len(posterior.weights), count, p=posterior.weights)
+    draws = posterior.members[chosen].reshape(count, -1)
+    for member in np.unique(chosen):
+        columns = np.flatnonzero((posterior.members[member] != 0) & basis.free)
+        root = np.linalg.cholesky(fit.evidence.resolvable().precision(columns))
+        rows = np.flatnonzero(chosen == member)
+        scatter = np.linalg.solve(root.T, rng.standard_normal((len(columns), len(rows)))).T
+        draws[np.ix_(rows, columns)] += scatter * fit.evidence.scale.flat[columns]
+    return draws.reshape(count, *basis.shape)
+
+
 def forecast(
     fit: Fit, start: Floats, times: Floats, controls: Floats, rng: np.random.Generator, draws: int = 32
 ) -> Floats:
@@ -34,7 +48,7 @@ def forecast(
 
     The arguments are those of `VectorField.rollout`.
     """
-    fields = (VectorField(fit.model.basis, coefficients) for coefficients in _draw(fit, rng, draws))
+    fields = (VectorField(fit.model.basis, coefficients) for coefficients in draw(fit, rng, draws))
     return np.array([field.rollout(start, times, controls, fit.noise.sensor) for field in fields])
 
 

@@ -11,4 +11,5 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 def compiled(function: Kernel) -> Kernel:
     """Compile on first use and cache on disk. Sums may be reordered, but NaN and infinity keep their meaning."""
     compiler: Any = numba.njit
-    return cast(Kernel, compiler(function, cache=True, error_model="numpy", fastmath={"contract", "reassoc"}))
+    options = {"error_model": "numpy", "fastmath": {"contract", "reassoc"}, "no_cfunc_wrapper": True}
+    return cast(Kernel, compiler(function, cache=True, **options))

@@ -23,12 +23,12 @@ class VectorField:
 
     def slope(self, states: ArrayLike, controls: ArrayLike | None = None) -> Floats:
         """ẋ (..., n_states) at states (..., n_states) and controls (..., n_controls)."""
-        return self.basis.run(self._slope, _joined(states, controls), len(self.coefficients))
+        return self.basis.run(self.slope_program, _joined(states, controls), len(self.coefficients))
 
     def jacobian(self, states: ArrayLike, controls: ArrayLike | None = None) -> Floats:
         """∂ẋ/∂x (..., n_states, n_states) at states (..., n_states) and controls (..., n_controls)."""
         n = len(self.coefficients)
-        flat = self.basis.run(self._jacobian, _joined(states, controls), n * n)
+        flat = self.basis.run(self.jacobian_program, _joined(states, controls), n * n)
         return flat.reshape(*flat.shape[:-1], n, n)
 
     def rollout(self, start: Floats, times: Floats, controls: Floats, tolerance: Floats) -> Floats:
@@ -52,7 +52,7 @@ class VectorField:
             raise ValueError(f"The start, controls and tolerance must have the shapes {expected}, not {found}.")
         spans, inputs = _plain(np.diff(times).T), _plain(np.swapaxes(controls, 0, 1))
         states, steps = kernels.rollout(
-            self._slope, self._jacobian, _plain(start), spans, inputs, _plain(tolerance), most_steps
+            self.slope_program, self.jacobian_program, _plain(start), spans, inputs, _plain(tolerance), most_steps
         )
         return states.swapaxes(0, 1), steps.T
 
@@ -62,7 +62,9 @@ class VectorField:
         Returns:
             The ends (n_rows, n_states) and the steps (n_rows,) that they took; NaN and 0 where a row diverged.
         """
-        return kernels.advance(self._slope, self._jacobian, _plain(variables), spans, tolerance, MOST_STEPS)
+        return kernels.advance(
+            self.slope_program, self.jacobian_program, _plain(variables), spans, tolerance, MOST_STEPS
+        )
 
     def sensitivities(self, variables: Floats, spans: Floats, steps: Ints, columns: Ints) -> tuple[Floats, Floats]:
         """Differentiate `advance`, given the steps that it took.
@@ -74,9 +76,11 @@ class VectorField:
         tape, (n, n_terms) = self.basis.tape, self.basis.shape
         states, terms = np.divmod(columns, n_terms)
         needs = tape.partial_needs[self._used].any(axis=0) | tape.term_needs[terms].any(axis=0)
-        program = self._jacobian._replace(code=tape.code[needs])
+        program = self.jacobian_program._replace(code=tape.code[needs])
         located = np.column_stack([states, tape.terms[terms]])
-        transitions, effects = kernels.differentiate(self._slope, program, located, _plain(variables), spans, steps, n)
+        transitions, effects = kernels.differentiate(
+            self.slope_program, program, located, _plain(variables), spans, steps, n
+        )
         return transitions.reshape(len(spans), n, n), effects.reshape(len(spans), n, len(columns))
 
     @cached_property
@@ -84,7 +88,7 @@ class VectorField:
         return np.flatnonzero(self.coefficients.any(axis=0))
 
     @cached_property
-    def _slope(self) -> kernels.Program:
+    def slope_program(self) -> kernels.Program:
         tape = self.basis.tape
         states, terms = np.nonzero(self.coefficients)
         code = tape.code[tape.term_needs[self._used].any(axis=0)]
@@ -92,7 +96,7 @@ class VectorField:
         return kernels.Program(code, tape.constants, states.copy(), tape.terms[terms], weights)
 
     @cached_property
-    def _jacobian(self) -> kernels.Program:
+    def jacobian_program(self) -> kernels.Program:
         tape = self.basis.tape
         terms, by, registers = tape.partials.T
         weights = self.coefficients[:, terms] * tape.factors

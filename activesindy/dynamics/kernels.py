@@ -53,7 +53,7 @@ def _apply(op: int, left: float, right: float) -> float:
 
 
 @compiled
-def _execute(program: Program, memory: Floats, out: Floats, lanes: int) -> None:
+def execute(program: Program, memory: Floats, out: Floats, lanes: int) -> None:
     """Run the program on the variables in the first rows of `memory`."""
     code, constants, outputs, registers, weights = program
     for line in range(len(code)):
@@ -101,13 +101,13 @@ def evaluate(program: Program, variables: Floats, n_outputs: int) -> Floats:
     for first in range(0, len(variables), LANES):
         rows = np.arange(first, min(first + LANES, len(variables)))
         _gather(variables, rows, memory)
-        _execute(program, memory, out, len(rows))
+        execute(program, memory, out, len(rows))
         _scatter(out, rows, table)
     return table
 
 
 @compiled
-def _march(slope: Program, memory: Floats, step: Floats, n_steps: int, visited: Floats) -> None:
+def _march(slope: Program, memory: Floats, step: Floats, n_steps: np.int64, visited: Floats) -> None:
     """Advance the states in `memory` by RK4. `visited` (stages, n_states, LANES) keeps the last stages' states."""
     n_states, lanes = visited.shape[1], len(step)
     work = np.zeros((3, n_states, LANES))
@@ -120,7 +120,7 @@ def _march(slope: Program, memory: Floats, step: Floats, n_steps: int, visited: 
                     base[i, lane] = total[i, lane] = memory[i, lane]
             for lane in range(lanes):
                 visited[slot, i, lane] = memory[i, lane]
-        _execute(slope, memory, rate, lanes)
+        execute(slope, memory, rate, lanes)
         weight, node = _WEIGHTS[stage], _NODES[(stage + 1) % 4]
         for i in range(n_states):
             for lane in range(lanes):
@@ -134,7 +134,7 @@ def _march(slope: Program, memory: Floats, step: Floats, n_steps: int, visited: 
 
 
 @compiled
-def _integrate(slope: Program, variables: Floats, spans: Floats, rows: Ints, n_steps: int, ends: Floats) -> None:
+def _integrate(slope: Program, variables: Floats, spans: Floats, rows: Ints, n_steps: np.int64, ends: Floats) -> None:
     memory, visited = np.empty((len(slope.constants), LANES)), np.empty((1, ends.shape[1], LANES))
     step = np.empty(LANES)
     for first in range(0, len(rows), LANES):
@@ -168,7 +168,7 @@ def advance(
             waiting += 1
 
     coarse, fine, ends = np.empty((n_rows, n)), np.empty((n_rows, n)), np.full((n_rows, n), np.nan)
-    steps, n_steps = np.zeros(n_rows, np.int64), 1
+    steps, n_steps = np.zeros(n_rows, np.int64), np.int64(1)  # A literal 1 would compile `_integrate` twice.
     _integrate(slope, variables, spans, pending[:waiting], n_steps, coarse)
     while waiting and n_steps <= most_steps:
         _integrate(slope, variables, spans, pending[:waiting], 2 * n_steps, fine)
@@ -227,7 +227,7 @@ def _pull_back(
         for i in range(n):
             for lane in range(lanes):
                 memory[i, lane] = visited[count, i, lane]
-        _execute(jacobian, memory, local, lanes)
+        execute(jacobian, memory, local, lanes)
         weight, node = _WEIGHTS[stage], _NODES[(stage + 1) % 4]
         for entry in range(n * n):
             if stage == 3:
@@ -260,9 +260,14 @@ def differentiate(
     transitions, effects = np.zeros((len(spans), n * n)), np.zeros((len(spans), n * len(columns)))
     memory, step = np.empty((len(slope.constants), LANES)), np.empty(LANES)
     by_state, by_term = np.empty((n * n, LANES)), np.empty((n * len(columns), LANES))
-    n_steps, remaining = 1, np.count_nonzero(steps)
+    n_steps, alike, remaining = np.int64(1), np.empty(len(steps), np.int64), True
     while remaining:
-        rows, visited = np.flatnonzero(steps == n_steps), np.empty((4 * n_steps, n, LANES))
+        count, remaining = 0, False
+        for row in range(len(steps)):
+            alike[count] = row
+            count += steps[row] == n_steps
+            remaining |= steps[row] > n_steps
+        rows, visited = alike[:count], np.empty((4 * n_steps, n, LANES))
         for first in range(0, len(rows), LANES):
             chunk = rows[first : first + LANES]
             for lane in range(len(chunk)):
@@ -272,5 +277,5 @@ def differentiate(
             _pull_back(jacobian, columns, memory, step[: len(chunk)], visited, by_state, by_term)
             _scatter(by_state, chunk, transitions)
             _scatter(by_term, chunk, effects)
-        n_steps, remaining = 2 * n_steps, remaining - len(rows)
+        n_steps *= 2
     return transitions, effects
