@@ -3,16 +3,27 @@
 from dataclasses import replace
 
 import numpy as np
+from botorch.acquisition import AcquisitionFunction
 
 from activesindy.acquisition.baselines import Drawn
-from activesindy.acquisition.cube import avoiding, is_among
+from activesindy.acquisition.cube import avoiding, distinct, is_among
+from activesindy.acquisition.failures import FailureMap
 from activesindy.acquisition.protocol import Acquisition, Proposal, Situation
 from activesindy.acquisition.region import Region
-from activesindy.acquisition.search import first_batch, maximise
+from activesindy.acquisition.safety import Scenarios, gentle_points
+from activesindy.acquisition.search import Sieve, candidates, first_batch, maximise
+from activesindy.data.arrays import Floats
+
+LAST_RESORT = 2048
+"""How many more points are tried when none of the first is safe."""
 
 
 def propose(acquisition: Acquisition, situation: Situation, count: int = 1) -> list[Proposal]:
-    """Choose `count` experiments, each with the pending ones and those chosen before it counted."""
+    """Choose `count` experiments, each with the pending ones and those chosen before it counted.
+
+    Raises:
+        ValueError: If no experiment meets the limits of the space. The message names them.
+    """
     proposals = []
     for _ in range(count):
         proposals.append(_choose(acquisition, situation))
@@ -21,13 +32,51 @@ def propose(acquisition: Acquisition, situation: Situation, count: int = 1) -> l
 
 
 def _choose(acquisition: Acquisition, situation: Situation) -> Proposal:
-    region, rng, pending = Region.of(situation.space), situation.rng, situation.pending
-    if not region.dimension:
-        return Proposal(region.members(rng)[0], "The design space has no free settings.")
-    function = acquisition.build(situation)
-    if isinstance(function, Drawn):
-        return Proposal(function.points[0], function.reason)
-    first = avoiding(first_batch(region, situation.finished, rng), pending)
-    point, score = maximise(function, region, first, rng, lambda points: points[~is_among(points, pending)])
-    explain = getattr(function, "explain", None)
-    return Proposal(point, explain(point) if explain else f"The highest score found, {score:.3g}.")
+    space, fit, rng = situation.space, situation.fit, situation.rng
+    region = Region.of(space)
+    if space.safe and fit is None:
+        point = avoiding(gentle_points(region, rng), np.vstack([situation.pending, situation.failed]))[0]
+        return Proposal(point, "A gentle experiment, because there is no model yet to check the safe limits with.")
+    safe = Scenarios.drawn(space, fit, rng).safe if space.safe and fit else _unchecked
+    if not space.dimension:
+        proposal = Proposal(_some_safe(region.members(rng), safe, situation)[0], "No setting is free.")
+    elif isinstance(function := acquisition.build(situation), Drawn):
+        proposal = Proposal(_some_safe(function.points, safe, situation)[0], function.reason)
+    else:
+        proposal = _search(function, region, safe, situation)
+    if space.safe:
+        promise = f"It is predicted to stay within the safe limits with a probability of {space.safety:g} or more."
+        return replace(proposal, reason=f"{proposal.reason} {promise}")
+    return proposal
+
+
+def _search(function: AcquisitionFunction, region: Region, safe: Sieve, situation: Situation) -> Proposal:
+    pending, failed, rng = situation.pending, situation.failed, situation.rng
+    first = avoiding(_some_safe(first_batch(region, situation.finished, rng), safe, situation), pending)
+    reliable = FailureMap.learn(failed, situation.finished, rng).sieve(first) if len(failed) else _unchecked
+
+    def acceptable(points: Floats) -> Floats:
+        return safe(reliable(points[~is_among(points, pending)]))
+
+    point, score = maximise(function, region, reliable(first), rng, acceptable)
+    reason = function.explain(point) if hasattr(function, "explain") else f"The highest score found, {score:.3g}."
+    return Proposal(point, f"{reason} Settings like those that failed were left out." if len(failed) else reason)
+
+
+def _some_safe(points: Floats, safe: Sieve, situation: Situation) -> Floats:
+    """The safe ones among the points, or else among many more and the gentlest."""
+    if len(kept := safe(points)):
+        return kept
+    space, rng = situation.space, situation.rng
+    region = Region.of(space)
+    more = [gentle_points(region, rng), candidates(region, LAST_RESORT, rng), region.allowed(situation.finished)]
+    if len(kept := safe(distinct(np.vstack(more)))):
+        return avoiding(kept, situation.pending)
+    raise ValueError(
+        f"No experiment is predicted to stay within the safe limits {space.safe} with a probability of "
+        f"{space.safety:g}. Widen them, lower safety, shorten the run, or add data that pin the model down."
+    )
+
+
+def _unchecked(points: Floats) -> Floats:
+    return points

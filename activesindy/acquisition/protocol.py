@@ -1,17 +1,15 @@
 """What an acquisition is given, and what it returns."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from botorch.acquisition import AcquisitionFunction
 
 from activesindy.data.arrays import Floats
 from activesindy.data.space import DesignSpace
-
-if TYPE_CHECKING:
-    from activesindy.discovery.fitting import Fit
-    from activesindy.dynamics.basis import Basis
+from activesindy.discovery.fitting import Fit
+from activesindy.dynamics.basis import Basis
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +28,8 @@ class Situation:
     """
 
     space: DesignSpace
-    basis: "Basis"
-    fit: "Fit | None"
+    basis: Basis
+    fit: Fit | None
     finished: Floats
     pending: Floats
     failed: Floats

@@ -5,9 +5,16 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 from activesindy.acquisition.baselines import Random, Sobol
+from activesindy.acquisition.disagreement import Disagreement
+from activesindy.acquisition.entropy_search import NES, PES
+from activesindy.acquisition.fim import FIM
 from activesindy.acquisition.protocol import Acquisition
 
 ACQUISITIONS: Mapping[str, Callable[..., Acquisition]] = {
+    "fim": FIM,
+    "pes": PES,
+    "nes": NES,
+    "disagreement": Disagreement,
     "sobol": Sobol,
     "random": Random,
 }

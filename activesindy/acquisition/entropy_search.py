@@ -1,0 +1,150 @@
+"""Find the most informative experiment from few evaluations of a costly gain, by entropy search on a surrogate."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+import torch
+from botorch.acquisition import AcquisitionFunction
+
+from activesindy.acquisition.cube import Cube, avoiding, distinct
+from activesindy.acquisition.fim import FIM
+from activesindy.acquisition.nes import NoisyInputEntropySearch, robust_maxima
+from activesindy.acquisition.pes import PredictiveEntropySearch
+from activesindy.acquisition.protocol import Acquisition, Situation
+from activesindy.acquisition.region import Region
+from activesindy.acquisition.robust import PLAIN, Miss
+from activesindy.acquisition.search import best_of, candidates, neighbours
+from activesindy.acquisition.surrogate import ExpectedGain, Surrogate
+from activesindy.data import limits
+from activesindy.data.arrays import Floats
+
+INITIAL = (12, 6)
+"""The default number of evaluations before the first query: a base, and so many more for each coordinate."""
+
+MAX_EVALUATIONS = 250
+POOL = 192
+"""How many points the maximum is drawn over."""
+
+SHORTLIST = 48
+"""How many of those, by their chance of being best, are scored as the next query."""
+
+OPTIMA = 4
+GROWTH = 1.25
+"""Length scales and noise are fitted again whenever the data have grown by this factor."""
+
+
+@dataclass(frozen=True)
+class EntropySearch(ABC):
+    """The loop that `PES` and `NES` share. They differ in where they evaluate the gain, and in what they maximise."""
+
+    gain: Acquisition = field(default_factory=FIM)
+    initial: int | None = None
+    queries: int = 8
+    robust: ClassVar[bool]
+
+    def __post_init__(self) -> None:
+        if isinstance(self.gain, type) or not isinstance(self.gain, Acquisition):
+            raise TypeError(f"gain must be an acquisition such as FIM(), not {self.gain!r}.")
+        object.__setattr__(self, "queries", limits.count(self.queries, "queries", 0, MAX_EVALUATIONS))
+        if self.initial is not None:
+            object.__setattr__(self, "initial", limits.count(self.initial, "initial", 2, MAX_EVALUATIONS))
+
+    def build(self, situation: Situation) -> ExpectedGain:
+        """Learn the surrogate, and score experiments by the gain that it expects."""
+        return ExpectedGain(self.surrogate(situation), self.robust)
+
+    def surrogate(self, situation: Situation) -> Surrogate:
+        """The surrogate of this round's gain, from the finished experiments and from this search's queries."""
+        space, gain = situation.space, self.gain.build(situation)
+        if not space.dimension:
+            raise ValueError("The design space has no free settings for a surrogate to vary.")
+        # On a rig that is never reset, the finished experiments began elsewhere: their gains are not this function's.
+        rescored = len(situation.finished) and situation.fit is not None and space.reset and hasattr(gain, "realised")
+        known = (situation.finished, np.asarray(gain.realised())) if rescored else None
+        return self.explore(gain, Region.of(space), situation.rng, Miss(space.miss_sizes, space.miss_shape), known)
+
+    def explore(
+        self,
+        gain: AcquisitionFunction,
+        cube: Cube,
+        rng: np.random.Generator,
+        miss: Miss | None = None,
+        known: tuple[Floats, Floats] | None = None,
+    ) -> Surrogate:
+        """Learn where any function on the unit cube is largest, from `initial` + `queries` evaluations.
+
+        Args:
+            gain: Scores (batch, 1, dimension) as (batch,).
+            cube: Where it may be evaluated.
+            rng: The source of all randomness.
+            miss: How far a point will be missed when it is used.
+            known: Points (n, dimension) and their gains (n,) that cost nothing.
+        """
+        count = self.initial or min(INITIAL[0] + INITIAL[1] * cube.dimension, MAX_EVALUATIONS)
+        points = candidates(cube, 2 * count, rng)[:count]
+        gains = _evaluate(gain, points)
+        if known is not None:
+            points, gains = np.vstack([known[0], points])[-MAX_EVALUATIONS:], np.r_[known[1], gains][-MAX_EVALUATIONS:]
+        surrogate, fitted = Surrogate.fit(points, gains, miss), len(gains)
+        for _ in range(self.queries):
+            query = self._next_query(surrogate, cube, rng)[None]
+            surrogate = surrogate.including(query, _evaluate(gain, query))
+            if len(surrogate.gains) >= GROWTH * fitted:
+                surrogate, fitted = Surrogate.fit(surrogate.points, surrogate.gains, miss), len(surrogate.gains)
+        return surrogate
+
+    @abstractmethod
+    def information(self, surrogate: Surrogate, pool: torch.Tensor, rng: np.random.Generator) -> AcquisitionFunction:
+        """What one more evaluation would tell about the maximum over the pool (n, dimension)."""
+
+    def _next_query(self, surrogate: Surrogate, cube: Cube, rng: np.random.Generator) -> Floats:
+        leader = surrogate.points[surrogate.predict(surrogate.points, self.robust)[0].argmax()]
+        nearby = cube.repaired(neighbours(leader, 0.2, POOL // 3, rng))
+        pool = distinct(np.vstack([candidates(cube, POOL - POOL // 3, rng), nearby]))
+        information = self.information(surrogate, torch.tensor(pool), rng)
+        pool = avoiding(pool, surrogate.points)
+        mean, deviation = surrogate.predict(pool)
+        return best_of(information, pool[np.argsort(-(mean + 3 * deviation))[:SHORTLIST]])[0]
+
+
+@dataclass(frozen=True)
+class PES(EntropySearch):
+    """Predictive entropy search: the experiment with the largest gain, as a surrogate sees it.
+
+    Attributes:
+        gain: The acquisition whose score the surrogate learns.
+        initial: How many designs are scored before the first query. By default 12, and 6 for each free setting.
+        queries: How many more are scored, each where it tells most about where the best design lies.
+    """
+
+    robust = False
+
+    def information(self, surrogate: Surrogate, pool: torch.Tensor, rng: np.random.Generator) -> AcquisitionFunction:
+        """What one more evaluation would tell about where in the pool (n, dimension) the gain is largest."""
+        draws = surrogate.process.draw(pool, PLAIN, torch.from_numpy(rng.standard_normal((len(pool), OPTIMA))))
+        return PredictiveEntropySearch(surrogate.model, pool[draws.argmax(dim=0)])
+
+
+@dataclass(frozen=True)
+class NES(EntropySearch):
+    """Noisy-input entropy search: the experiment with the largest gain on average over the space's `misses`.
+
+    Attributes:
+        gain: The acquisition whose score the surrogate learns.
+        initial: How many designs are scored before the first query. By default 12, and 6 for each free setting.
+        queries: How many more are scored, each where it tells most about the largest average gain.
+    """
+
+    robust = True
+
+    def information(self, surrogate: Surrogate, pool: torch.Tensor, rng: np.random.Generator) -> AcquisitionFunction:
+        """What one more evaluation would tell about the largest average gain in the pool (n, dimension)."""
+        return NoisyInputEntropySearch(surrogate.model, surrogate.miss, robust_maxima(surrogate.process, pool, rng))
+
+
+def _evaluate(gain: AcquisitionFunction, points: Floats) -> Floats:
+    with torch.no_grad():
+        gains: Floats = gain(torch.tensor(points)[:, None]).numpy()
+    return gains

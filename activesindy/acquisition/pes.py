@@ -1,0 +1,28 @@
+"""BoTorch's predictive entropy search, with gradients that an optimiser can follow."""
+
+import torch
+from botorch.acquisition.predictive_entropy_search import qPredictiveEntropySearch
+from botorch.utils.transforms import concatenate_pending_points, t_batch_mode_transform
+
+from activesindy.acquisition.gradients import differentiable
+from activesindy.data.arrays import Floats
+
+
+class PredictiveEntropySearch(qPredictiveEntropySearch):
+    """The information, in nats, that observing a process gives about where its maximum lies.
+
+    It takes the arguments of `qPredictiveEntropySearch`, whose own gradient is NaN wherever a point is surely worse
+    than a sampled optimum. Here the gradient comes from differences. The model's outcomes should be standardised
+    before it is built, because BoTorch's jitter does not follow their scale.
+    """
+
+    @concatenate_pending_points
+    @t_batch_mode_transform()
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        """Score (batch, q, dimension) as (batch,)."""
+        return differentiable(self._information, X)
+
+    def _information(self, points: Floats) -> Floats:
+        with torch.no_grad():
+            information: Floats = self._compute_information_gain(torch.tensor(points)).numpy()
+        return information

@@ -1,0 +1,102 @@
+"""Keep the predicted runs inside the rig's safe limits."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from activesindy.acquisition.cube import sobol_points
+from activesindy.acquisition.region import Region
+from activesindy.data.arrays import Floats, Mask
+from activesindy.data.space import DesignSpace, Settings
+from activesindy.discovery.fitting import Fit
+from activesindy.discovery.prediction import draw
+from activesindy.dynamics.flow import VectorField
+
+CONFIDENCE = 0.95
+"""A run that is less safe than stated survives all the scenarios with at most one minus this probability."""
+
+CHECKS = 80
+"""A run is checked at no fewer times than this, so that a peak between sparse samples is not overlooked."""
+
+GENTLE = 0.25
+"""The share of each range that an experiment may use while there is no model to check it with."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scenarios:
+    """Ways in which a run may turn out: each is a model drawn from the posterior, and a miss of every setting.
+
+    Attributes:
+        space: The limits.
+        fields: The models.
+        start_misses: (n_scenarios, n_states).
+        input_misses: (n_scenarios, segments, n_controls).
+        tolerance: (n_states,), for the integrator.
+    """
+
+    space: DesignSpace
+    fields: list[VectorField]
+    start_misses: Floats
+    input_misses: Floats
+    tolerance: Floats
+
+    @classmethod
+    def drawn(cls, space: DesignSpace, fit: Fit, rng: np.random.Generator) -> Self:
+        """Enough scenarios that surviving them all vouches for `space.safety`: 59 for 0.95."""
+        count = math.ceil(math.log(1 - CONFIDENCE) / math.log(space.safety))
+
+        def misses(names: tuple[str, ...], *shape: int) -> Floats:
+            size = (count, *shape, len(names))
+            unit = rng.uniform(-1, 1, size) if space.miss_shape == "uniform" else rng.standard_normal(size)
+            return unit * [space.misses.get(name, 0.0) for name in names]
+
+        fields = [VectorField(fit.model.basis, coefficients) for coefficients in draw(fit, rng, count)]
+        starts, inputs = misses(space.state_names), misses(space.control_names, space.segments)
+        return cls(space, fields, starts, inputs, fit.noise.sensor)
+
+    def safe(self, points: Floats) -> Floats:
+        """Those of the points (n, dimension) whose runs stay within the limits in every scenario."""
+        space = self.space
+        start, levels, _ = space.settings(points)
+        times = np.union1d(np.linspace(0, space.duration, max(CHECKS, 2 * space.samples - 1)), space.switches)
+        segment = np.searchsorted(space.switches, times, side="right") - 1
+        alive = np.arange(len(points))
+        for field, start_miss, input_miss in zip(self.fields, self.start_misses, self.input_misses, strict=True):
+            if not len(alive):
+                break
+            controls = (levels[alive] + input_miss)[:, segment]
+            states = field.rollout(start[alive] + start_miss, np.tile(times, (len(alive), 1)), controls, self.tolerance)
+            alive = alive[_within_limits(space, states).all(axis=1)]
+        return points[alive]
+
+
+def gentle_points(region: Region, rng: np.random.Generator) -> Floats:
+    """Allowed points (n ≥ 1, dimension) with a safe start, as near as the constraints let them be to a rig at rest.
+
+    At rest, the start is in the middle of what is safe, and each input is as it was held, or else nearest to 0.
+    """
+    space = region.space
+    low, high = (np.clip(edge, space.starts.low, space.starts.high) for edge in _limits(space))
+    rest = np.array([space.held.get(name, 0.0) for name in space.controls]).clip(space.inputs.low, space.inputs.high)
+    start, levels, times = space.settings(sobol_points(256, space.dimension, rng))
+    start = low + (high - low) * (0.5 + GENTLE * (rng.random(start.shape) - 0.5))
+    near = space.points(Settings(start, rest + GENTLE * (levels - rest), times))
+    for points in (region.repaired(near), region.members(rng)):
+        if (safe := _within_limits(space, space.settings(points).start)).any():
+            return points[safe]
+    raise ValueError(f"No allowed start in states={space.states} lies within the safe limits {space.safe}.")
+
+
+def _limits(space: DesignSpace) -> tuple[Floats, Floats]:
+    """(n_states,) each, infinite where there is no limit."""
+    low, high = np.array([space.safe.get(name, (None, None)) for name in space.states], dtype=float).T
+    return np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
+
+
+def _within_limits(space: DesignSpace, states: Floats) -> Mask:
+    """(...): for states (..., n_states). A diverged run is not within them."""
+    low, high = _limits(space)
+    within: Mask = ((states >= low) & (states <= high)).all(axis=-1)
+    return within
