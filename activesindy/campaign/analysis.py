@@ -140,9 +140,11 @@ class Analyst:
 
     def _conclude(self, ledger: Ledger, key: list[list[int]], parent: int | None) -> Findings:
         start = None if parent is None else self._belief(ledger, parent)
-        bench = Bench(self._study, {entry.id: entry for entry in ledger.results()}, self._seed, start)
+        repeats = ledger.repeats()
+        results = {entry.id: entry for entry in ledger.results() if entry.id not in repeats}
+        bench = Bench(self._study, results, self._seed, start)
         if parent is None:
-            grouping = Grouping().admitting(key[0])
+            grouping = Grouping().admitting(list(results))
         else:
             grouping = bench.regroup(_grouping(ledger.stages[parent]["grouping"]), tuple(ledger.stages[parent]["runs"]))
         runs = bench.present(grouping.regimes[-1] + (grouping.doubtful if grouping.blended else ()))
@@ -150,7 +152,7 @@ class Analyst:
         grouping = replace(grouping, watching=grouping.watching or fit.model.verdict == "settled")
         older = enumerate(map(bench.present, grouping.regimes[:-1]))
         earlier = tuple(self._regime(ledger, number, ids) for number, ids in older if ids)
-        model = remarks.qualify(fit.model, grouping, bench.entries, earlier[-1].model if earlier else None)
+        model = remarks.qualify(fit.model, grouping, results, earlier[-1].model if earlier else None)
         dimension = self._study.effective_dimension(fit)
         stage = Stage(len(key[0]), runs, len(grouping.regimes) - 1, bool(grouping.doubtful), model, dimension)
         guide = bench.guide(grouping) or runs

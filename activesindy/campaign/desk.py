@@ -35,7 +35,7 @@ class Desk:
         """Record runs from outside the campaign. The same data twice would pass for twice the evidence."""
         while True:
             before = self.journal.read()
-            known = {entry.readings.tobytes(): entry.label for entry in before.results() if entry.readings is not None}
+            known = {entry.fingerprint: entry.label for entry in before.results()}
             for experiment, readings in runs:
                 if twin := known.get(readings.tobytes()):
                     raise ValueError(f"The campaign already has these readings, as {twin}.")

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -53,6 +54,11 @@ class Entry:
         """What messages call it."""
         return f"{'experiment' if self.planned else 'recording'} {self.id}"
 
+    @cached_property
+    def fingerprint(self) -> bytes:
+        """The same for equal readings."""
+        return b"" if self.readings is None else self.readings.tobytes()
+
     @property
     def levels(self) -> Floats:
         """(n_segments, n_controls): the inputs that were applied in the middle of each planned segment."""
@@ -95,6 +101,12 @@ class Ledger:
     def results(self) -> list[Entry]:
         """The entries that are done, in the order in which their results came in."""
         return sorted(self.having("done"), key=lambda entry: entry.arrival)
+
+    def repeats(self) -> dict[int, Entry]:
+        """For each result that equals an earlier one to the bit, that earlier one. It is no further evidence."""
+        first: dict[bytes, Entry] = {}
+        originals = {entry.id: first.setdefault(entry.fingerprint, entry) for entry in self.results()}
+        return {id: original for id, original in originals.items() if original.id != id}
 
     def entry(self, id: int) -> Entry:
         """The entry with an id, or a ValueError that says which there are."""

@@ -56,7 +56,9 @@ class Planner:
         """What the acquisition is told."""
         space = self._space(ledger, findings)
         ids, fit = findings.guide if findings else ([entry.id for entry in ledger.results()], None)
-        groups = [ledger.entries[id] for id in ids], ledger.having("pending"), ledger.having("failed")
+        # A deterministic oracle gives nothing new for the same settings, and the search never repeats a pending point.
+        taken = [*ledger.having("pending"), *(ledger.entries[id] for id in ledger.repeats())]
+        groups = [ledger.entries[id] for id in ids], taken, ledger.having("failed")
         finished, pending, failed = (_points(space, entries) for entries in groups)
         rng = np.random.default_rng([self.settings.seed, 1, len(ledger.entries)])
         return Situation(space, self.study.basis, fit, finished, pending, failed, rng, self.settings.seed)

@@ -53,9 +53,9 @@ class Runner:
                     if not self._running:
                         break
                     for experiment in self._collect():
-                        bar.update(min(self._spent(), self.budget) - bar.n)
                         if progress:
-                            bar.set_postfix_str(self.desk.verdict() or "no model")
+                            bar.set_postfix_str(self.desk.verdict() or "no model", refresh=False)
+                        bar.update(min(self._spent(), self.budget) - bar.n)
                         callback(experiment)
             finally:
                 self._withdraw()

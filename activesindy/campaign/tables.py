@@ -23,6 +23,7 @@ def history(ledger: Ledger, planner: Planner) -> pd.DataFrame:
     grouping = findings.grouping if findings else Grouping()
     regime = {id: number for number, ids in enumerate(grouping.regimes) for id in ids}
     held_back = dict.fromkeys(grouping.doubtful, "In doubt.") | dict.fromkeys(grouping.aside, "Set aside as a bad run.")
+    held_back |= {id: f"The same readings as {first.label}, so counted once." for id, first in ledger.repeats().items()}
     rows = []
     for entry in ledger.entries:
         done, score = entry.status == "done", planner.analyst.surprise(ledger, entry)

@@ -53,9 +53,11 @@ def standing(campaign: asy.Campaign, scored: int | None = None) -> str:
     if not campaign.verdict:
         return "There is no model yet."
     lines = []
-    if scored is not None and campaign.entries[scored].stage is not None:
-        score = campaign.history.iloc[scored]
-        lines.append(f"Its surprise is {score.surprise:.3g}, where about 1 is as predicted (p = {score.p_value:.2g}).")
+    if scored is not None:
+        run = campaign.history.iloc[scored]
+        if campaign.entries[scored].stage is not None:
+            lines.append(f"Its surprise is {run.surprise:.3g}, where about 1 is as predicted (p = {run.p_value:.2g}).")
+        lines += [run.note] if run.note else []
     done = asy.stopping.confirmed(campaign)
     return "\n".join(
         [*lines, "", str(campaign.model), "", f"{done} You can stop." if done else "Ask for another experiment."]

@@ -100,6 +100,16 @@ def test_a_result_is_scored_against_the_model_that_proposed_it(make, make_rig, r
     assert scores.p_value[early.id] < 1e-9
 
 
+def test_an_exact_repeat_is_no_further_evidence_and_is_not_asked_for_again(make, rig, play):
+    campaign = play(make(), rig, 2)
+    errors, original = campaign.model.posterior.errors, campaign.entries[1]
+    campaign.tell(campaign.ask().id, original.readings, start=original.experiment.start)
+    np.testing.assert_allclose(campaign.model.posterior.errors, errors, rtol=0.02)
+    assert "same readings as experiment 1" in campaign.history.note[2]
+    assert asy.stopping.confirmed(campaign) is None
+    np.testing.assert_allclose(campaign.situation().pending, [campaign.space.point(original.experiment)])
+
+
 def test_an_oracle_may_overwrite_its_experiment(make, rig, assert_found):
     def careless(experiment):
         readings = rig(experiment)
