@@ -1,6 +1,6 @@
 """Cut a run of snapshots into the blocks over which test functions extend."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,13 +16,14 @@ PAUSE = 3.5
 _WATCHED = 512
 
 
-def integrate(form: WeakForm, times: Floats, fields: Sequence[Floats]) -> Iterator[Rows]:
+def integrate(form: WeakForm, times: Floats, fields: Sequence[Floats] | Floats) -> list[Rows]:
     """The rows of each block of one run, whose fields are each (n_times, *grid). Lone snapshots give none."""
+    blocks = []
     for burst in bursts(times):
         if len(burst) > 1:
             length = _block_length([field[burst[0] : burst[-1] + 1] for field in fields])
-            for block in np.array_split(burst, max(round(len(burst) / length), 1)):
-                yield form.rows(times[block], np.stack([field[block] for field in fields], axis=1, dtype=float))
+            blocks += np.array_split(burst, max(round(len(burst) / length), 1))
+    return [form.rows(times[at], np.stack([field[at] for field in fields], axis=1, dtype=float)) for at in blocks]
 
 
 def bursts(times: Floats) -> list[Ints]:

@@ -50,21 +50,19 @@ def increasing(values: ArrayLike, label: str) -> Floats:
 def read_fields(fields: Mapping[str, ArrayLike], leading: tuple[int, ...], grid: tuple[int, ...]) -> dict[str, Floats]:
     """Real arrays of shape (*leading, *grid). A complex field w becomes w_re and w_im."""
     if not isinstance(fields, Mapping) or not fields or not all(isinstance(name, str) and name for name in fields):
-        raise TypeError("fields must be a dict from the name of each field to its array, such as {'u': u}.")
+        raise TypeError(
+            f"Expected a dict from each name to its values, such as {{'u': u}}, not {type(fields).__name__}."
+        )
     real: list[tuple[str, Floats]] = []
     for name, values in fields.items():
         array = np.asarray(values)
         if array.dtype.kind not in "iufc":
-            raise TypeError(f"The field {name} must hold numbers, not {array.dtype}.")
+            raise TypeError(f"{name} must hold numbers, not {array.dtype}.")
         if array.shape != (*leading, *grid):
-            raise ValueError(
-                f"The field {name} has the shape {array.shape}, but the times and the grid call for "
-                f"{(*leading, *grid)}: time first, then the axes in the grid's order."
-            )
+            order = ": time first, then the axes in the grid's order" if leading else ""
+            raise ValueError(f"{name} has the shape {array.shape}, but must have {(*leading, *grid)}{order}.")
         if np.ma.is_masked(values) or not np.isfinite(array).all():
-            raise ValueError(
-                f"The field {name} has missing or infinite values. Leave out those snapshots, or crop the grid."
-            )
+            raise ValueError(f"{name} has missing or infinite values. Leave out those times, or crop the grid.")
         real += [(f"{name}_re", array.real), (f"{name}_im", array.imag)] if array.dtype.kind == "c" else [(name, array)]
     if len(dict(real)) < len(real):
         raise ValueError(f"The fields and the parts of complex ones need different names: {[n for n, _ in real]}.")

@@ -1,0 +1,79 @@
+"""What sampling needs to know about ODEs and about fields. Samples are (n_samples, n_states, *grid) for both."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from activesindy.data.arrays import Floats
+from activesindy.data.trajectory import Trajectory
+from activesindy.discovery.fields import WeakForm, infer
+from activesindy.discovery.fields.blocks import integrate
+from activesindy.discovery.fields.grids import Periodic
+from activesindy.discovery.fields.validation import field_surprise
+from activesindy.discovery.fitting import discover
+from activesindy.discovery.model import Model
+from activesindy.discovery.prediction import Surprise, surprise
+from activesindy.dynamics.basis import Basis
+from activesindy.dynamics.library import Library
+from activesindy.dynamics.pysindy_libraries import as_library
+from activesindy.information.fisher import fisher_information
+
+
+class Test(Protocol):
+    """Holds later samples against a fit."""
+
+    def __call__(self, times: Floats, samples: Floats) -> Surprise: ...
+
+
+@dataclass(frozen=True, eq=False)
+class States:
+    """The states of an ODE."""
+
+    basis: Basis
+
+    def information(self, times: Floats, samples: Floats) -> Floats:
+        """(n_terms, n_terms): ΘᵀΘ."""
+        return fisher_information(samples, self.basis)
+
+    def fit(self, times: Floats, samples: Floats) -> tuple[Model, Test]:
+        """The model, and a test of it."""
+        fit = discover(self.basis, [_run(times, samples)], rng=np.random.default_rng(0))
+        return fit.model, lambda times, samples: surprise(fit.model, fit.noise, _run(times, samples))
+
+
+@dataclass(frozen=True, eq=False)
+class Fields:
+    """The fields of a PDE."""
+
+    form: WeakForm
+
+    @property
+    def basis(self) -> Basis:
+        """The candidate terms."""
+        return self.form.basis
+
+    def information(self, times: Floats, samples: Floats) -> Floats:
+        """(n_terms, n_terms): ΘᵀΘ of the weak form, over the modes that rise above the noise."""
+        design = self.form.rows(times, samples).design
+        return design.T @ design
+
+    def fit(self, times: Floats, samples: Floats) -> tuple[Model, Test]:
+        """The model, and a test of it."""
+        model = infer(self.basis, integrate(self.form, times, samples.swapaxes(0, 1)))
+        return model, lambda times, samples: field_surprise(model, integrate(self.form, times, samples.swapaxes(0, 1)))
+
+
+def subject(
+    names: list[str], library: Library | None, grid: Mapping[str, ArrayLike] | None, periodic: Periodic
+) -> States | Fields:
+    """Fields if there is a grid, and otherwise states."""
+    if grid is None:
+        return States(as_library(library, names).bind(names))
+    return Fields(WeakForm.of(names, grid, periodic, library))
+
+
+def _run(times: Floats, samples: Floats) -> Trajectory:
+    return Trajectory(times, samples, np.empty((len(times), 0)))
