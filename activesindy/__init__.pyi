@@ -16,7 +16,7 @@ from .data.experiment import Experiment as Experiment
 from .data.space import DesignSpace as DesignSpace
 from .discovery.ensemble import EnsembleSINDy as EnsembleSINDy
 from .discovery.fields import fit_field as fit_field
-from .discovery.fitting import fit as fit
+from .discovery.recorded import fit as fit
 from .discovery.model import Model as Model
 from .dynamics.library import Library as Library
 from .oracles import Simulator as Simulator

@@ -8,7 +8,7 @@ import numpy as np
 
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.discovery import kalman
-from activesindy.discovery.series import NOISE_FLOOR, Series
+from activesindy.discovery.series import Series
 from activesindy.dynamics.flow import VectorField
 
 TAIL = 10.0
@@ -117,22 +117,31 @@ class Linearisation:
 
     def normal_equations(self) -> tuple[Floats, Floats]:
         """The Fisher information (k, k) and the score (k,) of the coefficients, with the states eliminated."""
-        regressors = kalman.whiten(self.chain, self.filtered, self.effects).reshape(self.residuals.size, -1)
+        regressors = kalman.whiten(self.chain, self.filtered, self.effects)
+        regressors = regressors.reshape(self.residuals.size, regressors.shape[-1])
         return regressors.T @ regressors, self.residuals.ravel() @ regressors
 
     def moved(self, change: Floats) -> Self:
         """The linear model after the coefficients have changed by `change` (n_columns,)."""
         return replace(self, defects=self.defects + self.effects @ change)
 
-    def with_likelier_noise(self, drifting: Mask) -> Self:
-        """One fixed-point step towards the noise of greatest marginal likelihood. Only `drifting` states may drift."""
+    def with_likelier_noise(self, floor: Noise) -> Self:
+        """One fixed-point step towards the noise of greatest marginal likelihood. A drift whose floor is 0 stays 0."""
         smoothed, (sensor, drift), spans = self.smoothed, (self.noise.sensor, self.noise.drift), self.series.spans
         sensor = sensor * _ratio(sensor**2, np.sum(smoothed.sensor_pull**2, 0), smoothed.sensor_stiffness.sum(0), 0.0)
         drift = drift * _ratio(drift**2, spans @ smoothed.link_pull**2, spans @ smoothed.link_stiffness, DRIFT_PRICE)
-        return replace(self, noise=Noise(np.maximum(sensor, NOISE_FLOOR * self.spread), drift * drifting))
+        return replace(self, noise=Noise(np.maximum(sensor, floor.sensor), np.maximum(drift, floor.drift)))
+
+    def with_drift(self, drift: Floats) -> Self:
+        """The linear model under another model error (n_states,), and with no link allowed to give way."""
+        return replace(self.taut(), noise=Noise(self.noise.sensor, drift))
+
+    def taut(self) -> Self:
+        """The linear model with no link allowed to give way."""
+        return replace(self, slack=np.zeros_like(self.slack))
 
 
 def _ratio(variance: Floats, pull: Floats, stiffness: Floats, price: float) -> Floats:
     """MacKay's update of a standard deviation: the squared disturbances over the freedom that they took."""
     freedom = variance * stiffness + price
-    return np.sqrt(np.divide(variance * pull, freedom, out=np.ones_like(pull), where=freedom > 0))
+    return np.sqrt(np.divide(variance * pull, freedom, out=np.ones_like(pull), where=freedom > 1e-3))

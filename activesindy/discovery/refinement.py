@@ -1,153 +1,121 @@
-"""Gauss–Newton on the likelihood, in turn with the term search."""
+"""The term search in turn with the likelihood: each proposes what the other checks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from activesindy.data.arrays import Floats, Ints, Mask
-from activesindy.discovery.evidence import PRIOR_WIDTH, Evidence
-from activesindy.discovery.likelihood import Linearisation, Noise
-from activesindy.discovery.selection import prices, rank
-from activesindy.discovery.series import Series
-from activesindy.dynamics.basis import Basis
-from activesindy.dynamics.flow import VectorField
+from activesindy.data.arrays import Floats, Ints
+from activesindy.discovery.evidence import Evidence
+from activesindy.discovery.objective import Estimate, Objective
+from activesindy.discovery.posterior import Posterior
+from activesindy.discovery.preparation import Prepared
+from activesindy.discovery.selection import MOST_MEMBERS, WINDOW, rank, weigh
 
-POLISH_STEPS = 8
 ROUNDS = 8
 CHALLENGERS = 3
+"""The most rivals that get a fit of their own in each round."""
 MARGIN = 8.0
-NOISE_STEPS = 4
+"""How far behind the best a rival may be, to first order, and still get one."""
 DENSE = (3.0, 1.0, 0.5, 0.25)
+"""The model error in each pass over the whole library, as a share of the noise."""
 SPARSE = (0.25, 0.12, 0.06)
+"""The same for the passes that then choose terms."""
 DENSE_WIDTH = 0.3
-DRIFT_SEED = 0.3
-
-
-@dataclass(frozen=True, eq=False)
-class Estimate:
-    coefficients: Floats
-    states: Floats
-    noise: Noise
-    score: float = np.inf
-
-    @property
-    def key(self) -> bytes:
-        return (self.coefficients != 0).tobytes()
-
-
-@dataclass(frozen=True, eq=False)
-class Task:
-    basis: Basis
-    series: Series
-    spread: Floats
-    scale: Floats
-    drifting: Mask
-
-    @cached_property
-    def prices(self) -> Floats:
-        return prices(self.basis).ravel()
-
-    def linearise(self, estimate: Estimate, columns: Ints) -> Linearisation:
-        field = VectorField(self.basis, estimate.coefficients)
-        return Linearisation.about(field, estimate.states, self.series, self.spread, estimate.noise, columns)
-
-    def evidence(self, estimate: Estimate) -> tuple[Evidence, Linearisation]:
-        free, size = np.flatnonzero(self.basis.free), self.basis.free.size
-        linear = self.linearise(estimate, free)
-        information, vector = np.zeros((size, size)), np.zeros(size)
-        information[np.ix_(free, free)], vector[free] = linear.normal_equations()
-        return Evidence(information, vector + information @ estimate.coefficients.ravel(), self.scale), linear
-
-    def step(self, estimate: Estimate, columns: Ints, width: Floats, tune: int = 0) -> tuple[float, float, Estimate]:
-        linear = self.linearise(estimate, columns)
-        information, score = linear.normal_equations()
-        values = estimate.coefficients.ravel()[columns] / width
-        precision = information * np.outer(width, width) + np.eye(len(columns))
-        gradient = score * width - values
-        change = np.linalg.solve(precision, gradient)
-        gain = float(change @ gradient)
-        total = linear.deviance() + values @ values + np.linalg.slogdet(precision)[1] + self.prices[columns].sum()
-        moved = linear.moved(change * width)
-        for _ in range(tune):
-            moved = moved.with_likelier_noise(self.drifting)
-        coefficients = estimate.coefficients.copy()
-        coefficients.flat[columns] += change * width
-        states = estimate.states + moved.smoothed.deviations
-        return total - gain, gain, Estimate(coefficients, states, moved.noise)
-
-    def polish(self, estimate: Estimate, tune: int = 0, bar: float = np.inf) -> Estimate:
-        columns = np.flatnonzero((estimate.coefficients != 0) & self.basis.free)
-        width = PRIOR_WIDTH * self.scale.ravel()[columns]
-        best, previous = replace(estimate, score=np.inf), np.inf
-        for _ in range(POLISH_STEPS):
-            score, gain, following = self.step(estimate, columns, width, tune)
-            if not np.isfinite(score + following.states.sum()):
-                break
-            best = replace(following, score=score, noise=estimate.noise)
-            if abs(previous - score) < 0.3 and gain < 1 or score - 2 * abs(previous - score) > bar:
-                break
-            estimate, previous = following, score
-        return best
-
-    def retune(self, estimate: Estimate) -> Estimate:
-        noise = estimate.noise
-        drift = np.maximum(noise.drift, DRIFT_SEED * noise.sensor / np.sqrt(self.series.step)) * self.drifting
-        return self.polish(replace(estimate, noise=Noise(noise.sensor, drift)), NOISE_STEPS)
-
-    def relax(self, estimate: Estimate, starts: Sequence[Floats]) -> Estimate:
-        columns = np.flatnonzero(self.basis.free)
-        width = (DENSE_WIDTH * self.scale * 0.5 ** np.maximum(self.basis.complexity - 1, 0)).ravel()[columns]
-        sensor = estimate.noise.sensor
-        unit = sensor / np.sqrt(self.series.step) * self.drifting
-        for level in DENSE:
-            estimate = self.step(replace(estimate, noise=Noise(sensor, level * unit)), columns, width)[2]
-        for level in SPARSE:
-            estimate = replace(estimate, noise=Noise(sensor, level * unit))
-            evidence, linear = self.evidence(estimate)
-            members, _ = rank(evidence, self.basis, starts)
-            estimate, starts = self.follow(estimate, linear, members[0]), members[:1]
-        return estimate
-
-    def follow(self, estimate: Estimate, linear: Linearisation, coefficients: Floats) -> Estimate:
-        moved = linear.moved((coefficients - estimate.coefficients)[self.basis.free])
-        return Estimate(coefficients, estimate.states + moved.smoothed.deviations, estimate.noise)
-
-    def refine(self, estimate: Estimate, starts: Sequence[Floats] = ()) -> "Outcome":
-        seen = set()
-        best = self.retune(estimate)
-        for round in range(ROUNDS):
-            seen.add(best.key)
-            evidence, linear = self.evidence(best)
-            members, scores = rank(evidence, self.basis, [best.coefficients, *starts])
-            keys = [(member != 0).tobytes() for member in members]
-            own = scores[keys.index(best.key)] if best.key in keys else np.inf
-            tried = {best.key: best}
-            for member, score, key in zip(members, scores, keys):
-                if len(tried) > CHALLENGERS or score > own + MARGIN:
-                    break
-                # One more or one fewer term is too near for the linearisation to mislead.
-                if key == best.key or score > own and np.count_nonzero((member != 0) != (best.coefficients != 0)) == 1:
-                    continue
-                tried[key] = self.polish(self.follow(best, linear, member), bar=best.score + 16)
-                if tried[key].score < best.score - MARGIN:
-                    break
-            winner = min(tried.values(), key=lambda e: e.score)
-            if winner.key in seen or round == ROUNDS - 1:
-                break
-            best, starts = self.retune(winner), members[:4]
-        table = {key: (max(score - own, 0.0), member) for member, score, key in zip(members, scores, keys) if np.isfinite(own)}
-        table |= {key: (max(e.score - best.score, 0.0), e.coefficients) for key, e in tried.items() if np.isfinite(e.score)}
-        table.pop(best.key, None)
-        ranked = [(0.0, best.coefficients), *sorted(table.values(), key=lambda e: e[0])]
-        return Outcome(best, evidence, linear, np.array([m for _, m in ranked]), np.array([s for s, _ in ranked]))
+"""The prior width of a linear term in the dense passes, in units of its scale. It halves with each degree."""
+_EXCERPT_ROWS, _EXCERPT_PIECES = 8000, 8
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
+    """The best estimate, the evidence about it, and the posterior over its rivals."""
+
     best: Estimate
     evidence: Evidence
-    linear: Linearisation
-    members: Floats
-    scores: Floats
+    posterior: Posterior
+
+
+def relax(prepared: Prepared, starts: Sequence[Floats]) -> Estimate:
+    """A first model, from none.
+
+    With a large model error the likelihood is nearly a linear regression, with one optimum. Shrinking that error
+    pass by pass carries the optimum over to the exact likelihood, which has many.
+    """
+    rows = _excerpt(len(prepared.blank.states))
+    objective, sensor = prepared.objective.on(rows), prepared.blank.noise.sensor
+    basis, estimate = objective.basis, replace(prepared.blank, states=prepared.blank.states[rows])
+    columns = np.flatnonzero(basis.free)
+    widths = (DENSE_WIDTH * objective.scale * 0.5 ** np.maximum(basis.complexity - 1, 0)).flat[columns]
+    # Where the weak form needs wide windows to see through the noise, so does this.
+    unit = min(1.0, WIDE / prepared.weak.width)
+    for share in DENSE:
+        estimate = objective.step(replace(estimate, noise=objective.drifting(sensor, unit * share)), columns, widths)
+    for share in SPARSE:
+        estimate = replace(estimate, noise=objective.drifting(sensor, unit * share))
+        best = rank(objective.evidence(estimate), basis, starts)[0][0]
+        estimate, starts = objective.track(replace(estimate, coefficients=best)), [best]
+    if len(rows) < len(prepared.blank.states):
+        return prepared.objective.track(replace(estimate, states=prepared.blank.states), passes=3)
+    return estimate
+
+
+WIDE = 15
+
+
+def refine(objective: Objective, estimate: Estimate, starts: Sequence[Floats] = (), *, retune: bool = True) -> Outcome:
+    """Search about the estimate, fit the likeliest rivals, and move to the winner until it stays.
+
+    Args:
+        objective: The data and the library.
+        estimate: Where to begin.
+        starts: Coefficients (n_states, n_terms) whose terms are worth trying too.
+        retune: Whether to estimate the noise, or keep that of the estimate.
+    """
+    settle = objective.retune if retune else objective.polish
+    best, former = settle(estimate), set()
+    while True:
+        former.add(_terms(best.coefficients))
+        evidence = objective.evidence(best)
+        members, scores = rank(evidence, objective.basis, [best.coefficients, *starts])
+        own = min((s for m, s in zip(members, scores, strict=True) if _same(m, best.coefficients)), default=np.inf)
+        fitted = _challenge(objective, best, members, scores - own)
+        winner = min([best, *fitted], key=lambda rival: rival.score)
+        if _terms(winner.coefficients) in former or len(former) == ROUNDS:
+            break
+        best, starts = settle(winner), list(members[:4])
+
+    # A rival's own fit outranks the first-order score. One that would still win counts as a tie.
+    gaps = {_terms(member): (score - own, member) for member, score in zip(members, scores, strict=True)}
+    gaps |= {_terms(rival.coefficients): (rival.score - best.score, rival.coefficients) for rival in fitted}
+    gaps.pop(_terms(best.coefficients), None)
+    rivals = sorted(((max(gap, 0.0), member) for gap, member in gaps.values() if gap < WINDOW), key=lambda r: r[0])
+    kept_gaps, kept = zip(*[(0.0, best.coefficients), *rivals][:MOST_MEMBERS], strict=True)
+    return Outcome(best, evidence, weigh(evidence, objective.basis, np.array(kept), np.array(kept_gaps)))
+
+
+def _challenge(objective: Objective, best: Estimate, members: Floats, gaps: Floats) -> list[Estimate]:
+    """Fit the rivals that come close to first order, until one wins clearly."""
+    fitted: list[Estimate] = []
+    for member, gap in zip(members[gaps < MARGIN], gaps[gaps < MARGIN], strict=True):
+        changes = np.count_nonzero((member != 0) != (best.coefficients != 0))
+        # A loser that differs by one term is too near for the linearisation to mislead.
+        if changes > 1 or (changes == 1 and gap < 0):
+            fitted.append(objective.polish(replace(best, coefficients=member), bar=best.score + WINDOW))
+            if len(fitted) == CHALLENGERS or fitted[-1].score < best.score - MARGIN:
+                break
+    return fitted
+
+
+def _terms(coefficients: Floats) -> bytes:
+    return (coefficients != 0).tobytes()
+
+
+def _same(one: Floats, other: Floats) -> bool:
+    return _terms(one) == _terms(other)
+
+
+def _excerpt(n_rows: int) -> Ints:
+    """All rows, or stretches spread evenly over a long recording."""
+    firsts = np.linspace(0, max(n_rows - _EXCERPT_ROWS // _EXCERPT_PIECES, 0), _EXCERPT_PIECES).astype(int)
+    stretches = firsts[:, None] + np.arange(_EXCERPT_ROWS // _EXCERPT_PIECES)
+    return stretches.ravel() if n_rows > _EXCERPT_ROWS else np.arange(n_rows)

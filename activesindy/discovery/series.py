@@ -7,13 +7,15 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
+from scipy.ndimage import maximum_filter
 
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.data.trajectory import Trajectory
 
-NOISE_FLOOR = 1e-5
-"""No sensor is trusted beyond this share of its state's spread."""
-MAD_TO_DEVIATION = 1.4826
+GAP = 12.0
+"""A pause this many times longer than the intervals around it splits a run in two."""
+_MAD_TO_DEVIATION = 1.4826
+_NEIGHBOURS = np.array([1, 1, 1, 1, 0, 1, 1, 1, 1], dtype=bool)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,26 +26,28 @@ class Series:
         readings: (n_rows, n_states), NaN where there is none.
         controls: (n_rows, n_controls), held over each link.
         spans: (n_rows,), the duration of each link; 0 at the end of a run.
-        bounds: (n_runs + 1,), the first row of each run, and then the row count.
     """
 
     readings: Floats
     controls: Floats
     spans: Floats
-    bounds: Ints
 
     @classmethod
     def of(cls, runs: Sequence[Trajectory]) -> Self:
+        spans = np.concatenate([np.diff(run.times, append=run.times[-1]) for run in runs], dtype=float)
+        around = np.maximum(maximum_filter(spans, footprint=_NEIGHBOURS), np.median(spans))
         return cls(
             np.concatenate([run.states for run in runs], dtype=float),
             np.concatenate([run.controls for run in runs], dtype=float),
-            np.concatenate([np.diff(run.times, append=run.times[-1]) for run in runs], dtype=float),
-            np.cumsum([0, *(len(run.times) for run in runs)]),
+            np.where((spans > GAP * around) & (around > 0), 0.0, spans),
         )
+
+    def __len__(self) -> int:
+        return len(self.spans)
 
     @cached_property
     def runs(self) -> list[slice]:
-        return [slice(first, last) for first, last in pairwise(self.bounds)]
+        return [slice(first, last) for first, last in pairwise([0, *(np.flatnonzero(~self.linked) + 1)])]
 
     @cached_property
     def measured(self) -> Mask:
@@ -57,8 +61,8 @@ class Series:
 
     @cached_property
     def step(self) -> float:
-        """The usual time between rows."""
-        return float(np.median(self.spans[self.linked]))
+        """The mean time between rows."""
+        return float(self.spans.sum() / max(self.linked.sum(), 1)) or 1.0
 
     @cached_property
     def clock(self) -> Floats:
@@ -69,7 +73,12 @@ class Series:
     @cached_property
     def run_index(self) -> Ints:
         """(n_rows,): the run of each row."""
-        return np.repeat(np.arange(len(self.runs)), np.diff(self.bounds))
+        return np.cumsum(~self.linked) - ~self.linked
+
+    def take(self, rows: Ints) -> Self:
+        """The series of these rows alone, which increase. A run ends wherever rows are skipped."""
+        spans = np.where(np.diff(rows, append=0) == 1, self.spans[rows], 0.0)
+        return type(self)(self.readings[rows], self.controls[rows], spans)
 
     def without(self, readings: Mask) -> Self:
         """The series with these readings (n_rows, n_states) set aside."""
@@ -86,23 +95,30 @@ class Series:
                 column[run] = np.interp(clock, clock[known], column[run][known]) if known.any() else usual
         return states
 
-    def differences(self, state: int, order: int) -> tuple[Floats, Ints]:
-        """Divided differences of one state's readings, scaled to pass white noise unchanged, and their first rows."""
+    def roughness(self) -> Floats:
+        """(n_states,): an upper estimate of the sensor noise, from differences that cancel a smooth signal."""
+        levels = []
+        for state in range(self.readings.shape[1]):
+            differences = (np.abs(self._differences(state, order)) for order in (1, 4))
+            levels.append(min((np.median(sizes) for sizes in differences if len(sizes)), default=0.0))
+        return _MAD_TO_DEVIATION * np.array(levels)
+
+    def rounding(self) -> Floats:
+        """(n_states,): the noise from rounding, for sensors whose readings keep landing on the same few levels."""
+        noise = np.zeros(self.readings.shape[1])
+        for state, (column, seen) in enumerate(zip(self.readings.T, self.measured.T, strict=True)):
+            if 2 < len(levels := np.unique(column[seen])) < 0.8 * seen.sum():
+                noise[state] = np.diff(levels).min() / np.sqrt(12)
+        return noise
+
+    def _differences(self, state: int, order: int) -> Floats:
+        """Divided differences of one state's readings, scaled to pass white noise unchanged."""
         rows = np.flatnonzero(self.measured[:, state])
         windows = rows[np.arange(max(len(rows) - order, 0))[:, None] + np.arange(order + 1)]
         windows = windows[self.run_index[windows[:, 0]] == self.run_index[windows[:, -1]]]
         times = (self.clock[windows] - self.clock[windows[:, :1]]) / self.step
         weights = np.ones(windows.shape)
         for shift in range(1, order + 1):
-            weights /= times - np.roll(times, shift, axis=1)
-        values = self.readings[windows, state]
-        return np.sum(weights * values, axis=1) / np.linalg.norm(weights, axis=1), windows[:, 0]
-
-    def roughness(self) -> Floats:
-        """(n_states,): an upper estimate of the sensor noise, from differences that cancel a smooth signal."""
-        levels = np.full(self.readings.shape[1], np.inf)
-        for state in range(len(levels)):
-            for order in (1, 4):
-                if len(differences := self.differences(state, order)[0]):
-                    levels[state] = min(levels[state], MAD_TO_DEVIATION * np.median(np.abs(differences)))
-        return np.where(np.isfinite(levels), levels, 0.0)
+            weights /= np.where(gap := times - np.roll(times, shift, axis=1), gap, 1e-12)
+        differences: Floats = np.sum(weights * self.readings[windows, state], axis=1) / np.linalg.norm(weights, axis=1)
+        return differences

@@ -24,10 +24,12 @@ class WeakForm:
     Attributes:
         matrix: (n_windows, n_terms), the weighted mean of each term.
         slopes: (n_windows, n_states), that of each state's derivative.
+        width: The number of links in a window.
     """
 
     matrix: Floats
     slopes: Floats
+    width: int
 
 
 def weak_form(basis: Basis, series: Series, states: Floats, noise: Floats) -> WeakForm:
@@ -35,23 +37,27 @@ def weak_form(basis: Basis, series: Series, states: Floats, noise: Floats) -> We
     spans, following = series.spans[:, None], np.roll(states, -1, axis=0)
     ends = (basis.evaluate(np.hstack([end, series.controls])) for end in (states, following))
     integrals = sum(ends, np.zeros(())) * spans / 2
-    table = np.hstack([spans, following - states, integrals])
-    table[~(series.linked & np.isfinite(table).all(axis=1))] = 0.0
+    table = np.hstack([spans, following - states, integrals]) * series.linked[:, None]
+    table[~np.isfinite(table)] = 0.0
 
-    # Widen the windows until the slopes stand clear of the noise, or widening only flattens them.
-    width, best, n = _NARROWEST, 0.0, states.shape[1]
+    n = states.shape[1]
+    width = _best_width(table[:, : 1 + n], series, noise)
     rows = _windows(table, series, width)
-    while width <= min(_WIDEST, np.diff(series.bounds).max() // 4):
-        wider = _windows(table[:, : 1 + n], series, width)
+    rows /= rows[:, 0].mean()
+    return WeakForm(rows[:, 1 + n :], rows[:, 1 : 1 + n], width)
+
+
+def _best_width(table: Floats, series: Series, noise: Floats) -> int:
+    """Widen the windows until the slopes stand clear of the noise, or widening only flattens them."""
+    best, clarity, width = _NARROWEST, np.zeros(len(noise)), _NARROWEST
+    while width <= min(_WIDEST, np.bincount(series.run_index).max() // 4) and clarity.min() < _SIGNAL_TO_NOISE:
         passed = np.linalg.norm(np.diff(_bump(width), prepend=0, append=0)) * noise
-        clarity = float(np.min(np.sqrt(np.mean(wider[:, 1:] ** 2, axis=0)) / passed))
-        if clarity < 1.2 * best:
+        wider = np.sqrt(np.mean(_windows(table, series, width)[:, 1:] ** 2, axis=0)) / passed
+        # Slopes that are still all noise stay near 1 whatever the width, which is no reason to stop.
+        if np.any((wider < 1.2 * clarity) & (wider > 3)):
             break
-        rows, best, width = _windows(table, series, width), clarity, 2 * width + 1
-        if clarity > _SIGNAL_TO_NOISE:
-            break
-    rows = rows / rows[:, 0].mean()
-    return WeakForm(rows[:, 1 + n :], rows[:, 1 : 1 + n])
+        best, clarity, width = width, wider, 2 * width + 1
+    return best if clarity.max() > 3 else _NARROWEST
 
 
 def _bump(width: int) -> Floats:

@@ -1,0 +1,83 @@
+"""The sentences that explain a fit to trajectories, sorted by what they mean for its verdict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from activesindy.data.arrays import Ints, Mask
+from activesindy.data.trajectory import Trajectory
+from activesindy.discovery.objective import Estimate, Objective
+from activesindy.discovery.residuals import Residuals
+from activesindy.discovery.suggestions import suggest
+from activesindy.discovery.text import listed
+from activesindy.dynamics.basis import Basis
+
+READINGS_PER_TERM = 5
+"""With fewer readings than this for each coefficient and start, the noise is too uncertain to settle anything."""
+_MOST_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The arguments of `conclude` that a fit adds."""
+
+    misfits: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+
+def adequacy(objective: Objective, estimate: Estimate, residuals: Residuals, runs: Sequence[Trajectory]) -> Findings:
+    """Whether the library explains the data."""
+    findings, series, states = Findings(), objective.series, objective.basis.states
+    unknowns = np.count_nonzero(estimate.coefficients * objective.basis.free) + len(series.runs) * len(states)
+    if scant := series.measured.sum() < READINGS_PER_TERM * unknowns:
+        findings.doubts.append(f"{series.measured.sum()} readings are too few to check {unknowns} unknowns.")
+    if len(residuals.jumps):
+        places = listed(_places(runs, residuals.jumps), _MOST_NAMED)
+        findings.doubts.append(f"The equations cannot follow the states after {places}. Was the system disturbed?")
+
+    shares = ", ".join(f"{residuals.share[i]:.1%} for {states[i]}" for i in np.flatnonzero(residuals.large))
+    unexplained = f"The equations leave part of the rate of change unexplained: {shares}."
+    suggestion = suggest(objective, estimate) if shares and not scant else None
+    if suggestion and (suggestion.sufficient or residuals.patterned):
+        findings.misfits.extend([unexplained, f"The terms that would help most: {listed(suggestion.terms, 4)}."])
+    elif shares and residuals.patterned:
+        findings.misfits.append(f"{unexplained} What is left has a pattern.")
+    elif shares and residuals.ample and not suggestion:
+        findings.remarks.append(f"{unexplained} It looks like random forcing.")
+    elif shares:
+        findings.doubts.append(f"{unexplained} The data cannot tell random forcing from a missing term or state.")
+    if findings.misfits and not (suggestion and suggestion.sufficient):
+        findings.misfits.append(
+            "No common term accounts for all of it. A state may be missing (order=2 adds velocities), "
+            "or the system may have changed."
+        )
+    if residuals.patterned:
+        findings.remarks.append(
+            f"About {residuals.memory.max():.0f} neighbouring residuals move together, so the intervals are wider "
+            "and a term needs more evidence."
+        )
+    return findings
+
+
+def set_aside(states: Sequence[str], runs: Sequence[Trajectory], glitches: Mask) -> list[str]:
+    """Name the readings (n_rows, n_states) that were left out."""
+    sentences, readings = [], np.concatenate([run.states for run in runs])
+    for state in np.flatnonzero(glitches.any(axis=0)):
+        rows = np.flatnonzero(glitches[:, state])
+        named = [f"{place} ({readings[row, state]:g})" for place, row in zip(_places(runs, rows), rows, strict=True)]
+        sentences.append(f"Set aside as glitches in {states[state]}: {listed(named, 5 * _MOST_NAMED)}.")
+    return sentences
+
+
+def left_out(offered: Basis, used: Basis) -> list[str]:
+    """Name the terms that could not be evaluated."""
+    names = [offered.names[term] for term in np.flatnonzero((offered.free & ~used.free).any(axis=0))]
+    return [f"Left out, being undefined for part of the data: {listed(names, _MOST_NAMED)}."] if names else []
+
+
+def _places(runs: Sequence[Trajectory], rows: Ints) -> list[str]:
+    firsts = np.cumsum([0, *(len(run.times) for run in runs)])
+    owners = np.searchsorted(firsts, rows, side="right") - 1
+    return [runs[run].locate(int(row - firsts[run])) for run, row in zip(owners, rows, strict=True)]

@@ -1,0 +1,141 @@
+"""The score of a model on one set of data, and Gauss–Newton steps that lower it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from activesindy.data.arrays import Floats, Ints
+from activesindy.discovery.evidence import PRIOR_WIDTH, Evidence
+from activesindy.discovery.likelihood import Linearisation, Noise
+from activesindy.discovery.residuals import Residuals, examine
+from activesindy.discovery.selection import prices
+from activesindy.discovery.series import Series
+from activesindy.dynamics.basis import Basis
+from activesindy.dynamics.flow import VectorField
+
+MOST_ENTRIES = 20_000_000
+"""The sensitivities to a whole library are held for this many numbers at a time."""
+POLISH_STEPS = 8
+NOISE_STEPS = 4
+DRIFT_SEED = 0.3
+"""Model error can shrink to nothing but not grow from it, so each estimate starts at this share of the noise."""
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A model, with the true states and the noise that go with it.
+
+    Attributes:
+        coefficients: (n_states, n_terms).
+        states: (n_rows, n_states).
+        noise: That of the sensors and of the model.
+        score: −2 log of the probability of its set of terms, up to a constant.
+    """
+
+    coefficients: Floats
+    states: Floats
+    noise: Noise
+    score: float = np.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """Data and a library, with the scales that make the fit independent of units.
+
+    Attributes:
+        basis: The terms.
+        series: The data.
+        spread: (n_states,), the standard deviation of each state.
+        slope: (n_states,), the root mean square of its rate of change.
+        scale: (n_states, n_terms), the typical size of each coefficient.
+        floor: The least noise that is believed. An equation that holds by definition has no drift.
+    """
+
+    basis: Basis
+    series: Series
+    spread: Floats
+    slope: Floats
+    scale: Floats
+    floor: Noise
+
+    def on(self, rows: Ints) -> Self:
+        """The objective of some rows alone."""
+        return replace(self, series=self.series.take(rows))
+
+    def drifting(self, sensor: Floats, share: float) -> Noise:
+        """Noise whose model error over one link is a share of the sensor noise (n_states,)."""
+        drift = np.maximum(share * sensor / np.sqrt(self.series.step), self.floor.drift)
+        return Noise(sensor, drift * (self.floor.drift > 0))
+
+    def linearise(self, estimate: Estimate, columns: Ints | None = None) -> Linearisation:
+        field, columns = VectorField(self.basis, estimate.coefficients), np.arange(0) if columns is None else columns
+        return Linearisation.about(field, estimate.states, self.series, self.spread, estimate.noise, columns)
+
+    def evidence(self, estimate: Estimate) -> Evidence:
+        """What the data say about the whole library, to first order about the estimate."""
+        free, size = np.flatnonzero(self.basis.free), self.basis.free.size
+        information, vector = np.zeros((size, size)), np.zeros(size)
+        pieces = np.array_split(np.arange(len(self.series)), 1 + estimate.states.size * len(free) // MOST_ENTRIES)
+        for rows in pieces:
+            part = self.on(rows) if len(pieces) > 1 else self
+            matrix, score = part.linearise(replace(estimate, states=estimate.states[rows]), free).normal_equations()
+            information[np.ix_(free, free)] += matrix
+            vector[free] += score
+        return Evidence(information, vector + information @ estimate.coefficients.ravel(), self.scale)
+
+    def track(self, estimate: Estimate, passes: int = 1) -> Estimate:
+        """Move the states towards the model's, leaving the model alone."""
+        for _ in range(passes):
+            estimate = replace(estimate, states=estimate.states + self.linearise(estimate).smoothed.deviations)
+        return estimate
+
+    def step(self, estimate: Estimate, columns: Ints, widths: Floats, noise_steps: int = 0) -> Estimate:
+        """One step in the states, the noise, and the coefficients in `columns`, whose priors have these `widths`.
+
+        The score is that which the linearisation predicts, under the noise before the step.
+        """
+        linear = self.linearise(estimate, columns)
+        information, score = linear.normal_equations()
+        values = estimate.coefficients.flat[columns] / widths
+        precision, gradient = information * np.outer(widths, widths) + np.eye(len(columns)), score * widths - values
+        sizes, axes = np.linalg.eigh(np.nan_to_num(precision))
+        sizes = np.maximum(sizes, 1.0)  # The prior guarantees 1; only rounding gives less.
+        change = axes @ (gradient @ axes / sizes)
+        occam = values @ values + np.log(sizes).sum() + self._prices[columns].sum()
+
+        moved = linear.moved(change * widths)
+        for _ in range(noise_steps):
+            moved = moved.with_likelier_noise(self.floor)
+        coefficients = estimate.coefficients.copy()
+        coefficients.flat[columns] += change * widths
+        states, total = estimate.states + moved.smoothed.deviations, linear.deviance() - change @ gradient + occam
+        if not np.isfinite(total + states.sum() + moved.noise.over(1.0).sum()):
+            return replace(estimate, score=np.inf)
+        return Estimate(coefficients, states, moved.noise, float(total))
+
+    def polish(self, estimate: Estimate, *, noise_steps: int = 0, bar: float = np.inf) -> Estimate:
+        """Fit the terms that the estimate has. Give up early on a score that is not heading below `bar`."""
+        columns = np.flatnonzero((estimate.coefficients != 0) & self.basis.free)
+        widths, previous = PRIOR_WIDTH * self.scale.flat[columns], np.inf
+        for _ in range(POLISH_STEPS):
+            noise, estimate = estimate.noise, self.step(estimate, columns, widths, noise_steps)
+            progress, previous = abs(previous - estimate.score), estimate.score
+            if not progress > 0.3 or estimate.score - 2 * progress > bar:
+                break
+        return replace(estimate, noise=noise)
+
+    def retune(self, estimate: Estimate) -> Estimate:
+        """`polish`, estimating the noise too."""
+        seed = self.drifting(estimate.noise.sensor, DRIFT_SEED)
+        noise = Noise(seed.sensor, np.maximum(seed.drift, estimate.noise.drift))
+        return self.polish(replace(estimate, noise=noise), noise_steps=NOISE_STEPS)
+
+    def examine(self, estimate: Estimate) -> Residuals:
+        """Diagnose what the estimate leaves unexplained."""
+        return examine(self.linearise(estimate), self.floor.drift, self.slope)
+
+    @cached_property
+    def _prices(self) -> Floats:
+        return prices(self.basis).ravel()

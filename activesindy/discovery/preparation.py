@@ -1,0 +1,99 @@
+"""What a fit needs before it has a model: rough states, a first noise level, and scales."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from activesindy.data.arrays import Floats, Mask
+from activesindy.discovery.evidence import coefficient_scale
+from activesindy.discovery.likelihood import Noise
+from activesindy.discovery.objective import Estimate, Objective
+from activesindy.discovery.series import Series
+from activesindy.discovery.weak import WeakForm, weak_form
+from activesindy.dynamics.basis import Basis
+
+SENSOR_FLOOR = 1e-5
+"""No sensor is trusted beyond this share of its state's spread."""
+EQUATION_FLOOR = 3e-5
+"""No equation is trusted beyond this share of its rate of change, averaged over all the data."""
+MOST_UNDEFINED = 0.05
+"""A term that is undefined on a larger share of the rows is left out."""
+_SPLINE_STEPS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """The start of a fit.
+
+    Attributes:
+        objective: Its basis lacks the terms that are undefined on the data.
+        blank: An estimate with only the fixed terms.
+        weak: The weak form on its states.
+    """
+
+    objective: Objective
+    blank: Estimate
+    weak: WeakForm
+
+
+def prepare(basis: Basis, series: Series) -> Prepared:
+    """Read the scales off the data."""
+    states = series.interpolated()
+    sensor_floor = np.maximum(SENSOR_FLOOR * _spread(states), series.rounding())
+    sensor = np.maximum(series.roughness(), sensor_floor)
+    hidden = ~series.measured.any(axis=0)
+    defined = basis.fixed[:, _unknown_terms(basis, hidden)].any(axis=1) & ~basis.free.any(axis=1)
+    if hidden.any():
+        states, sensor = _with_velocities(basis, series, states, sensor, sensor_floor, defined)
+        sensor_floor = np.where(hidden, sensor, sensor_floor)
+
+    weak = weak_form(basis, series, states, sensor)
+    slope = np.sqrt(np.mean(weak.slopes**2, axis=0))
+    slope = np.maximum(slope, sensor / (series.step * len(series)))
+    scale, undefined = term_scales(basis, np.hstack([states, series.controls]), slope)
+    basis = replace(basis, free=basis.free & ~undefined) if undefined.any() else basis
+    floor = Noise(sensor_floor, EQUATION_FLOOR * slope * np.sqrt(series.spans.sum()) * ~defined)
+    objective = Objective(basis, series, _spread(states), slope, scale, floor)
+    return Prepared(objective, Estimate(basis.fixed, states, objective.drifting(sensor, 0.0)), weak)
+
+
+def term_scales(basis: Basis, variables: Floats, slope: Floats) -> tuple[Floats, Mask]:
+    """The scale of each coefficient (n_states, n_terms), and the terms (n_terms,) that are too often undefined."""
+    values = basis.evaluate(variables[:: 1 + len(variables) // 5000])
+    finite = np.abs(values) < 1e100
+    values[~finite] = 0.0
+    undefined = (1 - finite.mean(axis=0) > MOST_UNDEFINED) & ~basis.required.any(axis=0)
+    return coefficient_scale(slope, values.mean(axis=0), values.std(axis=0)), undefined
+
+
+def _spread(states: Floats) -> Floats:
+    """The standard deviation of each state. One that never moves has only its size to go by."""
+    deviation, size = states.std(axis=0), np.abs(states).max(axis=0)
+    return np.where(deviation > 1e-9 * size, deviation, np.where(size > 0, size, 1.0))
+
+
+def _unknown_terms(basis: Basis, hidden: Mask) -> list[int]:
+    """The terms that are an unmeasured state by itself."""
+    names = {name for name, unseen in zip(basis.states, hidden, strict=True) if unseen}
+    return [index for index, term in enumerate(basis.terms) if term.is_Symbol and term.name in names]
+
+
+def _with_velocities(
+    basis: Basis, series: Series, states: Floats, sensor: Floats, sensor_floor: Floats, positions: Mask
+) -> tuple[Floats, Floats]:
+    """Estimate unmeasured velocities as random walks, which makes each position a smoothing spline.
+
+    Returns the states, and a noise level for each: a velocity's is that of one step's difference.
+    """
+    hidden = ~series.measured.any(axis=0)
+    spread = _spread(states)
+    for values in (sensor, spread):
+        values[hidden] = values[positions] / series.step
+    floor = Noise(np.where(hidden, sensor, sensor_floor), 1e-12 * sensor * ~positions)
+    objective = Objective(basis, series, spread, spread / series.step, np.ones(basis.shape), floor)
+    linear = objective.linearise(Estimate(basis.fixed * positions[:, None], states, objective.drifting(sensor, 1))).taut()
+    for _ in range(_SPLINE_STEPS):
+        linear = linear.with_likelier_noise(floor)
+    sensor = linear.noise.sensor.copy()
+    sensor[hidden] = sensor[positions] / series.step
+    return states + linear.smoothed.deviations, sensor
