@@ -4,6 +4,7 @@ from activesindy.acquisition.baselines import Random, Sobol
 from activesindy.acquisition.cube import Cube
 from activesindy.acquisition.disagreement import Disagreement, EnsembleSpread
 from activesindy.acquisition.entropy_search import NES, PES
+from activesindy.acquisition.fields import FieldFIM
 from activesindy.acquisition.fim import FIM, FIMIncrement
 from activesindy.acquisition.gradients import differentiable
 from activesindy.acquisition.nes import NoisyInputEntropySearch, robust_maxima
@@ -26,6 +27,7 @@ __all__ = [
     "EnsembleSpread",
     "ExpectedGain",
     "FIMIncrement",
+    "FieldFIM",
     "Miss",
     "NoisyInputEntropySearch",
     "PredictiveEntropySearch",

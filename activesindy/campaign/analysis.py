@@ -12,12 +12,16 @@ from typing import Any
 from activesindy.campaign import remarks
 from activesindy.campaign.bench import Bench
 from activesindy.campaign.ledger import Entry, Ledger
-from activesindy.campaign.odes import Belief, OdeStudy
+from activesindy.campaign.odes import Belief
 from activesindy.campaign.regimes import Grouping, Ids
 from activesindy.campaign.store import Event
+from activesindy.campaign.study import Study
 from activesindy.discovery.fitting import Fit
 from activesindy.discovery.model import Model
 from activesindy.discovery.prediction import Surprise
+
+LOOK_BACK = 5
+"""For how many rounds a small change can build up and still be traced to its start."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +82,7 @@ class Findings:
 class Analyst:
     """Draws conclusions from a ledger, each at most once."""
 
-    def __init__(self, study: OdeStudy, seed: int) -> None:
+    def __init__(self, study: Study, seed: int) -> None:
         self._study, self._seed = study, seed
         self._latest: tuple[object, Findings] | None = None
         self._beliefs: dict[int, Belief] = {}
@@ -147,6 +151,7 @@ class Analyst:
             grouping = Grouping().admitting(list(results))
         else:
             grouping = bench.regroup(_grouping(ledger.stages[parent]["grouping"]), tuple(ledger.stages[parent]["runs"]))
+            grouping = bench.look_back(grouping, self._settled_beliefs(ledger, parent))
         runs = bench.present(grouping.regimes[-1] + (grouping.doubtful if grouping.blended else ()))
         fit = bench.fit(runs)
         grouping = replace(grouping, watching=grouping.watching or fit.model.verdict == "settled")
@@ -157,6 +162,11 @@ class Analyst:
         stage = Stage(len(key[0]), runs, len(grouping.regimes) - 1, bool(grouping.doubtful), model, dimension)
         guide = bench.guide(grouping) or runs
         return Findings(key, grouping, stage, fit, (guide, bench.fit(guide)), earlier)
+
+    def _settled_beliefs(self, ledger: Ledger, last: int) -> list[tuple[Ids, Belief]]:
+        recent = range(max(0, last + 1 - LOOK_BACK), last + 1)
+        beliefs = [(tuple(ledger.stages[index]["runs"]), self._belief(ledger, index)) for index in recent]
+        return [(runs, belief) for runs, belief in beliefs if belief.model.verdict == "settled"]
 
     def _regime(self, ledger: Ledger, number: int, runs: Ids) -> Regime:
         """An earlier regime, refitted from its own last stage."""

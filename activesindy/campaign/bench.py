@@ -1,14 +1,16 @@
 """Fit and score any subset of a campaign's results, in order to decide which belong together."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 
 import numpy as np
 
 from activesindy.campaign import regimes
 from activesindy.campaign.ledger import Entry
-from activesindy.campaign.odes import Belief, OdeStudy
-from activesindy.campaign.regimes import Grouping, Ids
+from activesindy.campaign.odes import Belief
+from activesindy.campaign.regimes import Grouping, Ids, Inquiry
+from activesindy.campaign.study import Study
 from activesindy.discovery.fitting import Fit
 from activesindy.discovery.model import Model
 from activesindy.discovery.prediction import Surprise
@@ -20,7 +22,7 @@ FIT_ERRORS = (ValueError, ArithmeticError)
 class Bench:
     """Fits any subset of the results, each once and all from the same warm start."""
 
-    study: OdeStudy
+    study: Study
     entries: Mapping[int, Entry]
     seed: int
     start: Belief | None
@@ -69,9 +71,25 @@ class Bench:
         cleared = [id for id in self.present(grouping.aside) if self.misfit(reference, id).p_value > regimes.SUSPICIOUS]
         # A recording may be of any age, so it is no evidence of what the rig does now.
         recordings = [id for id in fresh if self.entries[id].planned is None]
-        alien = [id for id in recordings if regimes.conflicts(trusted, reference, id, self)]
+        alien = [id for id in recordings if Inquiry(grouping, trusted, reference, self).conflicts(id)]
         grouping = grouping.admitting(cleared + recordings, alien)
-        return regimes.review(grouping, trusted, reference, grouping.unplaced(fresh), self)
+        return Inquiry(grouping, trusted, reference, self).review(grouping.unplaced(fresh))
+
+    def look_back(self, grouping: Grouping, past: Sequence[tuple[Ids, Belief]]) -> Grouping:
+        """Look for a change that was too small to show in one run, given recent beliefs and the runs behind them."""
+        current = self.present(grouping.regimes[-1])
+        suspects = []
+        for runs, belief in past if grouping.watching and not grouping.doubtful else ():
+            since = tuple(id for id in self.entries if id in current and id not in runs)
+            if set(runs) < set(current) and all(
+                self.entries[id].planned and not self.entries[id].vouched for id in since
+            ):
+                suspects.append((regimes.drift(belief.model, self.fit(current).model), runs, belief, since))
+        if not suspects or (worst := max(suspects, key=itemgetter(0)))[0] < regimes.DRIFTING:
+            return grouping
+        _, runs, self._yardstick, since = worst
+        self._misfits.clear()
+        return Inquiry(grouping.without(since), runs, self._yardstick.model, self).decide(since)
 
     def guide(self, grouping: Grouping) -> Ids:
         """The doubtful runs, if they could be the start of a new regime: the next experiment should then probe it."""

@@ -18,7 +18,6 @@ from activesindy.campaign.analysis import Analyst, Regime, Stage
 from activesindy.campaign.desk import Desk
 from activesindy.campaign.journal import Journal
 from activesindy.campaign.ledger import SETTINGS, Entry, Ledger
-from activesindy.campaign.odes import OdeStudy
 from activesindy.campaign.planner import Planner
 from activesindy.campaign.readings import Readings, amended
 from activesindy.campaign.runner import Runner, count_workers
@@ -40,7 +39,7 @@ class Campaign:
     """A series of experiments on one rig, each chosen in the light of those before.
 
     Args:
-        space: The experiments that the rig can run.
+        space: The experiments that the rig can run. With a `FieldSpace`, a result is a dict of each field's snapshots.
         library: The candidate terms: a `Library`, or a polynomial or Fourier library of PySINDy. By default, cubic.
         acquisition: How experiments are chosen: "fim", "pes", "nes", "disagreement", "sobol", "random" or an object.
         seed: With the results, it decides everything that the campaign does.
@@ -68,7 +67,7 @@ class Campaign:
         self.path = None if path is None else _absolute(path)
         self.stop_reason: str | None = None
         names = space.state_names, space.control_names
-        self._study = OdeStudy(space, settings.library.bind(*names), method)
+        self._study = settings.study()
         self._analyst = Analyst(self._study, settings.seed)
         self._planner = Planner(settings, self._study, self._analyst)
         self._journal = Journal(settings.open_store(self.path), Ledger(names))
@@ -212,7 +211,9 @@ class Campaign:
     @property
     def fit(self) -> Fit:
         """The fit behind the model, with its information and the noise-free states of `stages[-1].runs`."""
-        return self._analyst.findings(self._journal.read()).fit
+        if not isinstance(fit := self._analyst.findings(self._journal.read()).fit, Fit):
+            raise ValueError("This needs the trajectories of an ODE. A campaign on fields has its model and history.")
+        return fit
 
     @property
     def verdict(self) -> str | None:

@@ -13,6 +13,7 @@ from activesindy.campaign.ledger import Entry, Ledger
 from activesindy.campaign.odes import OdeStudy
 from activesindy.campaign.settings import Settings
 from activesindy.campaign.store import Event
+from activesindy.campaign.study import Study
 from activesindy.data.arrays import Floats
 from activesindy.data.space import DesignSpace
 
@@ -22,7 +23,7 @@ class Planner:
     """Works out proposals. It changes nothing: the caller commits the events that it returns."""
 
     settings: Settings
-    study: OdeStudy
+    study: Study
     analyst: Analyst
 
     def plan(self, ledger: Ledger, count: int) -> list[Event]:
@@ -35,7 +36,7 @@ class Planner:
         findings = self.findings(ledger)
         situation = self.situation(ledger, findings)
         planned = self.analyst.record(ledger, findings) if findings else []
-        for proposal in propose(self.settings.acquisition, situation, count):
+        for proposal in propose(self.settings.strategy, situation, count):
             experiment = replace(situation.space.experiment(proposal.point), reason=proposal.reason)
             if findings:
                 experiment = replace(experiment, expected=self.study.expect(findings.fit, experiment, situation.rng))
@@ -67,7 +68,7 @@ class Planner:
         """The design space, or for a rig that cannot be reset the part of it that starts where the rig is now."""
         space = self.settings.space
         ran = [] if space.reset else [entry for entry in ledger.entries if entry.planned and entry.readings is not None]
-        if not ran:
+        if not ran or not isinstance(self.study, OdeStudy):
             return space
         last = max(ran, key=lambda entry: entry.arrival)
         state = self.study.last_state(last, *((findings.fit, findings.stage.runs) if findings else (None, ())))

@@ -19,8 +19,12 @@ Ids = tuple[int, ...]
 
 SUSPICIOUS = 0.05
 """A run with a smaller p-value is worth a refit."""
+DRIFTING = 3.0
+"""So are runs that together moved a coefficient by more standard errors."""
 UNCLEAR = 1e-3
 """Runs that agree with the older ones less than this keep the verdict open."""
+CHANGED = 1e-5
+"""Several runs that agree with each other, and less than this with the older ones, start a regime."""
 CONFLICTING = 1e-7
 """Runs that agree less than this are not fitted with the older ones."""
 NOISIEST = 9.0
@@ -75,6 +79,10 @@ class Grouping:
         placed = {*chain(*self.regimes), *self.aside}
         return tuple(id for id in ids if id not in placed)
 
+    def without(self, ids: Ids) -> Self:
+        """With `ids` taken out of the current regime."""
+        return replace(self, regimes=(*self.regimes[:-1], tuple(id for id in self.regimes[-1] if id not in ids)))
+
     def admitting(self, ids: Sequence[int], rejected: Sequence[int] = ()) -> Self:
         """With `ids` in the current regime, but for the `rejected` ones, which are set aside."""
         current = (*self.regimes[-1], *(id for id in ids if id not in rejected))
@@ -82,46 +90,54 @@ class Grouping:
         return replace(self, regimes=(*self.regimes[:-1], current), aside=aside, doubtful=(), blended=False)
 
 
-def review(grouping: Grouping, trusted: Ids, reference: Model, fresh: Ids, trial: Trial) -> Grouping:
-    """Place the `fresh` runs, oldest first, given the `reference` model of the current regime's `trusted` runs."""
-    odd = [id for id in fresh if trial.misfit(reference, id).p_value < SUSPICIOUS]
-    if not odd:
-        return grouping.admitting(fresh)
-    first = fresh.index(odd[0])
-    return _Inquiry(grouping.admitting(fresh[:first]), trusted + fresh[:first], reference, trial).into(fresh[first:])
-
-
-def conflicts(trusted: Ids, reference: Model, id: int, trial: Trial) -> bool:
-    """Whether no one set of equations explains both a run and the trusted ones."""
-    suspicious = trial.misfit(reference, id).p_value < SUSPICIOUS
-    return suspicious and _Inquiry(Grouping(), trusted, reference, trial).agreement((id,)) < CONFLICTING
-
-
 def same_terms(one: Model, other: Model) -> bool:
     """Whether two models differ at most in their coefficients."""
     return np.array_equal(one.posterior.support, other.posterior.support)
 
 
+def drift(before: Model, after: Model) -> float:
+    """By how many standard errors the further runs in `after` moved a coefficient. It needs no refit."""
+    if not same_terms(before, after) or not len(support := before.posterior.support):
+        return 0.0
+    old, new = before.posterior.errors**2, after.posterior.errors**2
+    # Each fit estimates the noise anew, so the difference of two close variances means little.
+    variance = np.maximum(old - new, old / 4)
+    return float(np.max(np.abs(after.coefficients - before.coefficients).ravel()[support] / np.sqrt(variance)))
+
+
 @dataclass(frozen=True)
-class _Inquiry:
+class Inquiry:
+    """Decides on doubtful runs, given the `reference` model of the current regime's `trusted` runs."""
+
     grouping: Grouping
     trusted: Ids
     reference: Model
     trial: Trial
 
-    def into(self, doubtful: Ids) -> Grouping:
-        agreement, joint = self.agreement(doubtful), self.trial.model(self.trusted + doubtful)
-        overdue = len(doubtful) >= MOST_DOUBTFUL
-        if joint and agreement >= CONFLICTING and self._is_coherent(doubtful):
-            # New terms can mimic a change where only one run has been, so they must hold up in further runs.
-            clear = agreement >= UNCLEAR and same_terms(joint, self.reference)
-            if clear or overdue:
-                return self.grouping.admitting(doubtful)
-            return replace(self.grouping, doubtful=doubtful, blended=True)
+    def review(self, fresh: Ids) -> Grouping:
+        """Place new runs, oldest first."""
+        first = next((place for place, id in enumerate(fresh) if self._is_suspicious(id)), len(fresh))
+        rest = replace(self, grouping=self.grouping.admitting(fresh[:first]), trusted=self.trusted + fresh[:first])
+        return rest.decide(fresh[first:]) if first < len(fresh) else rest.grouping
 
+    def decide(self, doubtful: Ids) -> Grouping:
+        """Admit the runs, start a regime with them, set some aside, or leave them in doubt."""
+        agreement, joint = self._agreement(doubtful), self.trial.model(self.trusted + doubtful)
+        coherent, overdue = self._is_coherent(doubtful), len(doubtful) >= MOST_DOUBTFUL
+        # New terms can mimic a change where only one run has been, so they must hold up in further runs.
+        if joint and coherent and agreement >= UNCLEAR and (overdue or same_terms(joint, self.reference)):
+            return self.grouping.admitting(doubtful)
         for first in range(len(doubtful) - 1):
             if self._is_new_regime(doubtful[first:]):
                 return self._changed(doubtful[:first], doubtful[first:])
+        if coherent and agreement >= CONFLICTING:
+            waiting = len(doubtful) < 2 * MOST_DOUBTFUL
+            return (
+                replace(self.grouping, doubtful=doubtful, blended=True)
+                if waiting
+                else self.grouping.admitting(doubtful)
+            )
+
         bad = self._bad(doubtful)
         if doubtful[-1] not in bad and len(doubtful) > 1 and (overdue or not self._could_be_new(doubtful)):
             return self.grouping.admitting(doubtful, bad)
@@ -132,7 +148,14 @@ class _Inquiry:
             return self.grouping.admitting(doubtful)
         return self._changed((), doubtful)
 
-    def agreement(self, doubtful: Ids) -> float:
+    def conflicts(self, id: int) -> bool:
+        """Whether no one set of equations explains both a run and the trusted ones."""
+        return self._is_suspicious(id) and self._agreement((id,)) < CONFLICTING
+
+    def _is_suspicious(self, id: int) -> bool:
+        return self.trial.misfit(self.reference, id).p_value < SUSPICIOUS
+
+    def _agreement(self, doubtful: Ids) -> float:
         """The p-value of a Chow test: is one model for all the runs as good as one for the old and one for the new?"""
         joint, own = self.trial.model(self.trusted + doubtful), self.trial.model(doubtful)
         if joint is None or own is None:
@@ -143,7 +166,11 @@ class _Inquiry:
         gain = (self._chi2(joint, self.trusted + doubtful) - apart) / max(1.0, self._noisiness(own, doubtful))
         terms = max(len(own.posterior.support), len(self.reference.posterior.support), 1)
         gain += TERM_PRICE * max(0, len(joint.posterior.support) - terms)
-        return float(chdtrc(terms, max(gain, 0.0))) if np.isfinite(gain) else 0.0
+        if not np.isfinite(gain):
+            return 0.0
+        # Most changes are of one coefficient, and a test for just that sees smaller ones.
+        single = min(gain, _largest_single_change(self.reference, own))
+        return float(min(chdtrc(terms, max(gain, 0.0)), terms * chdtrc(1, max(single, 0.0))))
 
     def _is_coherent(self, ids: Ids) -> bool:
         """Whether some equations explain each of these runs."""
@@ -151,12 +178,13 @@ class _Inquiry:
         return own is not None and all(self._noisiness(own, (id,)) < NOISIEST for id in ids)
 
     def _is_new_regime(self, ids: Ids) -> bool:
+        """Whether other equations explain these runs from first to last, on the evidence of more than one."""
         own = self.trial.model(ids)
         if own is None or own.verdict == "inadequate" or not self._is_coherent(ids):
             return False
-        margin = TERM_PRICE + len(own.posterior.support)
-        preferred = all(self._preference(own, id) > margin for id in (ids[0], ids[-1]))
-        return preferred and self.agreement(ids) < CONFLICTING
+        gains = [self._preference(own, id) for id in ids]
+        shared = min(gains[0], gains[-1]) > 0 and sum(gains) - max(gains) > TERM_PRICE + len(own.posterior.support) / 2
+        return shared and self._agreement(ids) < CHANGED
 
     def _could_be_new(self, ids: Ids) -> bool:
         """Whether the last run fits the others as well as it fits the old model, and so cannot decide between them."""
@@ -164,16 +192,15 @@ class _Inquiry:
         return own is not None and self._is_coherent(ids) and self._preference(own, ids[-1]) > -TERM_PRICE
 
     def _changed(self, before: Ids, since: Ids) -> Grouping:
-        old = self.grouping.admitting(before, self._bad(before))
-        return Grouping((*old.regimes, since), aside=old.aside)
+        grouping, own = self.grouping.admitting(before, self._bad(before)), self.trial.model(since)
+        *earlier, old = grouping.regimes
+        # The change may have passed unnoticed at first.
+        while own and len(old) > 1 and old[-1] in self.trusted + before and self._preference(own, old[-1]) > 0:
+            old, since = old[:-1], (old[-1], *since)
+        return Grouping((*earlier, old, since), aside=grouping.aside)
 
     def _bad(self, ids: Ids) -> list[int]:
-        return [
-            id
-            for id in ids
-            if self._noisiness(self.reference, (id,)) > NOISIEST
-            or conflicts(self.trusted, self.reference, id, self.trial)
-        ]
+        return [id for id in ids if self._noisiness(self.reference, (id,)) > NOISIEST or self.conflicts(id)]
 
     def _preference(self, own: Model, id: int) -> float:
         gain = self._chi2(self.reference, (id,)) - self._chi2(own, (id,))
@@ -184,3 +211,13 @@ class _Inquiry:
 
     def _noisiness(self, model: Model, ids: Ids) -> float:
         return self._chi2(model, ids) / max(1, sum(self.trial.misfit(model, id).dof for id in ids))
+
+
+def _largest_single_change(one: Model, other: Model) -> float:
+    """The χ² gained by letting just one coefficient differ between two independent fits with the same terms."""
+    if not same_terms(one, other) or not len(support := one.posterior.support):
+        return 0.0
+    errors = np.hypot(one.posterior.errors, other.posterior.errors)
+    precision = np.linalg.pinv((one.posterior.covariance + other.posterior.covariance) / np.outer(errors, errors))
+    shift = (other.coefficients - one.coefficients).ravel()[support] / errors
+    return float(np.max((precision @ shift) ** 2 / precision.diagonal()))

@@ -11,10 +11,16 @@ from typing import Any, Self
 
 from activesindy import acquisition as acquisitions
 from activesindy.acquisition import Acquisition
+from activesindy.acquisition.fields import for_fields
+from activesindy.campaign.fields import FieldStudy
+from activesindy.campaign.odes import OdeStudy
 from activesindy.campaign.store import Store
+from activesindy.campaign.study import Study
 from activesindy.data.limits import Constraint
 from activesindy.data.space import DesignSpace
 from activesindy.discovery.ensemble import EnsembleSINDy
+from activesindy.discovery.fields import FieldSpace, WeakForm
+from activesindy.discovery.fields.terms import field_library
 from activesindy.dynamics.library import Library
 from activesindy.dynamics.pysindy_libraries import as_library
 
@@ -44,8 +50,25 @@ class Settings:
         if not isinstance(method, EnsembleSINDy) and method not in METHODS:
             raise ValueError(f"method must be one of {METHODS} or an EnsembleSINDy, not {method!r}.")
         acquisitions.check_limits(space)
-        terms = as_library(library, (*space.state_names, *space.control_names))
+        if isinstance(space, FieldSpace):
+            if method != "likelihood":
+                raise ValueError("Fields are fitted in one way only, so leave method out.")
+            for_fields(acquisitions.resolve(acquisition))
+            terms = field_library(library, len(space.grid))
+        else:
+            terms = as_library(library, (*space.state_names, *space.control_names))
         return cls(space, terms, acquisitions.resolve(acquisition), int(seed), method)
+
+    @property
+    def strategy(self) -> Acquisition:
+        """The acquisition, in the form that suits the space."""
+        return for_fields(self.acquisition) if isinstance(self.space, FieldSpace) else self.acquisition
+
+    def study(self) -> Study:
+        """What reads and fits the results."""
+        if isinstance(space := self.space, FieldSpace):
+            return FieldStudy(WeakForm.of(space.field_names, space.grid, True, self.library))
+        return OdeStudy(space, self.library.bind(space.state_names, space.control_names), self.method)
 
     def to_json(self) -> dict[str, Any]:
         """Plain dicts and lists. The user's own objects appear as `{"object": the name of their class}`."""
@@ -78,7 +101,7 @@ class Settings:
             )
         fitter = stored["method"] if isinstance(stored["method"], str) else method or EnsembleSINDy(**stored["method"])
         return cls.checked(
-            DesignSpace.from_json(stored["space"], constraints),
+            (FieldSpace if "grid" in stored["space"] else DesignSpace).from_json(stored["space"], constraints),
             Library.from_json(stored["library"]),
             acquisition or acquisitions.from_json(stored["acquisition"]),
             stored["seed"],

@@ -125,6 +125,8 @@ def horizon(length: float, tolerance: ArrayLike, probability: float = 0.9) -> Ru
 
     def rule(campaign: Progress) -> str | None:
         situation, stage = campaign.situation(), campaign.stages[-1]
+        if stage.model.kind == "field":
+            raise ValueError("The horizon rule is for ODEs. For fields, use confirmed or precise.")
         if len(widths) not in (1, len(situation.space.states)):
             raise ValueError(f"tolerance needs one number, or one for each of {situation.space.state_names}.")
         ran = [entry.experiment for entry in campaign.entries if entry.id in stage.runs and entry.planned]

@@ -158,7 +158,7 @@ def landscape(campaign: Campaign, axes: Sequence[str] | None = None) -> Figure:
     points = np.tile(chosen[-1][1] if chosen else np.full(space.dimension, 0.5), (len(grid), 1))
     points[:, columns] = grid
     with torch.no_grad():
-        scores = campaign.settings.acquisition.build(situation)(torch.as_tensor(points[:, None])).numpy()
+        scores = campaign.settings.strategy.build(situation)(torch.as_tensor(points[:, None])).numpy()
     scores = np.where(Region.of(space).allows(points), scores, np.nan)
 
     low, high = space.bounds[:, columns]

@@ -50,9 +50,7 @@ def increasing(values: ArrayLike, label: str) -> Floats:
 def read_fields(fields: Mapping[str, ArrayLike], leading: tuple[int, ...], grid: tuple[int, ...]) -> dict[str, Floats]:
     """Real arrays of shape (*leading, *grid). A complex field w becomes w_re and w_im."""
     if not isinstance(fields, Mapping) or not fields or not all(isinstance(name, str) and name for name in fields):
-        raise TypeError(
-            f"Expected a dict from each name to its values, such as {{'u': u}}, not {type(fields).__name__}."
-        )
+        raise TypeError(f"Expected a dict from names to values, such as {{'u': u}}, not {type(fields).__name__}.")
     real: list[tuple[str, Floats]] = []
     for name, values in fields.items():
         array = np.asarray(values)

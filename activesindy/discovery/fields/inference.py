@@ -1,7 +1,8 @@
 """From rows of the weak form to a model."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from activesindy.data.arrays import Floats
 from activesindy.discovery.evidence import Evidence
 from activesindy.discovery.fields.equation import Equation, combine, linearise
 from activesindy.discovery.fields.rows import Rows
+from activesindy.discovery.fields.weak import WeakForm
 from activesindy.discovery.model import Model
 from activesindy.discovery.posterior import Posterior
 from activesindy.discovery.selection import select
@@ -21,6 +23,30 @@ SAME_FIT = 12.0
 """Two sets of terms fit equally well if their χ² differ by less than this."""
 _DENSE_PASSES = 3
 _MOST_PASSES = 12
+
+
+@dataclass(frozen=True, eq=False)
+class FieldFit:
+    """A model of fields, with what it takes to design the next run.
+
+    Attributes:
+        model: The equations.
+        evidence: What the runs say about every coefficient of the library.
+        form: The library on the grid.
+        runs: The rows of each run's blocks.
+    """
+
+    model: Model
+    evidence: Evidence
+    form: WeakForm
+    runs: Sequence[list[Rows]]
+
+    @classmethod
+    def of(cls, form: WeakForm, runs: Sequence[list[Rows]]) -> Self:
+        """Fit the rows of some runs."""
+        blocks = [rows for run in runs for rows in run]
+        model = infer(form.basis, blocks)
+        return cls(model, combine(linearise(blocks, model.coefficients)), form, runs)
 
 
 class _Outcome(NamedTuple):

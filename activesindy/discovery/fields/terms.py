@@ -20,6 +20,15 @@ MAX_TERMS = 300
 _as_products = create_expand_pow_optimization(8)  # NumPy's power is many times slower.
 
 
+def field_library(library: object, n_axes: int) -> Library:
+    """The library given, or for None the default."""
+    if library is None:
+        return Library(degree=3, derivatives=4 if n_axes == 1 else 2)
+    if not isinstance(library, Library):
+        raise TypeError(f"library must be a Library, such as Library(degree=2, derivatives=4), not {library!r}.")
+    return library
+
+
 def bind(library: Library, fields: Sequence[str], axes: Sequence[str]) -> Basis:
     """The basis of a library for some fields. Its inputs are the derivatives that the terms use."""
     jet = Jet(fields, axes)

@@ -14,7 +14,7 @@ from activesindy.data.arrays import Floats, Ints
 from activesindy.discovery.fields.axes import Axis, along, roughness, time_tests
 from activesindy.discovery.fields.grids import Periodic, read_grid
 from activesindy.discovery.fields.rows import Rows
-from activesindy.discovery.fields.terms import Integrands, bind, integrands
+from activesindy.discovery.fields.terms import Integrands, bind, field_library, integrands
 from activesindy.dynamics.basis import Basis
 from activesindy.dynamics.library import Library
 
@@ -48,11 +48,7 @@ class WeakForm:
     ) -> Self:
         """Prepare for the named fields. The other arguments are those of `fit_field`."""
         points, wraps = read_grid(grid, periodic)
-        if library is None:
-            library = Library(degree=3, derivatives=4 if len(points) == 1 else 2)
-        if not isinstance(library, Library):
-            raise TypeError(f"library must be a Library, such as Library(degree=2, derivatives=4), not {library!r}.")
-        basis = bind(library, fields, list(points))
+        basis = bind(field_library(library, len(points)), fields, list(points))
         parts = integrands(basis.terms, basis.states, tuple(points))
         highest = np.max(parts.orders, axis=0)
         axes = {name: Axis.of(points[name], name in wraps, order) for name, order in zip(points, highest, strict=True)}

@@ -1,14 +1,16 @@
 """A field whose equations are known."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from activesindy.data import limits
 from activesindy.data.arrays import Floats
+from activesindy.data.experiment import Experiment
+from activesindy.discovery.fields import FieldSpace
 from activesindy.discovery.fields.grids import increasing, read_fields, read_grid
 from activesindy.discovery.fields.jet import Jet
 from activesindy.discovery.fields.spectral import SpectralSolver
@@ -65,6 +67,26 @@ class FieldSystem:
     ) -> dict[str, Floats]:
         """Like `solve`, with sensor noise whose size is the share `noise` of each field's standard deviation."""
         return with_noise(self.solve(start, times), noise, seed)
+
+    def oracle(
+        self, space: FieldSpace, *, noise: float = 0.01, seed: int = 0
+    ) -> Callable[[Experiment], dict[str, Floats]]:
+        """A simulator for a campaign. It misses the strengths of the patterns as `space.misses` says.
+
+        Whatever the experiment, the sensors err by the share `noise` of each field's spread in the usual run.
+        """
+        sizes = {name: noise * field.std() for name, field in self.solve().items()}
+        return partial(_run, self, space, sizes, seed)
+
+
+def _run(
+    system: FieldSystem, space: FieldSpace, noise: Mapping[str, float], seed: int, experiment: Experiment
+) -> dict[str, Floats]:
+    rng, count = np.random.default_rng([seed, experiment.id]), len(space.states)
+    unit = rng.uniform(-1, 1, count) if space.miss_shape == "uniform" else rng.standard_normal(count)
+    start = experiment.start + unit * [space.misses.get(name, 0.0) for name in space.states]
+    fields = system.solve(space.initial(start), experiment.times)
+    return {name: field + rng.normal(0, noise[name], field.shape) for name, field in fields.items()}
 
 
 def with_noise(fields: Mapping[str, Floats], noise: float, seed: int = 0) -> dict[str, Floats]:

@@ -1,0 +1,91 @@
+"""All that a campaign knows about fields."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from activesindy.campaign.ledger import Entry
+from activesindy.data.arrays import Floats
+from activesindy.data.experiment import Experiment
+from activesindy.discovery.fields import Rows, WeakForm
+from activesindy.discovery.fields.blocks import integrate
+from activesindy.discovery.fields.grids import read_fields
+from activesindy.discovery.fields.inference import FieldFit
+from activesindy.discovery.fields.validation import field_surprise
+from activesindy.discovery.model import Model
+from activesindy.discovery.prediction import Surprise
+from activesindy.dynamics.basis import Basis
+from activesindy.information.metrics import effective_dimension
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    """What is stored of a fit. Rows carry their own noise and a fit needs no warm start, so the model is enough."""
+
+    model: Model
+
+
+@dataclass(frozen=True, eq=False)
+class FieldStudy:
+    """Reads, fits and scores the runs of one field. A run's readings are (n_samples, n_fields, *grid)."""
+
+    form: WeakForm
+    _integrated: dict[int, list[Rows]] = field(default_factory=dict)
+
+    @property
+    def basis(self) -> Basis:
+        """The candidate terms."""
+        return self.form.basis
+
+    def read(self, experiment: Experiment, result: Any) -> tuple[Experiment, Floats]:
+        """Checked readings, from a dict with the snapshots (n_samples, *grid) of each field."""
+        if not isinstance(result, Mapping):
+            raise ValueError(f"The result must be a dict of fields by name, not {type(result).__name__}.")
+        fields = read_fields(result, experiment.times.shape, self.form.shape[1:])
+        if set(fields) != set(self.basis.states):
+            raise ValueError(f"The result must give the fields {list(self.basis.states)}, not {list(fields)}.")
+        if len(experiment.times) < 2:
+            raise ValueError("A rate of change takes two snapshots or more.")
+        return experiment, np.stack([fields[name] for name in self.basis.states], axis=1, dtype=float)
+
+    def recordings(self, data: Any, **options: Any) -> Iterator[tuple[Experiment, Floats]]:
+        """Refuse: tables hold no fields."""
+        raise ValueError("A campaign on fields takes no recordings. To fit them with its runs, use fit_field.")
+
+    def fit(self, entries: Sequence[Entry], rng: np.random.Generator, start: Memory | None) -> FieldFit:
+        """Fit runs."""
+        return FieldFit.of(self.form, [self._rows(entry) for entry in entries])
+
+    def expect(self, fit: FieldFit, experiment: Experiment, rng: np.random.Generator) -> None:
+        """Nothing: bands around every snapshot would be three times the size of the result."""
+
+    def score(self, model: Model, yardstick: Memory | FieldFit, entry: Entry) -> Surprise:
+        """How far a run lies from a model."""
+        return field_surprise(model, self._rows(entry))
+
+    def effective_dimension(self, fit: FieldFit) -> float:
+        """Over how many directions the information on the library's coefficients is spread."""
+        return float(effective_dimension(fit.evidence.precision(np.flatnonzero(self.basis.free))))
+
+    def remember(self, fit: FieldFit) -> dict[str, Any]:
+        """A fit's model, as plain dicts and lists."""
+        return fit.model.to_json()
+
+    def recall(self, stored: Mapping[str, Any]) -> Memory:
+        """The inverse of `remember`."""
+        return Memory(Model.from_json(stored))
+
+    def columns(self, entry: Entry) -> dict[str, Floats]:
+        """A run as the columns of a table, with a row for each time and grid point."""
+        assert entry.readings is not None
+        places = np.meshgrid(entry.experiment.times, *(axis.points for axis in self.form.axes.values()), indexing="ij")
+        names, arrays = ["t", *self.form.axes, *self.basis.states], [*places, *entry.readings.swapaxes(0, 1)]
+        return {name: array.ravel() for name, array in zip(names, arrays, strict=True)}
+
+    def _rows(self, entry: Entry) -> list[Rows]:
+        assert entry.readings is not None
+        if entry.id not in self._integrated:
+            self._integrated[entry.id] = integrate(self.form, entry.experiment.times, entry.readings.swapaxes(0, 1))
+        return self._integrated[entry.id]
