@@ -8,8 +8,6 @@ import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 import activesindy as asy
 from activesindy.acquisition import ACQUISITIONS, Acquisition, Random, Situation, resolve
 from activesindy.comparison import summarise
@@ -69,9 +67,10 @@ def one_search_step(options: argparse.Namespace) -> None:
     results.to_csv(options.out / "step.csv", index=False)
     second = results[results["experiments"] == 2].set_index(["acquisition", "seed"])[["l2_loss", "prediction_error"]]
     better = second.lt(second.loc["random"], level="seed").groupby("acquisition", sort=False).sum()
-    table = second.groupby("acquisition", sort=False).median().join(better, rsuffix=" better in")
-    first = np.median(results.query("experiments == 1 and acquisition == 'random'")[second.columns], axis=0)
-    print(f"\nOne step on {options.systems[0]}, medians of {options.step_seeds} seeds, from {first.round(3)}:")
+    table = second.groupby("acquisition", sort=False).median().join(better.add_suffix(" beats random in"))
+    l2_loss, error = results.query("experiments == 1 and acquisition == 'random'")[second.columns].median()
+    print(f"\nOn {options.systems[0]}, medians of seeds 0 to {options.step_seeds - 1}.")
+    print(f"One random experiment leaves an L2 loss of {l2_loss:.3f} and a prediction error of {error:.3f}. A second:")
     print(table.to_string(float_format="{:.3f}".format))
 
 

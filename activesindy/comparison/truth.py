@@ -33,7 +33,7 @@ def true_information(system: System, experiments: Sequence[Experiment]) -> Float
             whitened = (_sensitivities(field, experiment, 1e-6 * noise) / noise[:, None]).reshape(-1, len(noise) + size)
             if np.isfinite(whitened).all():
                 # The trailing block of R is what is left of the coefficients' columns once the start has had its say.
-                factor = np.linalg.qr(whitened, mode="r")[len(noise) :, len(noise) :]
+                factor = np.linalg.qr(whitened).R[len(noise) :, len(noise) :]
                 matrix[:] = factor.T @ factor
     return information
 

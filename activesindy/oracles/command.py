@@ -106,7 +106,9 @@ class Command:
             raise RuntimeError(f"{arguments[0]} ended with status {process.returncode}.{_last_words(log)}")
 
     def _read(self, experiment: Experiment, output: Path) -> Floats:
-        (run,) = read_recording(output, time=self.time, states=experiment.state_names).runs
+        run, *others = read_recording(output, time=self.time, states=experiment.state_names).runs
+        if others:
+            raise ValueError(f"{self.arguments[0]} reported {1 + len(others)} runs, but one was asked for.")
         return run.states[rows_at(experiment.times, run.times, str(self.arguments[0]))]
 
 

@@ -62,7 +62,7 @@ class Noisy:
         start = experiment.start + self._draw("start_noise", experiment, 1, states)[0]
         levels = experiment.levels + self._draw("input_noise", experiment, len(experiment.levels), controls)
         exact = self.oracle(replace(experiment, start=start, levels=levels))
-        readings = np.asarray(exact[list(states)] if isinstance(exact, pd.DataFrame) else exact, dtype=float)
+        readings: Floats = np.asarray(exact[list(states)] if isinstance(exact, pd.DataFrame) else exact, dtype=float)
         if readings.shape != sensor.shape:
             raise ValueError(f"Expected readings of shape {sensor.shape} from the oracle, but got {readings.shape}.")
         return readings + sensor

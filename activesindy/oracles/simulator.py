@@ -130,10 +130,9 @@ class Simulator:
         """The exact states at the samples, when the experiment begins from `start` and the equations' t is `clock`."""
         times, sampled = timeline(experiment)
         slope = self._slope(experiment)
-        states = self._integrate(
-            lambda t, x, u: slope(clock + t, x, u), start[None], times, experiment.control(times)[None]
-        )
-        return states[0, sampled]
+        held = experiment.control(times)
+        states: Floats = self._integrate(lambda t, x, u: slope(clock + t, x, u), start[None], times, held[None])[0]
+        return states[sampled]
 
     def _with_errors(self, exact: Oracle) -> Noisy:
         return Noisy(

@@ -46,7 +46,7 @@ def integrate(slope: Slope, starts: Floats, times: Floats, controls: Floats, met
 
 def _typical_size(starts: Floats) -> Floats:
     """A size for each state in its own units, so that the absolute tolerance suits nanomolar states too."""
-    size = np.abs(starts).max(axis=0)
+    size: Floats = np.abs(starts).max(axis=0)
     return np.where(size > 0, size, size[size > 0].min(initial=1e-3))
 
 

@@ -1,5 +1,6 @@
 """Systems with known equations, for trying the library and for comparing ways of choosing experiments."""
 
+from activesindy.systems import fields
 from activesindy.systems.catalogue import (
     SYSTEMS,
     cubic_oscillator,
@@ -14,6 +15,7 @@ from activesindy.systems.catalogue import (
     van_der_pol,
 )
 from activesindy.systems.fields import FieldSystem, kdv, kuramoto_sivashinsky, reaction_diffusion, with_noise
+from activesindy.systems.scoring import largest_error
 from activesindy.systems.system import System
 
 __all__ = [
@@ -21,10 +23,12 @@ __all__ = [
     "FieldSystem",
     "System",
     "cubic_oscillator",
+    "fields",
     "fitzhugh_nagumo",
     "forced_lorenz",
     "kdv",
     "kuramoto_sivashinsky",
+    "largest_error",
     "linear_oscillator",
     "lorenz",
     "lorenz96",

@@ -85,7 +85,8 @@ class System:
 
         controls = self.space.control_names
         errors = {"noise": self.noise, "start_noise": misses(self.space.state_names), "input_noise": misses(controls)}
-        return Simulator(self.equations, controls, seed=seed, **(errors | options))
+        settings: dict[str, Any] = errors | options
+        return Simulator(self.equations, controls, seed=seed, **settings)
 
     def record(
         self,
@@ -121,4 +122,5 @@ class System:
     def _random_inputs(self, elapsed: Floats, rng: np.random.Generator) -> Floats:
         inputs = self.space.inputs
         segment = np.floor(elapsed * self.space.segments / self.space.duration + 1e-9).astype(int)
-        return rng.uniform(inputs.low, inputs.high, (segment[-1] + 1, len(inputs.low)))[segment]
+        held: Floats = rng.uniform(inputs.low, inputs.high, (segment[-1] + 1, len(inputs.low)))[segment]
+        return held

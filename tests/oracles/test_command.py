@@ -48,6 +48,7 @@ def test_arguments_reach_the_program_untouched(experiment, tmp_path):
     ("code", "error", "message"),
     [
         ("import sys; sys.exit('x' * 200_000 + 'valve stuck')", RuntimeError, "(?s)status 1.*x{1900,2000}valve stuck$"),
+        ("print('t,x'); [print(f'{k % 5 / 4},{k}') for k in range(10)]", ValueError, "reported 2 runs"),
         ("pass", RuntimeError, "without writing its table"),
         ("print('t,x\\n0,1\\n0.4,1\\n0.6,1\\n1,2')", ValueError, "nothing at t = 0.5"),
         ("print('t,x\\n0,1\\n0.25,1\\n0.5,1')", ValueError, "nothing at t = 1"),
