@@ -74,7 +74,8 @@ def _ticks(column: Column) -> bool:
     """Tell a clock called T from a temperature: it has a unit of time, or rises from 0 or in even steps."""
     if column.unit:
         return bool(re.fullmatch(_UNITS, column.unit))
-    values = pd.to_numeric(column.cells.astype(str).str.replace(",", "."), errors="coerce").dropna().to_numpy(float)
+    values = pd.to_numeric(column.cells.astype(str).str.replace(",", "."), errors="coerce").to_numpy(float)
+    values = values[np.isfinite(values)]
     steps = np.diff(values)
     if not len(steps) or (steps > 0).mean() < 0.75:
         return False
