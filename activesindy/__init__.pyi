@@ -15,6 +15,7 @@ from .comparison import compare as compare
 from .data.experiment import Experiment as Experiment
 from .data.space import DesignSpace as DesignSpace
 from .discovery.ensemble import EnsembleSINDy as EnsembleSINDy
+from .discovery.fields import FieldSpace as FieldSpace
 from .discovery.fields import fit_field as fit_field
 from .discovery.recorded import fit as fit
 from .discovery.model import Model as Model
@@ -22,3 +23,4 @@ from .dynamics.library import Library as Library
 from .oracles import Simulator as Simulator
 from .streaming import OnlineSINDy as OnlineSINDy
 from .report import write_report as write_report
+from . import comparison as comparison

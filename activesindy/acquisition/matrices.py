@@ -90,7 +90,7 @@ def noise_aware(fit: Fit, columns: Ints) -> Matrix:
         transitions, effects = field.sensitivities(paths.variables.reshape(len(spans), -1), spans, steps, columns)
         links = np.where(steps[:, None] > 0, spans[:, None] * drift, np.inf)
         misfits = np.where(paths.measured.reshape(links.shape), 0.0, np.nan)
-        chain = kalman.Chain(transitions, np.zeros_like(links), misfits, links, sensor, start)
+        chain = kalman.Chain(transitions, np.zeros_like(links), misfits, links, np.tile(sensor, (len(links), 1)), start)
         rows = kalman.whiten(chain, kalman.forward(chain), effects).reshape(len(paths.spans), -1, len(columns))
         return rows.mT @ rows
 

@@ -24,10 +24,11 @@ class Trajectory:
     label: str = ""
     rows: Sequence[object] | None = None
 
-    def locate(self, row: int) -> str:
-        """Name a row as the user knows it."""
-        name = f"row {row if self.rows is None else self.rows[row]}"
-        return f"{name} of {self.label}" if self.label else name
+    def locate(self, *rows: int) -> str:
+        """Name rows as the user knows them."""
+        names = [str(row if self.rows is None else self.rows[row]) for row in rows]
+        place = f"row{'s' * (len(rows) > 1)} {', '.join(names)}"
+        return f"{place} of {self.label}" if self.label else place
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,9 +13,9 @@ from activesindy.discovery.suggestions import suggest
 from activesindy.discovery.text import listed
 from activesindy.dynamics.basis import Basis
 
-READINGS_PER_TERM = 5
+READINGS_PER_TERM = 8
 """With fewer readings than this for each coefficient and start, the noise is too uncertain to settle anything."""
-_MOST_NAMED = 8
+_MOST_NAMED, _MOST_ROWS = 8, 100
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ def adequacy(objective: Objective, estimate: Estimate, residuals: Residuals, run
     unknowns = np.count_nonzero(estimate.coefficients * objective.basis.free) + len(series.runs) * len(states)
     if scant := series.measured.sum() < READINGS_PER_TERM * unknowns:
         findings.doubts.append(f"{series.measured.sum()} readings are too few to check {unknowns} unknowns.")
-    if len(residuals.jumps):
-        places = listed(_places(runs, residuals.jumps), _MOST_NAMED)
-        findings.doubts.append(f"The equations cannot follow the states after {places}. Was the system disturbed?")
+    resting = [name for name, still in zip(states, objective.spread < 1.5 * estimate.noise.sensor, strict=True) if still]
+    if resting := [name for name in resting if series.measured[:, states.index(name)].any()]:
+        findings.doubts.append(f"{', '.join(resting)} hardly moved beyond the noise, so its dynamics were not seen.")
 
     shares = ", ".join(f"{residuals.share[i]:.1%} for {states[i]}" for i in np.flatnonzero(residuals.large))
     unexplained = f"The equations leave part of the rate of change unexplained: {shares}."
@@ -53,6 +53,9 @@ def adequacy(objective: Objective, estimate: Estimate, residuals: Residuals, run
             "No common term accounts for all of it. A state may be missing (order=2 adds velocities), "
             "or the system may have changed."
         )
+    if len(residuals.jumps) and not findings.misfits:
+        places = _places(runs, residuals.jumps, _MOST_NAMED)
+        findings.doubts.append(f"The equations cannot follow the states after {places}. Was the system disturbed?")
     if residuals.patterned:
         findings.remarks.append(
             f"About {residuals.memory.max():.0f} neighbouring residuals move together, so the intervals are wider "
@@ -66,8 +69,8 @@ def set_aside(states: Sequence[str], runs: Sequence[Trajectory], glitches: Mask)
     sentences, readings = [], np.concatenate([run.states for run in runs])
     for state in np.flatnonzero(glitches.any(axis=0)):
         rows = np.flatnonzero(glitches[:, state])
-        named = [f"{place} ({readings[row, state]:g})" for place, row in zip(_places(runs, rows), rows, strict=True)]
-        sentences.append(f"Set aside as glitches in {states[state]}: {listed(named, 5 * _MOST_NAMED)}.")
+        values = listed([f"{value:g}" for value in dict.fromkeys(readings[rows, state])], 3)
+        sentences.append(f"Set aside as glitches in {states[state]} ({values}): {_places(runs, rows, _MOST_ROWS)}.")
     return sentences
 
 
@@ -77,7 +80,9 @@ def left_out(offered: Basis, used: Basis) -> list[str]:
     return [f"Left out, being undefined for part of the data: {listed(names, _MOST_NAMED)}."] if names else []
 
 
-def _places(runs: Sequence[Trajectory], rows: Ints) -> list[str]:
+def _places(runs: Sequence[Trajectory], rows: Ints, most: int) -> str:
+    """Name up to `most` rows of the series, run by run."""
     firsts = np.cumsum([0, *(len(run.times) for run in runs)])
-    owners = np.searchsorted(firsts, rows, side="right") - 1
-    return [runs[run].locate(int(row - firsts[run])) for run, row in zip(owners, rows, strict=True)]
+    owners = np.searchsorted(firsts, rows[:most], side="right") - 1
+    places = [runs[run].locate(*(rows[:most][owners == run] - firsts[run]).tolist()) for run in np.unique(owners)]
+    return "; ".join(places) + (f"; and {len(rows) - most} more" if len(rows) > most else "")

@@ -17,13 +17,13 @@ from activesindy.discovery.model import Model
 from activesindy.discovery.objective import Estimate, Objective
 from activesindy.discovery.preparation import Prepared, prepare
 from activesindy.discovery.refinement import Outcome, refine, relax
-from activesindy.discovery.residuals import Residuals
+from activesindy.discovery.residuals import Residuals, noise_profile
 from activesindy.discovery.series import Series
 from activesindy.discovery.verdict import conclude
 from activesindy.dynamics.basis import Basis
 
 METHODS = {"likelihood": EnsembleSINDy(), "ensemble": EnsembleSINDy(n_models=100, refine=False)}
-_GLITCH_ROUNDS = 4
+_GLITCH_ROUNDS = 5
 _GUESSES = 4
 COLD_RUNS = 0
 
@@ -142,14 +142,26 @@ def _refined(
     objective, best, residuals = attempt.objective, attempt.best, attempt.residuals
     outcome = attempt.outcome
     if residuals.patterned:
-        # Residuals that move together carry less information, just as a larger noise would.
-        widening = np.sqrt(np.where(series.measured.any(axis=0), residuals.memory, residuals.memory.max()))
-        noise = Noise(best.noise.sensor * widening, best.noise.drift * widening)
-        outcome = refine(objective, replace(best, noise=noise), retune=False)
+        outcome = _humbled(objective, best, residuals)
 
     found = findings.adequacy(objective, best, residuals, runs)
     found.remarks.extend(findings.set_aside(basis.states, runs, aside) + findings.left_out(basis, objective.basis))
     return _concluded(objective, outcome, best, runs, found, rng)
+
+
+def _humbled(objective: Objective, best: Estimate, residuals: Residuals) -> Outcome:
+    """Choose the terms again, with the noise that residuals with a pattern call for."""
+    # Residuals that move together carry less information, just as a larger noise would.
+    widening = np.sqrt(np.where(objective.series.measured.any(axis=0), residuals.memory, residuals.memory.max()))
+    # A systematic error never averages out, so no term of its size can be trusted, however long the record.
+    share = np.clip(residuals.share, *SYSTEMATIC) * (objective.floor.drift > 0) * (widening > 1)
+    systematic = share * objective.slope * np.sqrt(objective.series.spans.sum())
+    noise = Noise(best.noise.sensor * widening, np.maximum(best.noise.drift * widening, systematic / SYSK))
+    return refine(objective, replace(best, noise=noise), retune=False)
+
+
+SYSK = 2
+SYSTEMATIC = (0.001, 0.02)
 
 
 def _plain(
@@ -197,15 +209,21 @@ def _without_glitches(
     basis: Basis, series: Series, ensemble: EnsembleSINDy, guess: Guess | None, rng: np.random.Generator
 ) -> tuple[_Attempt, Mask]:
     """Fit without the suspect readings, let the model judge those and the rest, and fit again if it disagrees."""
-    aside = suspected = glitches.suspects(series)
+    aside, profile = glitches.suspects(series), np.ones_like(series.profile)
     for remaining in reversed(range(_GLITCH_ROUNDS)):
-        attempt = _attempt(prepare(basis, series.without(aside) if aside.any() else series), ensemble, guess, rng)
+        kept = replace(series.without(aside), profile=series.profile * profile)
+        attempt = _attempt(prepare(basis, kept), ensemble, guess, rng)
         best = attempt.best
-        back = glitches.vindicated(series, suspected, best.states, best.noise.sensor) if suspected.any() else suspected
-        out = glitches.outliers(attempt.residuals.linear)
-        if not remaining or not (back.any() or out.any()):
+        if not remaining:
             break
-        aside, suspected = aside & ~back | out, suspected & ~back
+        if np.abs(np.log((fitted := noise_profile(series.without(aside), best.states)) / profile)).max() > 1.5:
+            profile = fitted
+        else:
+            noise = best.noise.sensor * np.sqrt(profile)
+            judged = aside & ~glitches.vindicated(series, aside, best.states, noise) | glitches.outliers(attempt.residuals)
+            if np.array_equal(judged, aside):
+                break
+            aside = judged
         guess = Guess(attempt.outcome.posterior.members[:_GUESSES], best.noise.sensor)
     return attempt, aside
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter, median_filter
 
 from activesindy.data.arrays import Floats, Ints, Mask
-from activesindy.discovery.likelihood import Linearisation
+from activesindy.discovery.residuals import Residuals
 from activesindy.discovery.series import Series
 
 LEAP = 6.0
@@ -35,11 +35,11 @@ def vindicated(series: Series, suspected: Mask, states: Floats, noise: Floats) -
     return suspected & (np.abs(series.readings - states) < np.maximum(0.4 * np.abs(leap), 4 * noise))
 
 
-def outliers(linear: Linearisation) -> Mask:
+def outliers(residuals: Residuals) -> Mask:
     """(n_rows, n_states): the lone readings that lie far from what all the others predict."""
-    smoothed = linear.taut().smoothed
+    smoothed = residuals.linear.taut().smoothed
     errors = np.abs(smoothed.sensor_pull) / np.sqrt(np.maximum(smoothed.sensor_stiffness, 1e-300))
-    limit = np.sqrt(2 * np.log(errors.size / FALSE_ALARM))
+    limit = np.sqrt(2 * np.log(errors.size / FALSE_ALARM) * residuals.memory.max())
     if errors.max() < limit:
         return np.zeros(errors.shape, dtype=bool)
     # A wrong model or a kick to the system puts a whole stretch off, not one reading.

@@ -23,7 +23,7 @@ class Chain(NamedTuple):
     defects: Floats  # (n_rows, n)
     misfits: Floats  # (n_rows, n), NaN where there is no reading
     link_variance: Floats  # of w, (n_rows, n)
-    sensor_variance: Floats  # of e, (n,)
+    sensor_variance: Floats  # of e, (n_rows, n)
     start_variance: Floats  # (n,)
 
 
@@ -75,7 +75,7 @@ def forward(chain: Chain) -> Filtered:
         for i in range(n):
             if np.isnan(misfits[k, i]):
                 continue
-            variance = max(covariances[k, i, i], 0.0) + sensor_variance[i]
+            variance = max(covariances[k, i, i], 0.0) + sensor_variance[k, i]
             precisions[k, i], innovations[k, i] = 1 / variance, misfits[k, i] - means[k, i]
             for j in range(n):
                 gains[k, i, j] = covariances[k, i, j] * precisions[k, i]
@@ -85,7 +85,7 @@ def forward(chain: Chain) -> Filtered:
                     covariances[k, j, m] -= gains[k, i, j] * gains[k, i, m] * variance
             for j in range(n):
                 # The same value without the cancellation, which would swamp a precise sensor.
-                covariances[k, i, j] = covariances[k, j, i] = gains[k, i, j] * sensor_variance[i]
+                covariances[k, i, j] = covariances[k, j, i] = gains[k, i, j] * sensor_variance[k, i]
     return Filtered(gains, precisions, innovations, means, covariances)
 
 

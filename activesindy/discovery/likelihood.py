@@ -84,8 +84,8 @@ class Linearisation:
     def chain(self) -> kalman.Chain:
         variance = self.series.spans[:, None] * self.noise.drift**2 + self.slack
         variance[~self.sound] = np.inf
-        start_variance = (START_WIDTH * self.spread) ** 2
-        return kalman.Chain(self.transitions, self.defects, self.misfits, variance, self.noise.sensor**2, start_variance)
+        sensor_variance, start_variance = self.noise.sensor**2 * self.series.profile, (START_WIDTH * self.spread) ** 2
+        return kalman.Chain(self.transitions, self.defects, self.misfits, variance, sensor_variance, start_variance)
 
     @cached_property
     def filtered(self) -> kalman.Filtered:
@@ -102,7 +102,7 @@ class Linearisation:
 
     @property
     def strain(self) -> Floats:
-        """(n_rows, n_states): each link's slack, against the variance that it has anyway. Above 1 it has given way."""
+        """(n_rows, n_states): each link's slack, against the variance that it has anyway. Past 1 it gives way."""
         return self.slack / self.noise.over(self.series.spans[:, None]) ** 2
 
     def damage(self) -> float:
@@ -128,7 +128,8 @@ class Linearisation:
     def with_likelier_noise(self, floor: Noise) -> Self:
         """One fixed-point step towards the noise of greatest marginal likelihood. A drift whose floor is 0 stays 0."""
         smoothed, (sensor, drift), spans = self.smoothed, (self.noise.sensor, self.noise.drift), self.series.spans
-        sensor = sensor * _ratio(sensor**2, np.sum(smoothed.sensor_pull**2, 0), smoothed.sensor_stiffness.sum(0), 0.0)
+        pull, stiffness = (np.sum(self.series.profile * x, 0) for x in (smoothed.sensor_pull**2, smoothed.sensor_stiffness))
+        sensor = sensor * _ratio(sensor**2, pull, stiffness, 0.0)
         drift = drift * _ratio(drift**2, spans @ smoothed.link_pull**2, spans @ smoothed.link_stiffness, DRIFT_PRICE)
         return replace(self, noise=Noise(np.maximum(sensor, floor.sensor), np.maximum(drift, floor.drift)))
 

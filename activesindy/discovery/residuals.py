@@ -3,20 +3,26 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.fft import irfft, next_fast_len, rfft
 from scipy.ndimage import uniform_filter1d
+from scipy.special import chdtri
 
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.discovery.likelihood import Linearisation
+from activesindy.discovery.series import Series
 
 NEGLIGIBLE = 0.005
 """Model error below this share of a state's rate of change does not matter."""
-PATTERN = 4.0
-"""The standard errors by which the residuals' correlation must exceed zero to count."""
+PATTERN = 1e-4
+"""The chance that white residuals seem to have a pattern, at any one length."""
 REAL_DRIFT = 12.0
 """The drop in −2 log likelihood by which model error must prove itself."""
+TORN = 3.0
+"""The strain of a link that random model error would not reach."""
 AMPLE = 300
 """The readings of a state that it takes to tell random forcing from a missing term."""
+PROPORTIONAL = 20.0
+"""The drop in −2 log likelihood by which noise must prove that it grows with the reading."""
+_PROPORTIONAL_SHARES = np.array([0.0, 0.7, 0.9, 0.97, 0.99, 0.999, 0.9999, 0.99999])
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,21 +70,34 @@ def examine(linear: Linearisation, floor: Floats, slope: Floats) -> Residuals:
             rate = uniform_filter1d(errors[:, state], window) / series.step
             share[state] = np.sqrt(np.mean(rate**2)) / slope[state]
     memory = np.array([_memory(column[seen]) for column, seen in zip(linear.residuals.T, series.measured.T, strict=True)])
-    jumps = np.flatnonzero((linear.strain.max(axis=1) > 1) | (series.linked & ~linear.sound))
+    torn = (linear.strain > TORN) & (np.abs(linear.defects) > 4 * NEGLIGIBLE * linear.spread)
+    jumps = np.flatnonzero(torn.any(axis=1) | (series.linked & ~linear.sound))
     counts = series.measured.sum(axis=0)
     return Residuals(share, memory, bool(counts[counts > 0].min() >= AMPLE), jumps, linear)
 
 
+def noise_profile(series: Series, states: Floats) -> Floats:
+    """(n_rows, n_states): each reading's relative variance, if its error about the path grows with its size."""
+    profile = np.ones_like(states)
+    for state in np.flatnonzero(series.measured.any(axis=0)):
+        seen, squares = series.measured[:, state], states[:, state] ** 2
+        candidates = 1 + _PROPORTIONAL_SHARES[:, None] * (squares / (squares.mean() + 1e-300) - 1)
+        errors = np.abs(series.readings - states)[seen, state] / np.sqrt(series.profile[seen, state])
+        # A Laplace likelihood, which a few glitches cannot sway.
+        sizes = np.mean(errors / np.sqrt(candidates[:, seen]), axis=1) + 1e-300
+        deviances = 2 * len(errors) * np.log(sizes) + np.log(candidates[:, seen]).sum(axis=1)
+        if deviances.min() < deviances[0] - PROPORTIONAL and sizes[0] > 1e-4 * states[:, state].std():
+            profile[:, state] = candidates[np.argmin(deviances)]
+    return profile
+
+
 def _memory(residuals: Floats) -> float:
-    """The integrated autocorrelation time, if it is significantly above 1."""
-    count, energy = len(residuals), residuals @ residuals
-    if count < 8 or energy < 0.01 * count:  # Far below the noise floor, any pattern is rounding.
-        return 1.0
-    size = next_fast_len(2 * count)
-    correlation = irfft(np.abs(rfft(residuals, size)) ** 2, size)[1 : count // 4] / energy
-    lags = np.arange(1, len(correlation) + 1)
-    sums = np.cumsum(correlation)
-    significance = sums * np.sqrt(count / lags)
-    if significance.max() < PATTERN:
-        return 1.0
-    return float(1 + 2 * sums[significance >= PATTERN].max())
+    """How many times more the sums of neighbouring residuals vary than those of white noise, if that is no chance."""
+    # Residuals that are smaller than the noise allowed for have used up less of it.
+    variance, sums = max(np.mean(residuals**2), 1.0) if len(residuals) else 1.0, np.cumsum(np.append(0.0, residuals))
+    memory, length = 1.0, 2
+    while len(blocks := np.diff(sums[::length])) >= 4:
+        if (chi2 := blocks @ blocks / (length * variance)) > chdtri(len(blocks), PATTERN):
+            memory = max(memory, chi2 / len(blocks))
+        length *= 2
+    return float(memory)

@@ -26,21 +26,21 @@ class Series:
         readings: (n_rows, n_states), NaN where there is none.
         controls: (n_rows, n_controls), held over each link.
         spans: (n_rows,), the duration of each link; 0 at the end of a run.
+        profile: (n_rows, n_states), the variance of each reading, against that of its sensor.
     """
 
     readings: Floats
     controls: Floats
     spans: Floats
+    profile: Floats
 
     @classmethod
     def of(cls, runs: Sequence[Trajectory]) -> Self:
         spans = np.concatenate([np.diff(run.times, append=run.times[-1]) for run in runs], dtype=float)
         around = np.maximum(maximum_filter(spans, footprint=_NEIGHBOURS), np.median(spans))
-        return cls(
-            np.concatenate([run.states for run in runs], dtype=float),
-            np.concatenate([run.controls for run in runs], dtype=float),
-            np.where((spans > GAP * around) & (around > 0), 0.0, spans),
-        )
+        readings = np.concatenate([run.states for run in runs], dtype=float)
+        controls = np.concatenate([run.controls for run in runs], dtype=float)
+        return cls(readings, controls, np.where((spans > GAP * around) & (around > 0), 0.0, spans), _dwell(readings))
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -78,7 +78,7 @@ class Series:
     def take(self, rows: Ints) -> Self:
         """The series of these rows alone, which increase. A run ends wherever rows are skipped."""
         spans = np.where(np.diff(rows, append=0) == 1, self.spans[rows], 0.0)
-        return type(self)(self.readings[rows], self.controls[rows], spans)
+        return type(self)(self.readings[rows], self.controls[rows], spans, self.profile[rows])
 
     def without(self, readings: Mask) -> Self:
         """The series with these readings (n_rows, n_states) set aside."""
@@ -104,12 +104,8 @@ class Series:
         return _MAD_TO_DEVIATION * np.array(levels)
 
     def rounding(self) -> Floats:
-        """(n_states,): the noise from rounding, for sensors whose readings keep landing on the same few levels."""
-        noise = np.zeros(self.readings.shape[1])
-        for state, (column, seen) in enumerate(zip(self.readings.T, self.measured.T, strict=True)):
-            if 2 < len(levels := np.unique(column[seen])) < 0.8 * seen.sum():
-                noise[state] = np.diff(levels).min() / np.sqrt(12)
-        return noise
+        """(n_states,): the noise from rounding, for the sensors that have coarse levels."""
+        return np.array([_quantum(column) for column in self.readings.T]) / np.sqrt(12)
 
     def _differences(self, state: int, order: int) -> Floats:
         """Divided differences of one state's readings, scaled to pass white noise unchanged."""
@@ -122,3 +118,21 @@ class Series:
             weights /= np.where(gap := times - np.roll(times, shift, axis=1), gap, 1e-12)
         differences: Floats = np.sum(weights * self.readings[windows, state], axis=1) / np.linalg.norm(weights, axis=1)
         return differences
+
+
+def _quantum(readings: Floats) -> float:
+    """The step between a sensor's levels, if it keeps landing on the same few, in the middle of its range too."""
+    readings = readings[~np.isnan(readings)]
+    levels, counts = np.unique(readings, return_counts=True)
+    return float(np.diff(levels).min()) if np.count_nonzero(counts > 1) > max(2, 0.2 * len(levels)) else 0.0
+
+
+def _dwell(readings: Floats) -> Floats:
+    """For how many readings a coarse sensor stays on each level. They share one rounding error, so count as one."""
+    dwell = np.ones_like(readings)
+    for state, column in enumerate(readings.T):
+        if _quantum(column):
+            rows = np.flatnonzero(~np.isnan(column))
+            visit = np.cumsum(np.diff(column[rows], prepend=np.nan) != 0)
+            dwell[rows, state] = np.bincount(visit)[visit]
+    return dwell

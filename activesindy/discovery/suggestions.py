@@ -44,7 +44,10 @@ def suggest(objective: Objective, estimate: Estimate) -> Suggestion | None:
     if after.score > before.score - CONVINCING or not strength.any():
         return None
     columns = np.argsort(-strength)[: np.count_nonzero(strength)]
-    return Suggestion(tuple(map(basis.label, columns)), not wider.examine(after).large.any())
+    left = wider.examine(after)
+    if left.large.any() and left.share.max() > 0.5 * wider.examine(before).share.max():
+        return None
+    return Suggestion(tuple(map(basis.label, columns)), not left.large.any())
 
 
 def _widened(basis: Basis, variables: Floats) -> Basis:
@@ -72,9 +75,9 @@ def _functions(x: sympy.Symbol, values: Floats) -> list[sympy.Expr]:
     functions = [sympy.sin(x), sympy.cos(x)] if 0.5 < high - low < 100 else []
     if high - low > 0.5 and max(-low, high) < 10:
         functions += [sympy.exp(x), sympy.exp(-x), sympy.tanh(x)]
-    if low < 0 < high:
+    if high > 0 and low > -0.05 * high:
+        halves = {float(f"{half:.1g}") for half in high * np.array([0.1, 0.2, 0.5])}
+        functions += [sympy.sqrt(x), sympy.log(x), 1 / x, *(x / (sympy.nsimplify(half) + x) for half in sorted(halves))]
+    elif high > 0:
         functions += [x * sympy.Abs(x), sympy.Abs(x)]
-    if low > 0:
-        half = sympy.nsimplify(float(f"{np.median(values):.1g}"), rational=True)
-        functions += [sympy.sqrt(x), sympy.log(x), 1 / x, x / (half + x)]
     return functions

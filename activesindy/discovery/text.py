@@ -13,8 +13,9 @@ def right_side(basis: Basis, coefficients: Floats) -> str:
     parts = []
     for index in np.flatnonzero(coefficients):
         name, value = basis.names[index], coefficients[index]
-        factor = "" if name == "1" else f"*({name})" if basis.terms[index].is_Add else f"*{name}"
-        parts.append(f"{'-' if value < 0 else '+'} {abs(value):.4g}{factor}")
+        size, name = f"{abs(value):.4g}", f"({name})" if basis.terms[index].is_Add else name
+        product = size if name == "1" else name if size == "1" else f"{size}*{name}"
+        parts.append(f"{'-' if value < 0 else '+'} {product}")
     text = " ".join(parts) or "0"
     return f"-{text[2:]}" if text.startswith("-") else text.removeprefix("+ ")
 
