@@ -50,11 +50,15 @@ def _error(columns: Floats, term: int, others: list[int]) -> float:
 
 def _fewest(columns: Floats, term: int, others: list[int], tolerance: float) -> list[int]:
     """Drop the least missed of the other columns for as long as the rest still imitate the term."""
-    while others:
-        inverse = np.linalg.pinv(columns[:, others])
-        missed = (inverse @ columns[:, term]) ** 2 / np.square(inverse).sum(axis=1)
-        fewer = np.delete(others, missed.argmin()).tolist()
-        if _error(columns, term, fewer) > tolerance:
+    # Row j of the pseudo-inverse is the direction that only column j reaches, so dropping j loses just that.
+    duals, needed = np.linalg.pinv(columns[:, others]), list(others)
+    slack = tolerance**2 - _error(columns, term, others) ** 2
+    while needed:
+        squares = np.square(duals).sum(axis=1)
+        missed = (duals @ columns[:, term]) ** 2 / squares
+        least = int(missed.argmin())
+        if (slack := slack - missed[least]) < 0:
             break
-        others = fewer
-    return others
+        duals = np.delete(duals - np.outer(duals @ duals[least] / squares[least], duals[least]), least, axis=0)
+        del needed[least]
+    return needed

@@ -18,8 +18,10 @@ _MOST_STEPS = 4096
 
 @runtime_checkable
 class HasField(Protocol):
-    """Anything with a vector field, such as a fitted `Model`."""
+    """A fitted `Model`, as far as this layer needs to know one."""
 
+    @property
+    def kind(self) -> str: ...
     @property
     def field(self) -> VectorField: ...
 
@@ -70,6 +72,8 @@ class Flow:
 
     @classmethod
     def of(cls, dynamics: Dynamics, controls: Mapping[str, float] | None) -> Self:
+        if isinstance(dynamics, HasField) and dynamics.kind != "ode":
+            raise ValueError(f"Only ordinary differential equations can be followed, not a {dynamics.kind} model.")
         controls = controls or {}
         field = _field(dynamics, tuple(controls))
         if set(controls) != set(field.basis.inputs):
@@ -89,4 +93,5 @@ class Flow:
 
         # A rough pass finds the size of each state, so that the accuracy does not depend on units.
         sizes = np.abs(trace(np.full(starts.shape[1], np.inf))).max(axis=1)
-        return trace(_TOLERANCE * np.ma.median(np.ma.masked_where(~(sizes > 0), sizes), axis=0).filled(1))
+        typical = [np.median(size[size > 0]) if (size > 0).any() else 1.0 for size in sizes.T]
+        return trace(_TOLERANCE * np.array(typical))

@@ -33,7 +33,8 @@ def fisher_information(data: Data, library: object, *, noise: ArrayLike = 1.0, t
         raise ValueError(f"noise must be a positive number, or one for each equation, but got {noise!r}.")
     rows = regression(data, library, time).rows
     gram = rows.mT @ rows
-    return (gram[..., None, :, :] if sigma.ndim else gram) / sigma[..., None, None] ** 2
+    fim: Floats = (gram[..., None, :, :] if sigma.ndim else gram) / sigma[..., None, None] ** 2
+    return fim
 
 
 def information_along(

@@ -83,15 +83,18 @@ def coefficient_loss(found: Dynamics, truth: Dynamics, order: float = 2, *, cont
         order: 1 for the sum of the errors' sizes, 2 for their Euclidean length.
         controls: The names of the inputs that equations as text use.
     """
+    return float(np.linalg.norm(_errors(found, truth, controls), order))
+
+
+def _errors(found: Dynamics, truth: Dynamics, controls: Sequence[str]) -> list[float]:
     ours, theirs = coefficients(found, controls), coefficients(truth, controls)
     if ours.keys() != theirs.keys():
         raise ValueError(f"The equations found are for {list(ours)}, but the true ones are for {list(theirs)}.")
-    errors = [
+    return [
         ours[state].get(term, 0.0) - theirs[state].get(term, 0.0)
         for state in ours
         for term in ours[state] | theirs[state]
     ]
-    return float(np.linalg.norm(errors, order))
 
 
 def _losses(fit: Callable[[pd.DataFrame], Dynamics], run: pd.DataFrame, truth: VectorField) -> dict[str, object]:
@@ -100,14 +103,14 @@ def _losses(fit: Callable[[pd.DataFrame], Dynamics], run: pd.DataFrame, truth: V
     except ValueError as refusal:
         # One start that cannot be fitted, such as an equilibrium, must not cost the whole map.
         return {"note": f"The fit was refused: {refusal}"}
-    return {f"l{order}_loss": coefficient_loss(found, truth, order, controls=truth.basis.inputs) for order in (1, 2)}
+    errors = _errors(found, truth, truth.basis.inputs)
+    return {"l1_loss": np.linalg.norm(errors, 1), "l2_loss": np.linalg.norm(errors)}
 
 
 def _count_extremes(flow: Flow, states: Floats) -> Ints:
-    sizes = np.ma.masked_invalid(np.abs(flow.field.slope(states, flow.held(states.shape[:2]))))
-    typical, early = np.ma.median(sizes, axis=(0, 1)), sizes[:, :_EARLY_SAMPLES]
-    extreme = (early < typical / _EXTREME_FACTOR) | (early > typical * _EXTREME_FACTOR)
-    counts: Ints = extreme.filled(False).sum(axis=(1, 2))
+    sizes = np.abs(flow.field.slope(states, flow.held(states.shape[:2])))
+    typical, early = np.median(sizes[np.isfinite(sizes).all(axis=2)], axis=0), sizes[:, :_EARLY_SAMPLES]
+    counts: Ints = ((early < typical / _EXTREME_FACTOR) | (early > typical * _EXTREME_FACTOR)).sum(axis=(1, 2))
     return counts
 
 

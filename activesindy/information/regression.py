@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from activesindy.dynamics.basis import Basis
 from activesindy.dynamics.pysindy_libraries import as_library
 from activesindy.information.dynamics import HasField
 
-Data = ArrayLike | pd.DataFrame | Sequence[ArrayLike | pd.DataFrame]
+Data: TypeAlias = ArrayLike | pd.DataFrame | Sequence[ArrayLike | pd.DataFrame]
 """An array (..., n_samples, n_variables), a DataFrame, or a list of runs, which are joined end to end."""
 
 
@@ -66,7 +67,7 @@ def _basis(library: object) -> Basis | None:
 
 
 def _runs(data: Data) -> list[Floats | pd.DataFrame]:
-    listed = data if isinstance(data, list | tuple) and data and np.ndim(data[0]) >= 2 else [data]
+    listed: Sequence[Any] = data if isinstance(data, list | tuple) and data and np.ndim(data[0]) >= 2 else [data]
     for run in listed:
         if np.ndim(run) < 2:
             raise ValueError(

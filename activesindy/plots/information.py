@@ -1,0 +1,89 @@
+"""Pictures of the diagnostics in `activesindy.information`.
+
+Each draws into a new figure, or into the `figure` given, which may be a subfigure of a larger one.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib import pyplot
+from matplotlib.figure import Figure, SubFigure
+from numpy.typing import ArrayLike
+
+from activesindy.information import spectrum
+
+Canvas = Figure | SubFigure
+
+
+def information_along(run: ArrayLike | pd.DataFrame, scores: pd.Series, *, figure: Canvas | None = None) -> Figure:
+    """Draw a run (n_samples, n_variables) above the scores that `information.information_along` gave it."""
+    clock = scores.index.name
+    table = pd.DataFrame(run)
+    table = table.set_index(clock) if clock in table.columns else table.reset_index(drop=True)
+    canvas = _canvas(figure, 7, 4)
+    above, below = canvas.subplots(2, 1, sharex=True)
+    for name, values in table.select_dtypes("number").items():
+        above.plot(values, linewidth=1, label=_literal(name))
+    above.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    below.plot(scores, color="black", linewidth=1)
+    below.set(xlabel=_literal(clock), ylabel=_title(scores.name))
+    return _root(canvas)
+
+
+def start_maps(
+    table: pd.DataFrame, x: str, y: str, columns: Sequence[str] | None = None, *, figure: Canvas | None = None
+) -> Figure:
+    """Draw the table of `information.map_starts` over a grid of two states, with a panel for each of its columns.
+
+    By default the panels are the L2 loss, if there is one, the extreme derivatives and the information. Losses have a
+    logarithmic scale. A run without a figure leaves its cell blank.
+    """
+    if columns is None:
+        columns = [name for name in ("l2_loss", "extreme_derivatives", "information") if name in table.columns]
+    if absent := [name for name in (x, y, *columns) if name not in table.columns]:
+        raise ValueError(f"The table has no column {absent[0]!r}. It has {', '.join(table.columns)}.")
+    if table.duplicated([x, y]).any():
+        raise ValueError(f"Several starts share their {x} and {y}. Select one value of each other state first.")
+    canvas = _canvas(figure, 3.6 * len(columns), 3)
+    for axes, name in zip(canvas.subplots(1, len(columns), sharey=True, squeeze=False)[0], columns, strict=True):
+        grid = table.pivot(index=y, columns=x, values=name)
+        scale = "log" if name.endswith("_loss") and (grid > 0).any(axis=None) else "linear"
+        canvas.colorbar(axes.pcolormesh(grid.columns, grid.index, grid.to_numpy(float), norm=scale), ax=axes)
+        axes.set(xlabel=_literal(x), ylabel=_literal(y), title=_title(name))
+        axes.label_outer()
+    return _root(canvas)
+
+
+def bootstrap_spectra(fims: ArrayLike, *, figure: Canvas | None = None) -> Figure:
+    """Draw the eigenvalues of resampled FIMs (n_resamples, k, k) and of their mean. Those that are 0 are left out."""
+    if np.ndim(fims) != 3:
+        raise ValueError(f"Expected FIMs (n_resamples, k, k), as in bootstrap(...).fims, but got {np.shape(fims)}.")
+    each, mean = spectrum(fims)[0], spectrum(np.asarray(fims).mean(axis=0))[0]
+    places = np.arange(1, len(mean) + 1)
+    canvas = _canvas(figure, 5, 3.5)
+    axes = canvas.subplots()
+    resamples = axes.plot(places, each.T, color="tab:blue", alpha=0.4, linewidth=0.7)
+    bagged = axes.plot(places, mean, "o-", color="black", markersize=3)
+    axes.set_yscale("log", nonpositive="mask")
+    axes.locator_params(axis="x", integer=True)
+    axes.set(xlabel="place in the spectrum", ylabel="eigenvalue")
+    axes.legend([resamples[0], *bagged], ["each resample", "their mean FIM"], frameon=False)
+    return _root(canvas)
+
+
+def _canvas(figure: Canvas | None, width: float, height: float) -> Canvas:
+    return figure or pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def _root(canvas: Canvas) -> Figure:
+    return canvas if isinstance(canvas, Figure) else canvas.figure
+
+
+def _title(name: object) -> str:
+    return _literal(name).replace("_", " ")
+
+
+def _literal(name: object) -> str:
+    """Matplotlib would read the text between two dollar signs as mathematics."""
+    return str(name).replace("$", r"\$")
