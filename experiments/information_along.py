@@ -1,0 +1,75 @@
+"""Where along one run is the information? Figures 1 and 2 of Bao and Kutz."""
+
+import argparse
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+import activesindy as asy
+from activesindy.plots.information import information_along
+
+LIBRARY = asy.Library(degree=3)
+WINDOW = 20
+LORENZ_TIMES = np.arange(2000) * 0.01
+
+
+def draw_examples(path):
+    lorenz, slow = asy.systems.lorenz(noise=0), np.arange(800) * 0.05
+    examples = {
+        "Rössler, a = −0.2": (asy.systems.rossler(a=-0.2, noise=0).record([5, 5, 5], slow), 1),
+        "Van der Pol, from outside the cycle": (asy.systems.van_der_pol(noise=0).record([3, 3], slow), 1),
+        "Lorenz, far start": (lorenz.record([1, 3, 5], LORENZ_TIMES), WINDOW),
+        "Lorenz, near start": (lorenz.record([-8, 8, 27], LORENZ_TIMES), WINDOW),
+    }
+    figure = plt.figure(figsize=(11, 6.5), layout="constrained")
+    for panel, (title, (run, step)) in zip(figure.subfigures(2, 2).flat, examples.items(), strict=True):
+        information_along(run, asy.information.information_along(run, LIBRARY, window=WINDOW, step=step), figure=panel)
+        panel.suptitle(title)
+    figure.savefig(path, dpi=80)
+    plt.close(figure)
+
+
+def peaks(system, starts, times, step):
+    """How often λ₁ peaks in the first tenth of a run, and how often within 0.4 of a change in the sign of x."""
+    rows = []
+    for run in system.oracle().solve(starts, times):
+        scores = asy.information.information_along(run, LIBRARY, window=WINDOW, step=step)
+        switches = np.flatnonzero(np.diff(np.sign(run[:, 0])))
+        apart = np.abs(scores.index.to_numpy()[:, None] - switches).min(axis=1, initial=len(run)) * times[1]
+        rows.append([scores.idxmax() < len(run) / 10, apart[scores.argmax()] < 0.4, np.mean(apart < 0.4)])
+    return pd.DataFrame(rows, columns=["peak early", "peak by a switch", "windows by a switch"]).mean()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--out", type=Path, default=Path("results"))
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+    draw_examples(options.out / "information_along.png")
+
+    rng, count = np.random.default_rng(0), 2 if options.quick else 100
+    lorenz, oscillator = asy.systems.lorenz(noise=0), asy.systems.van_der_pol(noise=0)
+    shorten = 10 if options.quick else 1
+    slow, fast = np.arange(800 // shorten) * 0.05, LORENZ_TIMES[: 2000 // shorten]
+    ring = np.exp(2j * np.pi * rng.random(count)).view(float).reshape(count, 2)
+    far = rng.uniform([-20, -25, 0], [20, 25, 5], (count, 3))
+    near = lorenz.oracle().solve(far, [0, 20 / shorten])[:, -1]
+    stable = asy.systems.rossler(a=-0.2, noise=0)
+    table = pd.DataFrame(
+        {
+            "Rössler, a = −0.2": peaks(stable, rng.uniform([-5, -5, 0], 5, (count, 3)), slow, 1)[:1],
+            "Van der Pol, outside": peaks(oscillator, 4 * ring, slow, 1)[:1],
+            "Van der Pol, inside": peaks(oscillator, 0.5 * ring, slow, 1)[:1],
+            "Lorenz, far": peaks(lorenz, far, fast, WINDOW),
+            "Lorenz, on the attractor": peaks(lorenz, near, fast, WINDOW),
+        }
+    ).T
+    table.to_csv(options.out / "information_along.csv")
+    print(f"Shares of {count} starts:", table.round(2).to_string(na_rep=""), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
