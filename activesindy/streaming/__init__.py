@@ -1,0 +1,12 @@
+"""Equations from a stream, in constant memory, and the moments at which they change.
+
+`monitor` hands samples to one of three learners. `learner` is the default for ODEs and maps: it follows the samples
+(`filtering`, `track`), refits (`refitting`, `summary`) and tests for changes (`alarm`, `splitting`). `fields` does the
+same for snapshots, and `ftrl` is the update of Li, Wu and Liu.
+"""
+
+from activesindy.streaming.change import Change
+from activesindy.streaming.ftrl import FTRL
+from activesindy.streaming.monitor import OnlineSINDy
+
+__all__ = ["FTRL", "Change", "OnlineSINDy"]

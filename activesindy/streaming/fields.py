@@ -1,0 +1,147 @@
+"""The default learner of fields: snapshots become rows of the weak form, a block at a time."""
+
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from activesindy.data.arrays import Floats
+from activesindy.discovery.evidence import PRIOR_WIDTH, Evidence
+from activesindy.discovery.fields import Rows, WeakForm, infer
+from activesindy.discovery.fields.blocks import integrate
+from activesindy.discovery.fields.inference import Equation, combine
+from activesindy.discovery.model import Model
+from activesindy.streaming.regime import Ending, Setup
+
+BLOCK = 16
+"""The snapshots in a block."""
+MOST_BLOCKS = 64
+"""The blocks whose rows are kept. By then more data no longer sharpen the coefficients of a PDE."""
+MOST_TESTED = 8
+"""The most blocks that are tested together against the earlier ones. Their snapshots are kept too."""
+MOST_MISSING = 0.1
+"""A snapshot that lacks more than this share of its points is left out."""
+
+
+@dataclass(eq=False)
+class State:
+    """One regime so far."""
+
+    recent: Floats  # the snapshots of the last blocks, and then those that wait for a full one
+    blocks: list[list[Rows]]  # a block has several sets of rows if there are pauses in it
+    working: Model
+    count: int = 0  # of all blocks
+
+
+class FieldLearner:
+    """Fits the blocks of a regime together, and asks after each whether the latest ones tell another story."""
+
+    def __init__(self, setup: Setup, form: WeakForm) -> None:
+        self.setup, self.form = setup, form
+        self.capacity = int(np.clip(setup.memory / BLOCK, 3, MOST_BLOCKS))
+        self.state = State(np.empty((0, setup.row_size)), [], setup.blank_model())
+
+    @property
+    def working_model(self) -> Model:
+        return self.state.working
+
+    def advance(self, table: Floats) -> tuple[Floats, Ending | None]:
+        state = self.state
+        table = table[: BLOCK - len(state.recent) % BLOCK]
+        state.recent, losses = np.concatenate([state.recent, table]), np.full(len(table), np.nan)
+        if len(state.recent) % BLOCK:
+            return losses, None
+        self._close_block(state.recent[-BLOCK:])
+        if state.working.tested and state.blocks[-1]:
+            losses[-1] = np.mean(_squares(state.blocks[-1], state.working, state.working))
+        ending = self._find_ending()
+        if not ending:
+            state.recent = state.recent[-MOST_TESTED * BLOCK :].copy()
+            if state.count <= MOST_TESTED or state.count % 4 == 0:
+                state.working = self._fit(state.blocks)
+        return losses, ending
+
+    def model(self) -> Model:
+        recent = self.state.recent
+        return self._fit([*self.state.blocks, self._rows(recent[len(recent) // BLOCK * BLOCK :])])
+
+    def _rows(self, table: Floats) -> list[Rows]:
+        times, snapshots = snapshots_of(self.form, table)
+        return [*integrate(self.form, times, [*snapshots.swapaxes(0, 1)])] if len(times) > 1 else []
+
+    def _close_block(self, table: Floats) -> None:
+        state = self.state
+        state.blocks, state.count = [*state.blocks, self._rows(table)][-self.capacity :], state.count + 1
+
+    def _fit(self, blocks: list[list[Rows]]) -> Model:
+        return infer(self.setup.basis, [*chain(*blocks)]) if any(blocks) else self.setup.blank_model()
+
+    def _find_ending(self) -> Ending | None:
+        """Test the last block, and now and then a longer stretch, which shows a smaller change."""
+        blocks, count = self.state.blocks, self.state.count
+        for length in sorted({1, min(count & -count, MOST_TESTED)}):
+            # The block between the two sides may hold the change itself.
+            earlier, later = blocks[: -length - 1], blocks[-length:]
+            if any(earlier) and any(later):
+                before, after = self._fit(earlier), self._fit(later)
+                if _chance(_evidence(earlier, before), _evidence(later, after)) < self.setup.false_alarms:
+                    return self._end(length + 1, before, after)
+        return None
+
+    def _end(self, length: int, before: Model, after: Model) -> Ending:
+        """Find the change among the snapshots of the last `length` blocks, and divide them there."""
+        table, earlier = self.state.recent[-length * BLOCK :], self.state.blocks[:-length]
+        preference = np.zeros(len(table))
+        for row in range(1, len(table)):
+            if pair := self._rows(table[row - 1 : row + 1]):
+                preference[row] = np.log(_squares(pair, before, before).sum() / _squares(pair, after, before).sum())
+        row = int(np.argmin(np.cumsum(preference)))
+        before = self._fit([*earlier, *(self._rows(block) for block in _blocks(table[: max(row - 1, 0)]))])
+        self.state = State(table[row + 2 :].copy(), [], self.setup.blank_model())
+        for block in _blocks(self.state.recent):
+            if len(block) == BLOCK:
+                self._close_block(block)
+        self.state.working = self._fit(self.state.blocks)
+        return Ending(float(table[row, 0]), float(table[-1, 0]), before)
+
+
+def snapshots_of(form: WeakForm, table: Floats) -> tuple[Floats, Floats]:
+    """The times and snapshots (n_times, n_fields, *grid) in a table. Small holes are bridged along the last axis."""
+    values = table[:, 1:]
+    if (holes := np.isnan(values)).any():
+        lines = pd.DataFrame(values.reshape(-1, form.shape[-1]).T).interpolate(limit_direction="both")
+        values = lines.to_numpy().T.reshape(values.shape)
+    usable = (holes.mean(axis=1) <= MOST_MISSING) & ~np.isnan(values).any(axis=1)
+    return table[usable, 0], values[usable].reshape(-1, *form.shape)
+
+
+def _blocks(table: Floats) -> list[Floats]:
+    return [table[first : first + BLOCK] for first in range(0, len(table), BLOCK)]
+
+
+def _squares(rows: list[Rows], model: Model, yardstick: Model) -> Floats:
+    """The squared residuals of one model, over the variances that they would have under another."""
+    squares = []
+    for part in rows:
+        for field, (own, other) in enumerate(zip(model.coefficients, yardstick.coefficients, strict=True)):
+            expected = part.residuals(field, other)
+            squares.append(part.residuals(field, own).values ** 2 / (expected.noise + expected.quadrature))
+    return np.concatenate(squares) + np.finfo(float).tiny
+
+
+def _evidence(blocks: list[list[Rows]], model: Model) -> Evidence:
+    return combine([Equation.at([*chain(*blocks)], field, row) for field, row in enumerate(model.coefficients)])
+
+
+def _chance(one: Evidence, other: Evidence) -> float:
+    """How likely so large a disagreement is, if both speak of the same coefficients. The whole library may help."""
+    width = PRIOR_WIDTH * np.maximum(one.scale, other.scale).ravel()
+    ridge, means, covariance = np.eye(len(width)), [], np.zeros((len(width), len(width)))
+    for evidence in (one.resolvable(), other.resolvable()):
+        inverse = np.linalg.inv(evidence.information * np.outer(width, width) + ridge)
+        means.append(inverse @ (evidence.vector * width))
+        covariance += inverse
+    difference = means[0] - means[1]
+    return float(chdtrc(len(width), difference @ np.linalg.solve(covariance, difference)))

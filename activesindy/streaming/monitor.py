@@ -1,0 +1,217 @@
+"""The monitor that users hold."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from numbers import Real
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from activesindy.discovery.fields import WeakForm
+from activesindy.discovery.fields.grids import Periodic, read_grid
+from activesindy.discovery.model import Model
+from activesindy.dynamics.library import Library
+from activesindy.dynamics.pysindy_libraries import as_library
+from activesindy.streaming import ftrl
+from activesindy.streaming.change import Change
+from activesindy.streaming.fields import FieldLearner
+from activesindy.streaming.history import History
+from activesindy.streaming.learner import InformationLearner
+from activesindy.streaming.regime import Ending, Learner, Setup
+from activesindy.streaming.samples import Layout, Values
+from activesindy.streaming.storage import from_plain, to_plain
+
+FORMAT_VERSION = 1
+SHORTEST_MEMORY = 50
+
+
+class OnlineSINDy:
+    """Learns equations from a stream in constant memory, and notices when they change.
+
+    The results do not depend on how the samples are cut into blocks.
+
+    Args:
+        states: The names of what is measured.
+        library: The candidate terms. By default cubic.
+        controls: The names of the inputs. Each value is held until the next sample.
+        kind: "ode", or "map" for a system that takes one step from each sample to the next.
+        grid: The coordinates of one or two axes by name. With it the states are fields, as in `fit_field`.
+        periodic: Whether the fields wrap around, or the names of the axes along which they do.
+        method: "information", or "ftrl" or an `FTRL` for the update of Li, Wu and Liu.
+        false_alarms: How many false alarms per sample are acceptable.
+        memory: Follow slow drift by forgetting: a sample counts 1/e as much once this many more have come.
+    """
+
+    def __init__(
+        self,
+        states: str | Sequence[str],
+        library: Library | None = None,
+        *,
+        controls: str | Sequence[str] = (),
+        kind: Literal["ode", "map"] = "ode",
+        grid: Mapping[str, ArrayLike] | None = None,
+        periodic: Periodic = False,
+        method: Literal["information", "ftrl"] | ftrl.FTRL = "information",
+        false_alarms: float = 1e-6,
+        memory: float | None = None,
+    ) -> None:
+        states, controls, method = _names(states), _names(controls), ftrl.FTRL() if method == "ftrl" else method
+        _check_options(states, kind, method, false_alarms, memory)
+        limits = float(false_alarms), float(memory or math.inf)
+        self._options: dict[str, Any] = {"states": states, "controls": controls, "kind": kind}
+        if grid is None:
+            library = as_library(library, (*states, *controls))
+            if library.derivatives:
+                raise ValueError("The library has spatial derivatives, so the monitor needs grid={'x': coordinates}.")
+            self._setup, self._layout = Setup(library.bind(states, controls), kind, *limits), Layout(states, controls)
+        else:
+            if controls or kind != "ode":
+                raise ValueError("Fields obey PDEs without inputs. Leave out grid, or else controls and kind.")
+            form, (points, wraps) = WeakForm.of(states, grid, periodic, library), read_grid(grid, periodic)
+            self._setup, self._layout = Setup(form.basis, "field", *limits, form), Layout(states, (), form.shape[1:])
+            self._options |= {"grid": {name: axis.tolist() for name, axis in points.items()}, "periodic": sorted(wraps)}
+        self._options |= {"false_alarms": limits[0], "memory": memory and limits[1]}
+        self._library, self._method = library, method
+        self._learner = _learner(self._setup, method)
+        self._history, self._previous = History.none(self._setup.basis), self._nothing_yet
+        self._endings: list[Ending] = []
+        self._model: Model | None = None
+
+    def update(self, t: ArrayLike, x: Values, controls: Values | None = None) -> list[Change]:
+        """Take in one sample or a block. Input that is refused changes nothing.
+
+        Args:
+            t: One time, or (n_samples,). Times must increase, and may be uneven.
+            x: (n_states,) or (n_samples, n_states), then the grid's axes for fields; or a dict, Series or DataFrame
+                by name, which may hold the controls too. NaN is a missing reading.
+            controls: (n_controls,) or (n_samples, n_controls), or by name. NaN keeps the last value.
+
+        Returns:
+            The changes that these samples revealed.
+        """
+        table, known = self._layout.table(t, x, controls, self._previous), len(self._endings)
+        while len(table):
+            coefficients = self._learner.working_model.posterior.members[0]
+            losses, ending = self._learner.advance(table)
+            taken, table = table[: len(losses)], table[len(losses) :]
+            self._history.record(taken[:, 0], losses, coefficients)
+            self._previous = np.append(taken[-1, 0], taken[-1, taken.shape[1] - len(self._layout.controls) :])
+            self._endings += [ending] if ending else []
+            self._model = None
+        return self.changes[known:] if len(self._endings) > known else []
+
+    @property
+    def model(self) -> Model:
+        """The equations since the last change. Reading it after new samples refits, which takes some milliseconds."""
+        self._model = self._model or self._learner.model()
+        return self._model
+
+    @property
+    def changes(self) -> list[Change]:
+        """Every change so far, the earliest first."""
+        following = [*(ending.model for ending in self._endings[1:]), self._learner.working_model]
+        return [Change(e.time, e.detected, e.model, after) for e, after in zip(self._endings, following, strict=False)]
+
+    @property
+    def samples(self) -> int:
+        """How many samples were taken in."""
+        return self._history.count
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """The whole stream in at most 512 rows, indexed by the time at which the stretch of each ends.
+
+        `loss` is the largest in the stretch: a squared standardised prediction error, or with FTRL the paper's loss.
+        The other columns, named "state: term", hold the coefficients that made the predictions.
+        """
+        return self._history.table(self._setup.basis)
+
+    def best_ftrl(
+        self, t: ArrayLike, x: Values, controls: Values | None = None, values: Sequence[float] = ftrl.GRID
+    ) -> ftrl.FTRL:
+        """The paper's grid search, scored on one-step-ahead loss over a block of samples. The monitor is left as it is.
+
+        Each of the four settings tries all `values`, by default the powers of ten from 10⁻⁸ to 10.
+        """
+        return ftrl.search(self._setup, self._layout.table(t, x, controls, self._nothing_yet), values)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write everything as JSON. An earlier file stays whole until the new one is complete."""
+        stored = {
+            "format": FORMAT_VERSION,
+            "options": self._options,
+            "library": self._library and self._library.to_json(),
+            "method": self._method if isinstance(self._method, str) else asdict(self._method),
+            "learner": to_plain(self._learner.state),
+            "history": to_plain(self._history),
+            "previous": self._previous.tolist(),
+            "endings": to_plain(self._endings),
+        }
+        with TemporaryDirectory(dir=Path(path).parent) as folder:
+            draft = Path(folder, "monitor.json")
+            draft.write_text(json.dumps(stored), encoding="utf-8")
+            draft.replace(path)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Read a monitor that `save` wrote. It goes on exactly as the saved one would have."""
+        try:
+            stored = json.loads(Path(path).read_bytes())
+            if stored["format"] != FORMAT_VERSION:
+                raise ValueError(f"it has format {stored['format']}")
+            library, method = stored["library"] and Library.from_json(stored["library"]), stored["method"]
+            monitor = cls(
+                library=library, method=ftrl.FTRL(**method) if isinstance(method, dict) else method, **stored["options"]
+            )
+            monitor._learner.state = from_plain(type(monitor._learner.state), stored["learner"])
+            monitor._history, monitor._endings = (
+                from_plain(History, stored["history"]),
+                from_plain(list[Ending], stored["endings"]),
+            )
+            monitor._previous = np.array(stored["previous"], dtype=float)
+        except (ValueError, LookupError, TypeError) as error:
+            raise ValueError(f"{path} is not a monitor that this version can read: {error!r}") from error
+        return monitor
+
+    def __repr__(self) -> str:
+        return (
+            f"OnlineSINDy({', '.join(self._layout.states)}; samples: {self.samples:,}; changes: {len(self._endings)})"
+        )
+
+    @property
+    def _nothing_yet(self) -> Any:
+        """The time and the controls before the first sample."""
+        return np.append(-np.inf, np.full(len(self._layout.controls), np.nan))
+
+
+def _learner(setup: Setup, method: str | ftrl.FTRL) -> Learner:
+    if isinstance(method, ftrl.FTRL):
+        return ftrl.FTRLLearner(setup, method)
+    return FieldLearner(setup, setup.form) if setup.form else InformationLearner(setup)
+
+
+def _names(names: str | Sequence[str]) -> tuple[str, ...]:
+    listed = (names,) if isinstance(names, str) else tuple(names)
+    if not all(isinstance(name, str) and name for name in listed):
+        raise TypeError(f"States and controls are given by name, as in ['x', 'y'], not as {names!r}.")
+    return listed
+
+
+def _check_options(states: Sequence[str], kind: object, method: object, false_alarms: object, memory: object) -> None:
+    if not states:
+        raise ValueError("Name at least one state.")
+    if kind not in ("ode", "map"):
+        raise ValueError(f"kind is 'ode' or 'map', not {kind!r}. For fields, give grid.")
+    if method != "information" and not isinstance(method, ftrl.FTRL):
+        raise ValueError(f"method is 'information', 'ftrl' or an FTRL, not {method!r}.")
+    if not isinstance(false_alarms, Real) or not 1e-100 <= float(false_alarms) <= 0.01:
+        raise ValueError(f"false_alarms is a rate per sample, from 1e-100 to 0.01, not {false_alarms!r}.")
+    if memory is not None and not (isinstance(memory, Real) and float(memory) >= SHORTEST_MEMORY):
+        raise ValueError(f"memory is a number of samples from {SHORTEST_MEMORY} up, or None, not {memory!r}.")

@@ -1,0 +1,76 @@
+"""What a monitor asks of the learner that follows one regime at a time.
+
+Samples travel as a table with a row for each: the time, the states, then the controls.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from activesindy.data.arrays import Floats
+from activesindy.discovery.fields import WeakForm
+from activesindy.discovery.model import Kind, Model
+from activesindy.discovery.posterior import Posterior
+from activesindy.dynamics.basis import Basis
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """What stays the same for a whole stream.
+
+    Attributes:
+        basis: The candidate terms.
+        kind: What the left-hand sides are.
+        false_alarms: The accepted number of false alarms per sample.
+        memory: The age, in samples, at which a sample's weight has fallen to 1/e. It may be infinite.
+        form: The library on its grid, if the states are fields.
+    """
+
+    basis: Basis
+    kind: Kind
+    false_alarms: float
+    memory: float
+    form: WeakForm | None = None
+
+    @property
+    def row_size(self) -> int:
+        """The columns of a table of samples."""
+        return 1 + (math.prod(self.form.shape) if self.form else len(self.basis.variables))
+
+    def blank_model(self) -> Model:
+        """The model of a regime that has only just begun."""
+        size = np.count_nonzero(self.basis.fixed)
+        posterior = Posterior(self.basis.fixed[None], np.ones(1), np.zeros((size, size)))
+        notes = ("There are too few samples since the start or the last change.",)
+        return Model(self.basis, posterior, "undecided", notes, {}, {}, kind=self.kind)
+
+
+@dataclass(frozen=True, eq=False)
+class Ending:
+    """When a regime ended, when that was noticed, and its model."""
+
+    time: float
+    detected: float
+    model: Model
+
+
+class Learner(Protocol):
+    """Learns the current regime, notices its end, and then starts afresh.
+
+    Attributes:
+        state: A record of everything that it has learned, which `storage` can write.
+    """
+
+    state: Any
+
+    @property
+    def working_model(self) -> Model:
+        """The model that predictions come from. It costs nothing to read, and may lag the last samples."""
+
+    def advance(self, table: Floats) -> tuple[Floats, Ending | None]:
+        """Take in one or more of the first rows, and return the loss of each: NaN where none was predicted."""
+
+    def model(self) -> Model:
+        """The model of all samples in the regime. Asking for it changes nothing."""

@@ -1,0 +1,157 @@
+"""Did the coefficients change at some recent sample, and at which?
+
+Each candidate is tested against all else that could explain the same residuals: a term that the earlier samples could
+not reveal, a small term that the library lacks, a jump of the states, and more noise.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betainc, chdtrc
+
+from activesindy.data.arrays import Floats
+from activesindy.discovery.evidence import PRIOR_WIDTH
+from activesindy.streaming.enrichment import enriched
+from activesindy.streaming.refitting import Review, persistence
+
+FEWEST_BEFORE = 16
+FEWEST_AFTER = 3
+MISSING_WIDTH = 1.0
+"""The prior standard deviation of a term that the library lacks, in units of its scale."""
+_PLAUSIBLE = 8.0
+"""A row that explains the residuals within this χ² of the best one may be that of the change."""
+_MOST_INFORMATION = 1e13
+"""Beyond this, rounding would swamp the prior."""
+
+
+class Split(NamedTuple):
+    """The likeliest row from which the new equations hold, and the earliest and latest that are plausible."""
+
+    row: int
+    earliest: int
+    latest: int
+
+
+def find_split(review: Review) -> Split | None:
+    """The change among the recent samples, if one is clear at the stated rate of false alarms."""
+    bar, n_terms = -2 * np.log(review.setup.false_alarms), len(review.setup.basis.terms)
+    regression = _Regression(review, n_terms)
+    merits = _search(regression, bar / 2)
+    best = max(merits, key=merits.__getitem__)
+    if merits[best] < bar / 2 or _Candidate(regression, best).surprise() < bar:
+        return None
+    if _Candidate(_Regression(enriched(review), n_terms), best).surprise() < bar:
+        return None
+    plausible = [row for row, merit in merits.items() if merit > merits[best] - _PLAUSIBLE]
+    return Split(best, min(plausible), max(plausible))
+
+
+def _search(regression: "_Regression", promising: float) -> dict[int, float]:
+    """The merits of some rows: a few of every age, and then, if the best is promising, ever closer to it."""
+    review, merits = regression.review, dict[int, float]()
+    last = len(review.table) - 1
+    ages = np.geomspace(FEWEST_AFTER, last - FEWEST_BEFORE, round(np.log2(last)) - 1)
+    rows = [*(last - ages), np.clip(review.track.likeliest_jump(), FEWEST_BEFORE, last - FEWEST_AFTER)]
+    while new := {round(row) for row in rows} - merits.keys():
+        merits |= {row: _Candidate(regression, row).merit for row in sorted(new)}
+        best = max(merits, key=merits.__getitem__)
+        earlier = max((row for row in merits if row < best), default=best)
+        later = min((row for row in merits if row > best), default=best)
+        rows = [(earlier + best) / 2, (best + later) / 2] if merits[best] > promising else []
+    return merits
+
+
+class _Regression:
+    """The whole regime over the whole library. The unknowns are shifts of the coefficients, in units of their prior."""
+
+    def __init__(self, review: Review, n_offered: int) -> None:
+        evidence, values = review.summary.evidence, review.coefficients.ravel()
+        widths = np.where(np.arange(evidence.scale.shape[1]) < n_offered, PRIOR_WIDTH, MISSING_WIDTH)
+        self.review, self.width = review, (widths * evidence.scale).ravel()
+        self.information = evidence.information * np.outer(self.width, self.width)
+        self.score = (evidence.vector - evidence.information @ values) * self.width
+        self.excess = max(self.information.diagonal().max() / _MOST_INFORMATION, 1.0)
+        precision, score = self.until(len(review.table) - 1)
+        self.explained = float(score @ np.linalg.solve(precision, score))
+
+    def until(self, row: int) -> tuple[Floats, Floats]:
+        """The posterior precision and the score, given the samples up to and including `row`."""
+        information, score = self.review.normal_equations(row + 1, len(self.review.table))
+        information = (self.information - information * np.outer(self.width, self.width)) / self.excess
+        return information + np.eye(len(score)), (self.score - score * self.width) / self.excess
+
+
+class _Alternative(NamedTuple):
+    """A change of some coefficients."""
+
+    change: Floats
+    gain: float  # the χ² that it removes
+    freedom: float  # the degrees of freedom that it takes
+    price: float  # for having been picked from several
+
+
+class _Candidate:
+    """A change at one row. The samples before it are the prior of those after."""
+
+    def __init__(self, regression: _Regression, row: int) -> None:
+        self.regression, self.row, self.track = regression, row, regression.review.track
+        self.prior, self.pull = regression.until(row)
+        self.units = np.concatenate([regression.width, np.sqrt(self.track.variances.ignorance)])
+        self.matrix = self.track.regressors_from(row)[1:].reshape(-1, len(self.units))
+        self.errors, size = self.track.residuals[row + 1 :].ravel(), len(self.pull)
+        information = self.matrix.T @ self.matrix * np.outer(self.units, self.units)
+
+        # With no change, the unknowns are the shared coefficients and a jump.
+        joint, score = information + np.eye(len(self.units)), self.errors @ self.matrix * self.units
+        joint[:size, :size] = information[:size, :size] + self.prior
+        score[:size] += self.pull
+        solved = np.linalg.solve(joint, np.column_stack([score, information[:, :size]]))
+        self.shift, self.mimicry = solved[:, 0], solved[:, 1:]
+        self.explained = float(score @ self.shift)
+        # What those leave to a change, in the form that does not cancel.
+        spare, drive = self.mimicry[:size].T @ self.prior, self.prior @ self.shift[:size] - self.pull
+        self.alternatives = _alternatives((spare + spare.T) / 2, drive, regression.review.coefficients)
+
+    @property
+    def merit(self) -> float:
+        """How much better than one model a jump and a change at this row explain the samples, in χ²."""
+        change = max(gain - 3 * freedom - price for _, gain, freedom, price in self.alternatives)
+        return self.explained - self.regression.explained + max(change, 0.0)
+
+    def surprise(self) -> float:
+        """−2 log of the chance of so large a gain with no change: the less of the χ² test's and the F test's."""
+        track, shift = self.track, np.linalg.solve(self.prior, self.pull)
+        earlier = track.residuals[: self.row] - track.regressors[: self.row] @ (shift * self.regression.width)
+        lasting = persistence(earlier).max()
+        unexplained = max(self.errors @ self.errors - self.explained + self.pull @ shift, 1e-9)
+        count = np.count_nonzero(track.filtered.precisions[self.row + 1 :]) / lasting - len(track.path[0])
+        surprises = []
+        for change, gain, freedom, price in self.alternatives:
+            by_size = chdtrc(freedom, max(gain, 0) / lasting / self._scatter(change))
+            by_ratio = betainc(max(count - freedom, 1e-3) / 2, freedom / 2, np.clip(1 - gain / unexplained, 0, 1))
+            surprises.append(-2 * np.log(max(by_size, by_ratio, 1e-300)) - price)
+        return float(max(surprises))
+
+    def _scatter(self, change: Floats) -> float:
+        """The variance of the residuals that a change leaves where it acts, if above 1: noise may come in bursts."""
+        step = np.pad(change, (0, len(self.shift) - len(change))) - self.mimicry @ change
+        effect, residuals = (
+            self.matrix @ (step * self.units),
+            self.errors - self.matrix @ ((self.shift + step) * self.units),
+        )
+        return max(float(np.average(residuals**2, weights=effect**2 + 1e-300)), 1.0)
+
+
+def _alternatives(information: Floats, score: Floats, coefficients: Floats) -> list[_Alternative]:
+    """The best change of one coefficient, of those in the model, and of all."""
+    precision, found = information + np.eye(len(score)), []
+    one = np.argmax(score**2 / np.maximum(precision.diagonal(), 1), keepdims=True)
+    for columns, price in (
+        (one, 2 * np.log(len(score))),
+        (np.flatnonzero(coefficients), 2.0),
+        (np.arange(len(score)), 2.0),
+    ):
+        covariance, change = np.linalg.inv(precision[np.ix_(columns, columns)]), np.zeros(len(score))
+        change[columns] = covariance @ score[columns]
+        found.append(_Alternative(change, float(change @ score), max(len(columns) - covariance.trace(), 1.0), price))
+    return found

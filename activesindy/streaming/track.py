@@ -1,0 +1,140 @@
+"""Recent samples as a regression with white errors, linearised about the filter's path.
+
+The path at each row depends on earlier readings only, so the regressors are independent of the residual beside them,
+and sensor noise brings no bias. Where the system rests, the path rests too, and brings no false information.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from activesindy.data.arrays import Floats
+from activesindy.discovery import kalman
+from activesindy.dynamics.flow import VectorField
+from activesindy.streaming.filtering import GATE, Belief, Variances, follow
+from activesindy.streaming.regime import Setup
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """The filter's pass over a table of samples. Link k leads from row k to row k + 1.
+
+    Attributes:
+        variances: The noise that weighs readings and links.
+        belief: The filter's belief after the last row.
+        path: (n_rows, n_states), the filtered states.
+        spans: (n_rows,), the duration of each link; 0 where it could not be integrated.
+        transitions: (n_rows, n_states, n_states), the derivative of each link's end by its start.
+        effects: (n_rows, n_states, n_columns), its derivative by the coefficients.
+        defects: (n_rows, n_states), how far that end lies from the path.
+        misfits: (n_rows, n_states), the readings less the path.
+        slack: (n_rows, n_states), the variance by which each link gave way.
+        skipped: How many readings were taken for glitches.
+    """
+
+    variances: Variances
+    belief: Belief
+    path: Floats
+    spans: Floats
+    transitions: Floats
+    effects: Floats
+    defects: Floats
+    misfits: Floats
+    slack: Floats
+    skipped: int
+
+    @classmethod
+    def along(cls, setup: Setup, table: Floats, coefficients: Floats, variances: Variances, start: Floats) -> Self:
+        """Filter with one model. `start` (n_states,) stands in for any missing reading of the first row."""
+        n, field, discrete = len(start), VectorField(setup.basis, coefficients), setup.kind == "map"
+        first, missing = table[0, 1 : 1 + n], np.isnan(table[0, 1 : 1 + n])
+        doubt = np.diag(np.where(missing, variances.ignorance, variances.sensor))
+        belief = Belief(np.where(missing, start, first), doubt, np.zeros(n))
+        trail, belief = follow(field, discrete, table, variances, belief)
+
+        variables = np.hstack([trail.path, table[:, 1 + n :]])
+        if discrete:
+            spans, transitions = np.ones(len(table)), field.jacobian(variables)
+            effects = np.einsum("ij,kt->kijt", np.eye(n), setup.basis.evaluate(variables)).reshape(len(table), n, -1)
+        else:
+            spans = np.diff(table[:, 0], append=table[-1, 0])
+            transitions, effects = field.sensitivities(variables, spans, trail.steps, np.arange(coefficients.size))
+        sound = (trail.steps > 0) & np.isfinite(effects.sum(axis=(1, 2)) + transitions.sum(axis=(1, 2)))
+        effects[~sound] = 0.0
+        defects, misfits = trail.ends - np.roll(trail.path, -1, axis=0), trail.readings - trail.path
+        skipped = int(np.sum(np.isnan(trail.readings) & ~np.isnan(trail.residuals)))
+        return cls(
+            variances, belief, trail.path, spans * sound, transitions, effects, defects, misfits, trail.slack, skipped
+        )
+
+    @cached_property
+    def chain(self) -> kalman.Chain:
+        sensor, drift, ignorance = self.variances
+        links = np.where(self.spans[:, None] > 0, self.spans[:, None] * drift + self.slack, np.inf)
+        return kalman.Chain(
+            self.transitions, self.defects, self.misfits, links, np.tile(sensor, (len(links), 1)), ignorance
+        )
+
+    @cached_property
+    def filtered(self) -> kalman.Filtered:
+        return kalman.forward(self.chain)
+
+    @cached_property
+    def smoothed(self) -> kalman.Smoothed:
+        return kalman.backward(self.chain, self.filtered)
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """(n_rows, n_states): standardised prediction errors; 0 where there is no reading."""
+        return self.filtered.innovations * np.sqrt(self.filtered.precisions)
+
+    @cached_property
+    def regressors(self) -> Floats:
+        """(n_rows, n_states, n_columns): what a change of the coefficients takes off the residuals."""
+        return kalman.whiten(self.chain, self.filtered, self.effects)
+
+    def regressors_from(self, row: int) -> Floats:
+        """The same for the rows from `row` on, if the change sets in there.
+
+        The last n_states of the n_columns + n_states columns are for a jump of the states during its first link.
+        """
+        n_rows, n, width = self.effects[row:].shape
+        effects = np.zeros((n_rows, n, width + n))
+        effects[..., :width], effects[0, :, width:] = self.effects[row:], np.eye(n)
+        chain = self.chain._replace(transitions=self.transitions[row:], link_variance=self.chain.link_variance[row:])
+        return kalman.whiten(chain, kalman.Filtered(*(part[row:] for part in self.filtered)), effects)
+
+    def likeliest_jump(self) -> int:
+        """The link in which a jump of the states would explain most."""
+        pull, stiffness = self.smoothed.link_pull, self.smoothed.link_stiffness
+        return int(np.argmax(np.sum(pull**2 / np.where(stiffness > 0, stiffness, np.inf), axis=1)))
+
+    def moved(self, change: Floats) -> Self:
+        """The linear model after the coefficients have changed by `change` (n_states, n_terms)."""
+        return replace(self, defects=self.defects + self.effects @ change.ravel())
+
+    def likelier_variances(self) -> Variances:
+        """One step towards the likeliest noise. Model error is drawn to zero by up to one degree of freedom."""
+        (sensor, drift, ignorance), smoothed, spans = self.variances, self.smoothed, self.spans[:, None]
+        sensor = _likelier(sensor, smoothed.sensor_pull**2, smoothed.sensor_stiffness, price=0.0)
+        drift = _likelier(drift, spans * smoothed.link_pull**2, spans * smoothed.link_stiffness, price=1.0)
+        return Variances(sensor, drift, ignorance)
+
+    def deviance(self) -> float:
+        """−2 log likelihood per reading, up to a constant. One that was skipped counts as a residual of `GATE`."""
+        precisions = self.filtered.precisions[self.filtered.precisions > 0]
+        return float((np.sum(self.residuals**2) - np.log(precisions).sum() + GATE**2 * self.skipped) / len(precisions))
+
+
+def _likelier(variance: Floats, pull: Floats, stiffness: Floats, price: float) -> Floats:
+    """MacKay's update: the squared disturbances (n_rows, n_states) over the freedom that they took.
+
+    It multiplies, so it would hardly lift a variance that has sunk to nothing. A share of Fisher's step does that.
+    """
+    pulled, expected, curvature = pull.sum(axis=0), stiffness.sum(axis=0), np.sum(stiffness**2, axis=0)
+    with np.errstate(all="ignore"):
+        scaled = variance * pulled / (expected + price * np.minimum(1 / variance, expected))
+        lifted = (pulled - expected) / curvature / 2 * (price == 0)
+    return np.where(expected > 0, np.fmax(scaled, lifted), variance)
