@@ -1,0 +1,13 @@
+from .campaign import coefficients as coefficients
+from .campaign import inclusion as inclusion
+from .campaign import landscape as landscape
+from .campaign import progress as progress
+from .campaign import residuals as residuals
+from .campaign import runs as runs
+from .comparison import learning_curves as learning_curves
+from .fields import snapshots as snapshots
+from .information import bootstrap_spectra as bootstrap_spectra
+from .information import information_along as information_along
+from .information import start_maps as start_maps
+from .sampling import schedule as schedule
+from .surrogate import gain_map as gain_map
