@@ -9,9 +9,8 @@ from activesindy.acquisition.fim import FIM, FIMIncrement
 from activesindy.acquisition.gradients import differentiable
 from activesindy.acquisition.nes import NoisyInputEntropySearch, robust_maxima
 from activesindy.acquisition.pes import PredictiveEntropySearch
-from activesindy.acquisition.proposals import propose
+from activesindy.acquisition.proposals import check_limits, propose
 from activesindy.acquisition.protocol import Acquisition, Proposal, Situation
-from activesindy.acquisition.region import check_limits
 from activesindy.acquisition.registry import ACQUISITIONS, from_json, resolve, to_json
 from activesindy.acquisition.robust import Miss, RobustProcess
 from activesindy.acquisition.surrogate import ExpectedGain, Surrogate

@@ -43,11 +43,16 @@ def distinct(points: Floats) -> Floats:
 
 def is_among(points: Floats, others: Floats) -> Mask:
     """(n,): which of the points (n, dimension) are the same experiment as one of the others (m, dimension)."""
-    among: Mask = (np.abs(points[:, None] - others) < SAME).all(axis=2).any(axis=1)
-    return among
+    return np.asarray((np.abs(points[:, None] - others).max(axis=2, initial=0) < SAME).any(axis=1))
 
 
 def avoiding(points: Floats, others: Floats) -> Floats:
     """The points that are not among the others, or all of them if a coarse space leaves nothing else."""
     fresh = ~is_among(points, others)
     return points[fresh] if fresh.any() else points
+
+
+def beside(point: Floats) -> Floats:
+    """(n, dimension): other experiments that differ from a point in one coordinate by under 1%, the nearest first."""
+    inwards = np.diag(np.where(point < 0.5, 2 * SAME, -2 * SAME))
+    return np.vstack([point + count * inwards for count in range(1, 5)])

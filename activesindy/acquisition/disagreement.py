@@ -7,7 +7,7 @@ import torch
 from botorch.acquisition import AcquisitionFunction
 from botorch.utils.transforms import concatenate_pending_points, t_batch_mode_transform
 
-from activesindy.acquisition.baselines import Sobol
+from activesindy.acquisition.fim import FIM
 from activesindy.acquisition.gradients import differentiable
 from activesindy.acquisition.protocol import Situation
 from activesindy.data import limits
@@ -60,8 +60,8 @@ class EnsembleSpread(AcquisitionFunction):
         grams = grams[:, ::-1]
         spread = np.trace(grams[:, 0], axis1=1, axis2=2)
         known = np.eye(len(self.deviations)) + grams[:, :-1].cumsum(axis=1)
-        left: Floats = np.einsum("bqij,bqji->b", np.linalg.pinv(known, hermitian=True), grams[:, 1:])
-        return spread + left
+        total: Floats = spread + np.einsum("bqij,bqji->b", np.linalg.pinv(known, hermitian=True), grams[:, 1:])
+        return total
 
     def _differences(self, points: Floats) -> Floats:
         """(n, n_members, samples, n_states): each member's ẋ less the mean. It is 0 once a run has diverged."""
@@ -88,9 +88,9 @@ class Disagreement:
         object.__setattr__(self, "members", limits.count(self.members, "members", 2, 500))
 
     def build(self, situation: Situation) -> AcquisitionFunction:
-        """Draw the ensemble. Before there is a model, fill the space evenly instead."""
+        """Draw the ensemble. Before there is a model, there is none, and the choice is left to `FIM`."""
         if situation.fit is None:
-            return Sobol().build(situation)
+            return FIM().build(situation)
         members = draw(situation.fit, situation.rng, self.members)
         pending = torch.tensor(situation.pending) if len(situation.pending) else None
         return EnsembleSpread(situation.space, situation.fit, members, pending)

@@ -48,7 +48,7 @@ class NoisyInputEntropySearch(AcquisitionFunction):
         observed = process.covariance(X, PLAIN, X, PLAIN) + process.noise * torch.eye(q).to(X) + 2 * process.jitter(q)
         slope = torch.linalg.solve(robust, process.covariance(X, ROBUST, X, PLAIN))[..., None, :, :]
         explained = slope.mT @ (robust[..., None, :, :] - self._bounded(X, robust)) @ slope
-        return 0.5 * (observed.logdet() - (observed[..., None, :, :] - explained).logdet().mean(dim=-1))
+        return 0.5 * (torch.logdet(observed) - torch.logdet(observed[..., None, :, :] - explained).mean(dim=-1))
 
     def _bounded(self, X: Tensor, robust: Tensor) -> Tensor:
         """(..., n_maxima, q, q): the covariance of g at X, given that g is below each maximum there and at the data."""

@@ -6,13 +6,14 @@ import numpy as np
 from botorch.acquisition import AcquisitionFunction
 
 from activesindy.acquisition.baselines import Drawn
-from activesindy.acquisition.cube import avoiding, distinct, is_among
+from activesindy.acquisition.cube import avoiding, beside, distinct, is_among
 from activesindy.acquisition.failures import FailureMap
 from activesindy.acquisition.protocol import Acquisition, Proposal, Situation
 from activesindy.acquisition.region import Region
-from activesindy.acquisition.safety import Scenarios, gentle_points
+from activesindy.acquisition.safety import gentle_points, safety_check
 from activesindy.acquisition.search import Sieve, candidates, first_batch, maximise
 from activesindy.data.arrays import Floats
+from activesindy.data.space import DesignSpace
 
 LAST_RESORT = 2048
 """How many more points are tried when none of the first is safe."""
@@ -31,13 +32,21 @@ def propose(acquisition: Acquisition, situation: Situation, count: int = 1) -> l
     return proposals
 
 
+def check_limits(space: DesignSpace) -> None:
+    """Raise a ValueError if a constraint of the space cannot be read, or if its limits allow no experiment."""
+    region, rng = Region.of(space), np.random.default_rng(0)
+    region.members(rng)
+    if space.safe:
+        gentle_points(region, rng)
+
+
 def _choose(acquisition: Acquisition, situation: Situation) -> Proposal:
     space, fit, rng = situation.space, situation.fit, situation.rng
     region = Region.of(space)
     if space.safe and fit is None:
         point = avoiding(gentle_points(region, rng), np.vstack([situation.pending, situation.failed]))[0]
         return Proposal(point, "A gentle experiment, because there is no model yet to check the safe limits with.")
-    safe = Scenarios.drawn(space, fit, rng).safe if space.safe and fit else _unchecked
+    safe = safety_check(region, fit, rng) if space.safe and fit else _unchecked
     if not space.dimension:
         proposal = Proposal(_some_safe(region.members(rng), safe, situation)[0], "No setting is free.")
     elif isinstance(function := acquisition.build(situation), Drawn):
@@ -59,6 +68,13 @@ def _search(function: AcquisitionFunction, region: Region, safe: Sieve, situatio
         return safe(reliable(points[~is_among(points, pending)]))
 
     point, score = maximise(function, region, reliable(first), rng, acceptable)
+    if is_among(point[None], situation.finished)[0]:
+        # A deterministic rig would answer an exact repeat with nothing new, and a point just beside it is as good.
+        nearby = acceptable(region.allowed(beside(point)))
+        point = next(iter(nearby[~is_among(nearby, situation.finished)]), point)
+    if situation.fit is None and situation.space.spacing:
+        # Without a model, nothing says where a wide gap would be harmless.
+        point = next(iter(acceptable(region.allowed(situation.space.evenly_timed(point[None])))), point)
     reason = function.explain(point) if hasattr(function, "explain") else f"The highest score found, {score:.3g}."
     return Proposal(point, f"{reason} Settings like those that failed were left out." if len(failed) else reason)
 

@@ -24,6 +24,7 @@ OPERATOR = r"(<=|>=|==|<|>)(?=(?:[^`]*`[^`]*`)*[^`]*$)"
 
 NEWTON_STEPS = 12
 NUDGE = 1e-7
+ENTRIES_AT_ONCE = 2**20
 POOLS = (256, 8192)
 """How many points are tried, in turn, before the limits are declared impossible."""
 
@@ -55,8 +56,8 @@ class Comparison:
     def holds(self, settings: Settings) -> Mask:
         """(batch,): whether it holds in every segment. It does not where it is undefined."""
         excess, error = self.excess(settings)
-        held: Mask = {"<=": excess <= error, "<": excess < -error, "==": np.abs(excess) <= error}[self.sign].all(axis=1)
-        return held
+        held = {"<=": excess <= error, "<": excess < -error, "==": np.abs(excess) <= error}[self.sign]
+        return np.asarray(held.all(axis=1))
 
 
 @lru_cache(maxsize=256)
@@ -115,11 +116,13 @@ class Region(Cube):
 
     def repaired(self, points: Floats) -> Floats:
         """Like `allowed`, but a point that breaks a comparison is first moved onto it, where optima often lie."""
-        if self.comparisons and self.dimension:
-            if self.space.steps:
-                points = self._without_steps._projected(points)
-            points = self._projected(self._rounded(points))
-        return self.allowed(points)
+        if not self.comparisons or not self.dimension:
+            return self.allowed(points)
+        repaired = []
+        for chunk in np.array_split(points, min(1 + points.size * self.dimension // ENTRIES_AT_ONCE, len(points))):
+            near = self._without_steps._projected(chunk) if self.space.steps else chunk
+            repaired.append(self._projected(self._rounded(near)))
+        return self.allowed(np.vstack(repaired))
 
     def members(self, rng: np.random.Generator) -> Floats:
         """At least one allowed point (n, dimension), or a ValueError that names the limits which leave none."""
@@ -199,8 +202,3 @@ def _newton_step(points: Floats, misfit: Floats, slopes: Floats) -> Floats:
     blocked = ((points <= 0) & (downhill < 0)) | ((points >= 1) & (downhill > 0))
     move = np.linalg.pinv(slopes * ~blocked[:, None], rtol=1e-7) @ misfit[:, :, None]
     return np.clip(points - move[:, :, 0], 0, 1)
-
-
-def check_limits(space: DesignSpace) -> None:
-    """Raise a ValueError if a constraint of the space cannot be read, or if its limits allow no experiment."""
-    Region.of(space).members(np.random.default_rng(0))

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from activesindy.acquisition.cube import sobol_points
 from activesindy.acquisition.region import Region
+from activesindy.acquisition.search import Sieve, candidates
 from activesindy.data.arrays import Floats, Mask
 from activesindy.data.space import DesignSpace, Settings
 from activesindy.discovery.fitting import Fit
@@ -56,20 +58,37 @@ class Scenarios:
         starts, inputs = misses(space.state_names), misses(space.control_names, space.segments)
         return cls(space, fields, starts, inputs, fit.noise.sensor)
 
-    def safe(self, points: Floats) -> Floats:
-        """Those of the points (n, dimension) whose runs stay within the limits in every scenario."""
+    def safe(self, points: Floats, then_rest: bool = False) -> Floats:
+        """Those of the points (n, dimension) whose runs stay within the limits in every scenario.
+
+        With `then_rest`, each run goes on for as long again while its inputs return to rest.
+        """
         space = self.space
         start, levels, _ = space.settings(points)
         times = np.union1d(np.linspace(0, space.duration, max(CHECKS, 2 * space.samples - 1)), space.switches)
         segment = np.searchsorted(space.switches, times, side="right") - 1
+        if then_rest:
+            levels = np.concatenate([levels, _back_to_rest(space, levels[:, -1])], axis=1)
+            times, segment = np.append(times, times + space.duration), np.append(segment, segment + space.segments)
         alive = np.arange(len(points))
         for field, start_miss, input_miss in zip(self.fields, self.start_misses, self.input_misses, strict=True):
             if not len(alive):
                 break
-            controls = (levels[alive] + input_miss)[:, segment]
+            controls = levels[alive][:, segment] + input_miss[segment % space.segments]
             states = field.rollout(start[alive] + start_miss, np.tile(times, (len(alive), 1)), controls, self.tolerance)
             alive = alive[_within_limits(space, states).all(axis=1)]
         return points[alive]
+
+
+def safety_check(region: Region, fit: Fit, rng: np.random.Generator) -> Sieve:
+    """A filter for the points that are predicted to be safe.
+
+    A rig that cannot be reset must also be left where resting keeps it safe, unless resting is no refuge at all.
+    Otherwise one run could end on a course that no later input can turn.
+    """
+    scenarios = Scenarios.drawn(region.space, fit, rng)
+    refuge = not region.space.reset and len(scenarios.safe(candidates(region, 128, rng), then_rest=True)) > 0
+    return partial(scenarios.safe, then_rest=refuge)
 
 
 def gentle_points(region: Region, rng: np.random.Generator) -> Floats:
@@ -83,10 +102,18 @@ def gentle_points(region: Region, rng: np.random.Generator) -> Floats:
     start, levels, times = space.settings(sobol_points(256, space.dimension, rng))
     start = low + (high - low) * (0.5 + GENTLE * (rng.random(start.shape) - 0.5))
     near = space.points(Settings(start, rest + GENTLE * (levels - rest), times))
-    for points in (region.repaired(near), region.members(rng)):
+    for points in (region.repaired(space.evenly_timed(near)), region.members(rng)):
         if (safe := _within_limits(space, space.settings(points).start)).any():
             return points[safe]
     raise ValueError(f"No allowed start in states={space.states} lies within the safe limits {space.safe}.")
+
+
+def _back_to_rest(space: DesignSpace, last: Floats) -> Floats:
+    """(n, segments, n_controls): from the levels `last` (n, n_controls) towards 0, as fast as the rig allows."""
+    levels = [last]
+    for _ in range(space.segments):
+        levels.append(space.inputs.settle(np.zeros_like(last), levels[-1]))
+    return np.stack(levels[1:], axis=1)
 
 
 def _limits(space: DesignSpace) -> tuple[Floats, Floats]:
@@ -98,5 +125,4 @@ def _limits(space: DesignSpace) -> tuple[Floats, Floats]:
 def _within_limits(space: DesignSpace, states: Floats) -> Mask:
     """(...): for states (..., n_states). A diverged run is not within them."""
     low, high = _limits(space)
-    within: Mask = ((states >= low) & (states <= high)).all(axis=-1)
-    return within
+    return np.asarray(((states >= low) & (states <= high)).all(axis=-1))

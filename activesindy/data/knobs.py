@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -38,7 +39,7 @@ class Knobs:
         step = np.array([steps.get(name, 0.0) for name in ranges])
         return cls(low, high, np.where(low < high, step, 0.0), np.array([changes.get(name, np.inf) for name in ranges]))
 
-    @property
+    @cached_property
     def free(self) -> Mask:
         """Which knobs can be turned."""
         return self.low < self.high

@@ -154,7 +154,8 @@ class DesignSpace:
         starts, inputs = (
             np.array([self.misses.get(name, 0.0) for name in row]) for row in (self.states, self.controls)
         )
-        return self._per_axis(starts, inputs, 0.0) / np.ptp(self.bounds, axis=0)
+        sizes: Floats = self._per_axis(starts, inputs, 0.0) / np.ptp(self.bounds, axis=0)
+        return sizes
 
     def settings(self, points: Floats) -> Settings:
         """Decode points (batch, dimension). Whatever the points, ranges, steps, `max_change` and `spacing` hold."""
@@ -175,15 +176,21 @@ class DesignSpace:
         levels = self.inputs.fractions(settings.levels).transpose(1, 0, 2)
         return np.hstack([self.starts.fractions(settings.start), *levels, self.clock.fractions(settings.times)])
 
+    def evenly_timed(self, points: Floats) -> Floats:
+        """The points (batch, dimension) with the same starts and inputs, but evenly spaced samples."""
+        return np.where(np.arange(self.dimension) < self.dimension - self.clock.dimension, points, 0.5)
+
     def schedule(self, points: Floats) -> Schedule:
         """Lay out the experiments at points (batch, dimension) for an integrator."""
         start, levels, samples = self.settings(points)
-        switches = self.switches[1:] if self.spacing else np.setdiff1d(self.switches, self.clock.even)
-        merged = np.hstack([samples, np.tile(switches, (len(points), 1))])
+        # Even times are the same in every experiment, so one row of them is merged and then repeated.
+        samples, switches = (samples, self.switches[1:]) if self.spacing else (self.clock.even[None], self._unsampled)
+        merged = np.hstack([samples, np.tile(switches, (len(samples), 1))])
         order = np.argsort(merged, axis=1, kind="stable")
         times = np.take_along_axis(merged, order, axis=1)
         segment = np.searchsorted(self.switches, times, side="right") - 1
-        return Schedule(start, times, levels[np.arange(len(points))[:, None], segment], order < self.samples)
+        controls, repeats = levels[np.arange(len(points))[:, None], segment], 1 if self.spacing else len(points)
+        return Schedule(start, times.repeat(repeats, axis=0), controls, (order < self.samples).repeat(repeats, axis=0))
 
     def experiment(self, point: ArrayLike, id: int = 0) -> Experiment:
         """The experiment at a point (dimension,)."""
@@ -228,6 +235,10 @@ class DesignSpace:
         functions = iter(given)
         rules = [rule if isinstance(rule, str) else next(functions) for rule in stored["constraints"]]
         return cls(**{**stored, "constraints": rules})
+
+    @cached_property
+    def _unsampled(self) -> Floats:
+        return np.setdiff1d(self.switches, self.clock.even)
 
     @property
     def _held(self) -> Floats:

@@ -14,7 +14,7 @@ from activesindy.data.space import DesignSpace
 RESOLUTION = 61
 
 
-def surrogate(gain: Surrogate, space: DesignSpace, axes: Sequence[str] | None = None, robust: bool = False) -> Figure:
+def gain_map(gain: Surrogate, space: DesignSpace, axes: Sequence[str] | None = None, robust: bool = False) -> Figure:
     """Draw the expected gain and its uncertainty, with the other settings held at the best design scored so far.
 
     Args:
@@ -49,8 +49,8 @@ def surrogate(gain: Surrogate, space: DesignSpace, axes: Sequence[str] | None = 
             where, {label: mean, "standard deviation": deviation}, scored, low + best[columns] * (high - low)
         )
     for panel in figure.axes[: len(names)]:
-        for set_label, name in zip((panel.set_xlabel, panel.set_ylabel), names, strict=False):
-            set_label(name, parse_math=False)
+        for axis, name in zip((panel.xaxis, panel.yaxis), names, strict=False):
+            axis.set_label_text(name, parse_math=False)
     return figure
 
 

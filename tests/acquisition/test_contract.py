@@ -166,3 +166,11 @@ def test_sobol_continues_one_sequence_whatever_became_of_its_points():
         )
         points = np.vstack([points, propose(sobol, now)[0].point])
     assert len(np.unique(np.floor(4 * points), axis=0)) == 16
+
+
+def test_designed_times_are_even_until_there_is_a_model_and_then_gain_more():
+    space, fim = SPACES["both and times"], asy.FIM()
+    blind = space.experiment(propose(fim, situation(space, fitted=False))[0].point)
+    np.testing.assert_allclose(blind.times, np.linspace(0, 5, 21))
+    timed, even = (fim.build(situation(s))(torch.tensor(points_of(propose(fim, situation(s))))) for s in (space, BOTH))
+    assert timed > even

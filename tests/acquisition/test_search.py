@@ -84,6 +84,13 @@ def test_a_coarse_space_repeats_itself_only_when_it_is_used_up():
     np.testing.assert_array_equal(points[:, 0], [1, 0.5, 0, 1])
 
 
+def test_a_finished_experiment_is_repeated_exactly_only_if_the_knobs_are_coarse():
+    (point,) = chosen(lambda X: X.sum(dim=1), cube(2), finished=[[1, 1]])
+    assert 1.99 < point.sum() < 2
+    (point,) = chosen(lambda X: X.sum(dim=1), cube(2, steps={"x0": 0.5, "x1": 0.5}), finished=[[1, 1]])
+    assert point.sum() == 2
+
+
 def campaign_on(fails, dimension, seed):
     """Twenty rounds of an acquisition that is drawn towards high settings."""
     history = {"finished": [], "failed": []}
@@ -110,4 +117,4 @@ def test_a_region_that_keeps_failing_is_left(dimension, fails):
 
 def test_one_glitch_does_not_bar_a_setting_that_has_worked():
     history = campaign_on(lambda _, round_: round_ == 6, 2, seed=0)
-    np.testing.assert_array_equal(history["finished"][-1], [1, 1])
+    np.testing.assert_allclose(history["finished"][-1], [1, 1], atol=0.01)

@@ -18,7 +18,7 @@ from activesindy.acquisition import (
     robust_maxima,
 )
 from activesindy.acquisition.cube import sobol_points
-from activesindy.plots.surrogate import surrogate as plot
+from activesindy.plots.surrogate import gain_map
 
 POINTS = sobol_points(24, 2, 0)
 GRID = sobol_points(128, 2, 1)
@@ -89,14 +89,14 @@ def test_pes_finds_the_sharp_peak_and_nes_the_broad_one(search, optimum):
 
 def test_the_map_is_in_the_users_units_and_blank_where_a_constraint_forbids(surrogate):
     space = asy.DesignSpace({"x": (10, 20), "y": (-5, 5)}, duration=1, samples=2, constraints="y <= 4")
-    figure = plot(surrogate, space, axes=["y", "x"])
+    figure = gain_map(surrogate, space, axes=["y", "x"])
     mesh = figure.axes[0].collections[0]
     values, corners = mesh.get_array(), mesh.get_coordinates()
     np.testing.assert_allclose(corners[np.unravel_index(values.argmax(), values.shape)], [-1, 17], atol=0.5)
     assert values.mask[:, -5:].all()
     assert not values.mask[:, :50].any()
-    line = plot(surrogate, space, axes=["x"]).axes[0].lines[0]
+    line = gain_map(surrogate, space, axes=["x"]).axes[0].lines[0]
     assert line.get_xdata()[line.get_ydata().argmax()] == pytest.approx(17, abs=0.5)
     with pytest.raises(ValueError, match="names from"):
-        plot(surrogate, space, axes=["z"])
+        gain_map(surrogate, space, axes=["z"])
     pyplot.close("all")
