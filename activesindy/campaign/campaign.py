@@ -167,8 +167,8 @@ class Campaign:
     ) -> Model:
         """Ask and tell around an oracle, pending experiments first, and return the model.
 
-        An oracle that raises, passes its time limit or returns NaN makes a failed experiment. After five in a row,
-        or if nothing at all worked, its last exception is raised.
+        An oracle that raises, passes its time limit or returns NaN makes a failed experiment. If it keeps
+        failing, the run stops early and raises the oracle's last exception.
 
         Args:
             oracle: A function from an experiment to its readings (n_samples, n_states).

@@ -47,7 +47,7 @@ class Desk:
         """Record what an oracle returned. If that makes the run a failure, return the cause."""
         try:
             actual, readings = self.planner.study.read(experiment, result)
-        except ValueError as error:
+        except (ValueError, OSError) as error:
             self.reject(experiment, f"The oracle's result was refused. {error}")
             return error
         # Scattered gaps are missing readings. A run that ends in NaN has broken down, perhaps well before.

@@ -59,7 +59,7 @@ class Entry:
         """The same for equal readings."""
         return b"" if self.readings is None else self.readings.tobytes()
 
-    @property
+    @cached_property
     def levels(self) -> Floats:
         """(n_segments, n_controls): the inputs that were applied in the middle of each planned segment."""
         plan = self.planned or self.experiment

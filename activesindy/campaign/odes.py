@@ -1,7 +1,7 @@
 """All that a campaign knows about ODEs. The rest of it sees only arrays of readings, models and scores."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from activesindy.data.recordings import Source, read_recording
 from activesindy.data.space import DesignSpace
 from activesindy.data.trajectory import Trajectory
 from activesindy.discovery.ensemble import EnsembleSINDy
-from activesindy.discovery.fitting import Fit, Guess, Noise, discover
+from activesindy.discovery.fitting import Fit, Guess, discover
+from activesindy.discovery.likelihood import Noise
 from activesindy.discovery.model import Model
 from activesindy.discovery.posterior import Posterior
 from activesindy.discovery.prediction import Surprise, expect, surprise
@@ -41,6 +42,7 @@ class OdeStudy:
     space: DesignSpace
     basis: Basis
     method: str | EnsembleSINDy
+    _runs: dict[int, Trajectory] = field(default_factory=dict)
 
     def read(self, experiment: Experiment, result: Readings) -> tuple[Experiment, Floats]:
         """Checked readings (n_samples, n_states), and the experiment as they show it to have been run."""
@@ -56,7 +58,7 @@ class OdeStudy:
 
     def fit(self, entries: Sequence[Entry], rng: np.random.Generator, start: Belief | None) -> Fit:
         """Fit runs, starting from an earlier belief if there is one."""
-        runs = [trajectory(entry) for entry in entries]
+        runs = [self._run(entry) for entry in entries]
         return discover(self.basis, runs, rng=rng, guess=start.guess if start else None, method=self.method)
 
     def expect(self, fit: Fit, experiment: Experiment, rng: np.random.Generator) -> Response:
@@ -67,13 +69,13 @@ class OdeStudy:
         """How far a run lies from a model, given the noise of `yardstick`."""
         spreads = np.array([np.ptp(yardstick.model.tested[state]) / 4 for state in self.basis.states])
         noise = replace(yardstick.noise, sensor=np.maximum(yardstick.noise.sensor, NOISE_FLOOR * spreads))
-        return surprise(model, noise, trajectory(entry))
+        return surprise(model, noise, self._run(entry))
 
     def last_state(self, entry: Entry, fit: Fit | None, runs: Sequence[int]) -> Floats:
         """(n_states,): where a run ended, free of noise if it is among the `runs` of a fit."""
         if fit is not None and entry.id in runs:
             return np.array(fit.states[runs.index(entry.id)][-1])
-        return np.array([column[np.isfinite(column)][-1] for column in trajectory(entry).states.T])
+        return np.array([column[np.isfinite(column)][-1] for column in self._run(entry).states.T])
 
     def effective_dimension(self, fit: Fit) -> float:
         """Over how many directions the information on the library's coefficients is spread."""
@@ -97,17 +99,19 @@ class OdeStudy:
 
     def columns(self, entry: Entry) -> dict[str, Floats]:
         """A run as the columns of a table: the time, the states and the inputs."""
-        run, names = trajectory(entry), self.basis.variables
+        run, names = self._run(entry), self.basis.variables
         return {
             time_column(entry.experiment): run.times,
             **dict(zip(names, [*run.states.T, *run.controls.T], strict=True)),
         }
 
-
-def trajectory(entry: Entry) -> Trajectory:
-    """A result as a fit reads it, from its first reading to its last."""
-    assert entry.readings is not None
-    measured = np.flatnonzero(np.isfinite(entry.readings).any(axis=1))
-    rows = slice(measured[0], measured[-1] + 1)
-    run = replace(entry.experiment, times=entry.experiment.times[rows]).trajectory(entry.readings[rows])
-    return replace(run, label=entry.label, rows=np.add(run.rows, measured[0]).tolist())
+    def _run(self, entry: Entry) -> Trajectory:
+        """A result as a fit reads it, from its first reading to its last."""
+        assert entry.readings is not None
+        if entry.id not in self._runs:
+            measured = np.flatnonzero(np.isfinite(entry.readings).any(axis=1))
+            rows = slice(measured[0], measured[-1] + 1)
+            run = replace(entry.experiment, times=entry.experiment.times[rows]).trajectory(entry.readings[rows])
+            numbers = np.searchsorted(entry.experiment.times, run.times).tolist()
+            self._runs[entry.id] = replace(run, label=entry.label, rows=numbers)
+        return self._runs[entry.id]

@@ -16,6 +16,7 @@ from activesindy.campaign.store import Event
 from activesindy.campaign.study import Study
 from activesindy.data.arrays import Floats
 from activesindy.data.space import DesignSpace
+from activesindy.data.space import Settings as Batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,5 +79,5 @@ class Planner:
 
 def _points(space: DesignSpace, entries: list[Entry]) -> Floats:
     """(n, dimension): where the experiments among the entries were run, as nearly as the space can say."""
-    nominal = [replace(e.planned, start=e.experiment.start, levels=e.levels) for e in entries if e.planned]
-    return np.reshape([space.point(experiment) for experiment in nominal], (len(nominal), space.dimension))
+    ran = [(entry.experiment.start, entry.levels, entry.planned.times) for entry in entries if entry.planned]
+    return space.points(Batch(*map(np.array, zip(*ran, strict=True)))) if ran else np.empty((0, space.dimension))

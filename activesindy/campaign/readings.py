@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from os import PathLike
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -120,10 +121,10 @@ def _with_inputs(experiment: Experiment, times: Floats, logged: dict[str, Floats
 
 def _numbers(values: object, label: str) -> Floats:
     try:
-        array = np.ma.asarray(values)
+        array: Any = np.ma.asarray(values)
         if array.dtype.kind not in "cM" and values is not None:
             return np.array(array.astype(float).filled(np.nan))
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:  # A tensor with gradients raises the last.
         raise ValueError(f"Expected real numbers as {label}: {error}.") from error
     raise ValueError(f"Expected real numbers as {label}, but got {'None' if values is None else array.dtype}.")
 

@@ -20,7 +20,8 @@ from activesindy.data.experiment import Experiment, Oracle
 
 MAX_WORKERS = 1000
 PATIENCE = 5
-"""After this many failures in a row, the oracle is taken to be broken."""
+"""After this many failures in a row the oracle is taken to be broken, unless it has often failed and recovered."""
+BAD_LUCK = 1e-3
 
 
 @dataclass(eq=False)
@@ -66,7 +67,7 @@ class Runner:
 
     def _fill(self) -> str:
         """Give each free worker an experiment, pending ones first, and return why no further one can start."""
-        while len(self._running) < self.workers and len(self._failures) < PATIENCE:
+        while len(self._running) < self.workers and not self._is_broken():
             experiments = self._experiments()
             room = self.budget - self._spent() - len(self._running)
             if room > 0 and any(self._start(entry) for entry in experiments if entry.status == "pending"):
@@ -141,9 +142,18 @@ class Runner:
         self._running.pop(id, None)
         self.desk.journal.store.release(id, finished=self.desk.journal.last_read.entry(id).status != "pending")
 
+    def _is_broken(self) -> bool:
+        """Whether the latest failures are too many in a row for a rig that merely fails in some region."""
+        if (streak := len(self._failures)) < PATIENCE:
+            return False
+        ledger = self.desk.journal.read()
+        worked = sum(entry.planned is not None for entry in ledger.having("done"))
+        failed = max(len(ledger.having("failed")) - streak, 0)
+        return not worked or ((failed + 1) / (failed + worked + 2)) ** streak < BAD_LUCK
+
     def _raise_if_broken(self) -> None:
         nothing_worked = self._failures and not self.desk.journal.read().having("done")
-        if len(self._failures) >= PATIENCE or nothing_worked:
+        if self._is_broken() or nothing_worked:
             self._failures[-1].add_note(
                 f"The run stopped because the last {len(self._failures)} experiments failed. Once the oracle is "
                 "mended, campaign.restore(id) makes a failed experiment pending again."

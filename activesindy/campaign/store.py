@@ -34,6 +34,10 @@ class Store:
             self._turn = threading.Lock()
             weakref.finalize(self, self._memory.close)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of a store in memory is a new one with the same events. A copy of one on disk shares the file."""
+        return (Store, (self.path,)) if self.path else (_holding, (self.read(0),))
+
     def create(self, first: Event) -> None:
         """Begin the log with this event, unless the file already holds something."""
         if self.path is not None and not self.path.exists():
@@ -148,6 +152,13 @@ class Store:
 
     def _damaged(self, finding: str) -> ValueError:
         return ValueError(f"{self.path} is damaged or is not a campaign file ({finding}). It was left untouched")
+
+
+def _holding(events: Sequence[Event]) -> Store:
+    store = Store(None)
+    store.create(events[0])
+    store.append(1, events[1:])
+    return store
 
 
 def _insert(database: sqlite3.Connection, position: int, events: Sequence[Event]) -> None:

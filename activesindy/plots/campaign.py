@@ -7,7 +7,7 @@ import torch
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from activesindy.acquisition.region import Region
 from activesindy.campaign import Campaign
@@ -36,7 +36,7 @@ def runs(campaign: Campaign, ids: Sequence[int] | None = None) -> Figure:
     if not shown or not set(shown) <= set(fitted):
         raise ValueError(f"ids must be among the fitted runs {list(fitted)}, but got {shown}.")
     states = fit.model.states
-    figure = _figure(max(2.1 * len(shown) + 1, 5), 1.6 * len(states) + 0.9)
+    figure = _figure(min(3 * len(shown) + 2, 12), 1.6 * len(states) + 0.9)
     grid = figure.subplots(len(states), len(shown), sharex="col", sharey="row", squeeze=False)
     for panels, id in zip(grid.T, shown, strict=True):
         run, start = fit.runs[fitted.index(id)], fit.states[fitted.index(id)][0]
@@ -45,8 +45,8 @@ def runs(campaign: Campaign, ids: Sequence[int] | None = None) -> Figure:
         for column, panel in enumerate(panels):
             panel.plot(times, response.median[:, column], linewidth=1.2, label="model")
             panel.plot(run.times, run.states[:, column], "k.", markersize=3, label="readings")
-            low, high = response.low[:, column], response.high[:, column]
-            panel.fill_between(times, low, high, alpha=0.25, linewidth=0, label="95% band")
+            band = response.low[:, column], response.high[:, column]
+            panel.fill_between(times, *band, alpha=0.25, linewidth=0, label="95% band")
         panels[0].set_title(run.label, fontsize="medium")
         panels[-1].set_xlabel("time")
     for panels, state in zip(grid, states, strict=True):
@@ -54,7 +54,7 @@ def runs(campaign: Campaign, ids: Sequence[int] | None = None) -> Figure:
         low, high = fit.model.tested[state]
         panels[0].set_ylim(np.array([low, high]) + np.array([-0.2, 0.2]) * (high - low or 1))
         panels[0].set_ylabel(state, parse_math=False)
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    _legend(figure, grid[0, 0])
     return figure
 
 
@@ -99,7 +99,8 @@ def inclusion(model: Model, most: int = 30) -> Figure:
     """The probability that each term is in each equation, for the `most` likeliest terms of the library."""
     probability = model.posterior.inclusion
     terms = np.sort(np.argsort(-probability.max(axis=0), kind="stable")[:most])
-    figure = _figure(0.36 * len(terms) + 2.2, 0.36 * len(model.states) + 1.4)
+    names = [model.basis.names[term] for term in terms]
+    figure = _figure(0.36 * len(terms) + 2.2, 0.36 * len(model.states) + 0.8 + 0.07 * max(map(len, names)))
     panel = figure.subplots()
     image = panel.imshow(probability[:, terms], cmap="Blues", vmin=0, vmax=1, aspect="auto")
     figure.colorbar(image, label="probability", aspect=8)
@@ -107,7 +108,6 @@ def inclusion(model: Model, most: int = 30) -> Figure:
         if value >= 0.005:
             colour = "white" if value > 0.6 else "black"
             panel.text(column, row, f"{value:.0%}", ha="center", va="center", fontsize=7, color=colour)
-    names = [model.basis.names[term] for term in terms]
     panel.set_xticks(range(len(terms)), names, rotation=60, ha="right", rotation_mode="anchor", parse_math=False)
     panel.set_yticks(range(len(model.states)), [f"{state}′" for state in model.states], parse_math=False)
     return figure
@@ -116,26 +116,31 @@ def inclusion(model: Model, most: int = 30) -> Figure:
 def progress(campaign: Campaign) -> Figure:
     """Round by round: the number of terms and the verdict, the widest interval, and each result's surprise."""
     stages, history = campaign.stages, campaign.history
-    figure = _figure(10, 3)
+    figure = _figure(10, 3.3)
     terms, widths, surprises = figure.subplots(1, 3)
-    results = np.array([stage.results for stage in stages])
+    rounds = np.arange(1, len(stages) + 1)
     verdicts = np.array([stage.model.verdict for stage in stages])
     counts = np.array([len(stage.model.posterior.support) for stage in stages])
     for panel, values in ((terms, counts), (widths, np.array([_widest(stage.model) for stage in stages]))):
-        panel.plot(results, values, color="0.7", zorder=1)
+        panel.plot(rounds, values, color="0.7", zorder=1)
         for verdict in dict.fromkeys(verdicts):
             rows = verdicts == verdict
-            panel.scatter(results[rows], values[rows], color=VERDICT_COLOURS[verdict], label=verdict)
+            panel.scatter(rounds[rows], values[rows], color=VERDICT_COLOURS[verdict], label=verdict)
         for change in np.flatnonzero(np.diff([stage.regime for stage in stages]) > 0):
-            panel.axvline(results[change + 1], color="black", linestyle=":", label="change found")
-    terms.set(xlabel="results", ylabel="terms", ylim=(0, counts.max() + 1))
-    widths.set(xlabel="results", ylabel="widest 95% interval (± %)", yscale="log")
+            panel.axvline(rounds[change + 1], color="black", linestyle=":", label="change found")
+    terms.set(xlabel="round", ylabel="terms", ylim=(0, counts.max() + 1))
+    widths.set(xlabel="round", ylabel="widest 95% interval (± %)", yscale="log")
     surprises.axhline(1, color="0.7")
     surprises.plot(history.id, history.surprise, "ko")
-    surprises.set(xlabel="experiment", ylabel="surprise (χ² ÷ degrees of freedom)", yscale="log")
+    surprises.set(xlabel="experiment", ylabel="surprise", yscale="log")
     for axis in (terms.xaxis, terms.yaxis, widths.xaxis, surprises.xaxis):
         axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    terms.legend(frameon=False, loc="lower right")
+    for axis in (widths.yaxis, surprises.yaxis):
+        low, high = axis.get_view_interval()
+        axis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5)))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter("")
+    _legend(figure, terms)
     return figure
 
 
@@ -174,8 +179,7 @@ def landscape(campaign: Campaign, axes: Sequence[str] | None = None) -> Figure:
         panel.annotate(str(entry.id), (x, y), (6, 6), textcoords="offset points", fontsize="small", bbox=box)
     panel.set_xlabel(names[0], parse_math=False)
     panel.set_ylabel(names[1] if len(names) == 2 else "score of the next experiment", parse_math=False)
-    if marks := {label: handle for handle, label in zip(*panel.get_legend_handles_labels(), strict=True)}:
-        figure.legend(marks.values(), marks.keys(), loc="outside lower center", ncols=4, frameon=False)
+    _legend(figure, panel)
     return figure
 
 
@@ -187,6 +191,11 @@ def _draw_scores(panel: Axes, where: Floats, scores: Floats) -> None:
     floor = np.nanpercentile(scores, 5) if np.isfinite(scores).any() else None
     x, y, values = np.column_stack([where, scores]).T.reshape(3, RESOLUTION, RESOLUTION)
     pyplot.colorbar(panel.pcolormesh(x, y, values, vmin=floor), ax=panel, label="score of the next experiment")
+
+
+def _legend(figure: Figure, panel: Axes) -> None:
+    if marks := {label: handle for handle, label in zip(*panel.get_legend_handles_labels(), strict=True)}:
+        figure.legend(marks.values(), marks.keys(), loc="outside lower center", ncols=4, frameon=False)
 
 
 def _figure(width: float, height: float) -> Figure:

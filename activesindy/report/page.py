@@ -39,10 +39,10 @@ def write_report(campaign: Campaign, path: str | PathLike[str], title: str | Non
     environment.filters |= {"cell": _cell, "equations": _equations, "picture": _picture}
     page = environment.get_template("report.html").render(
         title=title or (campaign.path.stem if campaign.path else "Campaign report"),
-        written=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        written=_minute(datetime.now(UTC)),
         campaign=campaign,
         plots=plots,
-        history=campaign.history.assign(updated=[entry.updated for entry in campaign.entries]),
+        history=campaign.history.assign(updated=[_minute(datetime.fromisoformat(e.updated)) for e in campaign.entries]),
         settings={name: json.dumps(value, ensure_ascii=False) for name, value in campaign.settings.to_json().items()},
         versions=pd.DataFrame({"at the start": campaign.versions, "now": versions()}).reset_index(names="package"),
     )
@@ -52,6 +52,10 @@ def write_report(campaign: Campaign, path: str | PathLike[str], title: str | Non
 def _equations(model: Model) -> list[str]:
     sides = zip(model.states, model.coefficients, strict=True)
     return [f"{state}′ = {right_side(model.basis, row)}" for state, row in sides]
+
+
+def _minute(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M} UTC"
 
 
 def _cell(value: object) -> str:

@@ -185,3 +185,15 @@ def test_a_dask_cluster_survives_killed_workers(make, rig, tmp_path, assert_foun
         "RuntimeError",
         "KilledWorker",
     ]
+
+
+def test_a_rig_that_often_fails_is_given_longer_than_one_that_never_did(make, rig):
+    def failing_on(ids):
+        return lambda experiment: None if experiment.id in ids else rig(experiment)
+
+    fragile, broken = make(), make()
+    run(fragile, failing_on({0, 2, 4, 5, 6, 7, 8, 9}), 11)
+    assert fragile.history.status[10] == "done"
+    with pytest.raises(ValueError, match="None"):
+        run(broken, failing_on(range(4, 50)), 50)
+    assert len(broken.history) == 9

@@ -80,7 +80,8 @@ def test_a_campaign_runs_from_the_files_that_ask_hands_out(started, command):
 
 def with_inputs(id):
     """An experiment's readings and inputs in one file."""
-    readings, inputs = (pd.read_csv(f"rig-{id}-{part}.csv", dtype=str) for part in ("readings", "inputs"))
+    parts = ("readings", "inputs")
+    readings, inputs = (pd.read_csv(f"rig-{id}-{part}.csv", float_precision="round_trip") for part in parts)
     readings.merge(inputs).to_csv("joined.csv", index=False)
     return "joined.csv"
 

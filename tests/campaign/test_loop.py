@@ -1,4 +1,5 @@
 import random
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -120,7 +121,11 @@ def test_an_oracle_may_overwrite_its_experiment(make, rig, assert_found):
 
 
 def test_results_that_cannot_be_fitted_are_kept_and_do_not_end_the_campaign(make, rig, play):
-    campaign = play(make(library=asy.Library(degree=1, extra=["log(x - 100)"])), rig)
+    class Singular(pysindy.STLSQ):
+        def fit(self, *_):
+            raise np.linalg.LinAlgError("singular")
+
+    campaign = play(make(method=asy.EnsembleSINDy(optimizer=Singular())), rig)
     with pytest.warns(UserWarning, match="cannot be fitted"):
         assert campaign.ask().expected is None
     assert [entry.status for entry in campaign.entries] == ["done", "pending"]
@@ -173,3 +178,11 @@ def test_bad_arguments_of_run_are_refused_before_anything_is_asked(make, rig, op
     assert campaign.history.empty
     with pytest.raises(ValueError, match="no model yet"):
         _ = campaign.model
+
+
+def test_a_copy_of_a_campaign_in_memory_goes_its_own_way(make, rig, play):
+    campaign = play(make(), rig, 2)
+    copy = deepcopy(campaign)
+    np.testing.assert_array_equal(copy.ask().start, campaign.ask().start)
+    copy.fail(2)
+    assert len(campaign.pending) == 1

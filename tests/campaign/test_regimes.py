@@ -106,3 +106,11 @@ def test_excluding_all_of_a_new_regime_returns_to_the_old_one(settled, make_rig,
         settled.exclude(id)
     assert [regime.runs for regime in settled.regimes] == [(0, 1, 2)]
     assert_found(settled.model)
+
+
+def test_a_change_too_small_for_one_run_is_found_over_several(make, make_rig, play):
+    campaign = play(make(acquisition="fim"), make_rig(noise=0.05), 5)
+    play(campaign, make_rig([[-0.36, 2.0], [-2.0, -0.3]], noise=0.05), 6)
+    assert campaign.history.p_value[5:].min() > 1e-4
+    assert len(campaign.regimes) == 2
+    assert campaign.regimes[1].runs[0] in (4, 5, 6)
