@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import integrate, linalg, sparse
 from scipy.interpolate import BSpline, make_interp_spline
 from scipy.sparse.linalg import splu
@@ -73,11 +74,11 @@ def time_tests(times: Floats) -> tuple[Floats, Floats]:
 
 def roughness(points: Floats, order: int) -> sparse.csr_array:
     """Differences (n_points − order, n_points) that keep the size of white noise and remove what is smooth."""
-    differences = sparse.eye_array(len(points), format="csr")
-    for step in range(1, order + 1):
-        spans = points[step:] - points[:-step]
-        differences = sparse.diags_array(spans.mean() / spans) @ (differences[1:] - differences[:-1])
-    return sparse.csr_array(sparse.diags_array(differences.power(2).sum(axis=1) ** -0.5) @ differences)
+    places = sliding_window_view(np.arange(len(points)), order + 1)
+    stencils = (points[places] - points[places[:, :1]]) / np.ptp(points[places], axis=1, keepdims=True)
+    weights = 1 / np.prod(stencils[:, :, None] - stencils[:, None] + np.eye(order + 1), axis=-1)
+    weights /= np.linalg.norm(weights, axis=1, keepdims=True)
+    return sparse.csr_array((weights.ravel(), places.ravel(), np.arange(0, places.size + 1, order + 1)))
 
 
 def along(matrix: Floats | sparse.csr_array, values: Floats, axis: int) -> Floats:

@@ -13,13 +13,19 @@ from scipy.linalg import block_diag, eigh
 from scipy.optimize import brentq
 
 from activesindy.data.arrays import Floats, Ints
-from activesindy.discovery.evidence import Evidence, coefficient_scale
+from activesindy.discovery.evidence import MOST_INFORMATION, Evidence, coefficient_scale
 from activesindy.discovery.fields.rows import Residuals, Rows
 
 ACCURACY = 5e-4
 """No amount of data makes the rate of change more certain than this share of it: grids and solvers have errors too."""
 SYSTEMATIC_ROWS = 100
 """Errors other than noise do not average out. However many rows show them, they count as this many."""
+MISFIT = 0.02
+"""A model misfits if, beyond doubt, it misses this share of the rate of change."""
+SLIGHT_ROWS = 12
+"""Errors below that share count as this many rows."""
+STIFFEST = 100.0
+"""The prior allows for terms this many times larger than the rate of change."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +87,10 @@ class Equation:
         shares, directions = eigh(self.clutter / units, apparent)
         root = np.clip(1 - shares, 0, 1)[:, None] * (directions.T @ apparent) * sizes
         scores = directions.T @ (self.residuals @ self.design / sizes)
-        evidence = Evidence(root.T @ root, root.T @ (root @ self.coefficients + scores), self._scale())
-        systematic = np.sum(1 - self.noise) / SYSTEMATIC_ROWS + ACCURACY**2 * np.sum(self.fitted**2)
-        return evidence.tempered(max(self._clustering(), 1) + systematic)
+        information = root.T @ root / (doubt := self._inflation())
+        # A prior so wide that rounding would matter on one term would make the search blunt every term's evidence.
+        scale = np.minimum(self._scale(), np.sqrt(MOST_INFORMATION / (information.diagonal() + 1e-200)))
+        return Evidence(information, information @ self.coefficients + scores @ root / doubt, scale)
 
     def missed(self) -> float:
         """The share of the rate of change that the model misses, or 0 if chance could explain as much.
@@ -108,8 +115,16 @@ class Equation:
         varying = self.design - np.outer(self.constant, level) / np.linalg.norm(self.constant)
         deviation = np.linalg.norm(varying, axis=0)
         # In a stiff equation the terms nearly cancel, and each is far larger than the rate of change.
-        slope = max(np.linalg.norm(self.fitted + self.residuals), np.max(np.abs(self.coefficients) * deviation))
+        rate = np.linalg.norm(self.fitted + self.residuals)
+        slope = np.clip(np.max(np.abs(self.coefficients) * deviation), rate, STIFFEST * rate)
         return coefficient_scale(np.array([slope]), level, deviation)
+
+    def _inflation(self) -> float:
+        """The factor by which the coefficients' variance exceeds that from independent noise."""
+        # A small misfit is more likely an error of the grid than a missing term, and must not attract stand-ins.
+        signal = np.sum(self.fitted**2)
+        slight = min(self.excess.sum(), MISFIT**2 * signal) / SLIGHT_ROWS + ACCURACY**2 * signal
+        return float(max(self._clustering(), 1) + np.sum(1 - self.noise) / SYSTEMATIC_ROWS + slight)
 
     def _clustering(self) -> float:
         """How much more the coefficients scatter than if the rows were independent: a sandwich estimate."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.discovery.evidence import Evidence
-from activesindy.discovery.fields.equation import Equation, combine, linearise
+from activesindy.discovery.fields.equation import MISFIT, Equation, combine, linearise
 from activesindy.discovery.fields.rows import Rows
 from activesindy.discovery.fields.weak import WeakForm
 from activesindy.discovery.model import Model
@@ -17,8 +17,6 @@ from activesindy.discovery.selection import select
 from activesindy.discovery.verdict import conclude
 from activesindy.dynamics.basis import Basis
 
-MISFIT = 0.02
-"""A model misfits if, beyond doubt, it misses this share of the rate of change."""
 SAME_FIT = 12.0
 """Two sets of terms fit equally well if their χ² differ by less than this."""
 _DENSE_PASSES = 3
@@ -72,7 +70,7 @@ def infer(basis: Basis, blocks: Sequence[Rows]) -> Model:
         if missed > MISFIT and beyond:
             misfits.append(
                 f"{missing} A term is missing from the library, or the grid or the snapshots are too coarse, or the "
-                "noise is not independent from point to point."
+                "data have outliers."
             )
         elif missed > MISFIT:
             doubts.append(f"{missing} More terms would explain that, but the data do not say which.")

@@ -8,20 +8,16 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.ndimage import convolve
 
 from activesindy.data.arrays import Floats, Ints
 from activesindy.discovery.fields.axes import Axis, along, roughness, time_tests
 from activesindy.discovery.fields.grids import Periodic, read_grid
+from activesindy.discovery.fields.modes import contract, strongest_modes
 from activesindy.discovery.fields.rows import Rows
 from activesindy.discovery.fields.terms import Integrands, bind, field_library, integrands
 from activesindy.dynamics.basis import Basis
 from activesindy.dynamics.library import Library
 
-FEWEST_MODES = 12
-MOST_MODES = 256
-VISIBLE = 3.0
-"""A spatial mode gives rows if its power is this many times that of the noise."""
 CHUNK = 2**16
 """The terms are evaluated on about this many points at a time."""
 _NOISE_SAMPLES = 4096
@@ -68,21 +64,21 @@ class WeakForm:
             noise: (n_fields,), the standard deviation of the sensor noise. By default the block's own `noise`.
         """
         noise = self.noise(times, snapshots) if noise is None else noise
-        tests, kept = self._strongest_modes(snapshots, noise)
+        tests, kept, colour = strongest_modes([axis.tests for axis in self.axes.values()], times, snapshots, noise)
         projected = np.concatenate([self._project(chunk, noise, tests)[:, kept] for chunk in _chunks(snapshots)])
         if not (finite := np.isfinite(projected).all(axis=(0, 1))[: len(self.basis.terms)]).all():
             raise ValueError(f"The term {self.basis.names[finite.argmin()]} is not finite at some points of the data.")
         fine, crude = time_tests(times)
         is_left = np.arange(projected.shape[-1]) >= len(self.basis.terms)
         table, error = (np.where(is_left, *np.tensordot(rule[::-1], projected, 1)) for rule in (fine, crude - fine))
-        ones = _contract(np.ones((1, *self.shape[1:])), [axis[0] for axis in tests])[0, kept]
+        ones = contract(np.ones((1, *self.shape[1:])), [axis[0] for axis in tests])[0, kept]
         values = tuple(range(2, snapshots.ndim))
         return Rows(
             table,
             error,
             np.sum(np.sum((crude - fine) ** 2, axis=-1) / np.sum(fine**2, axis=-1), axis=0),
             np.outer(fine[0].sum(axis=1), ones),
-            self._overlap(fine, tests, kept),
+            self._overlap(fine, tests, kept) * colour[:, None, None],
             self._response(snapshots, noise),
             noise,
             np.column_stack([snapshots.min(axis=(0, *values)), snapshots.max(axis=(0, *values))]),
@@ -97,27 +93,6 @@ class WeakForm:
         sizes = np.abs(snapshots[0]).reshape(self.shape[0], -1).max(axis=1)
         return np.maximum(np.sqrt(np.mean(by_field**2, axis=1)), _ROUNDING * np.where(sizes > 0, sizes, 1e-30))
 
-    def _strongest_modes(self, snapshots: Floats, noise: Floats) -> tuple[list[Floats], Ints]:
-        """Each axis's tests, cut to the modes in use, and which of their products to keep.
-
-        A mode that holds only noise would pass that noise off as information about the terms.
-        """
-        tests = [axis.tests for axis in self.axes.values()]
-        some = snapshots[:: max(len(snapshots) // 16, 1)]
-        level = some.mean(axis=tuple(range(2, some.ndim)), keepdims=True)
-        modes = _contract((some - level).reshape(-1, *self.shape[1:]), [axis[0] for axis in tests])
-        shape = [axis.shape[1] for axis in tests]
-        power = np.max(np.mean(modes.reshape(len(some), len(noise), -1) ** 2, axis=0) / noise[:, None] ** 2, axis=0)
-        # Neighbours share their power: the odd derivatives of an even field lie in modes where the field does not.
-        power = convolve(power.reshape(shape), np.full([3] * len(shape), 3.0 ** -len(shape))).ravel()
-        power[0] = np.inf  # The mean was taken out so that it would not leak into the other modes.
-        visible = power > VISIBLE + 4 / len(some)
-        order = np.argsort(np.where(visible, -power, np.indices(shape).sum(axis=0).ravel()), kind="stable")
-        places = np.unravel_index(order[: np.clip(visible.sum(), FEWEST_MODES, MOST_MODES)], shape)
-        used, places = zip(*(np.unique(place, return_inverse=True) for place in places), strict=True)
-        cut = [axis[:, modes] for axis, modes in zip(tests, used, strict=True)]
-        return cut, np.ravel_multi_index(places, [len(modes) for modes in used])
-
     def _project(self, snapshots: Floats, noise: Floats, tests: list[Floats]) -> Floats:
         """(n_times, n_modes, n_columns): the integrals over space of each term, and then of each field."""
         n_fields, n_terms = self.basis.shape
@@ -127,7 +102,7 @@ class WeakForm:
         columns = np.zeros((n_terms + n_fields, len(snapshots), math.prod(axis.shape[1] for axis in tests)))
         for (column, place), source in zip(parts, [*sources, *snapshots.swapaxes(0, 1)], strict=True):
             matrices = [axis[order] for axis, order in zip(tests, self.integrands.orders[place], strict=True)]
-            columns[column] += _contract(np.broadcast_to(source, snapshots[:, 0].shape), matrices)
+            columns[column] += contract(np.broadcast_to(source, snapshots[:, 0].shape), matrices)
         return np.moveaxis(columns, 0, -1)
 
     def _variables(self, snapshots: Floats) -> list[Floats]:
@@ -170,12 +145,6 @@ class WeakForm:
 def _chunks(snapshots: Floats) -> Iterator[Floats]:
     step = max(CHUNK // snapshots[0, 0].size, 1)
     return (snapshots[first:last] for first, last in pairwise(range(0, len(snapshots) + step, step)))
-
-
-def _contract(values: Floats, matrices: list[Floats]) -> Floats:
-    """(n_times, n_modes): the integrals of values (n_times, *grid) against every product of the axes' tests."""
-    values = values @ matrices[-1].T
-    return (matrices[0] @ values if len(matrices) == 2 else values).reshape(len(values), -1)
 
 
 def _inner_products(tests: Floats) -> Floats:

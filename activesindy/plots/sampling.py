@@ -1,0 +1,31 @@
+"""Where an adaptive sampler measured, and why."""
+
+import numpy as np
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+
+from activesindy.sampling import AdaptiveSampler
+
+MODE_COLOURS = {"fine": "tab:red", "coarse": "tab:blue"}
+
+
+def schedule(sampler: AdaptiveSampler) -> Figure:
+    """The readings over time, and below them the gain of each sample's block, coloured by the sampler's mode.
+
+    A field is shown by its standard deviation over the grid.
+    """
+    if (history := sampler.history).empty:
+        raise ValueError("The sampler has no samples yet.")
+    figure = pyplot.figure(figsize=(9, 4), layout="constrained")
+    above, below = figure.subplots(2, sharex=True, height_ratios=[3, 2])
+    for name, values in sampler.readings.items():
+        course = values if values.ndim == 1 else np.std(values.reshape(len(values), -1), axis=1)
+        above.plot(history.t, course, ".-", linewidth=0.6, markersize=4, label=name)
+    above.set_ylabel("reading" if sampler.grid is None else "spread of the field")
+    for text in above.legend(above.lines, sampler.readings, frameon=False, ncols=6).get_texts():
+        text.set_parse_math(False)
+    for mode, samples in history.groupby("mode"):
+        below.plot(samples.t, samples.gain, "|", color=MODE_COLOURS[str(mode)], markersize=9, label=mode)
+    below.set(xlabel="t", ylabel="gain of the block (nats)", yscale="log")
+    below.legend(frameon=False, ncols=2)
+    return figure
