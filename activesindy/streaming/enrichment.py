@@ -17,6 +17,7 @@ from activesindy.streaming.refitting import Review
 from activesindy.streaming.summary import Summary
 
 MORE_DEGREES = 2
+_CLOCK = "time before the last sample"
 _MOST_MONOMIALS = 200
 """Over all equations. Degrees that would need more are left out."""
 
@@ -24,21 +25,24 @@ _MOST_MONOMIALS = 200
 def enriched(review: Review) -> Review:
     """The recent samples over the library's terms and then some more.
 
-    Those are monomials of higher degree, and the step of each input over a link, in case it is not truly held.
+    Those are monomials of higher degree; the step of each input over a link, in case it is not truly held; and, if
+    the monitor is to follow drift, the library's terms times the time.
     """
-    basis, inputs = review.setup.basis, review.table[:, 1 + len(review.coefficients) :]
-    richer = _richer(basis)
-    table = np.hstack([review.table, np.diff(inputs, axis=0, append=inputs[-1:])])
+    basis, table = review.setup.basis, review.table
+    richer, inputs = _richer(basis, review.setup.memory < math.inf), table[:, 1 + len(basis.states) :]
+    table = np.hstack([table, np.diff(inputs, axis=0, append=inputs[-1:]), table[:, :1] - table[-1, 0]])
     coefficients = np.pad(review.coefficients, [(0, 0), (0, len(richer.terms) - len(basis.terms))])
     estimate = replace(review.estimate, coefficients=coefficients)
     return Review(replace(review.setup, basis=richer), table, Summary.none(richer), estimate)
 
 
 @lru_cache(maxsize=16)
-def _richer(basis: Basis) -> Basis:
-    steps = [f"step of {name}" for name in basis.inputs]
-    symbols, terms = [*map(sympy.Symbol, basis.variables)], dict.fromkeys([*basis.terms, *map(sympy.Symbol, steps)])
+def _richer(basis: Basis, drifting: bool) -> Basis:
+    steps, symbols = [f"step of {name}" for name in basis.inputs], [*map(sympy.Symbol, basis.variables)]
+    trends = [sympy.Symbol(_CLOCK) * term for term in basis.terms] if drifting else []
+    terms = dict.fromkeys([*basis.terms, *map(sympy.Symbol, steps), *trends])
     for degree in range(int(basis.complexity.max()) + MORE_DEGREES + 1):
         if math.comb(len(symbols) + degree, degree) * len(basis.states) <= _MOST_MONOMIALS:
             terms |= dict.fromkeys(sympy.Mul(*factors) for factors in combinations_with_replacement(symbols, degree))
-    return Library().bind(basis.states, [*basis.inputs, *steps], [*terms][: MAX_COEFFICIENTS // len(basis.states)])
+    affordable = [*terms][: MAX_COEFFICIENTS // len(basis.states)]
+    return Library().bind(basis.states, [*basis.inputs, *steps, _CLOCK], affordable)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,10 @@ from activesindy.data.arrays import Floats
 from activesindy.discovery.evidence import PRIOR_WIDTH, Evidence
 from activesindy.discovery.fields import Rows, WeakForm, infer
 from activesindy.discovery.fields.blocks import integrate
-from activesindy.discovery.fields.inference import Equation, combine
+from activesindy.discovery.fields.equation import combine, linearise
 from activesindy.discovery.model import Model
 from activesindy.streaming.regime import Ending, Setup
+from activesindy.streaming.storage import from_plain, to_plain
 
 BLOCK = 16
 """The snapshots in a block."""
@@ -44,6 +46,10 @@ class FieldLearner:
         self.state = State(np.empty((0, setup.row_size)), [], setup.blank_model())
 
     @property
+    def coefficients(self) -> Floats:
+        return self.state.working.coefficients
+
+    @property
     def working_model(self) -> Model:
         return self.state.working
 
@@ -66,6 +72,12 @@ class FieldLearner:
     def model(self) -> Model:
         recent = self.state.recent
         return self._fit([*self.state.blocks, self._rows(recent[len(recent) // BLOCK * BLOCK :])])
+
+    def to_json(self) -> Any:
+        return to_plain(self.state)
+
+    def restore(self, stored: Any) -> None:
+        self.state = from_plain(State, stored)
 
     def _rows(self, table: Floats) -> list[Rows]:
         times, snapshots = snapshots_of(self.form, table)
@@ -132,7 +144,7 @@ def _squares(rows: list[Rows], model: Model, yardstick: Model) -> Floats:
 
 
 def _evidence(blocks: list[list[Rows]], model: Model) -> Evidence:
-    return combine([Equation.at([*chain(*blocks)], field, row) for field, row in enumerate(model.coefficients)])
+    return combine(linearise([*chain(*blocks)], model.coefficients))
 
 
 def _chance(one: Evidence, other: Evidence) -> float:

@@ -27,6 +27,7 @@ class Variances(NamedTuple):
     """Each (n_states,)."""
 
     sensor: Floats  # of a reading
+    relative: Floats  # what a reading has on top of that, as a share of the state's square
     drift: Floats  # of the model error that builds up in a unit of time
     ignorance: Floats  # of a state of which nothing is known
 
@@ -168,15 +169,16 @@ def _predict(belief: Belief, room: _Room, span: float, variances: Variances, sou
 def _correct(belief: Belief, variances: Variances, trail: Trail, k: int) -> None:
     """Take in the readings of row k, one at a time."""
     mean, covariance, wary = belief
-    (sensor, _, ignorance), n = variances, len(mean)
+    n = len(mean)
     for i in range(n):
-        error, variance = trail.readings[k, i] - mean[i], max(covariance[i, i], 0.0) + sensor[i]
+        sensor = variances.sensor[i] + variances.relative[i] * trail.ends[k - 1, i] ** 2
+        error, variance = trail.readings[k, i] - mean[i], max(covariance[i, i], 0.0) + sensor
         if np.isnan(error):
             continue
         trail.residuals[k, i] = error / np.sqrt(variance)
         slack = (error / GATE) ** 2 - variance
         wary[i] = wary[i] + 1 if slack > 0 else 0
-        if 0 < wary[i] <= (_MOST_WILD if error**2 > 4 * ignorance[i] else 1):
+        if 0 < wary[i] <= (_MOST_WILD if error**2 > 4 * variances.ignorance[i] else 1):
             trail.readings[k, i] = np.nan
             continue
         if slack > 0:
@@ -189,4 +191,4 @@ def _correct(belief: Belief, variances: Variances, trail: Trail, k: int) -> None
                 if j != i and m != i:
                     covariance[j, m] -= covariance[i, j] * covariance[i, m] / variance
         for j in range(n):
-            covariance[i, j] = covariance[j, i] = covariance[i, j] * sensor[i] / variance
+            covariance[i, j] = covariance[j, i] = covariance[i, j] * sensor / variance

@@ -1,11 +1,11 @@
-"""O-SINDy as Li, Wu and Liu give it: FTRL-Proximal, one instance at a time, and a watch on its loss."""
+"""O-SINDy as Li, Wu and Liu give it: FTRL-Proximal, one instance at a time."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass, fields, replace
 from itertools import product
 from numbers import Real
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,14 +14,12 @@ from activesindy.discovery.model import Model
 from activesindy.discovery.posterior import Posterior
 from activesindy.dynamics.compiling import compiled
 from activesindy.streaming.fields import snapshots_of
-from activesindy.streaming.filtering import GATE
-from activesindy.streaming.regime import Ending, Setup
+from activesindy.streaming.regime import Ending, Learner, Setup
+from activesindy.streaming.storage import from_plain, to_plain
 
 GRID = tuple(10.0**power for power in range(-8, 2))
 """The values that the paper tries for each setting."""
-WARM_UP = 32
-"""The samples of a regime that pass before its loss is watched."""
-_SMOOTHING = 1 / 8
+_SPACING, _CHECKPOINTS = 8, 64
 _NOTE = (
     "FTRL gives no uncertainty, and one pass often stops far from the best fit. The default method has neither flaw."
 )
@@ -119,127 +117,80 @@ def learn(terms: Floats, targets: Floats, free: Floats, settings: tuple[float, .
     return errors
 
 
-class Watch(NamedTuple):
-    """A CUSUM chart of each state's loss against its recent peaks. Each part is (n_states,).
-
-    FTRL's errors are far from white, and shrink as it learns, so their mean square would make a poor yardstick.
-    """
-
-    level: Floats
-    smoothed: Floats  # the loss over the last few samples
-    pending: Floats  # its peak, which counts once the chart is quiet again
-    newer: Floats  # its peak since the regime was two thirds as old, or a later time
-    older: Floats  # its peak in the stretch before that
-
-
-@compiled
-def _listen(losses: Floats, watch: Watch, threshold: float, armed: bool) -> tuple[int, int]:
-    """Chart losses (n_rows, n_states) in place. Returns the last row that was quiet and the one that sounded, or -1."""
-    level, smoothed, pending, newer, older = watch
-    quiet = -1
-    for k in range(len(losses)):
-        loudest = 0.0
-        for i in range(len(level)):
-            if not np.isnan(losses[k, i]):
-                usual = max(newer[i], older[i], 1e-300)
-                loss = min(losses[k, i], GATE**2 * usual) if armed else losses[k, i]
-                level[i] = max(level[i] + 3 / 8 * loss / usual - np.log(2), 0.0) if armed else 0.0
-                smoothed[i] += _SMOOTHING * (loss - smoothed[i])
-                pending[i] = max(pending[i], smoothed[i])
-                if level[i] == 0:
-                    newer[i], pending[i] = max(newer[i], pending[i]), 0.0
-            loudest = max(loudest, level[i])
-        if loudest > threshold:
-            return quiet, k
-        if loudest == 0:
-            quiet = k
-    return quiet, -1
-
-
 @dataclass(eq=False)
 class State:
     """One regime so far."""
 
     last: Floats  # the last sample, as a table of at most one row
     memory: Floats
-    watch: Watch
-    low: Floats
-    high: Floats
-    working: Model  # as of the last checkpoint at which the chart was quiet
-    quiet_at: float = 0.0
+    times: Floats  # (n_checkpoints,)
+    checkpoints: Floats  # (n_checkpoints, n_states, n_terms), the coefficients at those times
     age: int = 0
-    due: int = WARM_UP // 4  # the age of the next checkpoint
-    turn: int = WARM_UP // 2  # the age at which the newer peaks become the older
+    due: int = _SPACING  # the age of the next checkpoint
 
 
 class FTRLLearner:
-    """Runs FTRL-Proximal, and resets it when its loss leaps."""
+    """Runs FTRL-Proximal beside another learner, and resets it at the changes which that one finds.
 
-    def __init__(self, setup: Setup, settings: FTRL) -> None:
+    FTRL's own loss cannot hold a stated rate of false alarms: it leaps whenever the state goes somewhere new.
+    """
+
+    def __init__(self, setup: Setup, settings: FTRL, detector: Learner) -> None:
         if setup.basis.required.any() or setup.basis.signs.any() or setup.memory < math.inf:
             raise ValueError("FTRL cannot honour memory, or a library's require and signs. Use the default method.")
-        self.setup, self.settings = setup, settings
+        self.setup, self.settings, self.detector = setup, settings, detector
         self.state = self._begin(np.empty((0, setup.row_size)))
 
     @property
+    def coefficients(self) -> Floats:
+        return np.asarray(self.state.checkpoints[-1])
+
+    @property
     def working_model(self) -> Model:
-        return self.state.working
+        return self._model(self.coefficients, self.detector.working_model)
 
     def advance(self, table: Floats) -> tuple[Floats, Ending | None]:
         state = self.state
-        table = table[: state.due - state.age]
-        losses = self._learn(table)
-        quiet, sounded = _listen(losses, state.watch, -math.log(self.setup.false_alarms), state.age >= WARM_UP)
-        if quiet >= 0:
-            state.quiet_at = float(table[quiet, 0])
-        if sounded >= 0:
-            self.state = self._begin(table[sounded : sounded + 1].copy())
-            return losses[: sounded + 1].sum(axis=1) / 2, Ending(
-                state.quiet_at, float(table[sounded, 0]), state.working
-            )
-        state.last, state.age = table[-1:].copy(), state.age + len(table)
-        self._note_range(table)
+        watched, ending = self.detector.advance(table[: state.due - state.age])
+        losses = self._learn(table[: len(watched)])
+        if ending:
+            checkpoint = max(int(np.searchsorted(state.times, ending.time, side="right")) - 1, 0)
+            self.state = self._begin(state.last)
+            return losses, replace(ending, model=self._model(state.checkpoints[checkpoint], ending.model))
         if state.age == state.due:
-            self._checkpoint()
-        return losses.sum(axis=1) / 2, None
+            state.times = np.append(state.times, state.last[0, 0])[-_CHECKPOINTS:]
+            state.checkpoints = np.concatenate([state.checkpoints, [self._latest]])[-_CHECKPOINTS:]
+            state.due += min(max(state.age // 50, _SPACING), 1024)
+        return losses, None
 
     def model(self) -> Model:
-        basis, state = self.setup.basis, self.state
-        coefficients = state.memory[2] + basis.fixed
+        return self._model(self._latest, self.detector.working_model)
+
+    def to_json(self) -> Any:
+        return {"own": to_plain(self.state), "detector": self.detector.to_json()}
+
+    def restore(self, stored: Any) -> None:
+        self.state = from_plain(State, stored["own"])
+        self.detector.restore(stored["detector"])
+
+    @property
+    def _latest(self) -> Floats:
+        return np.asarray(self.state.memory[2] + self.setup.basis.fixed)
+
+    def _model(self, coefficients: Floats, detectors: Model) -> Model:
         size = np.count_nonzero(coefficients)
         posterior = Posterior(coefficients[None], np.ones(1), np.full((size, size), np.nan))
-        ranges = zip(basis.variables, state.low.tolist(), state.high.tolist(), strict=False)
-        tested = {name: (low, high) for name, low, high in ranges if low <= high}
-        return Model(basis, posterior, "undecided", (_NOTE,), tested, {}, kind=self.setup.kind)
+        return replace(detectors, posterior=posterior, verdict="undecided", notes=(_NOTE,))
 
     def _begin(self, last: Floats) -> State:
         basis = self.setup.basis
-        watch = Watch(*np.zeros((5, len(basis.states))))
-        low = np.full(len(basis.states if self.setup.form else basis.variables), np.inf)
-        return State(last, np.zeros((3, *basis.shape)), watch, low, -low, self.setup.blank_model())
+        return State(last, np.zeros((3, *basis.shape)), np.array([-np.inf]), basis.fixed[None])
 
     def _learn(self, table: Floats) -> Floats:
-        """(n_rows, n_states): the mean squared error of each sample's instances."""
-        basis, state = self.setup.basis, self.state
+        """(n_rows,): the paper's loss, half the squared error, as a mean over each sample's instances."""
+        state, free = self.state, self.setup.basis.free.astype(float)
         terms, targets, samples = Instances.of(self.setup, np.concatenate([state.last, table]))
-        errors = learn(terms, targets, basis.free.astype(float), astuple(self.settings), state.memory)
-        rows, totals = samples + 1 - len(state.last), np.zeros((len(table), len(basis.states)))
-        np.add.at(totals, rows, errors**2)
-        counts = np.bincount(rows, minlength=len(table))
-        return totals / np.where(counts > 0, counts, np.nan)[:, None]
-
-    def _note_range(self, table: Floats) -> None:
-        state = self.state
-        values = table[:, 1:].reshape(len(table), len(state.low), -1)
-        state.low = np.fmin(state.low, np.fmin.reduce(values, axis=(0, 2)))
-        state.high = np.fmax(state.high, np.fmax.reduce(values, axis=(0, 2)))
-
-    def _checkpoint(self) -> None:
-        state = self.state
-        state.due += min(max(state.age // 50, WARM_UP // 4), 4096)
-        if state.watch.level.any():
-            return
-        state.working = self.model()
-        if state.age >= state.turn:
-            state.watch.older[:], state.watch.newer[:] = state.watch.newer, 0.0
-            state.turn = state.age * 3 // 2
+        errors, rows = learn(terms, targets, free, astuple(self.settings), state.memory), samples + 1 - len(state.last)
+        state.last, state.age = table[-1:].copy(), state.age + len(table)
+        totals, counts = (np.bincount(rows, weights, len(table)) for weights in (np.sum(errors**2, axis=1), None))
+        return totals / np.where(counts > 0, 2 * counts, np.nan)

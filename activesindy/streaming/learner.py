@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -11,19 +12,18 @@ from activesindy.dynamics.basis import Basis
 from activesindy.dynamics.flow import VectorField
 from activesindy.streaming import alarm
 from activesindy.streaming.filtering import Belief, follow
-from activesindy.streaming.refitting import Estimate, Review
+from activesindy.streaming.refitting import Estimate, Review, readable
 from activesindy.streaming.regime import Ending, Setup
 from activesindy.streaming.splitting import Split, find_split
+from activesindy.streaming.storage import from_plain, to_plain
 from activesindy.streaming.summary import Summary
 
 WARM_UP = 24
-"""The readings of each state that the first fit of a regime waits for."""
+"""The samples that the first fit of a regime waits for."""
 MOST_RECENT = 4096
 """The samples that are kept. Beyond that the older half is summarised."""
 _MOST_REGRESSORS = 4_000_000
 _GROWTH = 1.5
-_ALARM = 9.0
-"""An alarm only calls for the test, so this level sets the cost of watching and not the rate of false alarms."""
 _STALE = 500.0
 """An alarm this loud, with no change behind it, calls for a refit."""
 
@@ -34,11 +34,12 @@ class State:
 
     recent: Floats
     archive: Summary
-    charts: Floats
+    charts: alarm.Charts
     working: Model
     due: int = WARM_UP  # the count of recent samples at which the next review comes
     estimate: Estimate | None = None
     belief: Belief | None = None
+    proven: bool = False  # whether the last two reviews settled on the same terms
 
 
 class InformationLearner:
@@ -47,8 +48,12 @@ class InformationLearner:
     def __init__(self, setup: Setup) -> None:
         self.setup, n = setup, len(setup.basis.states)
         affordable = max(_MOST_REGRESSORS // (n * setup.basis.free.size), 256)
-        self.capacity = int(min(MOST_RECENT, affordable, max(setup.memory, 4 * WARM_UP)))
+        self.capacity = int(min(MOST_RECENT, affordable, max(2 * setup.memory, 512)))
         self.state = self._begin(np.empty((0, setup.row_size)))
+
+    @property
+    def coefficients(self) -> Floats:
+        return self.state.working.coefficients
 
     @property
     def working_model(self) -> Model:
@@ -62,9 +67,9 @@ class InformationLearner:
         if not (alarmed or scheduled):
             return losses, None
         review = self._review(state.recent)
-        if review and state.estimate and (split := find_split(review)):
+        if review and state.estimate and (split := find_split(review, state.proven)):
             return losses, self._end(split)
-        if scheduled or state.charts[:-1].max() > _STALE:
+        if scheduled or state.charts.level > _STALE:
             self._adopt(review)
         return losses, None
 
@@ -72,9 +77,15 @@ class InformationLearner:
         review = self._review(self.state.recent)
         return review.refitted().model() if review else self.working_model
 
+    def to_json(self) -> Any:
+        return to_plain(self.state)
+
+    def restore(self, stored: Any) -> None:
+        self.state = from_plain(State, stored)
+
     def _begin(self, recent: Floats) -> State:
         basis = self.setup.basis
-        charts = alarm.quiet(len(basis.states))
+        charts = alarm.Charts.quiet(len(basis.states))
         return State(recent, Summary.none(basis), charts, self.setup.blank_model(), max(len(recent) + 1, WARM_UP))
 
     def _predict(self, table: Floats) -> tuple[Floats, bool]:
@@ -85,7 +96,7 @@ class InformationLearner:
         field, variances = _field(self.setup.basis, state.estimate), state.estimate.variances
         rows = np.concatenate([state.recent[-1:], table])
         trail, belief = follow(field, discrete, rows, variances, state.belief)
-        sounded = alarm.listen(trail.residuals[1:], state.charts, _ALARM)
+        sounded = alarm.listen(trail.residuals[1:], trail.path[:-1], state.charts)
         if 0 <= sounded < len(table) - 1:
             trail, belief = follow(field, discrete, rows[: sounded + 2], variances, state.belief)
         state.belief = belief
@@ -93,10 +104,9 @@ class InformationLearner:
 
     def _review(self, table: Floats) -> Review | None:
         """The samples as the working model sees them; None if a first model has too few to go on."""
-        estimate, n = self.state.estimate, len(self.setup.basis.states)
-        if estimate is None and np.count_nonzero(~np.isnan(table[:, 1 : 1 + n]), axis=0).min() < WARM_UP // 2:
-            return None
-        return Review(self.setup, table, self.state.archive, estimate or Estimate.first(self.setup, table))
+        if estimate := self.state.estimate:
+            return Review(self.setup, table, self.state.archive, estimate)
+        return Review.fresh(self.setup, table) if readable(self.setup, table) else None
 
     def _adopt(self, review: Review | None) -> None:
         """Refit, summarise the older half of a full buffer, and plan the next review."""
@@ -104,12 +114,16 @@ class InformationLearner:
         cut = len(state.recent) // 2 if len(state.recent) >= self.capacity else 0
         if review:
             review = review.refitted()
-            state.estimate, state.belief, state.working = review.estimate, review.track.belief, review.model()
+            earlier, model = state.working, review.model()
+            same = np.array_equal(earlier.posterior.support, model.posterior.support)
+            state.proven = same and earlier.verdict == model.verdict == "settled"
+            state.estimate, state.belief, state.working = review.estimate, review.track.belief, model
             if cut:
                 state.archive = review.summary_until(cut)
                 state.estimate = replace(review.estimate, start=review.track.path[cut].copy())
         state.recent = state.recent[cut:].copy()
-        state.due = self.capacity if cut else min(round(_GROWTH * len(state.recent)), self.capacity)
+        wait = min(len(state.recent) * (1.0 if cut else _GROWTH - 1), self.setup.memory / 2)
+        state.due = min(len(state.recent) + round(wait), self.capacity)
 
     def _end(self, split: Split) -> Ending:
         """Close the regime. Samples that could belong to either side go to neither."""

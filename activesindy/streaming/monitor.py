@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from activesindy.data.arrays import Floats
 from activesindy.discovery.fields import WeakForm
 from activesindy.discovery.fields.grids import Periodic, read_grid
 from activesindy.discovery.model import Model
@@ -98,7 +99,7 @@ class OnlineSINDy:
         """
         table, known = self._layout.table(t, x, controls, self._previous), len(self._endings)
         while len(table):
-            coefficients = self._learner.working_model.posterior.members[0]
+            coefficients = self._learner.coefficients
             losses, ending = self._learner.advance(table)
             taken, table = table[: len(losses)], table[len(losses) :]
             self._history.record(taken[:, 0], losses, coefficients)
@@ -129,7 +130,7 @@ class OnlineSINDy:
         """The whole stream in at most 512 rows, indexed by the time at which the stretch of each ends.
 
         `loss` is the largest in the stretch: a squared standardised prediction error, or with FTRL the paper's loss.
-        The other columns, named "state: term", hold the coefficients that made the predictions.
+        The other columns, named "state: term", hold the coefficients as they were known then.
         """
         return self._history.table(self._setup.basis)
 
@@ -148,8 +149,8 @@ class OnlineSINDy:
             "format": FORMAT_VERSION,
             "options": self._options,
             "library": self._library and self._library.to_json(),
-            "method": self._method if isinstance(self._method, str) else asdict(self._method),
-            "learner": to_plain(self._learner.state),
+            "ftrl": asdict(self._method) if isinstance(self._method, ftrl.FTRL) else None,
+            "learner": self._learner.to_json(),
             "history": to_plain(self._history),
             "previous": self._previous.tolist(),
             "endings": to_plain(self._endings),
@@ -166,15 +167,12 @@ class OnlineSINDy:
             stored = json.loads(Path(path).read_bytes())
             if stored["format"] != FORMAT_VERSION:
                 raise ValueError(f"it has format {stored['format']}")
-            library, method = stored["library"] and Library.from_json(stored["library"]), stored["method"]
-            monitor = cls(
-                library=library, method=ftrl.FTRL(**method) if isinstance(method, dict) else method, **stored["options"]
-            )
-            monitor._learner.state = from_plain(type(monitor._learner.state), stored["learner"])
-            monitor._history, monitor._endings = (
-                from_plain(History, stored["history"]),
-                from_plain(list[Ending], stored["endings"]),
-            )
+            library = stored["library"] and Library.from_json(stored["library"])
+            method = ftrl.FTRL(**stored["ftrl"]) if stored["ftrl"] else "information"
+            monitor = cls(library=library, method=method, **stored["options"])
+            monitor._learner.restore(stored["learner"])
+            monitor._history = from_plain(History, stored["history"])
+            monitor._endings = from_plain(list[Ending], stored["endings"])
             monitor._previous = np.array(stored["previous"], dtype=float)
         except (ValueError, LookupError, TypeError) as error:
             raise ValueError(f"{path} is not a monitor that this version can read: {error!r}") from error
@@ -186,15 +184,14 @@ class OnlineSINDy:
         )
 
     @property
-    def _nothing_yet(self) -> Any:
+    def _nothing_yet(self) -> Floats:
         """The time and the controls before the first sample."""
         return np.append(-np.inf, np.full(len(self._layout.controls), np.nan))
 
 
 def _learner(setup: Setup, method: str | ftrl.FTRL) -> Learner:
-    if isinstance(method, ftrl.FTRL):
-        return ftrl.FTRLLearner(setup, method)
-    return FieldLearner(setup, setup.form) if setup.form else InformationLearner(setup)
+    default = FieldLearner(setup, setup.form) if setup.form else InformationLearner(setup)
+    return ftrl.FTRLLearner(setup, method, default) if isinstance(method, ftrl.FTRL) else default
 
 
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:

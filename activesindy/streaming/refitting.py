@@ -11,24 +11,20 @@ from activesindy.discovery.model import Model
 from activesindy.discovery.posterior import Posterior
 from activesindy.discovery.selection import select
 from activesindy.discovery.verdict import conclude
-from activesindy.streaming.filtering import GATE, Variances
+from activesindy.streaming import noise
+from activesindy.streaming.filtering import Variances
 from activesindy.streaming.regime import Setup
 from activesindy.streaming.summary import Moments, Summary
 from activesindy.streaming.track import Track
 
-LEAST_SENSOR_NOISE = 1e-5
-"""No sensor is trusted beyond this share of its state's spread."""
-LEAST_MODEL_ERROR = 1e-3
-"""No link is trusted beyond this share of the usual movement in it, nor beyond this share of the sensor noise."""
+FEWEST_READINGS = 12
 MOST_PERSISTENCE = 2.0
 """Residuals that move together for longer than this many samples are no noise."""
-MOST_STRAINED = 0.05
-"""If more links than this share give way, they are no accidents."""
 _LEANING = 0.1
 """An estimate leans on model error if that of one link is this share of the sensor noise."""
-_LEAP = 0.03
+_SLOWEST = 0.01
+"""No state is expected to move by less than this share of its noise in a link."""
 _MOST_ROUNDS = 12
-_MOST_NOISE_STEPS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,19 +35,6 @@ class Estimate:
     variances: Variances
     start: Floats
 
-    @classmethod
-    def first(cls, setup: Setup, table: Floats) -> Self:
-        """No terms yet, so that all movement is model error. Every state needs a few readings."""
-        series = [column[~np.isnan(column)] for column in table[:, 1 : 1 + len(setup.basis.states)].T]
-        spread = _spread(np.array([np.std(s) for s in series]), np.array([np.mean(s) for s in series]))
-        if setup.kind == "map":
-            sensor, drift = (0.1 * spread) ** 2, np.array([np.mean(s**2) for s in series])
-        else:
-            sensor = np.array([np.mean(np.diff(s, 4) ** 2) / 70 for s in series])  # 70 is the gain of that difference.
-            drift = np.array([np.mean(np.diff(s) ** 2) for s in series]) / np.median(np.diff(table[:, 0]))
-        variances = Variances(np.maximum(sensor, (LEAST_SENSOR_NOISE * spread) ** 2), drift, (3 * spread) ** 2)
-        return cls(setup.basis.fixed, variances, np.array([s[0] for s in series]))
-
 
 @dataclass(frozen=True, eq=False)
 class Review:
@@ -61,6 +44,22 @@ class Review:
     table: Floats
     archive: Summary
     estimate: Estimate
+
+    @classmethod
+    def fresh(cls, setup: Setup, table: Floats) -> Self:
+        """With no terms yet, so that all movement is model error. Every state needs a few readings."""
+        series = [column[~np.isnan(column)] for column in table[:, 1 : 1 + len(setup.basis.states)].T]
+        deviation, mean, start, movement, roughness = np.array(
+            [(s.std(), s.mean(), s[0], np.mean(np.diff(s) ** 2), np.mean(np.diff(s, 4) ** 2) / 70) for s in series]
+        ).T.copy()  # 70 is the gain of a fourth difference on white noise.
+        sizes = noise.Sizes(noise.spread_of(deviation, mean), np.sqrt(movement), _step(setup, table))
+        if setup.kind == "map":
+            variances = sizes.bounded((0.1 * deviation) ** 2, 0 * mean, deviation**2 + mean**2)
+        else:
+            # With too much model error, the first fit would take sensor noise for a fast decay.
+            variances = sizes.bounded(roughness, 0 * mean, movement / sizes.step)
+            variances = noise.likeliest(Track.along(setup, table, setup.basis.fixed, variances, start), sizes).variances
+        return cls(setup, table, Summary.none(setup.basis), Estimate(setup.basis.fixed, variances, start))
 
     @property
     def coefficients(self) -> Floats:
@@ -77,13 +76,8 @@ class Review:
 
     def summary_until(self, row: int) -> Summary:
         """Of the regime before `row`."""
-        track, n = self.track, len(self.coefficients)
         information, score = self.normal_equations(0, row)
-        path = (track.path + track.smoothed.deviations)[:row]
-        variables, spans = np.hstack([path, self.table[:row, 1 + n :]]), track.spans[: row - 1, None]
-        slopes = path if self.setup.kind == "map" else np.diff(path, axis=0) / np.where(spans > 0, spans, np.nan)
-        moments = map(Moments.of, (variables, self.setup.basis.evaluate(variables), slopes))
-        recent = Summary(information, score + information @ self.coefficients.ravel(), *moments)
+        recent = Summary(information, score + information @ self.coefficients.ravel(), *self._moments_until(row))
         return self.archive.then(recent, np.exp(-row / self.setup.memory))
 
     def normal_equations(self, first: int, last: int) -> tuple[Floats, Floats]:
@@ -98,14 +92,48 @@ class Review:
     def refitted(self) -> Self:
         """The review through the best estimate.
 
-        A few noisy samples fit a fast, noisy decay as well as anything, and no small step leads away from that. So
-        while all samples are still at hand, an estimate that leans on model error competes with a fresh start.
+        No small step leads away from some wrong models. So while all samples are still at hand, an estimate that
+        leans on model error competes with a fresh start.
         """
         warm = self._converged()
-        sensor, drift, _ = warm.estimate.variances
-        if self.archive.variables.weight or np.all(drift * self._step < _LEANING**2 * sensor):
+        leans = np.any(warm.estimate.variances.drift * warm._sizes.step > _LEANING**2 * warm._reading_variance)
+        if not leans or self.archive.variables.weight or not readable(self.setup, self.table):
             return warm
-        return min(warm, replace(self, estimate=Estimate.first(self.setup, self.table))._converged(), key=Review._cost)
+        return min(warm, self.fresh(self.setup, self.table)._converged(), key=Review._cost)
+
+    def model(self) -> Model:
+        """The equations and their verdict. Residuals that move together count for less."""
+        basis, posterior = self.setup.basis, self._posterior
+        lasting = noise.persistence(self._moved.residuals)
+        if lasting.max() > 1.2:
+            posterior = select(self.summary.evidence.tempered(lasting.max()), basis, [posterior.members[0]])
+        variables, n = self.summary.variables, len(basis.states)
+        resting = (variables.high - variables.low)[:n] < 3 * np.sqrt(self._reading_variance)
+        return conclude(
+            basis,
+            posterior,
+            misfits=_misfits(basis.states, lasting, self.track.strained),
+            doubts=[
+                f"{state} has hardly moved beyond its noise, so the data say little about its equation."
+                for state, still in zip(basis.states, resting, strict=True)
+                if still
+            ],
+            tested=self.summary.tested(basis),
+            noise=dict(zip(basis.states, np.sqrt(self._reading_variance).tolist(), strict=True)),
+            kind=self.setup.kind,
+        )
+
+    def _moments_until(self, row: int) -> tuple[Moments, Moments, Moments]:
+        """Of the variables, terms and slopes. The last two set the prior, so noise keeps them from zero at rest."""
+        track, inputs = self.track, self.table[:row, 1 + len(self.coefficients) :]
+        path, readings = (
+            (track.path + track.smoothed.deviations)[:row],
+            (track.path + np.nan_to_num(track.misfits))[:row],
+        )
+        spans = np.where(track.spans > 0, track.spans, np.nan)[: row - 1, None]
+        slopes = readings if self.setup.kind == "map" else np.diff(path + _SLOWEST * (readings - path), axis=0) / spans
+        terms = self.setup.basis.evaluate(np.hstack([readings, inputs]))
+        return Moments.of(np.hstack([path, inputs])), Moments.of(terms), Moments.of(slopes)
 
     def _converged(self) -> Self:
         review = self
@@ -115,37 +143,20 @@ class Review:
             review = replace(review, estimate=better)
         return review
 
-    def model(self) -> Model:
-        """The equations and their verdict. Residuals that move together count for less."""
-        basis, posterior = self.setup.basis, self._posterior
-        lasting = persistence(self._moved.residuals)
-        if lasting.max() > 1.2:
-            posterior = select(self.summary.evidence.tempered(lasting.max()), basis, [posterior.members[0]])
-        return conclude(
-            basis,
-            posterior,
-            misfits=_misfits(basis.states, lasting, self._strained),
-            tested=self.summary.tested(basis),
-            noise=dict(zip(basis.states, np.sqrt(self.estimate.variances.sensor).tolist(), strict=True)),
-            kind=self.setup.kind,
-        )
-
     def _improved(self) -> Estimate | None:
         """The estimate after one more step; None if that would hardly differ."""
-        track = self.track
-        if (overrun := self._strained > 2 * MOST_STRAINED).any():
-            needed = GATE**2 * np.quantile(track.slack, 1 - MOST_STRAINED, axis=0) / self._step
-            variances = track.variances._replace(drift=track.variances.drift + overrun * needed)
-            return replace(self.estimate, variances=variances)
-        best, retuned = self._posterior.members[0], self._with_likeliest_noise(self._moved)
+        if looser := noise.loosened(self.track, self._sizes):
+            return replace(self.estimate, variances=looser)
+        best, retuned = self._posterior.members[0], noise.likeliest(self._moved, self._sizes)
         change = (best - self.coefficients).ravel()
-        if change @ self.summary.information @ change < 4 * np.count_nonzero(best) + 4 and self._alike(track, retuned):
+        slight = change @ self.summary.information @ change < 4 * np.count_nonzero(best) + 4
+        if slight and noise.alike(self.track, retuned, self._sizes):
             return None
         return Estimate(best, retuned.variances, self.estimate.start)
 
     def _cost(self) -> float:
-        count = np.count_nonzero(self.track.filtered.precisions)
-        return count * self.track.deviance() + np.count_nonzero(self.coefficients) * np.log(count)
+        count = np.count_nonzero(~np.isnan(self.table[:, 1 : 1 + len(self.coefficients)]))
+        return float(count * self.track.deviance() + np.count_nonzero(self.coefficients) * np.log(count))
 
     @cached_property
     def _posterior(self) -> Posterior:
@@ -156,53 +167,23 @@ class Review:
         return self.track.moved(self._posterior.members[0] - self.coefficients)
 
     @property
-    def _strained(self) -> Floats:
-        """(n_states,): the share of links that gave way."""
-        return np.asarray(np.mean(self.track.slack > 0, axis=0))
+    def _reading_variance(self) -> Floats:
+        return np.asarray(self.track.chain.sensor_variance.mean(axis=0))
 
     @cached_property
-    def _step(self) -> float:
-        return 1.0 if self.setup.kind == "map" else float(np.median(np.diff(self.table[:, 0])))
-
-    def _with_likeliest_noise(self, track: Track) -> Track:
-        n, variables = len(self.coefficients), self.summary.variables
-        spread = _spread(np.sqrt(variables.variance[:n]), variables.mean[:n])
-        movement = spread if self.setup.kind == "map" else self.summary.slopes.size * self._step
-        # The likelihood is flat in a model error too small to matter, so small steps would never find a larger one.
-        sensor, drift, _ = track.variances
-        leap = track.variances._replace(drift=np.maximum(drift, _LEAP**2 * sensor / self._step))
-        track = min(track, replace(track, variances=leap), key=Track.deviance)
-        for _ in range(_MOST_NOISE_STEPS):
-            sensor, drift, _ = track.likelier_variances()
-            sensor = np.maximum(sensor, (LEAST_SENSOR_NOISE * spread) ** 2)
-            drift = np.maximum(drift, LEAST_MODEL_ERROR**2 * np.maximum(movement**2, sensor) / self._step)
-            previous, track = track, replace(track, variances=Variances(sensor, drift, (3 * spread) ** 2))
-            if self._alike(previous, track):
-                break
-        return track
-
-    def _alike(self, one: Track, other: Track) -> bool:
-        """Whether two estimates of the noise weigh the samples alike. A variance too small to matter may differ."""
-        sensor, drift = (np.array([track.variances[part] for track in (one, other)]) for part in (0, 1))
-        drift = drift * self._step
-        ratios = np.array([sensor + drift, (drift + 1e-5 * sensor) ** 0.5])
-        return bool(np.abs(np.log(ratios[:, 0] / ratios[:, 1])).max() < 0.1)
+    def _sizes(self) -> noise.Sizes:
+        n, variables, step = len(self.coefficients), self.summary.variables, _step(self.setup, self.table)
+        spread = noise.spread_of(np.sqrt(variables.variance[:n]), variables.mean[:n])
+        return noise.Sizes(spread, spread if self.setup.kind == "map" else self.summary.slopes.size * step, step)
 
 
-def persistence(residuals: Floats) -> Floats:
-    """(n_states,): for how many rows the residuals (n_rows, n_states) move together. White noise gives 1."""
-    n_rows, power = len(residuals), np.abs(np.fft.rfft(residuals, 2 * len(residuals), axis=0)) ** 2
-    products = np.fft.irfft(power, axis=0)[:n_rows]
-    correlations = products[1:] / np.where(products[0] > 0, products[0], np.inf)
-    clear = np.logical_and.accumulate(correlations > 3 / np.sqrt(n_rows), axis=0)
-    # Residuals far below the least noise that is assumed may do as they like.
-    return np.maximum((1 + 2 * np.sum(correlations * clear, axis=0)) * np.minimum(products[0] / n_rows, 1), 1.0)
+def readable(setup: Setup, table: Floats) -> bool:
+    """Whether every state has readings enough for a fresh start."""
+    return bool(np.sum(~np.isnan(table[:, 1 : 1 + len(setup.basis.states)]), axis=0).min() >= FEWEST_READINGS)
 
 
-def _spread(deviation: Floats, mean: Floats) -> Floats:
-    """The standard deviation, or a stand-in for a state that has never moved."""
-    spread = np.maximum(deviation, 1e-6 * np.abs(mean))
-    return np.where(spread > 0, spread, 1e-30)
+def _step(setup: Setup, table: Floats) -> float:
+    return 1.0 if setup.kind == "map" else float(np.median(np.diff(table[:, 0])))
 
 
 def _misfits(states: tuple[str, ...], lasting: Floats, strained: Floats) -> list[str]:
@@ -212,5 +193,5 @@ def _misfits(states: tuple[str, ...], lasting: Floats, strained: Floats) -> list
         if rows > MOST_PERSISTENCE
         else f"{share:.0%} of the readings of {state} lie far from their predictions. {advice}"
         for state, rows, share in zip(states, lasting, strained, strict=True)
-        if rows > MOST_PERSISTENCE or share > MOST_STRAINED
+        if rows > MOST_PERSISTENCE or share > noise.MOST_STRAINED
     ]

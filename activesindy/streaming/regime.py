@@ -57,20 +57,24 @@ class Ending:
 
 
 class Learner(Protocol):
-    """Learns the current regime, notices its end, and then starts afresh.
+    """Learns the current regime, notices its end, and then starts afresh."""
 
-    Attributes:
-        state: A record of everything that it has learned, which `storage` can write.
-    """
-
-    state: Any
+    @property
+    def coefficients(self) -> Floats:
+        """(n_states, n_terms): those of the working model."""
 
     @property
     def working_model(self) -> Model:
-        """The model that predictions come from. It costs nothing to read, and may lag the last samples."""
+        """The model of the last review. It costs nothing to read, and may lag the last samples."""
 
     def advance(self, table: Floats) -> tuple[Floats, Ending | None]:
         """Take in one or more of the first rows, and return the loss of each: NaN where none was predicted."""
 
     def model(self) -> Model:
         """The model of all samples in the regime. Asking for it changes nothing."""
+
+    def to_json(self) -> Any:
+        """All that it has learned, as plain dicts and lists."""
+
+    def restore(self, stored: Any) -> None:
+        """The inverse of `to_json`."""

@@ -4,15 +4,17 @@ Each candidate is tested against all else that could explain the same residuals:
 not reveal, a small term that the library lacks, a jump of the states, and more noise.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betainc, chdtrc
 
-from activesindy.data.arrays import Floats
+from activesindy.data.arrays import Floats, Ints
 from activesindy.discovery.evidence import PRIOR_WIDTH
 from activesindy.streaming.enrichment import enriched
-from activesindy.streaming.refitting import Review, persistence
+from activesindy.streaming.noise import persistence
+from activesindy.streaming.refitting import Review
 
 FEWEST_BEFORE = 16
 FEWEST_AFTER = 3
@@ -32,15 +34,21 @@ class Split(NamedTuple):
     latest: int
 
 
-def find_split(review: Review) -> Split | None:
-    """The change among the recent samples, if one is clear at the stated rate of false alarms."""
+def find_split(review: Review, proven: bool) -> Split | None:
+    """The change among the recent samples, if one is clear at the stated rate of false alarms.
+
+    `proven` says that the model has held up against new samples, so that the library is unlikely to be at fault.
+    """
     bar, n_terms = -2 * np.log(review.setup.false_alarms), len(review.setup.basis.terms)
     regression = _Regression(review, n_terms)
     merits = _search(regression, bar / 2)
     best = max(merits, key=merits.__getitem__)
-    if merits[best] < bar / 2 or _Candidate(regression, best).surprise() < bar:
+    if merits[best] < bar / 2 or (plain := _Candidate(regression, best)).surprise() < bar:
         return None
-    if _Candidate(_Regression(enriched(review), n_terms), best).surprise() < bar:
+    # Off the beaten path a richer library mimics any change, but only by spending many terms on what a few explain.
+    rich = _Candidate(_Regression(enriched(review), n_terms), best)
+    simpler = proven and plain.cost - plain.sparse_saving < rich.cost - bar
+    if rich.surprise() < bar and not simpler:
         return None
     plausible = [row for row, merit in merits.items() if merit > merits[best] - _PLAUSIBLE]
     return Split(best, min(plausible), max(plausible))
@@ -88,6 +96,7 @@ class _Alternative(NamedTuple):
     gain: float  # the χ² that it removes
     freedom: float  # the degrees of freedom that it takes
     price: float  # for having been picked from several
+    occam: float  # the log determinant of its precision
 
 
 class _Candidate:
@@ -106,7 +115,7 @@ class _Candidate:
         joint[:size, :size] = information[:size, :size] + self.prior
         score[:size] += self.pull
         solved = np.linalg.solve(joint, np.column_stack([score, information[:, :size]]))
-        self.shift, self.mimicry = solved[:, 0], solved[:, 1:]
+        self.joint, self.shift, self.mimicry = joint, solved[:, 0], solved[:, 1:]
         self.explained = float(score @ self.shift)
         # What those leave to a change, in the form that does not cancel.
         spare, drive = self.mimicry[:size].T @ self.prior, self.prior @ self.shift[:size] - self.pull
@@ -115,20 +124,38 @@ class _Candidate:
     @property
     def merit(self) -> float:
         """How much better than one model a jump and a change at this row explain the samples, in χ²."""
-        change = max(gain - 3 * freedom - price for _, gain, freedom, price in self.alternatives)
+        change = max(gain - 3 * freedom - price for _, gain, freedom, price, _ in self.alternatives)
         return self.explained - self.regression.explained + max(change, 0.0)
+
+    @cached_property
+    def early_shift(self) -> Floats:
+        return np.linalg.solve(self.prior, self.pull)
+
+    @cached_property
+    def unexplained(self) -> float:
+        """The χ² that the later rows add if there is no change."""
+        return max(float(self.errors @ self.errors - self.explained + self.pull @ self.early_shift), 1e-9)
+
+    @property
+    def cost(self) -> float:
+        """−2 log of their marginal likelihood if there is no change."""
+        return float(self.unexplained + np.linalg.slogdet(self.joint)[1] - np.linalg.slogdet(self.prior)[1])
+
+    @property
+    def sparse_saving(self) -> float:
+        """What a change of one coefficient, or of those in the model, takes off that cost."""
+        return max(option.gain - option.occam - option.price for option in self.alternatives[:2])
 
     def surprise(self) -> float:
         """−2 log of the chance of so large a gain with no change: the less of the χ² test's and the F test's."""
-        track, shift = self.track, np.linalg.solve(self.prior, self.pull)
-        earlier = track.residuals[: self.row] - track.regressors[: self.row] @ (shift * self.regression.width)
+        track, shift = self.track, self.early_shift * self.regression.width
+        earlier = track.residuals[: self.row] - track.regressors[: self.row] @ shift
         lasting = persistence(earlier).max()
-        unexplained = max(self.errors @ self.errors - self.explained + self.pull @ shift, 1e-9)
         count = np.count_nonzero(track.filtered.precisions[self.row + 1 :]) / lasting - len(track.path[0])
         surprises = []
-        for change, gain, freedom, price in self.alternatives:
+        for change, gain, freedom, price, _ in self.alternatives:
             by_size = chdtrc(freedom, max(gain, 0) / lasting / self._scatter(change))
-            by_ratio = betainc(max(count - freedom, 1e-3) / 2, freedom / 2, np.clip(1 - gain / unexplained, 0, 1))
+            by_ratio = betainc(max(count - freedom, 1e-3) / 2, freedom / 2, np.clip(1 - gain / self.unexplained, 0, 1))
             surprises.append(-2 * np.log(max(by_size, by_ratio, 1e-300)) - price)
         return float(max(surprises))
 
@@ -144,14 +171,18 @@ class _Candidate:
 
 def _alternatives(information: Floats, score: Floats, coefficients: Floats) -> list[_Alternative]:
     """The best change of one coefficient, of those in the model, and of all."""
-    precision, found = information + np.eye(len(score)), []
-    one = np.argmax(score**2 / np.maximum(precision.diagonal(), 1), keepdims=True)
-    for columns, price in (
-        (one, 2 * np.log(len(score))),
-        (np.flatnonzero(coefficients), 2.0),
-        (np.arange(len(score)), 2.0),
-    ):
-        covariance, change = np.linalg.inv(precision[np.ix_(columns, columns)]), np.zeros(len(score))
+    size = len(score)
+    precision = information + np.eye(size)
+
+    def change_of(columns: Ints, price: float) -> _Alternative:
+        covariance, change = np.linalg.inv(precision[np.ix_(columns, columns)]), np.zeros(size)
         change[columns] = covariance @ score[columns]
-        found.append(_Alternative(change, float(change @ score), max(len(columns) - covariance.trace(), 1.0), price))
-    return found
+        freedom = max(len(columns) - covariance.trace(), 1.0)
+        return _Alternative(change, float(change @ score), freedom, price, -np.linalg.slogdet(covariance)[1])
+
+    one = np.argmax(score**2 / np.maximum(precision.diagonal(), 1), keepdims=True)
+    return [
+        change_of(one, 2 * np.log(size)),
+        change_of(np.flatnonzero(coefficients), 2.0),
+        change_of(np.arange(size), 2.0),
+    ]

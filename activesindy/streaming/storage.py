@@ -31,6 +31,6 @@ def from_plain(kind: Any, stored: Any) -> Any:
         return [from_plain(get_args(kind)[0], item) for item in stored]
     if get_origin(kind) is UnionType:
         return None if stored is None else from_plain(get_args(kind)[0], stored)
-    if kind in (int, float):
+    if kind in (bool, int, float):
         return kind(stored)
     return kind(**{name: from_plain(hint, stored[name]) for name, hint in get_type_hints(kind).items()})

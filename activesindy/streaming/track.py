@@ -25,6 +25,7 @@ class Track:
         variances: The noise that weighs readings and links.
         belief: The filter's belief after the last row.
         path: (n_rows, n_states), the filtered states.
+        expected: (n_rows, n_states), the states that were predicted for each row.
         spans: (n_rows,), the duration of each link; 0 where it could not be integrated.
         transitions: (n_rows, n_states, n_states), the derivative of each link's end by its start.
         effects: (n_rows, n_states, n_columns), its derivative by the coefficients.
@@ -37,6 +38,7 @@ class Track:
     variances: Variances
     belief: Belief
     path: Floats
+    expected: Floats
     spans: Floats
     transitions: Floats
     effects: Floats
@@ -50,7 +52,7 @@ class Track:
         """Filter with one model. `start` (n_states,) stands in for any missing reading of the first row."""
         n, field, discrete = len(start), VectorField(setup.basis, coefficients), setup.kind == "map"
         first, missing = table[0, 1 : 1 + n], np.isnan(table[0, 1 : 1 + n])
-        doubt = np.diag(np.where(missing, variances.ignorance, variances.sensor))
+        doubt = np.diag(np.where(missing, variances.ignorance, variances.sensor + variances.relative * first**2))
         belief = Belief(np.where(missing, start, first), doubt, np.zeros(n))
         trail, belief = follow(field, discrete, table, variances, belief)
 
@@ -65,17 +67,20 @@ class Track:
         effects[~sound] = 0.0
         defects, misfits = trail.ends - np.roll(trail.path, -1, axis=0), trail.readings - trail.path
         skipped = int(np.sum(np.isnan(trail.readings) & ~np.isnan(trail.residuals)))
-        return cls(
-            variances, belief, trail.path, spans * sound, transitions, effects, defects, misfits, trail.slack, skipped
-        )
+        expected, links = np.vstack([trail.path[:1], trail.ends[:-1]]), (spans * sound, transitions, effects, defects)
+        return cls(variances, belief, trail.path, expected, *links, misfits, trail.slack, skipped)
 
     @cached_property
     def chain(self) -> kalman.Chain:
-        sensor, drift, ignorance = self.variances
+        sensor, relative, drift, ignorance = self.variances
         links = np.where(self.spans[:, None] > 0, self.spans[:, None] * drift + self.slack, np.inf)
-        return kalman.Chain(
-            self.transitions, self.defects, self.misfits, links, np.tile(sensor, (len(links), 1)), ignorance
-        )
+        readings = sensor + relative * self.expected**2
+        return kalman.Chain(self.transitions, self.defects, self.misfits, links, readings, ignorance)
+
+    @property
+    def strained(self) -> Floats:
+        """(n_states,): the share of links that gave way."""
+        return np.asarray(np.mean(self.slack > 0, axis=0))
 
     @cached_property
     def filtered(self) -> kalman.Filtered:
@@ -115,26 +120,7 @@ class Track:
         """The linear model after the coefficients have changed by `change` (n_states, n_terms)."""
         return replace(self, defects=self.defects + self.effects @ change.ravel())
 
-    def likelier_variances(self) -> Variances:
-        """One step towards the likeliest noise. Model error is drawn to zero by up to one degree of freedom."""
-        (sensor, drift, ignorance), smoothed, spans = self.variances, self.smoothed, self.spans[:, None]
-        sensor = _likelier(sensor, smoothed.sensor_pull**2, smoothed.sensor_stiffness, price=0.0)
-        drift = _likelier(drift, spans * smoothed.link_pull**2, spans * smoothed.link_stiffness, price=1.0)
-        return Variances(sensor, drift, ignorance)
-
     def deviance(self) -> float:
         """−2 log likelihood per reading, up to a constant. One that was skipped counts as a residual of `GATE`."""
         precisions = self.filtered.precisions[self.filtered.precisions > 0]
         return float((np.sum(self.residuals**2) - np.log(precisions).sum() + GATE**2 * self.skipped) / len(precisions))
-
-
-def _likelier(variance: Floats, pull: Floats, stiffness: Floats, price: float) -> Floats:
-    """MacKay's update: the squared disturbances (n_rows, n_states) over the freedom that they took.
-
-    It multiplies, so it would hardly lift a variance that has sunk to nothing. A share of Fisher's step does that.
-    """
-    pulled, expected, curvature = pull.sum(axis=0), stiffness.sum(axis=0), np.sum(stiffness**2, axis=0)
-    with np.errstate(all="ignore"):
-        scaled = variance * pulled / (expected + price * np.minimum(1 / variance, expected))
-        lifted = (pulled - expected) / curvature / 2 * (price == 0)
-    return np.where(expected > 0, np.fmax(scaled, lifted), variance)
