@@ -114,7 +114,7 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         began = time.perf_counter()
         work(Path(folder, "campaign.db"), Path(folder, "log"))
-    window, rng, rows = time.perf_counter() - began, np.random.default_rng(0), []
+    window, rng, rows = (time.perf_counter() - began) / 4, np.random.default_rng(0), []
     while (left := kills - sum(row["kills"] for row in rows)) > 0:
         with TemporaryDirectory() as folder:
             rows.append({"test": "killed", **under_fire(Path(folder), left, window, rng, reference)})

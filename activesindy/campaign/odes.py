@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from activesindy.campaign.ledger import Entry
-from activesindy.campaign.readings import Readings, read_result, time_column
+from activesindy.campaign.readings import Readings, read_result, read_runs, time_column
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment, Response
-from activesindy.data.recordings import Source, read_recording
+from activesindy.data.recordings import Source
 from activesindy.data.space import DesignSpace
 from activesindy.data.trajectory import Trajectory
+from activesindy.discovery.attempts import Guess
 from activesindy.discovery.ensemble import EnsembleSINDy
-from activesindy.discovery.fitting import Fit, Guess, discover
+from activesindy.discovery.fitting import Fit, discover
 from activesindy.discovery.likelihood import Noise
 from activesindy.discovery.model import Model
 from activesindy.discovery.posterior import Posterior
@@ -51,7 +52,7 @@ class OdeStudy:
     def recordings(self, data: Source | Sequence[Source], **options: Any) -> Iterator[tuple[Experiment, Floats]]:
         """The runs in tables from outside the campaign, each as an experiment with its readings."""
         states, controls = self.space.state_names, self.space.control_names
-        for run in read_recording(data, states=states, controls=controls, **options).runs:
+        for run in read_runs(data, states=states, controls=controls, **options):
             times = run.times - run.times[0]
             experiment = Experiment(0, states, controls, run.states[0], times, times, run.controls, run.label)
             yield read_result(experiment, run.states)

@@ -1,5 +1,7 @@
 """Check the readings of an ODE experiment, and match them to the settings that were actually run."""
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -13,6 +15,7 @@ from activesindy.data.experiment import Experiment
 from activesindy.data.recordings import Source, read_recording
 from activesindy.data.tables import read_table
 from activesindy.data.tables.table import from_frame
+from activesindy.data.trajectory import Trajectory
 
 Readings = ArrayLike | Source
 
@@ -73,13 +76,21 @@ def _from_table(experiment: Experiment, source: Source) -> tuple[Experiment, Flo
     for name in states:
         table.find(name)
     logged = [name for name in controls if table.get(name)]
-    runs = read_recording(source, time_column(experiment), states, logged).runs
+    runs = read_runs(source, time=time_column(experiment), states=states, controls=logged)
     if len(runs) > 1:
         raise ValueError(f"{table.source} holds {len(runs)} runs, but an experiment is one.")
     times = _on_plan(runs[0].times, experiment)
     measured = np.isfinite(runs[0].states).any(axis=1)
     experiment = _with_inputs(experiment, times, dict(zip(logged, runs[0].controls.T, strict=True)))
     return replace(experiment, times=times[measured]), runs[0].states[measured]
+
+
+def read_runs(data: Source | Sequence[Source], **options: Any) -> tuple[Trajectory, ...]:
+    """The runs in tables, with a warning for whatever had to be skipped or assumed."""
+    recording = read_recording(data, **options)
+    for note in recording.notes:
+        warnings.warn(note, stacklevel=2)
+    return recording.runs
 
 
 def time_column(experiment: Experiment) -> str:

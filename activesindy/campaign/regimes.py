@@ -123,7 +123,8 @@ class Inquiry:
     def decide(self, doubtful: Ids) -> Grouping:
         """Admit the runs, start a regime with them, set some aside, or leave them in doubt."""
         agreement, joint = self._agreement(doubtful), self.trial.model(self.trusted + doubtful)
-        coherent, overdue = self._is_coherent(doubtful), len(doubtful) >= MOST_DOUBTFUL
+        coherent = self._is_coherent(doubtful) and not self._spoil(doubtful)
+        overdue = len(doubtful) >= MOST_DOUBTFUL
         # New terms can mimic a change where only one run has been, so they must hold up in further runs.
         if joint and coherent and agreement >= UNCLEAR and (overdue or same_terms(joint, self.reference)):
             return self.grouping.admitting(doubtful)
@@ -150,7 +151,7 @@ class Inquiry:
 
     def conflicts(self, id: int) -> bool:
         """Whether no one set of equations explains both a run and the trusted ones."""
-        return self._is_suspicious(id) and self._agreement((id,)) < CONFLICTING
+        return self._is_suspicious(id) and (self._agreement((id,)) < CONFLICTING or self._spoil((id,)))
 
     def _is_suspicious(self, id: int) -> bool:
         return self.trial.misfit(self.reference, id).p_value < SUSPICIOUS
@@ -176,6 +177,13 @@ class Inquiry:
         """Whether some equations explain each of these runs."""
         own = self.trial.model(ids)
         return own is not None and all(self._noisiness(own, (id,)) < NOISIEST for id in ids)
+
+    def _spoil(self, ids: Ids) -> bool:
+        """Whether these runs bend the joint fit to other terms, and even those do not explain them."""
+        joint = self.trial.model(self.trusted + ids)
+        if joint is None or same_terms(joint, self.reference):
+            return joint is None
+        return any(self.trial.misfit(joint, id).p_value < CONFLICTING for id in ids)
 
     def _is_new_regime(self, ids: Ids) -> bool:
         """Whether other equations explain these runs from first to last, on the evidence of more than one."""

@@ -1,7 +1,10 @@
 """The commands that drive a campaign described in a TOML file: init, ask, tell, add, status and report."""
 
 import argparse
+import sys
+import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +18,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     def command(run: Callable[[argparse.Namespace], None]) -> argparse.ArgumentParser:
         parser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
         parser.add_argument("campaign", type=Path, help="the campaign's .toml file, or the database of one")
-        parser.set_defaults(run=run)
+        parser.set_defaults(run=partial(_with_plain_warnings, run))
         return parser
 
     command(init)
@@ -118,6 +121,12 @@ def report(arguments: argparse.Namespace) -> None:
     if arguments.csv:
         campaign.export(arguments.csv)
         print(f"Wrote the data into {arguments.csv}.")
+
+
+def _with_plain_warnings(run: Callable[[argparse.Namespace], None], arguments: argparse.Namespace) -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
+        run(arguments)
 
 
 def _add_notation(parser: argparse.ArgumentParser) -> None:

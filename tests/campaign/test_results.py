@@ -169,3 +169,13 @@ def test_a_notebook_shows_the_model_and_the_runs_with_text_escaped(make, rig, pl
     assert "Verdict" in page
     assert "&lt;script&gt;" in page
     assert "<script>" not in page
+
+
+def test_a_row_that_had_to_be_skipped_is_pointed_out(make, rig):
+    campaign = make()
+    experiment = campaign.ask()
+    frame = table(experiment, rig(experiment))
+    frame.loc[5, "t"] = np.nan
+    with pytest.warns(UserWarning, match="row 5"):
+        campaign.tell(experiment, frame)
+    assert len(campaign.entries[0].readings) == 30
