@@ -11,10 +11,7 @@ from activesindy.discovery.posterior import Posterior
 from activesindy.dynamics.basis import Basis
 from activesindy.information.metrics import Metric
 
-HUMILITY = 1.0
-"""Rivals' weights are taken to the power of its inverse: designing for a doubt costs less than overlooking one."""
 MOST_RIVALS = 12
-POWER = 2.0
 
 
 class Criterion(Protocol):
@@ -55,7 +52,7 @@ class RelativeError:
     @classmethod
     def of(cls, basis: Basis, posterior: Posterior, evidence: Evidence) -> Self:
         members = (posterior.members[:MOST_RIVALS] * basis.free).reshape(-1, basis.free.size)
-        weights = posterior.weights[:MOST_RIVALS] ** (1 / HUMILITY)
+        weights = posterior.weights[:MOST_RIVALS]
         weights, columns = weights / weights.sum(), np.flatnonzero(members.any(axis=0))
         values, precision = (members / evidence.scale.ravel())[:, columns], evidence.resolvable().precision(columns)
         apart = values - weights @ values
@@ -64,12 +61,13 @@ class RelativeError:
             covariance[np.ix_(kept, kept)] += weight * np.linalg.inv(precision[np.ix_(kept, kept)])
         variances, axes = np.linalg.eigh(covariance)
         root = axes * np.sqrt(np.maximum(variances, 0))
-        # A term's error counts against its size when present, as often as it is present.
+        # A term's error counts against its size when present. Unlikely terms have large errors, and would take over
+        # the design if they were only weighted by their probability, so that is squared.
         inclusion = weights @ (values != 0)
-        importance = inclusion ** (1 + POWER) / (weights @ values**2 + covariance.diagonal() * inclusion)
+        importance = inclusion**3 / (weights @ values**2 + covariance.diagonal() * inclusion)
         return cls(columns, root * evidence.scale.ravel()[columns, None], (root.T * importance) @ root)
 
     def __call__(self, information: Floats) -> Floats:
         remaining = np.linalg.inv(np.eye(len(self.root)) + self.root.T @ information @ self.root)
         loss = np.einsum("...ij,ij->...", remaining, self.importance)
-        return -np.log(np.maximum(loss, 1e-300), dtype=float)
+        return np.asarray(-np.log(np.maximum(loss, 1e-300)))

@@ -22,6 +22,8 @@ from activesindy.information.metrics import METRICS
 RELATIVE_ERROR = "relative_error"
 LEAST_WEIGHT = 0.05
 """A rival with less weight than this, against the best model, is not rolled out."""
+INSET = 0.2
+"""The first start keeps about this share of each half-range away from the edge."""
 _ENTRIES_AT_ONCE = 2**18
 
 Foresight = Callable[[Floats], Floats]
@@ -177,9 +179,6 @@ def _error_wording(gain: float) -> str:
     return f"It is predicted to cut the relative error of the coefficients most, by {-np.expm1(-gain / 2):.0%}."
 
 
-INSET = 0.2
-
-
 def _before_any_model(situation: Situation) -> FIMIncrement:
     """Nothing can be rolled out yet, so the terms are scored at the start, under each level of the inputs."""
     space, basis = situation.space, situation.basis
@@ -195,7 +194,8 @@ def _before_any_model(situation: Situation) -> FIMIncrement:
         rows = terms(points) / np.where(size > 0, size, 1.0)
         # A run from the very edge is the likeliest to be too fast, or to leave a state at zero for good.
         edge = np.abs(2 * points[:, : space.starts.free.sum()] - 1) - (1 - INSET)
-        return rows.mT @ rows * np.exp(-100 * np.sum(np.maximum(edge, 0) ** 2, axis=1))[:, None, None]
+        discount: Floats = np.exp(-100 * np.sum(np.maximum(edge, 0) ** 2, axis=1))
+        return rows.mT @ rows * discount[:, None, None]
 
     count = len(basis.terms)
     criterion = Spectral(METRICS["log_determinant"], np.eye(count), np.ones(count))

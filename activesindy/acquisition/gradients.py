@@ -1,7 +1,7 @@
 """Let BoTorch's gradient-based optimisers work on scores that are computed outside torch."""
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +15,8 @@ STEP = 1e-3
 
 def differentiable(function: Callable[[Floats], Floats], X: Tensor) -> Tensor:
     """Apply a function from (batch, q, d) to (batch,) to a tensor (..., q, d). One batched call gives the gradient."""
-    scores = cast(Tensor, _Differenced.apply(X.reshape(X.shape[:-2].numel(), *X.shape[-2:]), function))
+    apply: Callable[..., Tensor] = _Differenced.apply
+    scores = apply(X.reshape(X.shape[:-2].numel(), *X.shape[-2:]), function)
     return scores.reshape(X.shape[:-2])
 
 

@@ -10,15 +10,15 @@ from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.data.space import DesignSpace
 from activesindy.discovery import kalman
 from activesindy.discovery.fitting import Fit
-from activesindy.discovery.likelihood import INTEGRATION_ERROR, START_WIDTH
+from activesindy.discovery.likelihood import START_WIDTH
 from activesindy.discovery.series import Series
 from activesindy.dynamics.basis import Basis
 from activesindy.dynamics.flow import VectorField
 
-REACH = 1.0
+REACH = 4.0
 """A model is trusted this many times the known range of a state beyond that range."""
-TOLERANCE = 1.0
-MOST = 32
+MOST_STEPS = 32
+"""A run that needs more Runge–Kutta steps between two samples is too fast for its sampling to be fitted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,8 @@ class Rehearsal:
 
     @cached_property
     def tolerance(self) -> Floats:
-        return TOLERANCE * self.fit.noise.over(self.space.duration / self.space.samples)
+        """(n_states,): the integrator need be no more exact than the noise."""
+        return self.fit.noise.over(self.space.duration / self.space.samples)
 
     @cached_property
     def trusted(self) -> tuple[Floats, Floats]:
@@ -63,7 +64,7 @@ class Rehearsal:
     def predicted(self, field: VectorField, points: Floats) -> tuple[Paths, Mask]:
         """The runs at points (batch, dimension), and which of them (batch,) diverged."""
         start, times, controls, sampled = self.space.schedule(points)
-        states, steps = field.trace(start, times, controls, self.tolerance, MOST)
+        states, steps = field.trace(start, times, controls, self.tolerance, MOST_STEPS)
         low, high = self.trusted
         credible = np.logical_and.accumulate(((low <= states) & (states <= high)).all(axis=-1), axis=1)
         padded = np.zeros(times.shape, dtype=np.int64)

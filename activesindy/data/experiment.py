@@ -62,7 +62,7 @@ class Experiment:
         return np.take(self.levels, segment, axis=0, mode="clip")
 
     def trajectory(self, states: Floats) -> Trajectory:
-        """Join readings (n_samples, n_states) to their inputs, with an unmeasured row at each switch between samples."""
+        """Join readings (n_samples, n_states) to their inputs. A switch between samples gets an unmeasured row."""
         times = np.union1d(
             self.times, self.switches[(self.switches > self.times[0]) & (self.switches < self.times[-1])]
         )

@@ -52,7 +52,9 @@ def conserved_quadratics(basis: Basis, posterior: Posterior, variables: Floats, 
         return []
     leaks, axes = np.linalg.eigh((rates / sizes).T @ (rates / sizes))
     uncertainty = np.max(posterior.errors / np.abs(best.flat[posterior.support]))
-    return [_spelled(quadratics, _sparse(axes[:, :1].T)[0] / sizes)] if leaks[0] < min(2 * uncertainty, 0.01) ** 2 else []
+    return (
+        [_spelled(quadratics, _sparse(axes[:, :1].T)[0] / sizes)] if leaks[0] < min(2 * uncertainty, 0.01) ** 2 else []
+    )
 
 
 def _sparse(rows: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 The score of a set S is −2 log of its posterior probability, up to a constant:
 −g_Sᵀ H_SS⁻¹ g_S + log det H_SS + Σ price, with the prior's precision as the unit of H.
+A term that the data barely constrain would come almost free, so its price is topped up to `LEAST_PRICE`.
 """
 
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 from activesindy.data.arrays import Floats, Mask
 from activesindy.dynamics.compiling import compiled
 
+LEAST_PRICE = 7.0
 WRONG_SIGN = 1e13
 """The price of a coefficient whose sign the user has ruled out."""
 
@@ -73,18 +75,19 @@ def survey(problem: Problem, kept: Mask, banned: Mask, values: Floats, toggled: 
         if a >= 0:
             leaving, value, variance = members[a], table[a, width], table[a, width + 1 + a]
             penalty = WRONG_SIGN if value * signs[leaving] < 0 else 0.0
-            values[leaving], score = value, score + penalty
+            paid = prices[leaving] - np.log(variance)
+            values[leaving], score = value, score + penalty + max(LEAST_PRICE - paid, 0.0)
             if required[leaving]:
                 continue
-            change = toggled[leaving] = value * value / variance + np.log(variance) - prices[leaving] - penalty
+            change = toggled[leaving] = value * value / variance - max(paid, LEAST_PRICE) - penalty
             if change < best:
                 best, drop, add = change, leaving, -1
         for column in range(width):
             share = table[a, column] / variance if a >= 0 else 0.0
             freed, drive = max(spare[column] + share * share * variance, 1.0), pull[column] + share * value
-            bound = change + prices[column] - drive * drive / freed
+            bound = change + LEAST_PRICE - drive * drive / freed
             if (bound < best or a < 0) and not (kept[column] or banned[column] or drive * signs[column] < 0):
-                total = bound + np.log(freed)
+                total = bound + max(prices[column] + np.log(freed) - LEAST_PRICE, 0.0)
                 if a < 0:
                     toggled[column] = total
                 if total < best:
@@ -100,17 +103,22 @@ def descend(problem: Problem, sets: Mask, bans: Mask) -> tuple[Floats, Floats]:
     """
     scores, values, toggled = np.empty(len(sets)), np.empty(sets.shape), np.empty(sets.shape[1])
     for index in range(len(sets)):
-        kept, previous = sets[index], np.inf
+        kept, previous, drop, add, done = sets[index], np.inf, -1, -1, False
         while True:
-            scores[index], drop, add = survey(problem, kept, bans[index], values[index], toggled)
-            # A wrong sign may cost one uphill move. Otherwise no progress means that rounding has taken over.
-            if max(drop, add) < 0 or previous <= scores[index] < WRONG_SIGN / 2:
+            scores[index], next_drop, next_add = survey(problem, kept, bans[index], values[index], toggled)
+            wrong_sign = scores[index] > WRONG_SIGN / 2
+            if done:
                 break
-            if scores[index] > WRONG_SIGN / 2 and drop >= 0:
-                bans[index, drop] = True
-            previous = scores[index]
+            # A move's score is only foreseen for the terms that it touches. One that turns out worse is undone.
+            if scores[index] >= previous and not wrong_sign:
+                drop, add, done = add, drop, True
+            elif max(next_drop, next_add) < 0:
+                break
+            else:
+                drop, add, previous = next_drop, next_add, scores[index]
             if drop >= 0:
                 kept[drop] = False
+                bans[index, drop] |= wrong_sign
             if add >= 0:
                 kept[add] = True
     return scores, values
@@ -124,7 +132,7 @@ def eliminate(problem: Problem, covariance: Floats, values: Floats, kept: Mask) 
         for column in range(len(kept)):
             if kept[column] and not problem.required[column]:
                 variance = covariance[column, column]
-                change = values[column] ** 2 / variance + np.log(variance) - problem.prices[column]
+                change = values[column] ** 2 / variance - max(problem.prices[column] - np.log(variance), LEAST_PRICE)
                 if change < best:
                     best, drop = change, column
         if drop < 0:

@@ -43,7 +43,9 @@ class EnsembleSINDy:
         """Each member's coefficients and the terms it was offered, both (n_models, n_states, n_terms)."""
         regression = _Regression(basis, weak)
         counts = regression.resample(self.n_models, rng)
-        offered = basis.required | basis.free & (rng.random((self.n_models, 1, len(basis.terms))) >= self.library_bagging)
+        offered = basis.required | basis.free & (
+            rng.random((self.n_models, 1, len(basis.terms))) >= self.library_bagging
+        )
         if self.optimizer is not None:
             return regression.solve(counts, regression.choose(self.optimizer, counts, offered)), offered
         return regression.solve(counts, offered, self.threshold), offered

@@ -7,7 +7,7 @@ import numpy as np
 
 from activesindy.data.arrays import Floats, Ints
 
-PRIOR_WIDTH = 10.0
+PRIOR_WIDTH = 20.0
 """The prior standard deviation of a coefficient, in units of its scale."""
 
 MOST_INFORMATION = 1e10

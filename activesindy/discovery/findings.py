@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
@@ -33,9 +34,10 @@ def adequacy(objective: Objective, estimate: Estimate, residuals: Residuals, run
     unknowns = np.count_nonzero(estimate.coefficients * objective.basis.free) + len(series.runs) * len(states)
     if scant := series.measured.sum() < READINGS_PER_TERM * unknowns:
         findings.doubts.append(f"{series.measured.sum()} readings are too few to check {unknowns} unknowns.")
-    resting = [name for name, still in zip(states, objective.spread < 1.5 * estimate.noise.sensor, strict=True) if still]
-    if resting := [name for name in resting if series.measured[:, states.index(name)].any()]:
-        findings.doubts.append(f"{', '.join(resting)} hardly moved beyond the noise, so its dynamics were not seen.")
+    if resting := list(compress(states, (objective.spread < 1.5 * estimate.noise.sensor) & ~series.hidden)):
+        findings.doubts.append(
+            f"{', '.join(resting)} hardly moved beyond the noise, so the data say little of the dynamics."
+        )
 
     shares = ", ".join(f"{residuals.share[i]:.1%} for {states[i]}" for i in np.flatnonzero(residuals.large))
     unexplained = f"The equations leave part of the rate of change unexplained: {shares}."
@@ -64,10 +66,17 @@ def adequacy(objective: Objective, estimate: Estimate, residuals: Residuals, run
     return findings
 
 
+def better_outside(objective: Objective, estimate: Estimate) -> list[str]:
+    """Name a common function that the model only imitates, as x and x³ can imitate sin(x)."""
+    if suggestion := suggest(objective, estimate, monomials=False):
+        return [f"A term from outside the library explains the data better: {listed(suggestion.terms, 4)}."]
+    return []
+
+
 def set_aside(states: Sequence[str], runs: Sequence[Trajectory], glitches: Mask) -> list[str]:
     """Name the readings (n_rows, n_states) that were left out."""
     sentences, readings = [], np.concatenate([run.states for run in runs])
-    for state in np.flatnonzero(glitches.any(axis=0)):
+    for state in np.flatnonzero(glitches.any(axis=0)).tolist():
         rows = np.flatnonzero(glitches[:, state])
         values = listed([f"{value:g}" for value in dict.fromkeys(readings[rows, state])], 3)
         sentences.append(f"Set aside as glitches in {states[state]} ({values}): {_places(runs, rows, _MOST_ROWS)}.")

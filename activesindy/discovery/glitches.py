@@ -1,16 +1,20 @@
 """Readings that no state can explain: spikes, dropouts and sentinel values."""
 
 import numpy as np
-from scipy.ndimage import maximum_filter, median_filter
+from scipy.ndimage import maximum_filter, median_filter, rank_filter
 
 from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.discovery.objective import Estimate
 from activesindy.discovery.residuals import Residuals
 from activesindy.discovery.series import Series
 
 LEAP = 6.0
 """A suspect lies this many usual steps, and this many noise levels, from its neighbours."""
+WILD = 100.0
+"""A leap of this many interquartile ranges is suspect whatever its neighbours do."""
 FALSE_ALARM = 1e-4
 """About the chance that Gaussian noise alone has a reading set aside after the fit."""
+_SHORTEST = 7
 _AROUND = np.array([1, 1, 1, 0, 0, 0, 1, 1, 1], dtype=bool)[:, None]
 
 
@@ -18,21 +22,25 @@ def suspects(series: Series) -> Mask:
     """(n_rows, n_states): the readings that leap away from their neighbours and back. It needs no model."""
     found, noise = np.zeros_like(series.measured), series.roughness()
     for state, column in enumerate(series.readings.T):
-        for _ in range(3):
+        sentinels = True
+        while sentinels:
             rows = np.flatnonzero(series.measured[:, state] & ~found[:, state])
-            if not len(leaps := rows[_leaps(column[rows], series.run_index[rows], noise[state])]):
-                break
-            # A value that leaps twice is a sentinel, even where it is too dense to stand out.
+            leaps = rows[_leaps(column[rows], series.run_index[rows], noise[state])]
+            # A value that leaps twice is a sentinel, even where it is too dense to stand out. It may hide others.
             values, counts = np.unique(column[leaps], return_counts=True)
             found[leaps, state] = True
             found[:, state] |= np.isin(column, values[counts > 1])
-    return found & (found.sum(axis=0) < 0.5 * series.measured.sum(axis=0))
+            sentinels = bool(np.any(counts > 1))
+    found[:, found.sum(axis=0) >= 0.5 * series.measured.sum(axis=0)] = False  # The majority is no glitch.
+    return found
 
 
-def vindicated(series: Series, suspected: Mask, states: Floats, noise: Floats) -> Mask:
-    """The suspects that a path (n_rows, n_states), fitted without them, goes most of the way towards."""
-    leap = series.readings - series.without(suspected).interpolated()
-    return suspected & (np.abs(series.readings - states) < np.maximum(0.4 * np.abs(leap), 4 * noise))
+def upheld(series: Series, aside: Mask, estimate: Estimate, profile: Floats) -> Mask:
+    """The readings that stay aside: a model fitted without them does not go most of the way towards them."""
+    if not aside.any():
+        return aside
+    leap, noise = series.readings - series.without(aside).interpolated(), estimate.noise.sensor * np.sqrt(profile)
+    return aside & (np.abs(series.readings - estimate.states) > np.maximum(0.4 * np.abs(leap), 4 * noise))
 
 
 def outliers(residuals: Residuals) -> Mask:
@@ -44,18 +52,21 @@ def outliers(residuals: Residuals) -> Mask:
         return np.zeros(errors.shape, dtype=bool)
     # A wrong model or a kick to the system puts a whole stretch off, not one reading.
     alone = errors > 2 * maximum_filter(errors, footprint=_AROUND, mode="constant")
-    worst: Mask = errors == maximum_filter(errors, size=(3, 2 * errors.shape[1]), mode="constant")
-    return worst & alone & (errors > limit)
+    worst = errors == maximum_filter(errors, size=(3, 2 * errors.shape[1]), mode="constant")
+    return np.asarray(worst & alone & (errors > limit))
 
 
 def _leaps(values: Floats, runs: Ints, noise: float) -> Mask:
     """Which of one sensor's values leap. A value that repeats counts once, so a held sentinel is a spike too."""
     fresh = (np.diff(values, prepend=np.nan) != 0) | (np.diff(runs, prepend=-1) != 0)
-    levels, leaps = values[fresh], []
+    levels = values[fresh]
+    if len(levels) < _SHORTEST:
+        return np.zeros(len(values), dtype=bool)
+    wild, leaps = WILD * (np.ptp(np.quantile(levels, [0.25, 0.75])) + noise), []
     for piece in np.split(levels, np.flatnonzero(np.diff(runs[fresh])) + 1):
-        if len(piece) < 7:
-            leaps.append(np.zeros(len(piece), dtype=bool))
-            continue
-        usual = median_filter(np.abs(np.diff(piece, append=piece[-2])), size=11, mode="reflect")
-        leaps.append(np.abs(piece - median_filter(piece, size=5, mode="mirror")) > LEAP * (usual + noise))
-    return np.concatenate(leaps)[np.cumsum(fresh) - 1]
+        # A glitch has two or three large steps around it. A real spike has shoulders, and so has more.
+        steps = np.abs(np.diff(piece, prepend=piece[min(1, len(piece) - 1)]))
+        usual = rank_filter(steps, 2, size=6, origin=-1, mode="reflect")
+        leap = np.abs(piece - median_filter(piece, size=5, mode="mirror"))
+        leaps.append((leap > np.minimum(LEAP * (usual + noise), wild)) & (len(piece) >= _SHORTEST))
+    return np.asarray(np.concatenate(leaps)[np.cumsum(fresh) - 1])

@@ -19,8 +19,6 @@ DIVERGED_LINK = 40.0
 """What a link that cannot be integrated adds to −2 log L."""
 START_WIDTH = 3.0
 """The prior standard deviation of a run's start, in units of the state's spread."""
-DRIFT_PRICE = 1.0
-"""How strongly model error is drawn towards zero, in degrees of freedom."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,24 +123,28 @@ class Linearisation:
         """The linear model after the coefficients have changed by `change` (n_columns,)."""
         return replace(self, defects=self.defects + self.effects @ change)
 
-    def with_likelier_noise(self, floor: Noise) -> Self:
-        """One fixed-point step towards the noise of greatest marginal likelihood. A drift whose floor is 0 stays 0."""
-        smoothed, (sensor, drift), spans = self.smoothed, (self.noise.sensor, self.noise.drift), self.series.spans
-        pull, stiffness = (np.sum(self.series.profile * x, 0) for x in (smoothed.sensor_pull**2, smoothed.sensor_stiffness))
-        sensor = sensor * _ratio(sensor**2, pull, stiffness, 0.0)
-        drift = drift * _ratio(drift**2, spans @ smoothed.link_pull**2, spans @ smoothed.link_stiffness, DRIFT_PRICE)
-        return replace(self, noise=Noise(np.maximum(sensor, floor.sensor), np.maximum(drift, floor.drift)))
+    def with_likelier_noise(self, floor: Noise, n_fitted: int = 0) -> Self:
+        """One fixed-point step towards the noise of greatest marginal likelihood.
 
-    def with_drift(self, drift: Floats) -> Self:
-        """The linear model under another model error (n_states,), and with no link allowed to give way."""
-        return replace(self.taut(), noise=Noise(self.noise.sensor, drift))
+        Fitted coefficients take up part of the noise, so their number is allowed for. Drift at its floor stays there.
+        """
+        smoothed, series = self.smoothed, self.series
+        spare = max(1 - n_fitted / series.measured.sum(), 0.5)
+        sensor = _rescaled(self.noise.sensor, smoothed.sensor_pull, smoothed.sensor_stiffness, series.profile, spare)
+        sensor, drift = np.maximum(sensor, floor.sensor), self.noise.drift
+        if np.any(drift > floor.drift):
+            drift = _rescaled(drift, smoothed.link_pull, smoothed.link_stiffness, series.spans[:, None], spare)
+            # Beside a large model error the sensor noise is hardly determined, and from 0 it could never recover.
+            sensor = np.maximum(sensor, 0.1 * drift * np.sqrt(series.step))
+        return replace(self, noise=Noise(sensor, np.maximum(drift, floor.drift)))
 
     def taut(self) -> Self:
         """The linear model with no link allowed to give way."""
         return replace(self, slack=np.zeros_like(self.slack))
 
 
-def _ratio(variance: Floats, pull: Floats, stiffness: Floats, price: float) -> Floats:
-    """MacKay's update of a standard deviation: the squared disturbances over the freedom that they took."""
-    freedom = variance * stiffness + price
-    return np.sqrt(np.divide(variance * pull, freedom, out=np.ones_like(pull), where=freedom > 1e-3))
+def _rescaled(deviation: Floats, pull: Floats, stiffness: Floats, weights: Floats, spare: float) -> Floats:
+    """MacKay's update of standard deviations (n_states,): the squared disturbances over the freedom that they took."""
+    squares, freedom = np.sum(weights * pull**2, axis=0), spare * np.sum(weights * stiffness, axis=0)
+    ratio = np.divide(squares, freedom, out=np.ones_like(squares), where=deviation**2 * freedom > 1e-3)
+    return np.asarray(deviation * np.sqrt(ratio))

@@ -1,5 +1,6 @@
 """The answer: equations, their uncertainty, and a verdict."""
 
+import html
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -134,7 +135,7 @@ class Model:
         return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
     def to_numpy(self) -> Callable[..., Floats]:
-        """A plain function `f(states, controls=None)`, from (..., n_states) and (..., n_controls) to (..., n_states)."""
+        """A plain function from states (..., n_states) and any controls (..., n_controls) to (..., n_states)."""
         symbols = [sympy.Symbol(name) for name in self.basis.variables]
         sides = sympy.lambdify(symbols, list(self.equations.values()), "numpy", dummify=True)
 
@@ -190,6 +191,10 @@ class Model:
         tested = {name: (low, high) for name, (low, high) in stored["tested"].items()}
         verdict, notes = stored["verdict"], tuple(stored["notes"])
         return cls(basis, posterior, verdict, notes, tested, stored["noise"], stored["units"], stored["kind"])
+
+    def _repr_html_(self) -> str:
+        table = self.summary().to_html(index=False, float_format="{:.4g}".format)
+        return f"<pre>{html.escape(repr(self))}</pre>{table}"
 
     def __repr__(self) -> str:
         left = _LEFT_SIDES[self.kind].format

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from activesindy.data.arrays import Floats, Ints
+from activesindy.discovery.descent import LEAST_PRICE
 from activesindy.discovery.evidence import PRIOR_WIDTH, Evidence
 from activesindy.discovery.likelihood import Linearisation, Noise
 from activesindy.discovery.residuals import Residuals, examine
@@ -19,6 +20,8 @@ MOST_ENTRIES = 20_000_000
 """The sensitivities to a whole library are held for this many numbers at a time."""
 POLISH_STEPS = 8
 NOISE_STEPS = 4
+DRIFT_PRICE = 5.0
+"""What model error adds to the score, with 1 more for each state, so that it is only assumed once proven."""
 DRIFT_SEED = 0.3
 """Model error can shrink to nothing but not grow from it, so each estimate starts at this share of the noise."""
 
@@ -103,11 +106,13 @@ class Objective:
         sizes, axes = np.linalg.eigh(np.nan_to_num(precision))
         sizes = np.maximum(sizes, 1.0)  # The prior guarantees 1; only rounding gives less.
         change = axes @ (gradient @ axes / sizes)
-        occam = values @ values + np.log(sizes).sum() + self._prices[columns].sum()
+        top_up = np.maximum(LEAST_PRICE - self._prices[columns] + np.log(axes**2 @ (1 / sizes)), 0.0)
+        occam = values @ values + np.log(sizes).sum() + np.sum(self._prices[columns] + top_up)
+        occam += (DRIFT_PRICE + len(self.spread)) * np.any(estimate.noise.drift > self.floor.drift)
 
         moved = linear.moved(change * widths)
         for _ in range(noise_steps):
-            moved = moved.with_likelier_noise(self.floor)
+            moved = moved.with_likelier_noise(self.floor, len(columns))
         coefficients = estimate.coefficients.copy()
         coefficients.flat[columns] += change * widths
         states, total = estimate.states + moved.smoothed.deviations, linear.deviance() - change @ gradient + occam
@@ -127,10 +132,16 @@ class Objective:
         return replace(estimate, noise=noise)
 
     def retune(self, estimate: Estimate) -> Estimate:
-        """`polish`, estimating the noise too."""
-        seed = self.drifting(estimate.noise.sensor, DRIFT_SEED)
-        noise = Noise(seed.sensor, np.maximum(seed.drift, estimate.noise.drift))
-        return self.polish(replace(estimate, noise=noise), noise_steps=NOISE_STEPS)
+        """`polish`, estimating the noise too: once with model error and once without, and keep the likelier."""
+        seed = np.maximum(self.drifting(estimate.noise.sensor, DRIFT_SEED).drift, estimate.noise.drift)
+        drifts = (
+            [seed, self.floor.drift] if np.any(estimate.noise.drift > self.floor.drift) else [self.floor.drift, seed]
+        )
+        best = replace(estimate, score=np.inf)
+        for drift in drifts:
+            start = replace(best, noise=Noise(best.noise.sensor, drift))
+            best = min(best, self.polish(start, noise_steps=NOISE_STEPS, bar=best.score), key=lambda fit: fit.score)
+        return best
 
     def examine(self, estimate: Estimate) -> Residuals:
         """Diagnose what the estimate leaves unexplained."""

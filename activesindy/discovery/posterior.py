@@ -35,7 +35,7 @@ class Posterior:
     @property
     def inclusion(self) -> Floats:
         """(n_states, n_terms): the probability that each term is present."""
-        return np.minimum(np.tensordot(self.weights, self.members != 0, axes=1), 1.0, dtype=float)
+        return np.tensordot(self.weights, self.members != 0, axes=1).astype(float).clip(max=1.0)
 
     def to_json(self) -> dict[str, Any]:
         flat = self.members.reshape(len(self.members), -1)

@@ -71,8 +71,9 @@ def surprise(model: Model, noise: Noise, run: Trajectory) -> Surprise:
     dof = int(series.measured.sum() - series.measured.any(axis=0).sum())
     if dof < 1:
         return Surprise(0.0, 0, 1.0)
-    variances, axes = np.linalg.eigh(posterior.covariance / np.outer(*[model.coefficients.flat[posterior.support]] * 2))
-    root = model.coefficients.flat[posterior.support][:, None] * axes * np.sqrt(np.maximum(variances, 0))
+    sizes = model.coefficients.flat[posterior.support]
+    variances, axes = np.linalg.eigh(posterior.covariance / np.outer(sizes, sizes))
+    root = sizes[:, None] * axes * np.sqrt(np.maximum(variances, 0))
     states, shift, chi2 = series.interpolated(), np.zeros(len(root)), np.inf
     spread = np.maximum(states.std(axis=0), 30 * noise.over(series.step))
     for _ in range(_SURPRISE_STEPS):

@@ -41,8 +41,9 @@ def prepare(basis: Basis, series: Series) -> Prepared:
     states = series.interpolated()
     sensor_floor = np.maximum(SENSOR_FLOOR * _spread(states), series.rounding())
     sensor = np.maximum(series.roughness(), sensor_floor)
-    hidden = ~series.measured.any(axis=0)
-    defined = basis.fixed[:, _unknown_terms(basis, hidden)].any(axis=1) & ~basis.free.any(axis=1)
+    hidden = series.hidden
+    # An equation with no free term, such as x' = x_t, holds by definition if it is all that ties a state to the data.
+    defined: Mask = ~basis.free.any(axis=1) & np.any(basis.fixed * _bare_terms(basis, hidden), axis=1)
     if hidden.any():
         states, sensor = _with_velocities(basis, series, states, sensor, sensor_floor, defined)
         sensor_floor = np.where(hidden, sensor, sensor_floor)
@@ -72,10 +73,10 @@ def _spread(states: Floats) -> Floats:
     return np.where(deviation > 1e-9 * size, deviation, np.where(size > 0, size, 1.0))
 
 
-def _unknown_terms(basis: Basis, hidden: Mask) -> list[int]:
-    """The terms that are an unmeasured state by itself."""
+def _bare_terms(basis: Basis, hidden: Mask) -> Mask:
+    """(n_terms,): the terms that are an unmeasured state by itself."""
     names = {name for name, unseen in zip(basis.states, hidden, strict=True) if unseen}
-    return [index for index, term in enumerate(basis.terms) if term.is_Symbol and term.name in names]
+    return np.array([term.is_Symbol and term.name in names for term in basis.terms])
 
 
 def _with_velocities(
@@ -85,13 +86,15 @@ def _with_velocities(
 
     Returns the states, and a noise level for each: a velocity's is that of one step's difference.
     """
-    hidden = ~series.measured.any(axis=0)
+    hidden = series.hidden
     spread = _spread(states)
     for values in (sensor, spread):
         values[hidden] = values[positions] / series.step
     floor = Noise(np.where(hidden, sensor, sensor_floor), 1e-12 * sensor * ~positions)
     objective = Objective(basis, series, spread, spread / series.step, np.ones(basis.shape), floor)
-    linear = objective.linearise(Estimate(basis.fixed * positions[:, None], states, objective.drifting(sensor, 1))).taut()
+    linear = objective.linearise(
+        Estimate(basis.fixed * positions[:, None], states, objective.drifting(sensor, 1))
+    ).taut()
     for _ in range(_SPLINE_STEPS):
         linear = linear.with_likelier_noise(floor)
     sensor = linear.noise.sensor.copy()

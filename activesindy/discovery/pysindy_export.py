@@ -23,7 +23,7 @@ class BasisLibrary(BaseFeatureLibrary):
         self.n_features_in_, self.n_output_features_ = len(self.basis.variables), len(self.basis.terms)
         return self
 
-    @x_sequence_or_item
+    @x_sequence_or_item  # type: ignore[untyped-decorator]
     def transform(self, x: Sequence[pysindy.AxesArray]) -> list[pysindy.AxesArray]:
         return [pysindy.AxesArray(self.basis.evaluate(np.asarray(run)), run.axes) for run in x]
 

@@ -62,7 +62,9 @@ def fit(
 def _with_velocities(recording: Recording) -> Recording:
     velocities = tuple(f"{state}_t" for state in recording.states)
     if taken := [name for name in velocities if name in recording.states + recording.controls]:
-        raise ValueError(f"order=2 adds the velocity {taken[0]}, but a column has that name. Leave it out with states=.")
+        raise ValueError(
+            f"order=2 adds the velocity {taken[0]}, but a column has that name. Leave it out with states=."
+        )
     runs = tuple(replace(run, states=np.hstack([run.states, np.nan * run.states])) for run in recording.runs)
     return replace(recording, states=recording.states + velocities, runs=runs)
 

@@ -13,7 +13,7 @@ from activesindy.discovery.preparation import Prepared
 from activesindy.discovery.selection import MOST_MEMBERS, WINDOW, rank, weigh
 
 ROUNDS = 8
-CHALLENGERS = 3
+CHALLENGERS = 4
 """The most rivals that get a fit of their own in each round."""
 MARGIN = 8.0
 """How far behind the best a rival may be, to first order, and still get one."""
@@ -23,6 +23,7 @@ SPARSE = (0.25, 0.12, 0.06)
 """The same for the passes that then choose terms."""
 DENSE_WIDTH = 0.3
 """The prior width of a linear term in the dense passes, in units of its scale. It halves with each degree."""
+_NARROW_WINDOW = 15
 _EXCERPT_ROWS, _EXCERPT_PIECES = 8000, 8
 
 
@@ -47,7 +48,7 @@ def relax(prepared: Prepared, starts: Sequence[Floats]) -> Estimate:
     columns = np.flatnonzero(basis.free)
     widths = (DENSE_WIDTH * objective.scale * 0.5 ** np.maximum(basis.complexity - 1, 0)).flat[columns]
     # Where the weak form needs wide windows to see through the noise, so does this.
-    unit = min(1.0, WIDE / prepared.weak.width)
+    unit = min(1.0, _NARROW_WINDOW / prepared.weak.width)
     for share in DENSE:
         estimate = objective.step(replace(estimate, noise=objective.drifting(sensor, unit * share)), columns, widths)
     for share in SPARSE:
@@ -57,9 +58,6 @@ def relax(prepared: Prepared, starts: Sequence[Floats]) -> Estimate:
     if len(rows) < len(prepared.blank.states):
         return prepared.objective.track(replace(estimate, states=prepared.blank.states), passes=3)
     return estimate
-
-
-WIDE = 15
 
 
 def refine(objective: Objective, estimate: Estimate, starts: Sequence[Floats] = (), *, retune: bool = True) -> Outcome:
@@ -107,7 +105,7 @@ def _challenge(objective: Objective, best: Estimate, members: Floats, gaps: Floa
 
 
 def _terms(coefficients: Floats) -> bytes:
-    return (coefficients != 0).tobytes()
+    return coefficients.astype(bool).tobytes()
 
 
 def _same(one: Floats, other: Floats) -> bool:

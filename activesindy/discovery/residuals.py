@@ -14,8 +14,6 @@ NEGLIGIBLE = 0.005
 """Model error below this share of a state's rate of change does not matter."""
 PATTERN = 1e-4
 """The chance that white residuals seem to have a pattern, at any one length."""
-REAL_DRIFT = 12.0
-"""The drop in −2 log likelihood by which model error must prove itself."""
 TORN = 3.0
 """The strain of a link that random model error would not reach."""
 AMPLE = 300
@@ -53,23 +51,25 @@ class Residuals:
         return bool(np.any(self.memory > 1))
 
     @property
-    def clean(self) -> bool:
-        """Whether sensor noise is all that is left."""
-        return not (self.share.any() or self.patterned or len(self.jumps))
+    def acceptable(self) -> bool:
+        """Whether nothing that matters is left."""
+        return not (self.large.any() or len(self.jumps))
 
 
 def examine(linear: Linearisation, floor: Floats, slope: Floats) -> Residuals:
     """Diagnose a fit, given each equation's least model error and usual rate of change, both (n_states,)."""
     series, drift = linear.series, linear.noise.drift
     share = np.zeros(len(slope))
-    if np.any(drift > 3 * floor) and linear.with_drift(floor).deviance() > linear.deviance() + REAL_DRIFT:
+    if np.any(drift > floor):
         # Error that averages out within a state's own time scale changes nothing.
         errors = np.where(linear.sound[:, None], linear.chain.link_variance, 0.0) * linear.smoothed.link_pull
-        for state in np.flatnonzero(drift > 3 * floor):
+        for state in np.flatnonzero(drift > floor):
             window = int(np.clip(0.5 * linear.spread[state] / slope[state] / series.step, 1, len(series)))
             rate = uniform_filter1d(errors[:, state], window) / series.step
             share[state] = np.sqrt(np.mean(rate**2)) / slope[state]
-    memory = np.array([_memory(column[seen]) for column, seen in zip(linear.residuals.T, series.measured.T, strict=True)])
+    memory = np.array(
+        [_memory(column[seen]) for column, seen in zip(linear.residuals.T, series.measured.T, strict=True)]
+    )
     torn = (linear.strain > TORN) & (np.abs(linear.defects) > 4 * NEGLIGIBLE * linear.spread)
     jumps = np.flatnonzero(torn.any(axis=1) | (series.linked & ~linear.sound))
     counts = series.measured.sum(axis=0)
@@ -79,7 +79,7 @@ def examine(linear: Linearisation, floor: Floats, slope: Floats) -> Residuals:
 def noise_profile(series: Series, states: Floats) -> Floats:
     """(n_rows, n_states): each reading's relative variance, if its error about the path grows with its size."""
     profile = np.ones_like(states)
-    for state in np.flatnonzero(series.measured.any(axis=0)):
+    for state in np.flatnonzero(~series.hidden):
         seen, squares = series.measured[:, state], states[:, state] ** 2
         candidates = 1 + _PROPORTIONAL_SHARES[:, None] * (squares / (squares.mean() + 1e-300) - 1)
         errors = np.abs(series.readings - states)[seen, state] / np.sqrt(series.profile[seen, state])
@@ -94,7 +94,8 @@ def noise_profile(series: Series, states: Floats) -> Floats:
 def _memory(residuals: Floats) -> float:
     """How many times more the sums of neighbouring residuals vary than those of white noise, if that is no chance."""
     # Residuals that are smaller than the noise allowed for have used up less of it.
-    variance, sums = max(np.mean(residuals**2), 1.0) if len(residuals) else 1.0, np.cumsum(np.append(0.0, residuals))
+    variance = max(float(residuals @ residuals) / max(len(residuals), 1), 1.0)
+    sums = np.cumsum(np.append(0.0, residuals))
     memory, length = 1.0, 2
     while len(blocks := np.diff(sums[::length])) >= 4:
         if (chi2 := blocks @ blocks / (length * variance)) > chdtri(len(blocks), PATTERN):

@@ -12,13 +12,16 @@ from activesindy.discovery.evidence import PRIOR_WIDTH, Evidence
 from activesindy.discovery.posterior import Posterior
 from activesindy.dynamics.basis import Basis
 
-BASE_PRICE = -3.0
-DEGREE_PRICE = 1.0
+BASE_PRICE = -5.9
+"""It repays the wide prior on a coefficient's size, which is there so as not to bias the large ones."""
+DEGREE_PRICE = 1.5
 WINDOW = 16.0
 """A rival is kept if its score, −2 log probability, is within this of the best."""
 MOST_MEMBERS = 48
 _MOST_ROUNDS = 6
 _MOST_PAIRS = 60
+_CROWDED = 10
+"""With more terms than this in each equation, the library is imitating something, and a thorough search is wasted."""
 
 
 def select(evidence: Evidence, basis: Basis, starts: Sequence[Floats] = ()) -> Posterior:
@@ -41,7 +44,7 @@ def rank(evidence: Evidence, basis: Basis, starts: Sequence[Floats] = ()) -> tup
     for _ in range(_MOST_ROUNDS):
         best = search.best()
         search.challenge(best)
-        if np.array_equal(best, search.best()):
+        if best.sum() > _CROWDED * len(basis.states) or np.array_equal(best, search.best()):
             break
     search.add_neighbours(search.best())
     return search.ranking()
@@ -64,7 +67,8 @@ def prices(basis: Basis) -> Floats:
     Simple terms are likelier. So are those of a small family: among many of one degree, some will fit by chance.
     """
     family = basis.free @ (basis.complexity[:, None] == basis.complexity).astype(float)
-    return BASE_PRICE + DEGREE_PRICE * basis.complexity + 2 * np.log(np.maximum(family, 1), dtype=float)
+    crowding: Floats = 2 * np.log(np.maximum(family, 1))
+    return BASE_PRICE + DEGREE_PRICE * basis.complexity + crowding
 
 
 class _Search:
@@ -89,7 +93,7 @@ class _Search:
 
     def pruned(self) -> Mask:
         """Working down from the whole library finds terms that only help together."""
-        covariance = np.linalg.inv(self.problem.precision)
+        covariance = np.linalg.inv(self.problem.precision).astype(np.float64)
         kept = np.ones(len(self.columns), dtype=bool)
         eliminate(self.problem, covariance, covariance @ self.problem.vector, kept)
         return kept
@@ -108,6 +112,8 @@ class _Search:
         """Find the best sets that do without one of its terms, or two of one equation, and go on from those."""
         optional = np.flatnonzero(best & ~self.problem.required)
         pairs = [pair for pair in combinations(optional, 2) if self.equations[pair[0]] == self.equations[pair[1]]]
+        if len(optional) > _CROWDED * len(self.basis.states):
+            optional, pairs = optional[:_CROWDED], []
         groups = [*((column,) for column in optional), *pairs[:_MOST_PAIRS]]
         bans = np.zeros((len(groups), len(best)), dtype=bool)
         for ban, group in zip(bans, groups, strict=True):
@@ -132,7 +138,7 @@ class _Search:
         scores = np.array([score for score, _ in ranked])
         if scores[0] > WRONG_SIGN / 2:
             scores -= WRONG_SIGN * np.round(scores[0] / WRONG_SIGN)  # Only a required term can be forced to that.
-        close = np.count_nonzero(scores <= scores[0] + WINDOW)
+        close = int(np.count_nonzero(scores <= scores[0] + WINDOW))
         members = np.tile(self.basis.fixed.ravel(), (close, 1))
         members[:, self.columns] = self.width * np.array([values for _, values in ranked[:close]])
         return members.reshape(close, *self.basis.shape), scores[:close]

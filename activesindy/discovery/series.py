@@ -55,6 +55,11 @@ class Series:
         return ~np.isnan(self.readings)
 
     @cached_property
+    def hidden(self) -> Mask:
+        """(n_states,): the states that have no reading at all."""
+        return np.asarray(~self.measured.any(axis=0))
+
+    @cached_property
     def linked(self) -> Mask:
         """(n_rows,): the rows that another follows."""
         return self.spans > 0
@@ -68,7 +73,7 @@ class Series:
     def clock(self) -> Floats:
         """(n_rows,): time that keeps rising from run to run."""
         steps = np.where(self.linked, self.spans, self.step)
-        return np.cumsum(steps) - steps
+        return np.append(0.0, np.cumsum(steps[:-1]))
 
     @cached_property
     def run_index(self) -> Ints:
@@ -101,11 +106,11 @@ class Series:
         for state in range(self.readings.shape[1]):
             differences = (np.abs(self._differences(state, order)) for order in (1, 4))
             levels.append(min((np.median(sizes) for sizes in differences if len(sizes)), default=0.0))
-        return _MAD_TO_DEVIATION * np.array(levels)
+        return np.array([_MAD_TO_DEVIATION * level for level in levels], dtype=np.float64)
 
     def rounding(self) -> Floats:
         """(n_states,): the noise from rounding, for the sensors that have coarse levels."""
-        return np.array([_quantum(column) for column in self.readings.T]) / np.sqrt(12)
+        return np.array([_quantum(column) / np.sqrt(12) for column in self.readings.T], dtype=np.float64)
 
     def _differences(self, state: int, order: int) -> Floats:
         """Divided differences of one state's readings, scaled to pass white noise unchanged."""

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -87,15 +88,14 @@ def _prepare(
     return states, at, held
 
 
-def _ordered(values: ArrayLike, names: tuple[str, ...], what: str) -> Floats:
+def _ordered(values: Any, names: tuple[str, ...], what: str) -> Floats:
     """An array with the names along its last axis. Labelled values are taken by name."""
     by_name = isinstance(values, Mapping | pd.DataFrame) or (isinstance(values, pd.Series) and what == "start")
     if not by_name:
         return np.asarray(values, dtype=float)
-    labelled = dict(values)  # type: ignore[arg-type]
-    if missing := [name for name in names if name not in labelled]:
+    if missing := [name for name in names if name not in values]:
         raise ValueError(f"{what} has no value for {', '.join(missing)}.")
-    return np.array([labelled[name] for name in names], dtype=float).T
+    return np.array([values[name] for name in names], dtype=np.float64).T
 
 
 def _reported(states: Floats, times: Floats) -> Floats:

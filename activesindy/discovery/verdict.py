@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from activesindy.data.arrays import Ints
 from activesindy.discovery.model import Kind, Model, Verdict
 from activesindy.discovery.posterior import Posterior
 from activesindy.discovery.text import difference, listed
@@ -46,6 +47,11 @@ def conclude(
     return Model(basis, posterior, verdict, (*causes, *remarks), dict(tested), dict(noise or {}), kind=kind)
 
 
+def close_rivals(posterior: Posterior) -> Ints:
+    """The members that are too likely to be ruled out."""
+    return np.flatnonzero(posterior.weights[1:] * SETTLING_ODDS > posterior.weights[0]) + 1
+
+
 def _contradictions(basis: Basis, posterior: Posterior) -> list[str]:
     wrong = np.flatnonzero(posterior.members[0] * basis.signs < 0)
     return [f"The data contradict the sign given for {basis.label(column)}." for column in wrong]
@@ -62,8 +68,7 @@ def _constant_inputs(basis: Basis, tested: Mapping[str, tuple[float, float]]) ->
 
 def _rivals(basis: Basis, posterior: Posterior) -> list[str]:
     best, weights = posterior.members[0], posterior.weights
-    close = np.flatnonzero(weights[1:] * SETTLING_ODDS > weights[0]) + 1
-    if not len(close):
+    if not len(close := close_rivals(posterior)):
         return []
     inclusion = posterior.inclusion.ravel()
     disputed = np.flatnonzero(((posterior.members[close] != 0) != (best != 0)).any(axis=0))

@@ -63,9 +63,9 @@ class Basis:
     def tape(self) -> Tape:
         return record(self.terms, self.variables, len(self.states))
 
-    def label(self, column: int) -> str:
+    def label(self, column: int | np.integer) -> str:
         """Name a coefficient for a message."""
-        state, term = divmod(column, len(self.terms))
+        state, term = divmod(int(column), len(self.terms))
         return f"{self.names[term]} in the equation for {self.states[state]}"
 
     def evaluate(self, values: ArrayLike) -> Floats:

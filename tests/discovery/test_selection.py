@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import multivariate_normal
 
 from activesindy import Library
+from activesindy.discovery.descent import LEAST_PRICE
 from activesindy.discovery.evidence import PRIOR_WIDTH, Evidence, coefficient_scale
 from activesindy.discovery.selection import prices, rank, select
 from activesindy.discovery.verdict import conclude
@@ -31,7 +32,8 @@ def test_the_search_agrees_with_scoring_every_set_by_its_marginal_likelihood(see
     def score(kept):
         columns = (matrix * PRIOR_WIDTH * evidence.scale)[:, kept]
         density = multivariate_normal(cov=columns @ columns.T + 0.3**2 * np.eye(len(target))).logpdf(target)
-        return -2 * density + prices(basis)[0, kept].sum()
+        variances = np.linalg.inv(columns.T @ columns / 0.3**2 + np.eye(kept.sum())).diagonal()
+        return -2 * density + np.maximum(prices(basis)[0, kept], LEAST_PRICE + np.log(variances)).sum()
 
     members, scores = rank(evidence, basis)
     exact = np.array([score(member[0] != 0) for member in members])
