@@ -10,4 +10,5 @@ from .information import bootstrap_spectra as bootstrap_spectra
 from .information import information_along as information_along
 from .information import start_maps as start_maps
 from .sampling import schedule as schedule
+from .streaming import stream as stream
 from .surrogate import gain_map as gain_map

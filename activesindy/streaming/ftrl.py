@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats, Ints
 from activesindy.discovery.model import Model
@@ -77,6 +78,19 @@ class FTRL:
                     f"{setting.name} must be a number {'above 0' if positive else 'from 0 up'}, not {value!r}."
                 )
             object.__setattr__(self, setting.name, float(value))
+
+    def run(self, terms: ArrayLike, targets: ArrayLike) -> tuple[Floats, Floats]:
+        """One pass over a plain regression: terms (n_rows, n_terms) and targets (n_rows, n_states).
+
+        Returns:
+            The last coefficients (n_states, n_terms), and each row's loss (n_rows,) from before its step.
+        """
+        matrix, sides = (np.array(part, dtype=float, order="C") for part in (terms, targets))
+        if matrix.ndim != 2 or sides.ndim != 2 or len(matrix) != len(sides):
+            raise ValueError(f"Expected two tables with equally many rows, not {matrix.shape} and {sides.shape}.")
+        memory = np.zeros((3, sides.shape[1], matrix.shape[1]))
+        errors = learn(matrix, sides, np.ones(memory.shape[1:]), astuple(self), memory)
+        return memory[2], np.sum(errors**2, axis=1) / 2
 
 
 def search(setup: Setup, table: Floats, values: Sequence[float]) -> FTRL:

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import asdict
 from numbers import Real
 from os import PathLike
@@ -66,7 +67,7 @@ class OnlineSINDy:
         states, controls, method = _names(states), _names(controls), ftrl.FTRL() if method == "ftrl" else method
         _check_options(states, kind, method, false_alarms, memory)
         limits = float(false_alarms), float(memory or math.inf)
-        self._options: dict[str, Any] = {"states": states, "controls": controls, "kind": kind}
+        place: dict[str, Any] = {}
         if grid is None:
             library = as_library(library, (*states, *controls))
             if library.derivatives:
@@ -77,9 +78,17 @@ class OnlineSINDy:
                 raise ValueError("Fields obey PDEs without inputs. Leave out grid, or else controls and kind.")
             form, (points, wraps) = WeakForm.of(states, grid, periodic, library), read_grid(grid, periodic)
             self._setup, self._layout = Setup(form.basis, "field", *limits, form), Layout(states, (), form.shape[1:])
-            self._options |= {"grid": {name: axis.tolist() for name, axis in points.items()}, "periodic": sorted(wraps)}
-        self._options |= {"false_alarms": limits[0], "memory": memory and limits[1]}
-        self._library, self._method = library, method
+            place = {"grid": {name: axis.tolist() for name, axis in points.items()}, "periodic": sorted(wraps)}
+        self._settings = {
+            "states": list(states),
+            "library": library and library.to_json(),
+            "controls": list(controls),
+            "kind": kind,
+            "method": asdict(method) if isinstance(method, ftrl.FTRL) else method,
+            "false_alarms": limits[0],
+            "memory": memory and limits[1],
+            **place,
+        }
         self._learner = _learner(self._setup, method)
         self._history, self._previous = History.none(self._setup.basis), self._nothing_yet
         self._endings: list[Ending] = []
@@ -126,6 +135,16 @@ class OnlineSINDy:
         return self._history.count
 
     @property
+    def time(self) -> float:
+        """The time of the last sample; −∞ before the first."""
+        return float(self._previous[0])
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What the monitor was made with, as plain dicts and lists."""
+        return deepcopy(self._settings)
+
+    @property
     def history(self) -> pd.DataFrame:
         """The whole stream in at most 512 rows, indexed by the time at which the stretch of each ends.
 
@@ -147,9 +166,7 @@ class OnlineSINDy:
         """Write everything as JSON. An earlier file stays whole until the new one is complete."""
         stored = {
             "format": FORMAT_VERSION,
-            "options": self._options,
-            "library": self._library and self._library.to_json(),
-            "ftrl": asdict(self._method) if isinstance(self._method, ftrl.FTRL) else None,
+            "settings": self._settings,
             "learner": self._learner.to_json(),
             "history": to_plain(self._history),
             "previous": self._previous.tolist(),
@@ -167,9 +184,10 @@ class OnlineSINDy:
             stored = json.loads(Path(path).read_bytes())
             if stored["format"] != FORMAT_VERSION:
                 raise ValueError(f"it has format {stored['format']}")
-            library = stored["library"] and Library.from_json(stored["library"])
-            method = ftrl.FTRL(**stored["ftrl"]) if stored["ftrl"] else "information"
-            monitor = cls(library=library, method=method, **stored["options"])
+            settings, library, method = stored["settings"], stored["settings"]["library"], stored["settings"]["method"]
+            settings["library"] = library and Library.from_json(library)
+            settings["method"] = ftrl.FTRL(**method) if isinstance(method, dict) else method
+            monitor = cls(**settings)
             monitor._learner.restore(stored["learner"])
             monitor._history = from_plain(History, stored["history"])
             monitor._endings = from_plain(list[Ending], stored["endings"])

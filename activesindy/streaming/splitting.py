@@ -20,8 +20,10 @@ FEWEST_BEFORE = 16
 FEWEST_AFTER = 3
 MISSING_WIDTH = 1.0
 """The prior standard deviation of a term that the library lacks, in units of its scale."""
-_PLAUSIBLE = 8.0
+_PLAUSIBLE = 12.0
 """A row that explains the residuals within this χ² of the best one may be that of the change."""
+_FREEDOM_PRICE = 8.0
+"""In placing a change, each further degree of freedom that it needs must remove this much χ²."""
 _MOST_INFORMATION = 1e13
 """Beyond this, rounding would swamp the prior."""
 
@@ -45,13 +47,17 @@ def find_split(review: Review, proven: bool) -> Split | None:
     best = max(merits, key=merits.__getitem__)
     if merits[best] < bar / 2 or (plain := _Candidate(regression, best)).surprise() < bar:
         return None
+    if review.setup.memory < np.inf:
+        plain = _Candidate(_Regression(enriched(review, more_degrees=0), n_terms), best)
+    rich = _Candidate(_Regression(enriched(review, more_degrees=2), n_terms), best)
     # Off the beaten path a richer library mimics any change, but only by spending many terms on what a few explain.
-    rich = _Candidate(_Regression(enriched(review), n_terms), best)
-    simpler = proven and plain.cost - plain.sparse_saving < rich.cost - bar
+    simpler = proven and plain.surprise() > bar and plain.cost - plain.sparse_saving < rich.cost - bar
     if rich.surprise() < bar and not simpler:
         return None
     plausible = [row for row, merit in merits.items() if merit > merits[best] - _PLAUSIBLE]
-    return Split(best, min(plausible), max(plausible))
+    earliest = max((row + 1 for row in merits if row < min(plausible)), default=min(plausible))
+    latest = min((row - 1 for row in merits if row > max(plausible)), default=max(plausible))
+    return Split(best, earliest, latest)
 
 
 def _search(regression: "_Regression", promising: float) -> dict[int, float]:
@@ -111,7 +117,11 @@ class _Candidate:
         information = self.matrix.T @ self.matrix * np.outer(self.units, self.units)
 
         # With no change, the unknowns are the shared coefficients and a jump.
-        joint, score = information + np.eye(len(self.units)), self.errors @ self.matrix * self.units
+        self.prior = self.prior + _rounding(information)[:size, :size]
+        joint, score = (
+            information + np.eye(len(self.units)) + _rounding(information),
+            self.errors @ self.matrix * self.units,
+        )
         joint[:size, :size] = information[:size, :size] + self.prior
         score[:size] += self.pull
         solved = np.linalg.solve(joint, np.column_stack([score, information[:, :size]]))
@@ -124,7 +134,7 @@ class _Candidate:
     @property
     def merit(self) -> float:
         """How much better than one model a jump and a change at this row explain the samples, in χ²."""
-        change = max(gain - 3 * freedom - price for _, gain, freedom, price, _ in self.alternatives)
+        change = max(gain - _FREEDOM_PRICE * (freedom - 1) - price for _, gain, freedom, price, _ in self.alternatives)
         return self.explained - self.regression.explained + max(change, 0.0)
 
     @cached_property
@@ -172,7 +182,7 @@ class _Candidate:
 def _alternatives(information: Floats, score: Floats, coefficients: Floats) -> list[_Alternative]:
     """The best change of one coefficient, of those in the model, and of all."""
     size = len(score)
-    precision = information + np.eye(size)
+    precision = information + np.eye(size) + _rounding(information)
 
     def change_of(columns: Ints, price: float) -> _Alternative:
         covariance, change = np.linalg.inv(precision[np.ix_(columns, columns)]), np.zeros(size)
@@ -186,3 +196,8 @@ def _alternatives(information: Floats, score: Floats, coefficients: Floats) -> l
         change_of(np.flatnonzero(coefficients), 2.0),
         change_of(np.arange(size), 2.0),
     ]
+
+
+def _rounding(information: Floats) -> Floats:
+    """A ridge above the rounding errors of a matrix, which on exact data can outweigh the prior."""
+    return np.diag(np.abs(information.diagonal()) / _MOST_INFORMATION)

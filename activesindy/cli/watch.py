@@ -1,0 +1,202 @@
+"""`activesindy watch`: follow a log, and say when its equations change."""
+
+import argparse
+import csv
+import io
+import math
+import sys
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import activesindy as asy
+
+_BLOCK = 256
+_SAVE_EVERY = 100_000
+"""The samples between two saves of the state."""
+_MOST_REFUSED = 20
+"""After so many unusable lines in a row, the fault is not a passing one."""
+
+
+class _Source(NamedTuple):
+    """The names in a log, and its blocks of times, states and controls."""
+
+    states: Sequence[str]
+    controls: Sequence[str]
+    blocks: Iterator[tuple[Sequence[float], Any, Any]]
+
+
+def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    """Add the `watch` subcommand."""
+    parser = commands.add_parser(
+        "watch",
+        help="follow a log, and say when its equations change",
+        description="Learn the equations behind a file or a live stream, and report each change as it is noticed.",
+    )
+    parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="default: plain CSV on standard input")
+    parser.add_argument("--state", type=Path, metavar="JSON", help="keep the monitor here, and resume from it")
+    parser.add_argument("--plot", type=Path, metavar="IMAGE", help="draw the loss and the coefficients at the end")
+    parser.add_argument("--overwrite", action="store_true", help="let --plot replace a file")
+
+    columns = parser.add_argument_group("columns")
+    columns.add_argument("--time", default="t", metavar="NAME", help="the time (default: t, or an evident one)")
+    for flag, meaning in (("--states", "what is measured (default: all the rest)"), ("--controls", "held inputs")):
+        columns.add_argument(flag, nargs="+", action="extend", default=[], metavar="NAME", help=meaning)
+    columns.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="a file's decimal mark, if in doubt")
+    columns.add_argument("--dayfirst", action=argparse.BooleanOptionalAction, help="01/02/2024 is in February")
+
+    learning = parser.add_argument_group("learning")
+    learning.add_argument("--degree", type=int, default=3, help="of the polynomial terms (default: 3)")
+    learning.add_argument("--extra", nargs="+", action="extend", default=[], metavar="TERM", help="such as 'sin(x)'")
+    learning.add_argument("--map", action="store_true", help="the system takes one step from each row to the next")
+    learning.add_argument("--method", choices=("information", "ftrl"), default="information")
+    learning.add_argument("--false-alarms", type=float, default=1e-6, metavar="RATE", help="per row (default: 1e-6)")
+    learning.add_argument("--memory", type=float, metavar="ROWS", help="forget older rows, to follow slow drift")
+    parser.set_defaults(run=watch)
+
+
+def watch(arguments: argparse.Namespace) -> None:
+    """Feed the log to a monitor. Its state is saved however the log ends."""
+    _check_outputs(arguments)
+    source = _standard_input(arguments) if arguments.file == "-" else _file(arguments)
+    monitor = _monitor(arguments, source)
+    reporter, resumed_at, saved = _Reporter(monitor), monitor.time, monitor.samples
+    try:
+        for times, states, controls in source.blocks:
+            known = sum(time <= resumed_at for time in times)
+            if known < len(times):
+                reporter.tell(monitor.update(times[known:], states[known:], controls[known:]))
+            if arguments.state and monitor.samples >= saved + _SAVE_EVERY:
+                monitor.save(arguments.state)
+                saved = monitor.samples
+    finally:
+        if arguments.state:
+            monitor.save(arguments.state)
+    reporter.finish()
+    if arguments.plot:
+        asy.plots.stream(monitor).savefig(arguments.plot, dpi=120)
+
+
+class _Reporter:
+    """Prints each change at once, and its terms when the new equations are known."""
+
+    def __init__(self, monitor: "asy.OnlineSINDy") -> None:
+        self.monitor = monitor
+        self.announced = self.explained = len(monitor.changes)
+
+    def tell(self, new: Sequence[object]) -> None:
+        if not new and self.explained == self.announced:
+            return
+        changes = self.monitor.changes
+        for index in range(self.explained, len(changes)):
+            change = changes[index]
+            if index == self.announced:
+                _say(f"{repr(change).splitlines()[0]}. Until then:", repr(change.before))
+                self.announced += 1
+            if change is not changes[-1] or change.after.verdict == "settled":
+                self._explain(change)
+
+    def finish(self) -> None:
+        monitor = self.monitor
+        if self.explained < self.announced:
+            self._explain(replace(monitor.changes[-1], after=monitor.model))
+        _say(f"Samples: {monitor.samples:,}. Changes: {len(monitor.changes)}. The equations now:", repr(monitor.model))
+
+    def _explain(self, change: "asy.streaming.Change") -> None:
+        terms = textwrap.dedent(repr(change).partition("\n")[2])
+        _say(f"What changed at t = {change.time:.12g}:", terms or "The samples since then do not show which terms.")
+        self.explained += 1
+
+
+def _say(heading: str, body: str) -> None:
+    print(heading, textwrap.indent(body, "  "), sep="\n", flush=True)
+
+
+def _check_outputs(arguments: argparse.Namespace) -> None:
+    """Refuse now, rather than after hours of watching."""
+    outputs = [path for path in (arguments.state, arguments.plot) if path]
+    for path in outputs:
+        if not path.parent.is_dir():
+            raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if len({path.resolve() for path in (*outputs, Path(arguments.file))}) <= len(outputs):
+        raise ValueError("The log, --state and --plot need different files.")
+    if arguments.plot and arguments.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"--plot takes a .png, .svg or .pdf file, not {arguments.plot}.")
+    if arguments.plot and arguments.plot.exists() and not arguments.overwrite:
+        raise ValueError(f"{arguments.plot} exists. Choose another name, or add --overwrite.")
+
+
+def _monitor(arguments: argparse.Namespace, source: _Source) -> "asy.OnlineSINDy":
+    asked = asy.OnlineSINDy(
+        source.states,
+        asy.Library(degree=arguments.degree, extra=arguments.extra),
+        controls=source.controls,
+        kind="map" if arguments.map else "ode",
+        method=arguments.method,
+        false_alarms=arguments.false_alarms,
+        memory=arguments.memory,
+    )
+    if not (arguments.state and arguments.state.exists()):
+        return asked
+    stored = asy.OnlineSINDy.load(arguments.state)
+    if differing := [name for name, value in stored.settings.items() if asked.settings.get(name) != value]:
+        raise ValueError(f"{arguments.state} was begun with other {', '.join(differing)}. Use those, or a new file.")
+    print(f"Resuming after t = {stored.time:.12g}. Rows up to then are skipped.", file=sys.stderr)
+    return stored
+
+
+def _file(arguments: argparse.Namespace) -> _Source:
+    from activesindy.data.recordings import read_recording  # pandas is slow to import.
+
+    notation = {"decimal": arguments.decimal, "dayfirst": arguments.dayfirst}
+    recording = read_recording(arguments.file, arguments.time, arguments.states or None, arguments.controls, **notation)
+    if len(recording.runs) > 1:
+        raise ValueError(f"{arguments.file} holds {len(recording.runs)} runs. A stream is one; `fit` takes several.")
+    for note in recording.notes:
+        print(note, file=sys.stderr)
+    [run] = recording.runs
+    cuts = (slice(first, first + _BLOCK) for first in range(0, len(run.times), _BLOCK))
+    blocks = ((run.times[cut].tolist(), run.states[cut], run.controls[cut]) for cut in cuts)
+    return _Source(recording.states, recording.controls, blocks)
+
+
+def _standard_input(arguments: argparse.Namespace) -> _Source:
+    """Each line is passed on as it arrives, so nothing can be inferred from the lines to come."""
+    text = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", errors="replace")
+    lines = ((number, line) for number, line in enumerate(text, 1) if line.strip() and not line.startswith("#"))
+    header = [name.strip() for name in _cells(next(lines, (0, ""))[1])]
+    evident = [name for name in header if name.lower() == "time" and arguments.time == "t" and "t" not in header]
+    time, controls = [*evident, arguments.time][0], arguments.controls
+    states = arguments.states or [name for name in header if name not in (time, *controls)]
+    if unclear := [name for name in (time, *states, *controls) if header.count(name) != 1]:
+        raise ValueError(
+            f"Standard input must begin with names parted by commas, among them one {unclear[0]!r}, but it has "
+            f"{header}. Name the time with --time, or pass a file, which may have other forms."
+        )
+    places = [header.index(name) for name in (time, *states, *controls)]
+    return _Source(states, controls, _rows(lines, len(header), places, len(states)))
+
+
+def _rows(lines: Iterator[tuple[int, str]], width: int, places: list[int], n: int) -> Iterator[Any]:
+    """One garbled line must not end a watch, so it is reported and passed over."""
+    last, refused = -math.inf, 0
+    for number, line in lines:
+        try:
+            if len(cells := _cells(line)) != width:
+                raise ValueError(f"it has {len(cells)} cells, and the header has {width}")
+            time, *values = (float(cells[place].strip() or "nan") for place in places)
+            if not last < time < math.inf:
+                raise ValueError(f"its time {time:.12g} does not follow {last:.12g}")
+        except (ValueError, csv.Error) as error:
+            if (refused := refused + 1) == _MOST_REFUSED:
+                raise ValueError(f"Stopped at line {number}, after {refused} unusable lines: {error}.") from error
+            print(f"Skipped line {number}: {error}.", file=sys.stderr)
+            continue
+        last, refused = time, 0
+        yield [time], [values[:n]], [values[n:]]
+
+
+def _cells(line: str) -> list[str]:
+    return next(csv.reader([line], skipinitialspace=True), [])

@@ -1,0 +1,97 @@
+"""The filter, the summaries and FTRL against independent calculations."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy.linalg import expm
+from scipy.optimize import minimize_scalar
+from scipy.signal import lfilter
+
+import activesindy as asy
+from activesindy.streaming import FTRL
+from activesindy.streaming.filtering import Variances
+from activesindy.streaming.noise import persistence
+from activesindy.streaming.regime import Setup
+from activesindy.streaming.summary import Moments
+from activesindy.streaming.track import Track
+
+MATRIX = np.array([[-0.3, 2.0], [-1.0, 0.1]])
+VARIANCES = Variances(np.array([0.01, 0.04]), np.zeros(2), np.array([0.002, 0.001]), np.full(2, 1e6))
+
+
+def linear_track():
+    rng = np.random.default_rng(0)
+    times = np.cumsum(rng.uniform(0.05, 0.4, 40))
+    readings = rng.normal([expm(MATRIX * time) @ [2, 0] for time in times], np.sqrt(VARIANCES.sensor))
+    setup = Setup(asy.Library(degree=1, constant=False).bind(["x", "y"]), "ode", 1e-6, np.inf)
+    return times, readings, Track.along(setup, np.column_stack([times, readings]), MATRIX, VARIANCES, readings[0])
+
+
+def test_the_filter_is_kalmans_on_a_linear_system():
+    times, readings, track = linear_track()
+    mean, covariance, sensor = readings[0], np.diag(VARIANCES.sensor), np.diag(VARIANCES.sensor)
+    for span, reading, found in zip(np.diff(times), readings[1:], track.path[1:], strict=True):
+        step = expm(MATRIX * span)
+        mean, covariance = step @ mean, step @ covariance @ step.T + span * np.diag(VARIANCES.drift)
+        gain = covariance @ np.linalg.inv(covariance + sensor)
+        mean, covariance = mean + gain @ (reading - mean), covariance - gain @ covariance
+        assert found == pytest.approx(mean, abs=1e-4)
+    assert track.belief.covariance == pytest.approx(covariance, rel=1e-4)
+
+
+def test_a_change_from_the_first_row_has_the_whole_tracks_regressors():
+    *_, track = linear_track()
+    assert track.regressors_from(0)[..., :4] == pytest.approx(track.regressors)
+    assert not track.regressors_from(10)[0].any()
+
+
+def test_moments_combine_as_weighted_rows_do():
+    rows = np.random.default_rng(0).normal(1e6, 1, (30, 3))
+    both, weights = Moments.of(rows[:20]).then(Moments.of(rows[20:]), 0.25), np.repeat([0.25, 1], [20, 10])
+    assert both.mean == pytest.approx(np.average(rows, 0, weights), rel=1e-12)
+    assert both.variance == pytest.approx(np.cov(rows.T, aweights=weights, ddof=0).diagonal())
+    assert (both.low == rows.min(axis=0)).all()
+
+
+@pytest.mark.parametrize("correlation", [0, 0.8])
+def test_persistence_is_the_integrated_autocorrelation_time(correlation):
+    series = lfilter([1], [1, -correlation], np.random.default_rng(0).standard_normal((300_000, 1)), axis=0)
+    assert persistence(series / series.std()) == pytest.approx((1 + correlation) / (1 - correlation), rel=0.1)
+
+
+def test_ftrl_minimises_the_papers_objective_at_every_step():
+    rng, settings = np.random.default_rng(0), FTRL(alpha=0.7, beta=0.3, l1=0.8, l2=0.2)
+    terms = rng.standard_normal((12, 3))
+    targets = terms @ [1.5, 0, -0.1]
+    weights, gradients, strengths = np.zeros((1, 3)), np.empty((0, 3)), np.empty((0, 3))
+    for count, (row, target) in enumerate(zip(terms, targets, strict=True), 1):
+        gradients = np.vstack([gradients, (row @ weights[-1] - target) * row])
+        strengths = np.diff(np.sqrt(np.cumsum(gradients**2, axis=0)), axis=0, prepend=0) / settings.alpha
+
+        def objective(w, term, gradients=gradients, strengths=strengths, weights=weights):
+            proximal = strengths[:, term] @ (w - weights[:, term]) ** 2 + settings.beta / settings.alpha * w**2
+            return gradients[:, term].sum() * w + settings.l1 * abs(w) + (settings.l2 * w**2 + proximal) / 2
+
+        weights = np.vstack([weights, [minimize_scalar(objective, args=(term,), tol=1e-12).x for term in range(3)]])
+        assert settings.run(terms[:count], targets[:count, None])[0][0] == pytest.approx(weights[-1], abs=1e-6)
+
+
+def test_a_monitor_runs_ftrl_on_each_step_and_its_search_takes_the_least_loss():
+    states = np.array([expm(MATRIX * 0.1 * step) @ [2, 0] for step in range(200)])
+    library, values = asy.Library(degree=1, constant=False), (0.01, 1.0)
+    best = asy.OnlineSINDy(["x", "y"], library, kind="map").best_ftrl(range(200), states, values=values)
+    losses = {FTRL(*four): FTRL(*four).run(states[:-1], states[1:])[1].sum() for four in product(values, repeat=4)}
+    assert best == min(losses, key=losses.get)
+    monitor = asy.OnlineSINDy(["x", "y"], library, kind="map", method=best)
+    monitor.update(range(200), states)
+    coefficients, loss = best.run(states[:-1], states[1:])
+    assert monitor.model.coefficients == pytest.approx(coefficients)
+    assert monitor.history["loss"].to_numpy()[1:] == pytest.approx(loss)
+    assert monitor.model.verdict == "undecided"
+
+
+@pytest.mark.parametrize("settings", [{"alpha": 0}, {"l1": -1}, {"l2": np.nan}, {"beta": "1"}])
+def test_bad_ftrl_settings_are_refused(settings):
+    with pytest.raises(ValueError, match=f"{next(iter(settings))} must be"):
+        FTRL(**settings)
