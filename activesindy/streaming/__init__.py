@@ -1,7 +1,7 @@
 """Equations from a stream, in constant memory, and the moments at which they change.
 
 `monitor` hands samples to one of three learners. `learner` is the default for ODEs and maps: it follows the samples
-(`filtering`, `track`), refits (`refitting`, `noise`, `summary`) and tests for changes (`alarm`, `splitting`,
+(`filtering`, `track`), refits (`refitting`, `noise`, `summary`, `notes`) and tests for changes (`alarm`, `splitting`,
 `enrichment`). `fields` does the same for snapshots, and `ftrl` is the update of Li, Wu and Liu.
 """
 

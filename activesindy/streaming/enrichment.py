@@ -1,6 +1,7 @@
-"""A library larger than the user's, which can mimic most of what that one lacks.
+"""Libraries larger than the user's, which can mimic what is no change.
 
-A library that is nearly right fits each stretch of a path with other coefficients. That must not pass for changes.
+A library that is nearly right fits each stretch of a path with other coefficients, and so does one whose true
+coefficients drift. Neither must pass for a sudden change.
 """
 
 import math
@@ -11,37 +12,45 @@ from itertools import combinations_with_replacement
 import numpy as np
 import sympy
 
+from activesindy.data.arrays import Floats
+from activesindy.discovery.evidence import PRIOR_WIDTH
 from activesindy.dynamics.basis import Basis
-from activesindy.dynamics.library import MAX_COEFFICIENTS, Library
 from activesindy.streaming.refitting import Review
 from activesindy.streaming.summary import Summary
 
-_CLOCK = "time before the last sample"
+MISSING_WIDTH = 1.0
+"""The prior standard deviation of a term that the library lacks, in units of its scale."""
+TREND_WIDTH = 0.1
+"""That of a coefficient's drift over the recent samples."""
 _MOST_MONOMIALS = 200
 """Over all equations. Degrees that would need more are left out."""
+_CLOCK = "time before the last sample"
 
 
-def enriched(review: Review, more_degrees: int) -> Review:
-    """The recent samples over the library's terms and then some more.
+def enriched(review: Review, more_degrees: int) -> tuple[Review, Floats]:
+    """The recent samples over the library's terms and some more, and the prior widths (n_states, n_terms) of all.
 
-    Those are monomials of higher degree; the step of each input over a link, in case it is not truly held; and, if
-    the monitor is to follow drift, the library's terms times the time.
+    The further terms are the step of each input over a link, in case it is not truly held; monomials of higher
+    degree; and, if the monitor is to follow drift, the model's terms times the time.
     """
-    basis, table = review.setup.basis, review.table
-    richer, inputs = _richer(basis, more_degrees, review.setup.memory < math.inf), table[:, 1 + len(basis.states) :]
+    basis, table, used = review.setup.basis, review.table, review.coefficients != 0
+    drifting = np.flatnonzero(used.any(axis=0) & (review.setup.memory < math.inf))
+    richer, inputs = _richer(basis, more_degrees, tuple(drifting.tolist())), table[:, 1 + len(basis.states) :]
     table = np.hstack([table, np.diff(inputs, axis=0, append=inputs[-1:]), table[:, :1] - table[-1, 0]])
-    coefficients = np.pad(review.coefficients, [(0, 0), (0, len(richer.terms) - len(basis.terms))])
+    coefficients, widths, offered = np.zeros(richer.shape), np.full(richer.shape, MISSING_WIDTH), len(basis.terms)
+    coefficients[:, :offered], widths[:, :offered] = review.coefficients, PRIOR_WIDTH
+    widths[:, offered : offered + len(drifting)] = TREND_WIDTH * used[:, drifting]
     estimate = replace(review.estimate, coefficients=coefficients)
-    return Review(replace(review.setup, basis=richer), table, Summary.none(richer), estimate)
+    return Review(replace(review.setup, basis=richer), table, Summary.none(richer), estimate), widths
 
 
 @lru_cache(maxsize=16)
-def _richer(basis: Basis, more_degrees: int, drifting: bool) -> Basis:
+def _richer(basis: Basis, more_degrees: int, drifting: tuple[int, ...]) -> Basis:
     steps, symbols = [f"step of {name}" for name in basis.inputs], [*map(sympy.Symbol, basis.variables)]
-    trends = [sympy.Symbol(_CLOCK) * term for term in basis.terms] if drifting else []
-    terms = dict.fromkeys([*basis.terms, *map(sympy.Symbol, steps), *trends])
+    trends = [sympy.Symbol(_CLOCK) * basis.terms[term] for term in drifting]
+    terms = dict.fromkeys([*basis.terms, *trends, *map(sympy.Symbol, steps)])
     for degree in range(int(basis.complexity.max()) + more_degrees + 1 if more_degrees else 0):
         if math.comb(len(symbols) + degree, degree) * len(basis.states) <= _MOST_MONOMIALS:
             terms |= dict.fromkeys(sympy.Mul(*factors) for factors in combinations_with_replacement(symbols, degree))
-    affordable = [*terms][: MAX_COEFFICIENTS // len(basis.states)]
-    return Library().bind(basis.states, [*basis.inputs, *steps, _CLOCK], affordable)
+    free = np.ones((len(basis.states), len(terms)), dtype=bool)
+    return Basis(basis.states, (*basis.inputs, *steps, _CLOCK), tuple(terms), free, ~free, *np.zeros((2, *free.shape)))

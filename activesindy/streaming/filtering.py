@@ -12,6 +12,7 @@ from activesindy.data.arrays import Floats, Ints
 from activesindy.dynamics.compiling import compiled
 from activesindy.dynamics.flow import MOST_STEPS, VectorField
 from activesindy.dynamics.kernels import Program, execute
+from activesindy.streaming.samples import LARGEST
 
 GATE = 4.0
 """The largest standardised residual."""
@@ -157,7 +158,7 @@ def _predict(belief: Belief, room: _Room, span: float, variances: Variances, sou
             for m in range(n):
                 total += product[i, m] * bundle[j, 1 + m]
             covariance[i, j] = covariance[j, i] = total
-        sound &= np.isfinite(bundle[i, 0]) and np.isfinite(covariance[i, i])
+        sound &= abs(bundle[i, 0]) < LARGEST and covariance[i, i] < LARGEST**2
     for i in range(n):
         mean[i] = bundle[i, 0] if sound else mean[i]
         for j in range(0 if sound else n):

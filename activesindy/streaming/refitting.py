@@ -11,15 +11,13 @@ from activesindy.discovery.model import Model
 from activesindy.discovery.posterior import Posterior
 from activesindy.discovery.selection import select
 from activesindy.discovery.verdict import conclude
-from activesindy.streaming import noise
+from activesindy.streaming import noise, notes
 from activesindy.streaming.filtering import Variances
 from activesindy.streaming.regime import Setup
 from activesindy.streaming.summary import Moments, Summary
 from activesindy.streaming.track import Track
 
 FEWEST_READINGS = 12
-MOST_PERSISTENCE = 2.0
-"""Residuals that move together for longer than this many samples are no noise."""
 _LEANING = 0.1
 """An estimate leans on model error if that of one link is this share of the sensor noise."""
 _SLOWEST = 0.01
@@ -50,7 +48,10 @@ class Review:
         """With no terms yet, so that all movement is model error. Every state needs a few readings."""
         series = [column[~np.isnan(column)] for column in table[:, 1 : 1 + len(setup.basis.states)].T]
         deviation, mean, start, movement, roughness = np.array(
-            [(s.std(), s.mean(), s[0], np.mean(np.diff(s) ** 2), np.mean(np.diff(s, 4) ** 2) / 70) for s in series]
+            [
+                (s.std(), s.mean(), np.median(s[:3]), np.mean(np.diff(s) ** 2), np.mean(np.diff(s, 4) ** 2) / 70)
+                for s in series
+            ]
         ).T.copy()  # 70 is the gain of a fourth difference on white noise.
         sizes = noise.Sizes(noise.spread_of(deviation, mean), np.sqrt(movement), _step(setup, table))
         if setup.kind == "map":
@@ -112,12 +113,9 @@ class Review:
         return conclude(
             basis,
             posterior,
-            misfits=_misfits(basis.states, lasting, self.track.strained),
-            doubts=[
-                f"{state} has hardly moved beyond its noise, so the data say little about its equation."
-                for state, still in zip(basis.states, resting, strict=True)
-                if still
-            ],
+            misfits=[*notes.misfits(basis.states, lasting, self.track)],
+            doubts=[*notes.doubts(basis.states, resting, posterior.members[0])],
+            remarks=[*notes.remarks(self.track)],
             tested=self.summary.tested(basis),
             noise=dict(zip(basis.states, np.sqrt(self._reading_variance).tolist(), strict=True)),
             kind=self.setup.kind,
@@ -184,14 +182,3 @@ def readable(setup: Setup, table: Floats) -> bool:
 
 def _step(setup: Setup, table: Floats) -> float:
     return 1.0 if setup.kind == "map" else float(np.median(np.diff(table[:, 0])))
-
-
-def _misfits(states: tuple[str, ...], lasting: Floats, strained: Floats) -> list[str]:
-    advice = "The library may lack a term, or the equations may be drifting."
-    return [
-        f"The prediction errors of {state} last for about {rows:.0f} samples, which noise would not. {advice}"
-        if rows > MOST_PERSISTENCE
-        else f"{share:.0%} of the readings of {state} lie far from their predictions. {advice}"
-        for state, rows, share in zip(states, lasting, strained, strict=True)
-        if rows > MOST_PERSISTENCE or share > noise.MOST_STRAINED
-    ]

@@ -18,8 +18,6 @@ from activesindy.streaming.refitting import Review
 
 FEWEST_BEFORE = 16
 FEWEST_AFTER = 3
-MISSING_WIDTH = 1.0
-"""The prior standard deviation of a term that the library lacks, in units of its scale."""
 _PLAUSIBLE = 12.0
 """A row that explains the residuals within this χ² of the best one may be that of the change."""
 _FREEDOM_PRICE = 8.0
@@ -41,15 +39,14 @@ def find_split(review: Review, proven: bool) -> Split | None:
 
     `proven` says that the model has held up against new samples, so that the library is unlikely to be at fault.
     """
-    bar, n_terms = -2 * np.log(review.setup.false_alarms), len(review.setup.basis.terms)
-    regression = _Regression(review, n_terms)
+    bar, regression = -2 * np.log(review.setup.false_alarms), _Regression(review, PRIOR_WIDTH)
     merits = _search(regression, bar / 2)
     best = max(merits, key=merits.__getitem__)
     if merits[best] < bar / 2 or (plain := _Candidate(regression, best)).surprise() < bar:
         return None
     if review.setup.memory < np.inf:
-        plain = _Candidate(_Regression(enriched(review, more_degrees=0), n_terms), best)
-    rich = _Candidate(_Regression(enriched(review, more_degrees=2), n_terms), best)
+        plain = _Candidate(_Regression(*enriched(review, more_degrees=0)), best)
+    rich = _Candidate(_Regression(*enriched(review, more_degrees=2)), best)
     # Off the beaten path a richer library mimics any change, but only by spending many terms on what a few explain.
     simpler = proven and plain.surprise() > bar and plain.cost - plain.sparse_saving < rich.cost - bar
     if rich.surprise() < bar and not simpler:
@@ -78,9 +75,8 @@ def _search(regression: "_Regression", promising: float) -> dict[int, float]:
 class _Regression:
     """The whole regime over the whole library. The unknowns are shifts of the coefficients, in units of their prior."""
 
-    def __init__(self, review: Review, n_offered: int) -> None:
+    def __init__(self, review: Review, widths: Floats | float) -> None:
         evidence, values = review.summary.evidence, review.coefficients.ravel()
-        widths = np.where(np.arange(evidence.scale.shape[1]) < n_offered, PRIOR_WIDTH, MISSING_WIDTH)
         self.review, self.width = review, (widths * evidence.scale).ravel()
         self.information = evidence.information * np.outer(self.width, self.width)
         self.score = (evidence.vector - evidence.information @ values) * self.width

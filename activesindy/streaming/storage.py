@@ -6,8 +6,10 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from activesindy.data.arrays import Floats
+from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.discovery.model import Model
+
+_DTYPES: dict[Any, type] = {Floats: float, Ints: np.int64, Mask: bool}
 
 
 def to_plain(value: Any) -> Any:
@@ -22,11 +24,11 @@ def to_plain(value: Any) -> Any:
 
 
 def from_plain(kind: Any, stored: Any) -> Any:
-    """The value of a type: a number, `Floats`, a `Model`, or a list, option or record of those."""
+    """The value of a type: a number, an array, a `Model`, or a list, option or record of those."""
     if kind is Model:
         return Model.from_json(stored)
-    if kind == Floats:
-        return np.array(stored["values"], dtype=float).reshape(stored["shape"])
+    if kind in _DTYPES:
+        return np.array(stored["values"], dtype=_DTYPES[kind]).reshape(stored["shape"])
     if get_origin(kind) is list:
         return [from_plain(get_args(kind)[0], item) for item in stored]
     if get_origin(kind) is UnionType:

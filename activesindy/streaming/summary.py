@@ -28,8 +28,8 @@ class Moments:
 
     @classmethod
     def of(cls, rows: Floats) -> Self:
-        """The moments of those rows (n_rows, n_columns) that are finite."""
-        columns = np.ascontiguousarray(np.compress(np.isfinite(rows.sum(axis=1)), rows, axis=0).T)
+        """The moments of those rows (n_rows, n_columns) whose squares are finite."""
+        columns = np.ascontiguousarray(np.compress((np.abs(rows) < 1e140).all(axis=1), rows, axis=0).T)
         if not columns.size:
             return cls.none(rows.shape[1])
         return cls(float(columns.shape[1]), columns.mean(1), columns.var(1), columns.min(1), columns.max(1))

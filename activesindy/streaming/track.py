@@ -49,23 +49,24 @@ class Track:
 
     @classmethod
     def along(cls, setup: Setup, table: Floats, coefficients: Floats, variances: Variances, start: Floats) -> Self:
-        """Filter with one model. `start` (n_states,) stands in for any missing reading of the first row."""
+        """Filter from a guess `start` (n_states,). Nothing could vet the first readings, so they are skipped."""
         n, field, discrete = len(start), VectorField(setup.basis, coefficients), setup.kind == "map"
-        first, missing = table[0, 1 : 1 + n], np.isnan(table[0, 1 : 1 + n])
-        doubt = np.diag(np.where(missing, variances.ignorance, variances.sensor + variances.relative * first**2))
-        belief = Belief(np.where(missing, start, first), doubt, np.zeros(n))
+        belief = Belief(start, np.diag(variances.ignorance), np.zeros(n))
         trail, belief = follow(field, discrete, table, variances, belief)
 
         variables = np.hstack([trail.path, table[:, 1 + n :]])
         if discrete:
             spans, transitions = np.ones(len(table)), field.jacobian(variables)
-            effects = np.einsum("ij,kt->kijt", np.eye(n), setup.basis.evaluate(variables)).reshape(len(table), n, -1)
+            terms = setup.basis.evaluate(variables)[:, None, None]
+            effects = np.where(np.eye(n)[..., None], terms, 0.0).reshape(len(table), n, -1)
         else:
             spans = np.diff(table[:, 0], append=table[-1, 0])
             transitions, effects = field.sensitivities(variables, spans, trail.steps, np.arange(coefficients.size))
-        sound = (trail.steps > 0) & np.isfinite(effects.sum(axis=(1, 2)) + transitions.sum(axis=(1, 2)))
+        with np.errstate(all="ignore"):
+            sound = (trail.steps > 0) & np.isfinite(effects.sum(axis=(1, 2)) + transitions.sum(axis=(1, 2)))
         effects[~sound] = 0.0
         defects, misfits = trail.ends - np.roll(trail.path, -1, axis=0), trail.readings - trail.path
+        misfits[0] = np.nan
         skipped = int(np.sum(np.isnan(trail.readings) & ~np.isnan(trail.residuals)))
         expected, links = np.vstack([trail.path[:1], trail.ends[:-1]]), (spans * sound, transitions, effects, defects)
         return cls(variances, belief, trail.path, expected, *links, misfits, trail.slack, skipped)

@@ -51,7 +51,7 @@ def test_uneven_times_gaps_and_glitches_hide_no_change(hunt, terms):
 
 
 def error_codes(times, states, rng):
-    states[500:506, 0] = -9999
+    states[0, 1] = states[500:506, 0] = -9999
     states[700, 1] = np.inf
     return times, states
 
@@ -171,3 +171,14 @@ def test_what_the_library_knows_is_kept(hunt, terms):
     monitor = watched(*hunt((0.8, 1.2)), library)
     assert len(monitor.changes) == 1
     assert terms(monitor.model)["x", "x"] == 1.0
+
+
+def test_a_term_that_is_not_finite_is_reported():
+    times = np.arange(300) / 20
+    monitor = watched(times, np.column_stack([np.sin(times), np.cos(times)]), asy.Library(1, ["log(x)"]))
+    assert any("could not be integrated" in note for note in monitor.model.notes)
+
+
+def test_movement_that_no_term_explains_is_not_settled():
+    walk = np.random.default_rng(0).standard_normal((500, 1)).cumsum(axis=0)
+    assert watched(np.arange(500), walk).model.verdict == "undecided"

@@ -17,7 +17,7 @@ from activesindy.streaming.summary import Moments
 from activesindy.streaming.track import Track
 
 MATRIX = np.array([[-0.3, 2.0], [-1.0, 0.1]])
-VARIANCES = Variances(np.array([0.01, 0.04]), np.zeros(2), np.array([0.002, 0.001]), np.full(2, 1e6))
+VARIANCES = Variances(np.array([0.01, 0.04]), np.zeros(2), np.array([0.002, 0.001]), np.full(2, 100.0))
 
 
 def linear_track():
@@ -30,7 +30,7 @@ def linear_track():
 
 def test_the_filter_is_kalmans_on_a_linear_system():
     times, readings, track = linear_track()
-    mean, covariance, sensor = readings[0], np.diag(VARIANCES.sensor), np.diag(VARIANCES.sensor)
+    mean, covariance, sensor = readings[0], np.diag(VARIANCES.ignorance), np.diag(VARIANCES.sensor)
     for span, reading, found in zip(np.diff(times), readings[1:], track.path[1:], strict=True):
         step = expm(MATRIX * span)
         mean, covariance = step @ mean, step @ covariance @ step.T + span * np.diag(VARIANCES.drift)
