@@ -26,6 +26,6 @@ def schedule(sampler: AdaptiveSampler) -> Figure:
         text.set_parse_math(False)
     for mode, samples in history.groupby("mode"):
         below.plot(samples.t, samples.gain, "|", color=MODE_COLOURS[str(mode)], markersize=9, label=mode)
-    below.set(xlabel="t", ylabel="gain of the block (nats)", yscale="log")
-    below.legend(frameon=False, ncols=2)
+    below.set(xlabel="t", ylabel="gain (nats)", ylim=(0, None))
+    figure.legend(*below.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     return figure

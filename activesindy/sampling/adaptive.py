@@ -122,7 +122,7 @@ class AdaptiveSampler:
     @property
     def times(self) -> Floats:
         """(n_samples,): when the samples were taken."""
-        return self.step * np.array(self._ticks, dtype=float)
+        return np.array(self._ticks, dtype=np.float64) * self.step
 
     @property
     def readings(self) -> dict[str, Floats]:

@@ -29,7 +29,7 @@ def integrate(form: WeakForm, times: Floats, fields: Sequence[Floats] | Floats) 
 def bursts(times: Floats) -> list[Ints]:
     """The indices of each stretch of snapshots without a pause."""
     gaps = np.diff(times)
-    # Judged by its neighbours, a change of pace is no pause. The lower median lets pairs of snapshots count as bursts.
+    # Each gap is judged by its neighbours, so the pace may change. A low quantile lets pairs count as bursts.
     around = np.lib.stride_tricks.sliding_window_view(np.pad(gaps, 4, mode="reflect"), 9)
     usual = np.quantile(around, 0.375, axis=1)
     return np.split(np.arange(len(times)), np.flatnonzero(gaps > PAUSE * usual) + 1)
@@ -39,7 +39,7 @@ def _block_length(fields: Sequence[Floats]) -> int:
     """Long enough for the fields to change, since the noise of a time derivative falls with the block's length."""
     count, size = len(fields[0]), fields[0][0].size
     points = np.unravel_index(np.linspace(0, size - 1, min(size, _WATCHED)).astype(int), fields[0].shape[1:])
-    watched = np.array([field[:, *points] for field in fields], dtype=float)
+    watched = np.array([np.moveaxis(field, 0, -1)[points].T for field in fields], dtype=np.float64)
 
     def change(lag: int) -> Floats:
         return np.asarray(np.mean((watched[:, lag:] - watched[:, :-lag]) ** 2, axis=(1, 2)))

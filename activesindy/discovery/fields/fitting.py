@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,12 +60,10 @@ def fit_field(
     return replace(model, notes=(*model.notes, *remarks))
 
 
-def _read_runs(
-    fields: Fields | Sequence[Fields], times: ArrayLike | Sequence[ArrayLike], shape: tuple[int, ...]
-) -> list[Run]:
+def _read_runs(fields: Any, times: Any, shape: tuple[int, ...]) -> list[Run]:
     listed = list(fields) if isinstance(fields, list | tuple) else [fields]
     separate = isinstance(times, list | tuple | np.ndarray) and len(times) and np.ndim(times[0]) and len(listed) > 1
-    clocks = list(times) if separate else [times] * len(listed)  # type: ignore[arg-type]
+    clocks = list(times) if separate else [times] * len(listed)
     if not listed or len(clocks) != len(listed):
         raise ValueError(f"There are {len(listed)} runs of fields and {len(clocks)} rows of times.")
     runs = []

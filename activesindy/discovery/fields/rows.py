@@ -5,10 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from activesindy.data.arrays import Floats
+from activesindy.data.arrays import Floats, Ints
 
 _QUIET = 3.0
 """An estimate of the integration error counts where it is this many times the variance that noise gives it."""
+
+
+class Response(NamedTuple):
+    """The noise of a column is a sum of pieces. Each is sensor noise times a factor, under one derivative.
+
+    Attributes:
+        columns: (n_pieces,), the column that each belongs to.
+        orders: (n_pieces,), the place of its derivative in `Rows.overlap`.
+        covariance: (n_pieces, n_pieces), at one point, averaged over the block.
+    """
+
+    columns: Ints
+    orders: Ints
+    covariance: Floats
 
 
 class Residuals(NamedTuple):
@@ -39,7 +53,7 @@ class Rows:
         error_share: (n_time_modes,), the share of a row's noise variance that shows in `error`.
         constant: (n_time_modes, n_space_modes), the integrals of 1.
         overlap: (n_time_modes, n_space_modes, n_orders, n_orders), the inner products of a test function's derivatives.
-        response: (n_orders, n_columns, n_orders, n_columns), the covariance of the noise that meets those derivatives.
+        response: How noise reaches the columns through those derivatives.
         noise: (n_fields,), the standard deviation of the sensor noise.
         extent: (n_fields, 2), the lowest and highest value of each field.
     """
@@ -49,7 +63,7 @@ class Rows:
     error_share: Floats
     constant: Floats
     overlap: Floats
-    response: Floats
+    response: Response
     noise: Floats
     extent: Floats
 
@@ -66,7 +80,11 @@ class Rows:
     def residuals(self, field: int, coefficients: Floats) -> Residuals:
         """Hold the equation of one field, with its coefficients (n_terms,), against the rows."""
         balance = np.concatenate([-coefficients, np.eye(len(self.noise))[field]])
-        covariance = np.tensordot(self.overlap, self.response @ balance, axes=([2, 3], [0, 2]))
+        columns, orders, shared = self.response
+        unit = np.eye(self.overlap.shape[-1])
+        with_residual = np.zeros((len(unit), len(balance), len(unit)))
+        np.add.at(with_residual, (orders, columns), (shared * balance[columns]) @ unit[orders])
+        covariance = np.tensordot(self.overlap, with_residual, axes=([2, 3], [0, 2]))
         noise = np.maximum(covariance @ balance, 0)
         unexplained = np.mean((self.error @ balance) ** 2 - _QUIET * self.error_share[:, None] * noise, axis=0)
         quadrature = np.broadcast_to(np.maximum(unexplained, 0), noise.shape)
@@ -76,5 +94,6 @@ class Rows:
     def design_noise(self, weights: Floats) -> Floats:
         """(n_terms, n_terms): what noise adds, on average, to the product of `design` with itself under row weights."""
         overlap = np.tensordot(weights.reshape(self.constant.shape), self.overlap, 2)
-        terms = slice(-len(self.noise))
-        return np.tensordot(overlap, self.response, axes=([0, 1], [0, 2]))[terms, terms]
+        columns, orders, shared = self.response
+        belongs = np.eye(self.table.shape[-1])[columns, : -len(self.noise)]
+        return np.asarray(belongs.T @ (shared * overlap[np.ix_(orders, orders)]) @ belongs)

@@ -100,7 +100,7 @@ def integrands(terms: tuple[sympy.Expr, ...], fields: tuple[str, ...], axes: tup
         for place, field in enumerate(jet.fields)
         for piece in jet.response(part, field)
     ]
-    orders = sorted({(0,) * len(axes), *(entry[1].orders for entry in (*parts, *pieces))})
+    orders = sorted({(0,) * len(axes), *(part.orders for _, part in parts), *(piece.orders for _, piece, _ in pieces)})
     variances = {field: sympy.Dummy() for field in jet.fields}
     arguments = [*jet.fields, *jet.slopes, *variances.values()]
     return Integrands(
@@ -108,7 +108,7 @@ def integrands(terms: tuple[sympy.Expr, ...], fields: tuple[str, ...], axes: tup
         tuple((index, orders.index(part.orders)) for index, part in parts),
         vectorised(arguments, [_unbiased(part.source, variances) for _, part in parts]),
         tuple((index, orders.index(piece.orders), place) for index, piece, place in pieces),
-        vectorised(arguments, [piece.source for _, piece, _ in pieces]),
+        vectorised(arguments, [_unbiased(piece.source, variances) for _, piece, _ in pieces]),
         any(part.source.has(*jet.slopes) for _, part in parts),
     )
 

@@ -13,7 +13,7 @@ from activesindy.data.arrays import Floats, Ints
 from activesindy.discovery.fields.axes import Axis, along, roughness, time_tests
 from activesindy.discovery.fields.grids import Periodic, read_grid
 from activesindy.discovery.fields.modes import contract, strongest_modes
-from activesindy.discovery.fields.rows import Rows
+from activesindy.discovery.fields.rows import Response, Rows
 from activesindy.discovery.fields.terms import Integrands, bind, field_library, integrands
 from activesindy.dynamics.basis import Basis
 from activesindy.dynamics.library import Library
@@ -124,22 +124,21 @@ class WeakForm:
             overlap = overlap * _inner_products(axis[orders])[mode]
         return overlap
 
-    def _response(self, snapshots: Floats, noise: Floats) -> Floats:
-        """The covariance of the noise in each column under each derivative, averaged over points of the block."""
+    def _response(self, snapshots: Floats, noise: Floats) -> Response:
+        """How noise enters the columns, judged from points scattered over the block."""
         (n_fields, n_terms), n_orders = self.basis.shape, len(self.integrands.orders) + 1
         variables = self._variables(snapshots[np.linspace(0, len(snapshots) - 1, 4).astype(int)])
+        # Noise in a factor adds twice what it adds to the term's variance. Means of two neighbours have half of it.
+        variables = [(variable[..., 1:] + variable[..., :-1]).ravel() / 2 for variable in variables]
         golden = np.arange(min(variables[0].size, _NOISE_SAMPLES)) * (5**0.5 - 1) / 2 % 1
         chosen = (golden * variables[0].size).astype(int)
         with np.errstate(all="ignore"):
-            responses = self.integrands.responses(*(variable.ravel()[chosen] for variable in variables), *noise**2)
+            responses = self.integrands.responses(*(variable[chosen] for variable in variables), *noise**2 / 2)
         pieces = [*self.integrands.pieces, *((n_terms + field, n_orders - 1, field) for field in range(n_fields))]
         columns, orders, fields = np.array(pieces).T
         factors = np.stack(np.broadcast_arrays(golden, *responses, *np.ones(n_fields))[1:]) * noise[fields, None]
         factors[~np.isfinite(factors)] = 0  # As the slope of a square root at zero, where no noise can have been.
-        products = factors @ factors.T / len(chosen) * (fields[:, None] == fields)
-        response = np.zeros((n_orders, n_terms + n_fields) * 2)
-        np.add.at(response, (orders[:, None], columns[:, None], orders, columns), products)
-        return response
+        return Response(columns, orders, factors @ factors.T / len(chosen) * (fields[:, None] == fields))
 
 
 def _chunks(snapshots: Floats) -> Iterator[Floats]:

@@ -1,0 +1,172 @@
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter1d
+
+import activesindy as asy
+from activesindy import Library
+from activesindy.systems import FieldSystem, largest_error, with_noise
+
+KS = replace(asy.systems.kuramoto_sivashinsky(), times=0.4 * np.arange(150))
+RING = np.linspace(0, 2 * np.pi, 64, endpoint=False)
+TIMES = np.linspace(0, 2, 40)
+HEAT = sum(np.exp(-0.1 * k * k * TIMES[:, None]) * np.sin(k * RING + k) for k in (1, 2, 3, 5))
+
+
+@pytest.fixture(scope="module")
+def chaos():
+    return KS.solve()
+
+
+def fit(fields, times=KS.times, grid=KS.grid, periodic=True, library=KS.library):
+    return asy.fit_field(fields, times, grid, periodic=periodic, library=library)
+
+
+def assert_found(model, equations, within):
+    assert largest_error(model, equations) < within, model
+    assert model.verdict == "settled", model
+
+
+@pytest.mark.parametrize(("noise", "within"), [(0, 0.001), (0.1, 0.02), (0.4, 0.05)])
+def test_kuramoto_sivashinsky(chaos, noise, within):
+    model = fit(with_noise(chaos, noise))
+    assert_found(model, KS.equations, within)
+    assert model.noise["u"] == pytest.approx(noise * chaos["u"].std(), rel=0.05, abs=1e-4)
+
+
+def test_intervals_match_the_scatter_between_seeds(chaos):
+    models = [
+        fit(with_noise({"u": chaos["u"][100:, ::2]}, 0.2, seed), KS.times[100:], {"x": KS.grid["x"][::2]})
+        for seed in range(20)
+    ]
+    scores = [(m.coefficients.ravel()[m.posterior.support] + 1) / m.posterior.errors for m in models]
+    assert 0.6 < np.sqrt(np.mean(np.square(scores))) < 1.4
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_a_missing_term_is_inadequate(chaos, noise):
+    model = fit(with_noise(chaos, noise), library=Library(2, derivatives=3))
+    assert model.verdict == "inadequate"
+    assert "missing from the library" in model.notes[0]
+
+
+@pytest.mark.parametrize(
+    "kept", [np.flatnonzero(np.arange(150) % 12 < 3), np.flatnonzero(np.arange(150) % 8 < 2), np.r_[0:60:4, 60:90]]
+)
+def test_bursts_and_uneven_times(chaos, kept):
+    assert_found(fit({"u": with_noise(chaos, 0.01)["u"][kept]}, KS.times[kept]), KS.equations, 0.03)
+
+
+@pytest.mark.parametrize("periodic", [False, True])
+def test_part_of_the_ring_needs_no_boundary_conditions(chaos, periodic):
+    model = fit({"u": with_noise(chaos, 0.05)["u"][:, 40:170]}, grid={"x": KS.grid["x"][40:170]}, periodic=periodic)
+    assert_found(model, KS.equations, 0.02)
+    assert ("not taken as periodic" in model.notes[-1]) == periodic
+
+
+def test_a_repeated_end_point_is_noticed():
+    closed = {"x": np.linspace(0, 2 * np.pi, 65)}
+    assert_found(fit({"u": np.c_[HEAT, HEAT[:, :1]]}, TIMES, closed), {"u": "0.1*u_xx"}, 1e-3)
+
+
+def test_units_and_offsets_do_not_matter(chaos):
+    u = with_noise(chaos, 0.05)["u"]
+    rescaled = fit({"u": 1e6 * u}, 1e3 + 1e-5 * KS.times, {"x": 1e-3 * KS.grid["x"]})
+    assert_found(rescaled, {"u": "-0.1*u_xx - 1e-7*u_xxxx - 1e-4*u*u_x"}, 0.01)
+    assert_found(fit({"u": 100 + u}), {"u": "100*u_x - u_xx - u_xxxx - u*u_x"}, 0.01)
+
+
+def test_noise_that_is_correlated_in_space(chaos):
+    noise = gaussian_filter1d(np.random.default_rng(0).standard_normal(chaos["u"].shape), 1, mode="wrap")
+    assert_found(fit({"u": chaos["u"] + 0.1 * noise}), KS.equations, 0.02)
+
+
+def test_a_lone_soliton_is_not_settled():
+    x, times = np.linspace(-30, 30, 256, endpoint=False), np.linspace(0, 10, 60)
+    model = fit(with_noise({"u": 0.5 / np.cosh(0.5 * (x - times[:, None])) ** 2}, 0.01), times, {"x": x})
+    assert model.verdict == "undecided"
+    assert "u_xxx and u*u_x together fit as well as u_x" in model.notes[0]
+
+
+@pytest.mark.parametrize("u", [0 * HEAT, 1 + 0 * HEAT, np.random.default_rng(0).normal(size=HEAT.shape)])
+def test_data_without_dynamics_are_undecided(u):
+    assert fit({"u": u}, TIMES, {"x": RING}).verdict == "undecided"
+
+
+def test_a_complex_field_is_fitted_as_its_parts():
+    equations = {
+        "w_re": "-0.5*w_im_xx - (w_re**2 + w_im**2)*w_im",
+        "w_im": "0.5*w_re_xx + (w_re**2 + w_im**2)*w_re",
+    }
+    grid, times = {"x": RING}, np.linspace(0, 3, 80)
+    parts = FieldSystem("NLS", equations, grid, times, {"w": 1 + 0.5 * np.cos(RING) + 0.3j * np.sin(2 * RING)}).record()
+    model = fit({"w": parts["w_re"] + 1j * parts["w_im"]}, times, grid, library=Library(3, derivatives=2))
+    assert_found(model, equations, 0.02)
+
+
+@pytest.mark.parametrize("periodic", [True, ["y"]])
+def test_advection_of_two_fields_in_a_plane(periodic):
+    equations = {name: f"0.2*({name}_xx + {name}_yy) - u*{name}_x - v*{name}_y" for name in "uv"}
+    x, y = RING[:, None], RING[::2]
+    start = {"u": np.sin(x) * np.cos(2 * y + 1) + 0.5 * np.cos(y), "v": 0.5 * np.cos(2 * x + y) + np.sin(x - y + 1)}
+    burgers = FieldSystem("Burgers", equations, {"x": RING, "y": y}, TIMES / 2, start)
+    assert_found(fit(burgers.record(), TIMES / 2, burgers.grid, periodic, Library(2, derivatives=2)), equations, 0.02)
+
+
+def test_memory_stays_near_the_size_of_the_data():
+    system = replace(asy.systems.reaction_diffusion(), times=0.1 * np.arange(96))
+    fields = system.record(noise=0.05)
+    tracemalloc.start()
+    model = asy.fit_field(fields, system.times, system.grid, periodic=True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_found(model, system.equations, 0.05)
+    assert peak < fields["u"].nbytes * len(model.basis.terms) / 2  # Half of what the library matrix would take.
+
+
+def test_runs_add_up():
+    runs = [
+        {"u": np.exp(-0.1 * k * k * TIMES[:count, None]) * np.sin(k * RING)} for k, count in ((1, 40), (2, 30), (4, 20))
+    ]
+    library = Library(1, derivatives=2)
+    assert fit(runs[0], TIMES, {"x": RING}, library=library).verdict == "undecided"
+    assert_found(fit(runs, [TIMES, TIMES[:30], TIMES[:20]], {"x": RING}, library=library), {"u": "0.1*u_xx"}, 1e-3)
+
+
+def test_knowledge_and_extra_terms_are_used():
+    equations = {"u": "v", "v": "u_xx - sin(u)"}
+    start = {"u": 2 * np.sin(RING) + np.cos(2 * RING), "v": np.sin(3 * RING + 1)}
+    fields = FieldSystem("sine-Gordon", equations, {"x": RING}, 2 * TIMES, start).record()
+    known = {"equations": {"u": []}, "fix": {"u": {"v": 1}}, "require": {"v": ["u_xx"]}, "forbid": {"v": ["u"]}}
+    model = fit(fields, 2 * TIMES, {"x": RING}, library=Library(1, ["sin(u)"], 2, **known))
+    assert_found(model, equations, 0.02)
+    assert model.summary().set_index(["state", "term"]).coefficient["u", "v"] == 1
+    assert str(asy.Model.from_json(model.to_json())) == str(model)
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "message"),
+    [
+        ({"fields": HEAT}, TypeError, "dict from names"),
+        ({"fields": {"u": HEAT.T}}, ValueError, "time first"),
+        ({"fields": {"u": np.where(HEAT > 1, np.nan, HEAT)}}, ValueError, "missing"),
+        ({"fields": {"u": np.ma.masked_greater(HEAT, 1)}}, ValueError, "missing"),
+        ({"fields": {"u": HEAT, "u_x": HEAT}}, ValueError, "Rename"),
+        ({"fields": [{"u": HEAT}, {"v": HEAT}]}, ValueError, "same fields"),
+        ({"fields": {"u": HEAT[:1]}, "times": TIMES[:1]}, ValueError, "two snapshots"),
+        ({"times": TIMES[::-1]}, ValueError, "larger than the one before"),
+        ({"grid": {"x": RING**2}}, ValueError, "periodic=False"),
+        ({"grid": RING}, TypeError, "grid must be a dict"),
+        ({"grid": dict.fromkeys("xyz", RING)}, ValueError, "one or two axes"),
+        ({"periodic": ["y"]}, ValueError, "some of the axes"),
+        ({"library": Library(extra=["u_x**2"])}, ValueError, "no weak form"),
+        ({"library": Library(extra=["log(u)"])}, ValueError, r"log\(u\) is not finite"),
+        ({"library": Library(derivatives=9)}, ValueError, "6 at most"),
+        ({"library": Library(degree=10**6)}, ValueError, "Lower its degree"),
+    ],
+)
+def test_bad_input_is_refused(changes, error, message):
+    with pytest.raises(error, match=message):
+        fit(**{"fields": {"u": HEAT}, "times": TIMES, "grid": {"x": RING}} | changes)
