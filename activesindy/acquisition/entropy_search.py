@@ -31,6 +31,9 @@ SHORTLIST = 48
 """How many of those, by their chance of being best, are scored as the next query."""
 
 OPTIMA = 4
+SWEEPS = 20
+"""PES draws so many optima, and propagates them for so many sweeps at most. BoTorch would allow 250."""
+
 GROWTH = 1.25
 """Length scales and noise are fitted again whenever the data have grown by this factor."""
 
@@ -124,7 +127,7 @@ class PES(EntropySearch):
     def information(self, surrogate: Surrogate, pool: torch.Tensor, rng: np.random.Generator) -> AcquisitionFunction:
         """What one more evaluation would tell about where in the pool (n, dimension) the gain is largest."""
         draws = surrogate.process.draw(pool, PLAIN, torch.from_numpy(rng.standard_normal((len(pool), OPTIMA))))
-        return PredictiveEntropySearch(surrogate.model, pool[draws.argmax(dim=0)])
+        return PredictiveEntropySearch(surrogate.model, pool[draws.argmax(dim=0)], max_ep_iterations=SWEEPS)
 
 
 @dataclass(frozen=True)

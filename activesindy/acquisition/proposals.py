@@ -68,6 +68,8 @@ def _search(function: AcquisitionFunction, region: Region, safe: Sieve, situatio
         return safe(reliable(points[~is_among(points, pending)]))
 
     point, score = maximise(function, region, reliable(first), rng, acceptable)
+    if score == -np.inf:
+        raise ValueError(f"{type(function).__name__} scored every allowed experiment as NaN or −inf.")
     if is_among(point[None], situation.finished)[0]:
         # A deterministic rig would answer an exact repeat with nothing new, and a point just beside it is as good.
         nearby = acceptable(region.allowed(beside(point)))

@@ -69,6 +69,11 @@ def test_nan_never_wins():
     assert chosen(lambda X: (0.5 - X[:, 0]).sqrt() * 0 + X[:, 0], cube(1))[0, 0] == pytest.approx(0.5, abs=0.02)
 
 
+def test_a_function_that_is_nowhere_defined_is_refused():
+    with pytest.raises(ValueError, match="every allowed experiment as NaN"):
+        chosen(lambda X: X[:, 0] * torch.nan, cube(2))
+
+
 def test_scores_of_the_wrong_shape_are_refused():
     with pytest.raises(TypeError, match="Formula must score"):
         chosen(lambda X: X, cube(2))

@@ -1,0 +1,101 @@
+"""Do designed inputs teach more about one running Lorenz system than standard ones? Figure 13 of Bao and Kutz."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+import activesindy as asy
+from activesindy.comparison import Holdout
+
+STARTS = {"near": (-8.0, 8.0, 27.0), "far": (30.0, -30.0, 70.0)}
+PEAK, STEP, HOLD, STRETCH = 50.0, 0.01, 5, 25
+"""The largest input, the time between samples, and the samples in one level and in one round."""
+
+NOISE = 0.02
+
+
+def running_space(start):
+    states = dict(zip("xyz", start, strict=True))
+    controls, segments = {"u": (-PEAK, PEAK)}, STRETCH // HOLD
+    return asy.DesignSpace(states, controls, segments, duration=STRETCH * STEP, samples=STRETCH + 1, reset=False)
+
+
+def designed(system, start, times, seed):
+    """Choose each stretch of input from the state that the last one left, and join the stretches into one record."""
+    campaign = asy.Campaign(running_space(start), system.library, seed=seed)
+    oracle, rows = system.oracle(seed).running(), []
+    for _ in range(len(times) // STRETCH):
+        experiment = campaign.ask()
+        campaign.tell(experiment, readings := oracle(experiment))
+        rows.append(np.column_stack([readings, experiment.controls]))
+    # The sample that two stretches share is read twice. One reading is dropped, so that all records are equally long.
+    joined = np.vstack([*(stretch[:-1] for stretch in rows), rows[-1][-1:]])
+    return pd.DataFrame(joined, columns=["x", "y", "z", "u"]).assign(t=times)
+
+
+def multisine(system, start, times, seed):
+    """Eight harmonics of period 0.5 with Schroeder's phases, as in Kaiser, Kutz and Brunton (2018)."""
+    harmonics = np.arange(1, 9)
+    wave = np.cos(2 * np.pi * (np.outer(times, harmonics) / 0.5 + harmonics.cumsum() / 8)).sum(axis=1)
+    return system.record(start, times, PEAK * wave / np.abs(wave).max(), seed=seed)
+
+
+def two_level(system, start, times, seed):
+    levels = np.random.default_rng(seed).choice([-PEAK, PEAK], len(times))
+    return system.record(start, times, levels[np.arange(len(times)) // HOLD], seed=seed)
+
+
+INPUTS = {"designed": designed, "multisine": multisine, "two-level": two_level}
+
+
+def measure(seeds, rounds):
+    system = replace(asy.systems.forced_lorenz(noise=NOISE), library=asy.Library(degree=2))
+    holdout, times = Holdout.of(system), STEP * np.arange(max(rounds) * STRETCH + 1)
+    for place, start in STARTS.items():
+        for name, run in INPUTS.items():
+            for seed in range(seeds):
+                record = run(system, start, times, seed)
+                for count in rounds:
+                    model = asy.fit(record[: count * STRETCH + 1], controls=["u"], library=system.library)
+                    key = {"start": place, "length": count * STRETCH * STEP, "input": name, "seed": seed}
+                    yield key | holdout.score(model)
+
+
+def draw(results):
+    figure, panels = plt.subplots(1, 2, figsize=(8, 3.2), sharey=True, layout="constrained")
+    for panel, place in zip(panels, STARTS, strict=True):
+        for name, rows in results[results.start == place].groupby("input"):
+            low, median, high = (rows.groupby("length").l2_loss.quantile(share) for share in (0.25, 0.5, 0.75))
+            panel.semilogy(median, "o-", label=name)
+            panel.fill_between(median.index, low, high, alpha=0.2)
+        panel.set(title=f"Start {place}: {STARTS[place]}", xlabel="length of the record")
+    panels[0].set_ylabel("L2 coefficient loss")
+    panels[0].legend(frameon=False)
+    return figure
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--out", type=Path, default=Path("results"))
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+
+    results = pd.DataFrame(measure(1, [2]) if options.quick else measure(20, [2, 4, 8]))
+    results.to_csv(options.out / "designed_inputs.csv", index=False)
+    summary = {"l2_loss": "median", "exact": "sum", "prediction_error": "median", "horizon": "median"}
+    print(results.groupby(["start", "length", "input"]).agg(summary).round(3))
+    losses = results.pivot(index=["start", "length", "seed"], columns="input", values="l2_loss")
+    wins = losses.drop(columns="designed").gt(losses.designed, axis=0).groupby(["start", "length"]).sum()
+    print("Seeds in which the designed input has the lower loss:", wins, sep="\n")
+    figure = draw(results)
+    figure.savefig(options.out / "designed_inputs.png", dpi=90)
+    plt.close(figure)
+
+
+if __name__ == "__main__":
+    main()
