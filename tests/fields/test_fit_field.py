@@ -83,6 +83,18 @@ def test_noise_that_is_correlated_in_space(chaos):
     assert_found(fit({"u": chaos["u"] + 0.1 * noise}), KS.equations, 0.02)
 
 
+def test_a_start_that_smooths_out_between_two_snapshots():
+    system = replace(asy.systems.kuramoto_sivashinsky(512), times=KS.times)
+    fields = system.record({"u": np.random.default_rng(0).normal(0, 0.1, 512)})
+    assert_found(fit(fields, grid=system.grid), KS.equations, 0.01)
+
+
+def test_outliers_are_never_settled_on(chaos):
+    u = with_noise(chaos, 0.01)["u"]
+    u.flat[np.random.default_rng(0).choice(u.size, 20)] += 10
+    assert fit({"u": u}).verdict == "inadequate"
+
+
 def test_a_lone_soliton_is_not_settled():
     x, times = np.linspace(-30, 30, 256, endpoint=False), np.linspace(0, 10, 60)
     model = fit(with_noise({"u": 0.5 / np.cosh(0.5 * (x - times[:, None])) ** 2}, 0.01), times, {"x": x})

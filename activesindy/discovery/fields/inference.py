@@ -19,6 +19,7 @@ from activesindy.dynamics.basis import Basis
 
 SAME_FIT = 12.0
 """Two sets of terms fit equally well if their χ² differ by less than this."""
+_SOUNDEST = 0.25
 _DENSE_PASSES = 3
 _MOST_PASSES = 12
 
@@ -55,10 +56,11 @@ class _Outcome(NamedTuple):
 
 def infer(basis: Basis, blocks: Sequence[Rows]) -> Model:
     """Select the terms and judge the result, given the rows of one or more blocks."""
-    outcome = _search(basis, blocks, dense := _least_squares(basis, blocks))
+    outcome = _search(basis, blocks, _least_squares(basis, blocks, 1.0))
     beyond_library = np.zeros(len(basis.states), dtype=bool)
     if outcome.missed.max() > MISFIT:
         # A poor start blunts the evidence that would mend it. Try again from the best that the whole library can do.
+        dense = _least_squares(basis, blocks, _SOUNDEST)
         for _ in range(_DENSE_PASSES):
             dense = _posterior_mean(basis, combine(linearise(blocks, dense)))
         outcome = min(outcome, _search(basis, blocks, dense), key=lambda each: each.missed.sum())
@@ -104,10 +106,12 @@ def _agrees(posterior: Posterior, previous: Floats) -> bool:
     return np.array_equal(posterior.support, np.flatnonzero(previous)) and all(np.abs(steps) <= posterior.errors / 10)
 
 
-def _least_squares(basis: Basis, blocks: Sequence[Rows]) -> Floats:
-    """(n_fields, n_terms): a plain fit of every free term, to linearise about at first."""
-    design = np.concatenate([block.design for block in blocks])
-    targets = np.concatenate([block.targets for block in blocks]) - design @ basis.fixed.T
+def _least_squares(basis: Basis, blocks: Sequence[Rows], share: float) -> Floats:
+    """(n_fields, n_terms): a plain fit of every free term, on the share of the rows that is best resolved in time."""
+    crudeness = np.concatenate([block.crudeness for block in blocks])
+    rows = np.argsort(crudeness)[: max(int(share * len(crudeness)), 4 * len(basis.terms))]
+    design = np.concatenate([block.design for block in blocks])[rows]
+    targets = np.concatenate([block.targets for block in blocks])[rows] - design @ basis.fixed.T
     sizes = np.linalg.norm(design, axis=0) + np.finfo(float).tiny
     coefficients = basis.fixed.copy()
     for row, free, target in zip(coefficients, basis.free, targets.T, strict=True):

@@ -77,6 +77,12 @@ class Rows:
         """(n_rows, n_fields): the left-hand sides."""
         return self.table.reshape(self.constant.size, -1)[:, -len(self.noise) :]
 
+    @property
+    def crudeness(self) -> Floats:
+        """(n_rows,): the relative error of the integrals in each row's spatial mode, as a median over the columns."""
+        shares = np.linalg.norm(self.error, axis=0) / (np.linalg.norm(self.table, axis=0) + np.finfo(float).tiny)
+        return np.tile(np.median(shares, axis=-1), len(self.table))
+
     def residuals(self, field: int, coefficients: Floats) -> Residuals:
         """Hold the equation of one field, with its coefficients (n_terms,), against the rows."""
         balance = np.concatenate([-coefficients, np.eye(len(self.noise))[field]])
