@@ -122,15 +122,17 @@ class Inquiry:
 
     def decide(self, doubtful: Ids) -> Grouping:
         """Admit the runs, start a regime with them, set some aside, or leave them in doubt."""
-        agreement, joint = self._agreement(doubtful), self.trial.model(self.trusted + doubtful)
-        coherent = self._is_coherent(doubtful) and not self._spoil(doubtful)
-        overdue = len(doubtful) >= MOST_DOUBTFUL
-        # New terms can mimic a change where only one run has been, so they must hold up in further runs.
-        if joint and coherent and agreement >= UNCLEAR and (overdue or same_terms(joint, self.reference)):
-            return self.grouping.admitting(doubtful)
         for first in range(len(doubtful) - 1):
             if self._is_new_regime(doubtful[first:]):
                 return self._changed(doubtful[:first], doubtful[first:])
+
+        agreement, joint = self._agreement(doubtful), self.trial.model(self.trusted + doubtful)
+        overdue = len(doubtful) >= MOST_DOUBTFUL
+        # Each run is also judged alone, or good ones would carry a bad one in with them.
+        coherent = self._is_coherent(doubtful) and not self._spoil(doubtful) and not any(map(self.conflicts, doubtful))
+        # New terms can mimic a change where only one run has been, so they must hold up in further runs.
+        if joint and coherent and agreement >= UNCLEAR and (overdue or same_terms(joint, self.reference)):
+            return self.grouping.admitting(doubtful)
         if coherent and agreement >= CONFLICTING:
             waiting = len(doubtful) < 2 * MOST_DOUBTFUL
             return (
