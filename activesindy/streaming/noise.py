@@ -1,5 +1,6 @@
 """The noise that makes a track likeliest, and whether its residuals look like noise at all."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -46,9 +47,7 @@ def spread_of(deviation: Floats, mean: Floats) -> Floats:
 
 def likeliest(track: Track, sizes: Sizes) -> Track:
     """The track with the noise of greatest marginal likelihood, or some steps towards it."""
-    # The likelihood is flat in a model error too small to matter, so small steps would never find a larger one.
-    drift = np.maximum(track.variances.drift, _LEAP**2 * track.variances.sensor / sizes.step)
-    track = min(track, replace(track, variances=track.variances._replace(drift=drift)), key=Track.deviance)
+    track = min(track, *(replace(track, variances=leap) for leap in _leaps(track, sizes)), key=Track.deviance)
     for _ in range(_MOST_STEPS):
         previous, track = track, replace(track, variances=_likelier(track, sizes))
         if alike(previous, track, sizes):
@@ -82,6 +81,16 @@ def persistence(residuals: Floats) -> Floats:
     clear = np.logical_and.accumulate(correlations > 3 / np.sqrt(n_rows), axis=0)
     # Residuals far below the least noise that is assumed may do as they like.
     return np.maximum((1 + 2 * np.sum(correlations * clear, axis=0)) * np.minimum(products[0] / n_rows, 1), 1.0)
+
+
+def _leaps(track: Track, sizes: Sizes) -> Iterator[Variances]:
+    """Guesses that small steps would take too long to reach, since the likelihood is flat in a negligible variance."""
+    (sensor, relative, drift, _), residuals = track.variances, track.residuals
+    yield sizes.bounded(sensor, relative, np.maximum(drift, _LEAP**2 * sensor / sizes.step))
+    # Residuals that alternate in sign show sensor noise that was taken for model error. It enters a step twice.
+    alternating = np.sum(residuals[1:] * residuals[:-1], axis=0) < -np.sqrt(len(residuals))
+    if (moved := 0.9 * drift * alternating).any():
+        yield sizes.bounded(sensor + moved * sizes.step / 2, relative, drift - moved)
 
 
 def _likelier(track: Track, sizes: Sizes) -> Variances:

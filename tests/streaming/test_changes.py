@@ -182,3 +182,10 @@ def test_a_term_that_is_not_finite_is_reported():
 def test_movement_that_no_term_explains_is_not_settled():
     walk = np.random.default_rng(0).standard_normal((500, 1)).cumsum(axis=0)
     assert watched(np.arange(500), walk).model.verdict == "undecided"
+
+
+def test_sensor_noise_is_not_taken_for_model_error():
+    times = np.arange(250) / 100
+    for seed in range(15):
+        decay = np.random.default_rng(seed).normal(5 * np.exp(-0.5 * times), 0.0135)
+        assert watched(times, decay[:, None]).model.noise["x"] == pytest.approx(0.0135, rel=0.15)
