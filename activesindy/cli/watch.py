@@ -1,17 +1,22 @@
 """`activesindy watch`: follow a log, and say when its equations change."""
 
 import argparse
+import contextlib
 import csv
 import io
 import math
+import signal
 import sys
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import activesindy as asy
+
+Block = tuple[Sequence[float], Any, Any]
+"""The times, states and controls of some rows."""
 
 _BLOCK = 256
 _SAVE_EVERY = 100_000
@@ -21,11 +26,11 @@ _MOST_REFUSED = 20
 
 
 class _Source(NamedTuple):
-    """The names in a log, and its blocks of times, states and controls."""
+    """The names in a log, and its rows."""
 
     states: Sequence[str]
     controls: Sequence[str]
-    blocks: Iterator[tuple[Sequence[float], Any, Any]]
+    blocks: Iterator[Block]
 
 
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -63,8 +68,9 @@ def watch(arguments: argparse.Namespace) -> None:
     source = _standard_input(arguments) if arguments.file == "-" else _file(arguments)
     monitor = _monitor(arguments, source)
     reporter, resumed_at, saved = _Reporter(monitor), monitor.time, monitor.samples
+    blocks = _until_stopped(source.blocks)
     try:
-        for times, states, controls in source.blocks:
+        for times, states, controls in blocks:
             known = sum(time <= resumed_at for time in times)
             if known < len(times):
                 reporter.tell(monitor.update(times[known:], states[known:], controls[known:]))
@@ -74,9 +80,33 @@ def watch(arguments: argparse.Namespace) -> None:
     finally:
         if arguments.state:
             monitor.save(arguments.state)
+        blocks.close()
     reporter.finish()
     if arguments.plot:
         asy.plots.stream(monitor).savefig(arguments.plot, dpi=120)
+
+
+def _until_stopped(blocks: Iterator[Block]) -> Generator[Block, None, None]:
+    """Let Ctrl-C or a request to terminate end the log, but never in the middle of an update."""
+    waiting = stopped = False
+
+    def stop(*_: object) -> None:
+        nonlocal stopped
+        stopped = True
+        if waiting:
+            raise KeyboardInterrupt
+
+    earlier = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        with contextlib.suppress(KeyboardInterrupt, StopIteration):
+            while not stopped:
+                waiting = True
+                block = next(blocks)
+                waiting = False
+                yield block
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
 
 
 class _Reporter:
@@ -179,7 +209,7 @@ def _standard_input(arguments: argparse.Namespace) -> _Source:
     return _Source(states, controls, _rows(lines, len(header), places, len(states)))
 
 
-def _rows(lines: Iterator[tuple[int, str]], width: int, places: list[int], n: int) -> Iterator[Any]:
+def _rows(lines: Iterator[tuple[int, str]], width: int, places: list[int], n: int) -> Iterator[Block]:
     """One garbled line must not end a watch, so it is reported and passed over."""
     last, refused = -math.inf, 0
     for number, line in lines:

@@ -26,6 +26,7 @@ def stream(monitor: OnlineSINDy) -> Figure:
     losses = history["loss"][history["loss"] > 0]
     top.plot(losses, color="0.3", linewidth=0.8)
     top.set(ylabel="Loss", yscale="log" if len(losses) else "linear")
+    top.tick_params(axis="y", which="minor", labelleft=False)
     for row, panel in enumerate(panels):
         _draw_coefficients(panel, history, models, row)
     for axes in figure.axes:

@@ -94,7 +94,7 @@ class InformationLearner:
         if state.estimate is None or state.belief is None:
             return np.full(len(table), np.nan), False
         field, variances = _field(self.setup.basis, state.estimate), state.estimate.variances
-        rows = np.concatenate([state.recent[-1:], table])
+        rows = state.estimate.as_applied(np.concatenate([state.recent[-1:], table]))
         trail, belief = follow(field, discrete, rows, variances, state.belief)
         sounded = alarm.listen(trail.residuals[1:], trail.path[:-1], state.charts)
         if 0 <= sounded < len(table) - 1:

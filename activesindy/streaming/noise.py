@@ -80,7 +80,8 @@ def persistence(residuals: Floats) -> Floats:
     correlations = products[1:] / np.where(products[0] > 0, products[0], np.inf)
     clear = np.logical_and.accumulate(correlations > 3 / np.sqrt(n_rows), axis=0)
     # Residuals far below the least noise that is assumed may do as they like.
-    return np.maximum((1 + 2 * np.sum(correlations * clear, axis=0)) * np.minimum(products[0] / n_rows, 1), 1.0)
+    weight = np.minimum(products[0] / n_rows, 1)
+    return np.asarray(np.maximum((1 + 2 * np.sum(correlations * clear, axis=0)) * weight, 1.0))
 
 
 def _leaps(track: Track, sizes: Sizes) -> Iterator[Variances]:

@@ -29,7 +29,9 @@ def doubts(states: Sequence[str], resting: Mask, coefficients: Floats) -> Iterat
             yield f"No term explains how {state} moves."
 
 
-def remarks(track: Track) -> Iterator[str]:
+def remarks(track: Track, gliding: bool) -> Iterator[str]:
+    if gliding:
+        yield "The inputs were taken to glide between samples, which fits better than holding them."
     among = f"Among the last {len(track.path):,} samples"
     if track.skipped:
         yield f"{among}, {track.skipped} of the readings lay far from their predictions and were left out."

@@ -27,11 +27,27 @@ _MOST_ROUNDS = 12
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """Coefficients (n_states, n_terms), the noise about them, and the states (n_states,) at the first recent row."""
+    """All that the filter needs.
+
+    Attributes:
+        coefficients: (n_states, n_terms).
+        variances: The noise about them.
+        start: (n_states,), the states at the first recent row.
+        gliding: Whether the inputs glide from sample to sample, and are not held.
+    """
 
     coefficients: Floats
     variances: Variances
     start: Floats
+    gliding: bool = False
+
+    def as_applied(self, table: Floats) -> Floats:
+        """The samples, each with the inputs that act over the link from it."""
+        if not self.gliding:
+            return table
+        applied, inputs = table.copy(), slice(1 + len(self.start), None)
+        applied[:-1, inputs] = (table[:-1, inputs] + table[1:, inputs]) / 2
+        return applied
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +84,9 @@ class Review:
 
     @cached_property
     def track(self) -> Track:
-        return Track.along(self.setup, self.table, self.coefficients, self.estimate.variances, self.estimate.start)
+        estimate = self.estimate
+        table = estimate.as_applied(self.table)
+        return Track.along(self.setup, table, estimate.coefficients, estimate.variances, estimate.start)
 
     @cached_property
     def summary(self) -> Summary:
@@ -94,13 +112,18 @@ class Review:
         """The review through the best estimate.
 
         No small step leads away from some wrong models. So while all samples are still at hand, an estimate that
-        leans on model error competes with a fresh start.
+        leans on model error competes with a fresh start, and inputs that always change may prove to glide.
         """
-        warm = self._converged()
-        leans = np.any(warm.estimate.variances.drift * warm._sizes.step > _LEANING**2 * warm._reading_variance)
-        if not leans or self.archive.variables.weight or not readable(self.setup, self.table):
-            return warm
-        return min(warm, self.fresh(self.setup, self.table)._converged(), key=Review._cost)
+        best = self._converged()
+        if self.archive.variables.weight or not readable(self.setup, self.table):
+            return best
+        if np.any(best.estimate.variances.drift * best._sizes.step > _LEANING**2 * best._reading_variance):
+            best = min(best, self.fresh(self.setup, self.table)._converged(), key=Review._cost)
+        moving = np.diff(self.table[:, 1 + len(self.coefficients) :], axis=0).any(axis=1)
+        if self.setup.kind == "ode" and moving.mean() > 0.5:
+            other = replace(best, estimate=replace(best.estimate, gliding=not best.estimate.gliding))
+            best = min(best, other._converged(), key=Review._cost)
+        return best
 
     def model(self) -> Model:
         """The equations and their verdict. Residuals that move together count for less."""
@@ -115,7 +138,7 @@ class Review:
             posterior,
             misfits=[*notes.misfits(basis.states, lasting, self.track)],
             doubts=[*notes.doubts(basis.states, resting, posterior.members[0])],
-            remarks=[*notes.remarks(self.track)],
+            remarks=[*notes.remarks(self.track, self.estimate.gliding)],
             tested=self.summary.tested(basis),
             noise=dict(zip(basis.states, np.sqrt(self._reading_variance).tolist(), strict=True)),
             kind=self.setup.kind,
@@ -150,11 +173,12 @@ class Review:
         slight = change @ self.summary.information @ change < 4 * np.count_nonzero(best) + 4
         if slight and noise.alike(self.track, retuned, self._sizes):
             return None
-        return Estimate(best, retuned.variances, self.estimate.start)
+        return replace(self.estimate, coefficients=best, variances=retuned.variances)
 
     def _cost(self) -> float:
         count = np.count_nonzero(~np.isnan(self.table[:, 1 : 1 + len(self.coefficients)]))
-        return float(count * self.track.deviance() + np.count_nonzero(self.coefficients) * np.log(count))
+        choices = np.count_nonzero(self.coefficients) + self.estimate.gliding
+        return float(count * self.track.deviance() + choices * np.log(count))
 
     @cached_property
     def _posterior(self) -> Posterior:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import betainc, chdtrc
 
 from activesindy.data.arrays import Floats, Ints
@@ -113,15 +114,12 @@ class _Candidate:
         information = self.matrix.T @ self.matrix * np.outer(self.units, self.units)
 
         # With no change, the unknowns are the shared coefficients and a jump.
-        self.prior = self.prior + _rounding(information)[:size, :size]
-        joint, score = (
-            information + np.eye(len(self.units)) + _rounding(information),
-            self.errors @ self.matrix * self.units,
-        )
-        joint[:size, :size] = information[:size, :size] + self.prior
+        ridge, score = _rounding(information), self.errors @ self.matrix * self.units
+        self.prior += ridge[:size, :size]
+        self.joint = information + block_diag(self.prior, np.eye(len(ridge) - size) + ridge[size:, size:])
         score[:size] += self.pull
-        solved = np.linalg.solve(joint, np.column_stack([score, information[:, :size]]))
-        self.joint, self.shift, self.mimicry = joint, solved[:, 0], solved[:, 1:]
+        solved = np.linalg.solve(self.joint, np.column_stack([score, information[:, :size]]))
+        self.shift, self.mimicry = solved[:, 0], solved[:, 1:]  # Their best values, and how they would mimic a change.
         self.explained = float(score @ self.shift)
         # What those leave to a change, in the form that does not cancel.
         spare, drive = self.mimicry[:size].T @ self.prior, self.prior @ self.shift[:size] - self.pull
@@ -135,7 +133,8 @@ class _Candidate:
 
     @cached_property
     def early_shift(self) -> Floats:
-        return np.linalg.solve(self.prior, self.pull)
+        """The best coefficients for the earlier rows alone."""
+        return np.asarray(np.linalg.solve(self.prior, self.pull), dtype=float)
 
     @cached_property
     def unexplained(self) -> float:
@@ -168,10 +167,8 @@ class _Candidate:
     def _scatter(self, change: Floats) -> float:
         """The variance of the residuals that a change leaves where it acts, if above 1: noise may come in bursts."""
         step = np.pad(change, (0, len(self.shift) - len(change))) - self.mimicry @ change
-        effect, residuals = (
-            self.matrix @ (step * self.units),
-            self.errors - self.matrix @ ((self.shift + step) * self.units),
-        )
+        effect = self.matrix @ (step * self.units)
+        residuals = self.errors - self.matrix @ (self.shift * self.units) - effect
         return max(float(np.average(residuals**2, weights=effect**2 + 1e-300)), 1.0)
 
 

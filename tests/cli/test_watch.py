@@ -2,6 +2,9 @@
 
 import argparse
 import io
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -56,6 +59,18 @@ def test_the_state_is_kept_when_the_stream_goes_wrong(command, tmp_path):
     with pytest.raises(ValueError, match="20 unusable lines"):
         command("--state", "state.json", lines=[*LINES[:100], *LINES[1:]])
     assert asy.OnlineSINDy.load(tmp_path / "state.json").samples == 99
+
+
+def test_an_interrupt_ends_the_log_with_a_report_and_a_saved_state(tmp_path):
+    code = "import sys; from activesindy.cli import main; sys.exit(main())"
+    words = [sys.executable, "-c", code, "watch", "--degree", "1", "--state", tmp_path / "state.json"]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        print(*LINES, sep="\n", file=process.stdin, flush=True)
+        assert process.stdout.readline().startswith("Change at t = ")  # While the stream is still open.
+        process.send_signal(signal.SIGINT)
+        report = process.stdout.read()
+    assert process.returncode == 0
+    assert f"Samples: {asy.OnlineSINDy.load(tmp_path / 'state.json').samples}. Changes: 1." in report
 
 
 @pytest.mark.parametrize(

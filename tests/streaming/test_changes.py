@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.integrate import odeint
-from scipy.signal import lfilter
+from scipy.signal import lfilter, lsim
 
 import activesindy as asy
 
@@ -189,3 +189,14 @@ def test_sensor_noise_is_not_taken_for_model_error():
     for seed in range(15):
         decay = np.random.default_rng(seed).normal(5 * np.exp(-0.5 * times), 0.0135)
         assert watched(times, decay[:, None]).model.noise["x"] == pytest.approx(0.0135, rel=0.15)
+
+
+@pytest.mark.parametrize("gliding", [False, True])
+def test_inputs_may_be_held_or_glide(terms, gliding):
+    times = np.arange(600) / 10
+    inputs = np.sin(times) + np.sin(2.7 * times)
+    _, states, _ = lsim(([3], [1, 2]), inputs, times, interp=gliding)
+    monitor = asy.OnlineSINDy("x", QUADRATIC, controls="u")
+    assert not monitor.update(times, np.random.default_rng(0).normal(states, 0.01), inputs)
+    assert terms(monitor.model) == pytest.approx({("x", "x"): -2, ("x", "u"): 3}, rel=0.01)
+    assert any("glide" in note for note in monitor.model.notes) == gliding
