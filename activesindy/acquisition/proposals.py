@@ -10,7 +10,7 @@ from activesindy.acquisition.cube import avoiding, beside, distinct, is_among
 from activesindy.acquisition.failures import FailureMap
 from activesindy.acquisition.protocol import Acquisition, Proposal, Situation
 from activesindy.acquisition.region import Region
-from activesindy.acquisition.safety import gentle_points, safety_check
+from activesindy.acquisition.safety import gentle_points, probes, safety_check
 from activesindy.acquisition.search import Sieve, candidates, first_batch, maximise
 from activesindy.data.arrays import Floats
 from activesindy.data.space import DesignSpace
@@ -43,10 +43,10 @@ def check_limits(space: DesignSpace) -> None:
 def _choose(acquisition: Acquisition, situation: Situation) -> Proposal:
     space, fit, rng = situation.space, situation.fit, situation.rng
     region = Region.of(space)
-    if space.safe and fit is None:
+    safe = (fit and safety_check(region, fit, rng)) if space.safe else _unchecked
+    if safe is None:
         point = avoiding(gentle_points(region, rng), np.vstack([situation.pending, situation.failed]))[0]
-        return Proposal(point, "A gentle experiment, because there is no model yet to check the safe limits with.")
-    safe = safety_check(region, fit, rng) if space.safe and fit else _unchecked
+        return Proposal(point, "A gentle experiment, because there is no model yet that can check the safe limits.")
     if not space.dimension:
         proposal = Proposal(_some_safe(region.members(rng), safe, situation)[0], "No setting is free.")
     elif isinstance(function := acquisition.build(situation), Drawn):
@@ -87,7 +87,7 @@ def _some_safe(points: Floats, safe: Sieve, situation: Situation) -> Floats:
         return kept
     space, rng = situation.space, situation.rng
     region = Region.of(space)
-    more = [gentle_points(region, rng), candidates(region, LAST_RESORT, rng), region.allowed(situation.finished)]
+    more = [probes(region), candidates(region, LAST_RESORT, rng), region.allowed(situation.finished)]
     if len(kept := safe(distinct(np.vstack(more)))):
         return avoiding(kept, situation.pending)
     raise ValueError(

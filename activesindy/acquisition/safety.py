@@ -25,6 +25,12 @@ CHECKS = 80
 GENTLE = 0.25
 """The share of each range that an experiment may use while there is no model to check it with."""
 
+REACH = 0.75
+"""How far a limited state may go beyond each end of the range in the data, as a share of that range."""
+
+Band = tuple[Floats, Floats]
+"""The lowest and highest value of each state, each (n_states,) and infinite where there is no limit."""
+
 
 @dataclass(frozen=True, eq=False)
 class Scenarios:
@@ -58,7 +64,7 @@ class Scenarios:
         starts, inputs = misses(space.state_names), misses(space.control_names, space.segments)
         return cls(space, fields, starts, inputs, fit.noise.sensor)
 
-    def safe(self, points: Floats, then_rest: bool = False) -> Floats:
+    def safe(self, points: Floats, limits: Band, then_rest: bool) -> Floats:
         """Those of the points (n, dimension) whose runs stay within the limits in every scenario.
 
         With `then_rest`, each run goes on for as long again while its inputs return to rest.
@@ -76,19 +82,36 @@ class Scenarios:
                 break
             controls = levels[alive][:, segment] + input_miss[segment % space.segments]
             states = field.rollout(start[alive] + start_miss, np.tile(times, (len(alive), 1)), controls, self.tolerance)
-            alive = alive[_within_limits(space, states).all(axis=1)]
+            alive = alive[_within(limits, states).all(axis=1)]
         return points[alive]
 
 
-def safety_check(region: Region, fit: Fit, rng: np.random.Generator) -> Sieve:
-    """A filter for the points that are predicted to be safe.
+def safety_check(region: Region, fit: Fit, rng: np.random.Generator) -> Sieve | None:
+    """A filter for the points that are predicted to be safe. It takes two more precautions if any probe allows them.
 
-    A rig that cannot be reset must also be left where resting keeps it safe, unless resting is no refuge at all.
-    Otherwise one run could end on a course that no later input can turn.
+    A model of small swings is sure of itself far beyond them, so a run may go only a little beyond the data. And a rig
+    that cannot be reset must be left where resting keeps it safe, or no later input might be able to turn it.
+
+    Returns:
+        None if the data lie far inside the limits and the model is still too vague to vouch for runs like them.
     """
-    scenarios = Scenarios.drawn(region.space, fit, rng)
-    refuge = not region.space.reset and len(scenarios.safe(candidates(region, 128, rng), then_rest=True)) > 0
-    return partial(scenarios.safe, then_rest=refuge)
+    space, scenarios, points = region.space, Scenarios.drawn(region.space, fit, rng), probes(region)
+    limits = _limits(space)
+    low, high = np.array([fit.model.tested[name] for name in space.states]).T
+    reach = np.where([name in space.safe for name in space.states], REACH * (high - low), np.inf)
+    near = np.maximum(limits[0], low - reach), np.minimum(limits[1], high + reach)
+    rests = [False] if space.reset else [True, False]
+    checks = [partial(scenarios.safe, limits=band, then_rest=rest) for rest in rests for band in (near, limits)]
+    roomy = _within(limits, np.stack([low - reach, high + reach])).all()
+    if roomy and fit.model.verdict != "settled":
+        return checks[0] if len(checks[0](points)) else None
+    return next((check for check in checks[:-1] if len(check(points))), checks[-1])
+
+
+def probes(region: Region) -> Floats:
+    """Allowed points (n, dimension), both gentle and bold, that are the same whenever they are asked for."""
+    rng = np.random.default_rng(0)
+    return np.vstack([gentle_points(region, rng)[:32], candidates(region, 96, rng)])
 
 
 def gentle_points(region: Region, rng: np.random.Generator) -> Floats:
@@ -103,7 +126,7 @@ def gentle_points(region: Region, rng: np.random.Generator) -> Floats:
     start = low + (high - low) * (0.5 + GENTLE * (rng.random(start.shape) - 0.5))
     near = space.points(Settings(start, rest + GENTLE * (levels - rest), times))
     for points in (region.repaired(space.evenly_timed(near)), region.members(rng)):
-        if (safe := _within_limits(space, space.settings(points).start)).any():
+        if (safe := _within(_limits(space), space.settings(points).start)).any():
             return points[safe]
     raise ValueError(f"No allowed start in states={space.states} lies within the safe limits {space.safe}.")
 
@@ -116,13 +139,12 @@ def _back_to_rest(space: DesignSpace, last: Floats) -> Floats:
     return np.stack(levels[1:], axis=1)
 
 
-def _limits(space: DesignSpace) -> tuple[Floats, Floats]:
-    """(n_states,) each, infinite where there is no limit."""
+def _limits(space: DesignSpace) -> Band:
     low, high = np.array([space.safe.get(name, (None, None)) for name in space.states], dtype=float).T
     return np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
 
 
-def _within_limits(space: DesignSpace, states: Floats) -> Mask:
+def _within(limits: Band, states: Floats) -> Mask:
     """(...): for states (..., n_states). A diverged run is not within them."""
-    low, high = _limits(space)
+    low, high = limits
     return np.asarray(((states >= low) & (states <= high)).all(axis=-1))

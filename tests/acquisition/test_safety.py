@@ -47,7 +47,7 @@ def test_the_stated_probability_holds_on_a_rig_that_misses_its_settings(campaign
 def test_a_running_rig_is_never_left_on_an_unsafe_course():
     space = replace(SPACE, duration=2, samples=21, reset=False, max_change={"u": 0.3}, held={"u": 0})
     campaign = asy.Campaign(space, LIBRARY)
-    campaign.run(PENDULUM.running(), 6, until=None, progress=False)
+    campaign.run(PENDULUM.running(), 8, until=None, progress=False)
     levels = np.vstack([entry.experiment.levels for entry in campaign.entries])
     assert np.abs(np.diff(levels, axis=0, prepend=0)).max() <= 0.3 + 1e-12
     assert 0.6 < campaign.readings.x.abs().max() <= 1.03
