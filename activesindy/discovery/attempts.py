@@ -13,7 +13,7 @@ from activesindy.discovery.likelihood import Noise
 from activesindy.discovery.objective import Estimate, Objective
 from activesindy.discovery.posterior import Posterior
 from activesindy.discovery.preparation import Prepared, prepare
-from activesindy.discovery.refinement import Outcome, refine, relax
+from activesindy.discovery.refinement import FEW_READINGS, Outcome, refine, relax
 from activesindy.discovery.residuals import Residuals, noise_profile
 from activesindy.discovery.series import Series
 from activesindy.dynamics.basis import Basis
@@ -104,10 +104,12 @@ def humbled(attempt: Attempt) -> Attempt:
 
 def _best(prepared: Prepared, ensemble: EnsembleSINDy, guess: Guess | None, rng: np.random.Generator) -> Attempt:
     objective, attempts = prepared.objective, []
+    # A model that suited fewer data may suit a few more as well, and still not be the best.
+    least = 2 if guess and objective.series.measured.sum() < 2 * FEW_READINGS else 1
     for estimate, others in _starts(prepared, ensemble, guess, rng):
         outcome = refine(objective, estimate, others)
         attempts.append(Attempt(objective, outcome, objective.examine(outcome.best)))
-        if attempts[-1].residuals.acceptable:
+        if len(attempts) >= least and any(attempt.residuals.acceptable for attempt in attempts):
             break
     return min(attempts, key=lambda attempt: attempt.outcome.best.score)
 

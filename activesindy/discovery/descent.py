@@ -64,9 +64,10 @@ def survey(problem: Problem, kept: Mask, banned: Mask, values: Floats, toggled: 
             row[column] *= inverse
         for b in range(size):
             if b != a:
-                factor = table[b, members[a]]
+                other = table[b]
+                factor = other[members[a]]
                 for column in range(width + 2 + a):
-                    table[b, column] -= factor * table[a, column]
+                    other[column] -= factor * row[column]
 
     best, drop, add = -1e-6, -1, -1
     for a in range(-1, size):
@@ -96,23 +97,23 @@ def survey(problem: Problem, kept: Mask, banned: Mask, values: Floats, toggled: 
 
 
 @compiled
-def descend(problem: Problem, sets: Mask, bans: Mask) -> tuple[Floats, Floats]:
-    """Move each of `sets` (n_sets, n_columns), in place, to a local optimum that adds none of its `bans`.
+def descend(problem: Problem, sets: Mask, bans: Mask, most_moves: int) -> tuple[Floats, Floats]:
+    """Move each of `sets` (n_sets, n_columns), in place, towards a local optimum that adds none of its `bans`.
 
     Returns their scores (n_sets,) and coefficients (n_sets, n_columns).
     """
     scores, values, toggled = np.empty(len(sets)), np.empty(sets.shape), np.empty(sets.shape[1])
     for index in range(len(sets)):
         kept, previous, drop, add, done = sets[index], np.inf, -1, -1, False
-        while True:
+        for move in range(most_moves + 2):
             scores[index], next_drop, next_add = survey(problem, kept, bans[index], values[index], toggled)
             wrong_sign = scores[index] > WRONG_SIGN / 2
             if done:
                 break
             # A move's score is only foreseen for the terms that it touches. One that turns out worse is undone.
-            if scores[index] >= previous and not wrong_sign:
+            if scores[index] >= previous and not wrong_sign and move:
                 drop, add, done = add, drop, True
-            elif max(next_drop, next_add) < 0:
+            elif max(next_drop, next_add) < 0 or move == most_moves:
                 break
             else:
                 drop, add, previous = next_drop, next_add, scores[index]

@@ -16,6 +16,8 @@ from activesindy.dynamics.basis import Basis
 
 READINGS_PER_TERM = 8
 """With fewer readings than this for each coefficient and start, the noise is too uncertain to settle anything."""
+TOLERABLE = 0.02
+"""An unexplained share of a rate of change below this only counts if some term would explain it."""
 _MOST_NAMED, _MOST_ROWS = 8, 100
 
 
@@ -44,6 +46,8 @@ def adequacy(objective: Objective, estimate: Estimate, residuals: Residuals, run
     suggestion = suggest(objective, estimate) if shares and not scant else None
     if suggestion and (suggestion.sufficient or residuals.patterned):
         findings.misfits.extend([unexplained, f"The terms that would help most: {listed(suggestion.terms, 4)}."])
+    elif shares and not suggestion and residuals.share.max() < TOLERABLE:
+        findings.remarks.append(f"{unexplained} That is small, and no common term accounts for it.")
     elif shares and residuals.patterned:
         findings.misfits.append(f"{unexplained} What is left has a pattern.")
     elif shares and residuals.ample and not suggestion:

@@ -143,10 +143,12 @@ def backward(chain: Chain, filtered: Filtered) -> Smoothed:
             deviations[k, i] = means[k, i]
             for j in range(n):
                 deviations[k, i] += covariances[k, i, j] * pull[j]
+            # Exact symmetry matters: no reading damps a lopsided rounding error, and chaos amplifies it.
+            for j in range(i + 1):
                 total = 0.0
                 for m in range(linked):
                     total += product[i, m] * transitions[k, m, j]
-                stiffness[i, j] = total
+                stiffness[i, j] = stiffness[j, i] = total
         for i in range(n - 1, -1, -1):
             if precisions[k, i] == 0:
                 continue

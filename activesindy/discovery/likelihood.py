@@ -11,8 +11,10 @@ from activesindy.discovery import kalman
 from activesindy.discovery.series import Series
 from activesindy.dynamics.flow import VectorField
 
+CORE = 3.0
+"""Model error is Gaussian up to this many standard deviations."""
 TAIL = 10.0
-"""The degrees of freedom of the model error. Its heavy tail lets a link give way where the linearisation fails."""
+"""The degrees of freedom of its heavy tail, which lets a link give way where the linearisation or the model fails."""
 INTEGRATION_ERROR = 0.3
 """The tolerance of the integrator's coarser solution, in units of the noise. The one used is some 30 times closer."""
 DIVERGED_LINK = 40.0
@@ -76,7 +78,8 @@ class Linearisation:
         checksum = ends.sum(axis=1) + transitions.sum(axis=(1, 2)) + effects.sum(axis=(1, 2))
         sound = series.linked & np.isfinite(checksum)
         ends[~sound] = effects[~sound] = 0.0
-        return cls(series, spread, noise, transitions, effects, ends, series.readings - states, sound, ends**2 / TAIL)
+        slack = np.maximum(ends**2 - CORE**2 * series.spans[:, None] * noise.drift**2, 0.0) / TAIL
+        return cls(series, spread, noise, transitions, effects, ends, series.readings - states, sound, slack)
 
     @cached_property
     def chain(self) -> kalman.Chain:

@@ -1,7 +1,7 @@
 """The score of a model on one set of data, and Gauss–Newton steps that lower it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -22,7 +22,7 @@ POLISH_STEPS = 8
 NOISE_STEPS = 4
 DRIFT_PRICE = 5.0
 """What model error adds to the score, with 1 more for each state, so that it is only assumed once proven."""
-DRIFT_SEED = 0.3
+DRIFT_SEED = 0.6
 """Model error can shrink to nothing but not grow from it, so each estimate starts at this share of the noise."""
 
 
@@ -73,8 +73,18 @@ class Objective:
         return Noise(sensor, drift * (self.floor.drift > 0))
 
     def linearise(self, estimate: Estimate, columns: Ints | None = None) -> Linearisation:
-        field, columns = VectorField(self.basis, estimate.coefficients), np.arange(0) if columns is None else columns
-        return Linearisation.about(field, estimate.states, self.series, self.spread, estimate.noise, columns)
+        """The likelihood about the estimate, to first order in the states and in the coefficients in `columns`."""
+        field, none = VectorField(self.basis, estimate.coefficients), np.arange(0)
+        about = partial(Linearisation.about, field, series=self.series, spread=self.spread, noise=estimate.noise)
+        if columns is None or not self.has_drift(estimate):
+            return about(estimate.states, columns=none if columns is None else columns)
+        # Smoothed states have seen the model error ahead of them, which biases a regression on them. Filtered ones
+        # have not, and give the gradient of the marginal likelihood on average.
+        linear = about(estimate.states, columns=none)
+        return replace(linear, effects=about(estimate.states + linear.filtered.means, columns=columns).effects)
+
+    def has_drift(self, estimate: Estimate) -> bool:
+        return bool(np.any(estimate.noise.drift > self.floor.drift))
 
     def evidence(self, estimate: Estimate) -> Evidence:
         """What the data say about the whole library, to first order about the estimate."""
@@ -108,7 +118,7 @@ class Objective:
         change = axes @ (gradient @ axes / sizes)
         top_up = np.maximum(LEAST_PRICE - self._prices[columns] + np.log(axes**2 @ (1 / sizes)), 0.0)
         occam = values @ values + np.log(sizes).sum() + np.sum(self._prices[columns] + top_up)
-        occam += (DRIFT_PRICE + len(self.spread)) * np.any(estimate.noise.drift > self.floor.drift)
+        occam += (DRIFT_PRICE + len(self.spread)) * self.has_drift(estimate)
 
         moved = linear.moved(change * widths)
         for _ in range(noise_steps):
@@ -134,9 +144,7 @@ class Objective:
     def retune(self, estimate: Estimate) -> Estimate:
         """`polish`, estimating the noise too: once with model error and once without, and keep the likelier."""
         seed = np.maximum(self.drifting(estimate.noise.sensor, DRIFT_SEED).drift, estimate.noise.drift)
-        drifts = (
-            [seed, self.floor.drift] if np.any(estimate.noise.drift > self.floor.drift) else [self.floor.drift, seed]
-        )
+        drifts = [seed, self.floor.drift] if self.has_drift(estimate) else [self.floor.drift, seed]
         best = replace(estimate, score=np.inf)
         for drift in drifts:
             start = replace(best, noise=Noise(best.noise.sensor, drift))

@@ -15,8 +15,10 @@ from activesindy.discovery.selection import MOST_MEMBERS, WINDOW, rank, weigh
 ROUNDS = 8
 CHALLENGERS = 4
 """The most rivals that get a fit of their own in each round."""
-MARGIN = 8.0
+MARGIN = 12.0
 """How far behind the best a rival may be, to first order, and still get one."""
+FEW_READINGS = 300
+"""With fewer, the noise is so uncertain that each rival must be judged by its own estimate of it."""
 DENSE = (3.0, 1.0, 0.5, 0.25)
 """The model error in each pass over the whole library, as a share of the noise."""
 SPARSE = (0.25, 0.12, 0.06)
@@ -76,7 +78,9 @@ def refine(objective: Objective, estimate: Estimate, starts: Sequence[Floats] = 
         evidence = objective.evidence(best)
         members, scores = rank(evidence, objective.basis, [best.coefficients, *starts])
         own = min((s for m, s in zip(members, scores, strict=True) if _same(m, best.coefficients)), default=np.inf)
-        fitted = _challenge(objective, best, members, scores - own)
+        fitted = _challenge(
+            objective, best, members, scores - own, retune and objective.series.measured.sum() < FEW_READINGS
+        )
         winner = min([best, *fitted], key=lambda rival: rival.score)
         if _terms(winner.coefficients) in former or len(former) == ROUNDS:
             break
@@ -91,14 +95,15 @@ def refine(objective: Objective, estimate: Estimate, starts: Sequence[Floats] = 
     return Outcome(best, evidence, weigh(evidence, objective.basis, np.array(kept), np.array(kept_gaps)))
 
 
-def _challenge(objective: Objective, best: Estimate, members: Floats, gaps: Floats) -> list[Estimate]:
+def _challenge(objective: Objective, best: Estimate, members: Floats, gaps: Floats, retune: bool) -> list[Estimate]:
     """Fit the rivals that come close to first order, until one wins clearly."""
     fitted: list[Estimate] = []
     for member, gap in zip(members[gaps < MARGIN], gaps[gaps < MARGIN], strict=True):
         changes = np.count_nonzero((member != 0) != (best.coefficients != 0))
         # A loser that differs by one term is too near for the linearisation to mislead.
         if changes > 1 or (changes == 1 and gap < 0):
-            fitted.append(objective.polish(replace(best, coefficients=member), bar=best.score + WINDOW))
+            rival = objective.polish(replace(best, coefficients=member), bar=best.score + WINDOW)
+            fitted.append(objective.retune(rival) if retune and rival.score < best.score + WINDOW else rival)
             if len(fitted) == CHALLENGERS or fitted[-1].score < best.score - MARGIN:
                 break
     return fitted

@@ -14,7 +14,7 @@ NEGLIGIBLE = 0.005
 """Model error below this share of a state's rate of change does not matter."""
 PATTERN = 1e-4
 """The chance that white residuals seem to have a pattern, at any one length."""
-TORN = 3.0
+TORN = 2.0
 """The strain of a link that random model error would not reach."""
 AMPLE = 300
 """The readings of a state that it takes to tell random forcing from a missing term."""

@@ -19,7 +19,8 @@ WINDOW = 16.0
 """A rival is kept if its score, −2 log probability, is within this of the best."""
 MOST_MEMBERS = 48
 _MOST_ROUNDS = 6
-_MOST_PAIRS = 60
+_MOST_MOVES, _CHALLENGE_MOVES = 200, 8
+_MOST_PAIRS, _FOLLOWED = 60, 24
 _CROWDED = 10
 """With more terms than this in each equation, the library is imitating something, and a thorough search is wasted."""
 
@@ -98,15 +99,16 @@ class _Search:
         eliminate(self.problem, covariance, covariance @ self.problem.vector, kept)
         return kept
 
-    def descend(self, sets: Mask, bans: Mask | None = None) -> Mask:
-        """Improve each set (n_sets, n_free), note the results, and return those that are new."""
+    def descend(self, sets: Mask, bans: Mask | None = None, most_moves: int = _MOST_MOVES) -> Mask:
+        """Improve each set (n_sets, n_free), note the results, and return those that are new, the best first."""
         sets = sets | self.problem.required
-        scores, values = descend(self.problem, sets, np.zeros_like(sets) if bans is None else bans)
-        new = np.zeros(len(sets), dtype=bool)
-        for index, kept in enumerate(sets):
-            if (key := kept.tobytes()) not in self.found:
-                self.found[key], new[index] = (scores[index], values[index]), True
-        return np.compress(new, sets, axis=0)
+        scores, values = descend(self.problem, sets, np.zeros_like(sets) if bans is None else bans, most_moves)
+        new = []
+        for index in np.argsort(scores):
+            if (key := sets[index].tobytes()) not in self.found:
+                self.found[key] = (scores[index], values[index])
+                new.append(index)
+        return sets[np.array(new, dtype=int)]
 
     def challenge(self, best: Mask) -> None:
         """Find the best sets that do without one of its terms, or two of one equation, and go on from those."""
@@ -121,7 +123,9 @@ class _Search:
         # Rebuilding the whole equation escapes where the remaining terms only made sense with the banned one.
         singles = bans[: len(optional)]
         rebuilt = best & (self.equations != self.equations[optional, None])
-        self.descend(self.descend(np.vstack([best & ~bans, rebuilt]), np.vstack([bans, singles])))
+        # A true term has no stand-in, and a search without it would go on adding patches.
+        found = self.descend(np.vstack([best & ~bans, rebuilt]), np.vstack([bans, singles]), _CHALLENGE_MOVES)
+        self.descend(found[:_FOLLOWED])
 
     def add_neighbours(self, best: Mask) -> None:
         """Score the sets with one term more or less, which are no optima but still have weight."""

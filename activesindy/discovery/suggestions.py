@@ -16,6 +16,7 @@ from activesindy.dynamics.library import Library
 CONVINCING = 10.0
 """The drop in score that a wider library must bring."""
 _MOST_COEFFICIENTS = 400
+_LARGEST_SEARCH = 2000
 _MOST_ROWS = 4000
 
 
@@ -40,6 +41,8 @@ def suggest(objective: Objective, estimate: Estimate, *, monomials: bool = True)
         term for name, values in zip(narrow.variables, variables.T, strict=True) for term in _functions(name, values)
     ]
     basis = _widened(narrow, terms + (_monomials(narrow) if monomials else []))
+    if basis.free.sum() > _LARGEST_SEARCH:
+        return None
     scale, undefined = term_scales(basis, variables, objective.slope)
     wider = replace(objective, basis=replace(basis, free=basis.free & ~undefined), scale=scale)
     padded = np.pad(estimate.coefficients, ((0, 0), (0, len(basis.terms) - len(narrow.terms))))

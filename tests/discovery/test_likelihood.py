@@ -58,6 +58,14 @@ def test_the_smoother_gives_the_dense_states_and_leave_one_out_errors(linear):
     np.testing.assert_allclose(smoothed.sensor_stiffness.ravel()[seen], precision.diagonal())
 
 
+def test_the_smoother_stays_sound_on_a_long_unstable_chain():
+    rng, ones = np.random.default_rng(0), np.ones((5000, 2))
+    transitions = np.array([[1.05, 0.3], [-0.2, 1.02]]) + rng.normal(0, 0.01, (5000, 2, 2))
+    chain = kalman.Chain(transitions, 0 * ones, rng.normal(size=ones.shape), 0.01 * ones, ones, np.full(2, 9.0))
+    stiffness = kalman.backward(chain, kalman.forward(chain)).sensor_stiffness
+    assert np.all((stiffness > 0) & (stiffness < 1))
+
+
 TIMES, BASIS = np.linspace(0, 3, 60), asy.Library(2).bind(["x"])
 
 

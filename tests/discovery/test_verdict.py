@@ -1,0 +1,89 @@
+"""A wrong equation is never called settled, and the notes say why."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import activesindy as asy
+
+TIMES = np.arange(0, 20, 0.03)
+PENDULUM = {"x": "y", "y": "-9*sin(x) - 0.1*y"}
+PREDATION = {"x": "1.2*x - 0.6*x*y", "y": "0.4*x*y - 0.9*y"}
+
+
+def says(model, verdict, *words):
+    assert model.verdict == verdict, model
+    assert any(all(word in note for word in words) for note in model.notes), model
+
+
+@pytest.mark.parametrize(
+    ("equations", "degree", "term"),
+    [
+        (PENDULUM, 3, "sin(x)"),
+        ({"x": "y", "y": "-4*x - 0.3*y*Abs(y)"}, 3, "y*Abs(y)"),
+        ({"x": "y", "y": "-x - x**3 - 0.1*y"}, 2, "x**3"),
+    ],
+)
+def test_a_missing_term_is_suggested(record, equations, degree, term):
+    says(asy.fit(record(equations, [3, 0], TIMES), library=asy.Library(degree)), "inadequate", "help most", term)
+
+
+def test_a_polynomial_that_only_imitates_a_sine_is_not_settled(record):
+    says(asy.fit(record(PENDULUM, [1.5, 0], TIMES)), "undecided", "sin(x)")
+
+
+def test_a_missing_state(record):
+    says(asy.fit(record(PREDATION, [4, 1], TIMES), states=["x"]), "inadequate", "state may be missing")
+
+
+def test_runs_of_two_systems_are_not_blended(record):
+    runs = [record(PREDATION, [4, 1], TIMES), record({**PREDATION, "y": "0.4*x*y - 1.2*y"}, [3, 1], TIMES)]
+    says(asy.fit(runs), "inadequate", "unexplained")
+
+
+def test_a_kick_is_located_and_leaves_the_terms_right(record, assert_found):
+    parts = [record(PREDATION, [4, 1], TIMES[:300]), record(PREDATION, [1, 3], TIMES[300:])]
+    model = asy.fit(pd.concat(parts, ignore_index=True))
+    assert_found(model, PREDATION, verdict="undecided")
+    says(model, "undecided", "row 299 of", "disturbed")
+
+
+@pytest.mark.parametrize("level", [0.0, 2.0])
+def test_an_input_that_never_varied(record, level):
+    model = asy.fit(record(PREDATION, [4, 1], TIMES).assign(valve=level), controls=["valve"])
+    says(model, "undecided", "valve never varied")
+    assert len(model.summary()) == 4
+
+
+def test_a_system_at_rest_says_nothing():
+    noise = 1 + 0.01 * np.random.default_rng(0).normal(size=len(TIMES))
+    says(asy.fit(pd.DataFrame({"t": TIMES, "x": noise})), "undecided", "hardly moved")
+
+
+@pytest.mark.parametrize("rows", [2, 3, 10])
+def test_a_handful_of_samples(record, rows):
+    says(asy.fit(record(PREDATION, [4, 1], 10 * TIMES[:rows])), "undecided", "too few")
+
+
+def test_a_conserved_total(record):
+    binding = {"A": "0.5*C - 2*A**2", "C": "A**2 - 0.25*C"}
+    runs = [record(binding, start, TIMES[:100], 0.002) for start in ([2, 0], [0.1, 3])]
+    says(asy.fit(runs), "settled", "A + 2*C is conserved")
+
+
+def test_a_conserved_energy_is_reported_and_a_decaying_one_is_not(record):
+    says(asy.fit(record({"x": "y", "y": "-4*x"}, [1, 0], TIMES, 0.001)), "settled", "x**2 + 0.25*y**2 is conserved")
+    damped = asy.fit(record({"x": "y", "y": "-4*x - 0.1*y"}, [1, 0], TIMES))
+    assert not any("conserved" in note for note in damped.notes)
+
+
+def test_random_forcing_widens_the_intervals_enough():
+    rng, covered = np.random.default_rng(0), 0
+    for _ in range(20):
+        states = [3.0]
+        for shock in rng.normal(size=599):
+            states.append(states[-1] * np.exp(-0.1) + 0.1 * shock)
+        data = pd.DataFrame({"t": 0.1 * np.arange(600), "x": states + 0.02 * rng.normal(size=600)})
+        rate = asy.fit(data, library=asy.Library(1)).summary().set_index("term").loc["x"]
+        covered += rate.low < -1 < rate.high
+    assert covered >= 17
