@@ -91,7 +91,7 @@ def humbled(attempt: Attempt) -> Attempt:
         # Residuals that move together carry less information, just as a larger noise would.
         widening = np.sqrt(np.where(series.hidden, residuals.memory.max(), residuals.memory))
         # A systematic error never averages out, so no term of its size can be trusted, however long the record.
-        share = np.clip(residuals.share / 2, *SYSTEMATIC) * (objective.floor.drift > 0) * (widening > 1)
+        share = np.clip(residuals.share / 3, *SYSTEMATIC) * (objective.floor.drift > 0) * (widening > 1)
         drift = np.maximum(best.noise.drift * widening, share * objective.slope * np.sqrt(series.spans.sum()))
         outcome = refine(objective, replace(best, noise=Noise(best.noise.sensor * widening, drift)), retune=False)
         if np.count_nonzero(outcome.best.coefficients) >= np.count_nonzero(best.coefficients):

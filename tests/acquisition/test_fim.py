@@ -1,0 +1,77 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import activesindy as asy
+from activesindy.acquisition.criteria import RelativeError
+from activesindy.acquisition.matrices import Rehearsal, noise_aware
+from activesindy.discovery.evidence import Evidence
+from activesindy.discovery.posterior import Posterior
+
+
+def situation_after(system, budget):
+    campaign = asy.Campaign(system.space, system.library)
+    campaign.run(system.oracle(), budget, until=None, progress=False)
+    return campaign.situation()
+
+
+@pytest.fixture(scope="module")
+def situation():
+    return situation_after(asy.systems.van_der_pol(), 2)
+
+
+def test_the_predicted_information_is_that_of_a_finite_difference_jacobian(situation):
+    fit, point = situation.fit, np.array([0.8, 0.3])
+    model, experiment, columns = fit.model, situation.space.experiment(point), fit.model.posterior.support
+
+    def run(nudge):
+        members = model.posterior.members.copy()
+        members[0].flat[columns] += nudge[2:]
+        nudged = replace(model, posterior=replace(model.posterior, members=members))
+        return (nudged.simulate(experiment.start + nudge[:2], experiment.times) / fit.noise.sensor).ravel()
+
+    jacobian = np.column_stack([(run(h) - run(-h)) / 2e-4 for h in 1e-4 * np.eye(2 + len(columns))])
+    expected = np.linalg.inv(np.linalg.inv(jacobian.T @ jacobian)[2:, 2:])
+    paths, _ = Rehearsal(situation.space, fit).predicted(model.field, point[None])
+    predicted = noise_aware(fit, columns)(model.field, paths)[0]
+    np.testing.assert_allclose(np.linalg.eigvals(np.linalg.solve(expected, predicted)).real, 1, atol=0.03)
+
+
+def test_with_one_model_the_criterion_is_the_mean_relative_variance():
+    basis, rng = asy.Library(2).bind(["x"]), np.random.default_rng(0)
+    known, new = (1e4 * rows.T @ rows for rows in rng.normal(size=(2, 9, 3)))
+    values = np.array([2.0, -0.5, 30.0])
+    posterior = Posterior(values[None, None], np.ones(1), np.linalg.inv(known))
+    criterion = RelativeError.of(basis, posterior, Evidence(known, known @ values, np.ones((1, 3))))
+    assert criterion(new) == pytest.approx(-np.log(np.sum(np.linalg.inv(known + new).diagonal() / values**2)), abs=1e-3)
+
+
+def test_telling_two_rivals_apart_is_worth_more_than_sharpening_what_they_share():
+    basis, known = asy.Library(2, constant=False).bind(["x"]), 1e4 * np.ones((2, 2))
+    posterior = Posterior(np.eye(2)[:, None], np.full(2, 0.5), np.eye(1))
+    criterion = RelativeError.of(basis, posterior, Evidence(known, known[0], np.ones((1, 2))))
+    assert criterion(100 * np.array([[1, -1], [-1, 1]])) > criterion(1e6 * np.ones((2, 2))) + 3
+
+
+def test_a_batch_gains_what_its_members_do_one_after_the_other(situation):
+    function, points = asy.FIM().build(situation), torch.tensor([[0.9, 0.2], [0.4, 1.0]], dtype=torch.float64)
+    together, first = function(points), function(points[:1])
+    function.set_X_pending(points[:1])
+    assert float(together) == pytest.approx(float(first + function(points[1:])))
+
+
+def test_realised_gains_are_close_to_those_predicted_at_the_same_points(situation):
+    function = asy.FIM().build(situation)
+    np.testing.assert_allclose(function.realised(), function(torch.tensor(situation.finished)[:, None]), rtol=0.15)
+
+
+@pytest.mark.parametrize("metric", ["relative_error", "condition_number"])
+def test_a_start_from_which_the_model_diverges_ranks_last(metric):
+    space = asy.DesignSpace({"x": (-3, 0.8)}, duration=1.0, samples=41)
+    situation = situation_after(asy.systems.System.from_equations("blow-up", {"x": "x**2"}, space, noise=0.005), 3)
+    wider = replace(situation, space=replace(space, states={"x": (-3, 3)}))
+    gains = asy.FIM(metric).build(wider)(torch.tensor([0.0, 0.3, 0.6, 1.0], dtype=torch.float64)[:, None, None])
+    assert gains.isfinite().all()
+    assert gains[-1] < gains[:-1].min()
