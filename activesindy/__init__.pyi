@@ -1,4 +1,5 @@
 from . import acquisition as acquisition
+from . import comparison as comparison
 from . import information as information
 from . import oracles as oracles
 from . import plots as plots
@@ -17,10 +18,9 @@ from .data.space import DesignSpace as DesignSpace
 from .discovery.ensemble import EnsembleSINDy as EnsembleSINDy
 from .discovery.fields import FieldSpace as FieldSpace
 from .discovery.fields import fit_field as fit_field
-from .discovery.recorded import fit as fit
 from .discovery.model import Model as Model
+from .discovery.recorded import fit as fit
 from .dynamics.library import Library as Library
 from .oracles import Simulator as Simulator
-from .streaming import OnlineSINDy as OnlineSINDy
 from .report import write_report as write_report
-from . import comparison as comparison
+from .streaming import OnlineSINDy as OnlineSINDy

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pysindy
 import sympy
+from matplotlib.figure import Figure
 from scipy.stats import gmean
 
 import activesindy as asy
@@ -106,6 +107,20 @@ def summarise(results):
     return table
 
 
+def plot(results):
+    labels = {
+        "fim": "activesindy",
+        "random": "its fit, on random experiments",
+        "pysindy": "PySINDy, tuned in hindsight",
+    }
+    shares = results.pivot_table("solved", "experiments", "player")[list(labels)].rename(columns=labels)
+    figure = Figure(figsize=(6, 3.4), layout="constrained")
+    axes = shares.plot(ax=figure.subplots(), marker="o", ylim=(0, 1.03), xticks=shares.index, xlabel="Experiments")
+    axes.set_ylabel("Share of campaigns solved")
+    axes.legend(frameon=False, loc="lower right")
+    return figure
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
@@ -121,5 +136,6 @@ if __name__ == "__main__":
         results = pd.DataFrame([row for game in games for row in play(*game, counts)])
     options.out.mkdir(parents=True, exist_ok=True)
     results.to_csv(options.out / "benchmark.csv", index=False)
+    plot(results).savefig(options.out / "benchmark.png", dpi=110)
     print(summarise(results).to_string(float_format="{:.3f}".format))
     print(results[results.experiments == counts[-1]].pivot_table("solved", "system", "player").to_string())

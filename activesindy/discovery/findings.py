@@ -87,6 +87,12 @@ def set_aside(states: Sequence[str], runs: Sequence[Trajectory], glitches: Mask)
     return sentences
 
 
+def distrusted(basis: Basis, before: Estimate, after: Estimate) -> list[str]:
+    """Name the terms that were dropped because the residuals have a pattern."""
+    names = [basis.label(column) for column in np.flatnonzero((before.coefficients != 0) & (after.coefficients == 0))]
+    return [f"Left out, being no larger than the pattern in the residuals: {listed(names, 4)}."] if names else []
+
+
 def left_out(offered: Basis, used: Basis) -> list[str]:
     """Name the terms that could not be evaluated."""
     names = [offered.names[term] for term in np.flatnonzero((offered.free & ~used.free).any(axis=0))]

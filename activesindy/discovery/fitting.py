@@ -74,12 +74,13 @@ def discover(
         if not ensemble.refine:
             return _concluded(*_plain(basis, series, ensemble, rng), runs, findings.Findings(doubts=[_PLAIN]), rng)
 
-        attempt, aside = cleaned(basis, series, ensemble, guess, rng)
-        attempt = humbled(attempt) if attempt.residuals.patterned else attempt
+        first, aside = cleaned(basis, series, ensemble, guess, rng)
+        attempt = humbled(first) if first.residuals.patterned else first
         objective, outcome = attempt.objective, attempt.outcome
         found = findings.adequacy(objective, outcome.best, attempt.residuals, runs)
         if not (found.misfits or found.doubts or close_rivals(outcome.posterior).size):
             found.doubts.extend(findings.better_outside(objective, outcome.best))
+        found.remarks.extend(findings.distrusted(basis, first.outcome.best, outcome.best))
         found.remarks.extend(findings.set_aside(basis.states, runs, aside) + findings.left_out(basis, objective.basis))
         return _concluded(objective, outcome, runs, found, rng)
 
