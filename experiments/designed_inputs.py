@@ -65,6 +65,13 @@ def measure(seeds, rounds):
                     yield key | holdout.score(model)
 
 
+def ratios(losses):
+    """The designed loss over each other one: a geometric mean over lengths and seeds, with a 95% interval."""
+    logs = np.log(losses.drop(columns="designed").rdiv(losses.designed, axis=0)).groupby(["start", "seed"]).mean()
+    mean, margin = logs.groupby("start").mean().stack(), 2.1 * logs.groupby("start").sem().stack()
+    return np.exp(pd.DataFrame({"ratio": mean, "low": mean - margin, "high": mean + margin}))
+
+
 def draw(results):
     figure, panels = plt.subplots(1, 2, figsize=(8, 3.2), sharey=True, layout="constrained")
     for panel, place in zip(panels, STARTS, strict=True):
@@ -92,6 +99,7 @@ def main():
     losses = results.pivot(index=["start", "length", "seed"], columns="input", values="l2_loss")
     wins = losses.drop(columns="designed").gt(losses.designed, axis=0).groupby(["start", "length"]).sum()
     print("Seeds in which the designed input has the lower loss:", wins, sep="\n")
+    print("Designed loss ÷ the other's:", ratios(losses).round(2), sep="\n")
     figure = draw(results)
     figure.savefig(options.out / "designed_inputs.png", dpi=90)
     plt.close(figure)

@@ -41,9 +41,9 @@ def check_limits(space: DesignSpace) -> None:
 
 
 def _choose(acquisition: Acquisition, situation: Situation) -> Proposal:
-    space, fit, rng = situation.space, situation.fit, situation.rng
+    space, rng = situation.space, situation.rng
     region = Region.of(space)
-    safe = (fit and safety_check(region, fit, rng)) if space.safe else _unchecked
+    safe = safety_check(region, situation.fit, rng) if space.safe else _unchecked
     if safe is None:
         point = avoiding(gentle_points(region, rng), np.vstack([situation.pending, situation.failed]))[0]
         return Proposal(point, "A gentle experiment, because there is no model yet that can check the safe limits.")

@@ -86,15 +86,17 @@ class Scenarios:
         return points[alive]
 
 
-def safety_check(region: Region, fit: Fit, rng: np.random.Generator) -> Sieve | None:
+def safety_check(region: Region, fit: Fit | None, rng: np.random.Generator) -> Sieve | None:
     """A filter for the points that are predicted to be safe. It takes two more precautions if any probe allows them.
 
     A model of small swings is sure of itself far beyond them, so a run may go only a little beyond the data. And a rig
     that cannot be reset must be left where resting keeps it safe, or no later input might be able to turn it.
 
     Returns:
-        None if the data lie far inside the limits and the model is still too vague to vouch for runs like them.
+        None without a model, or if the data lie far inside the limits and it is too vague to vouch for runs like them.
     """
+    if fit is None:
+        return None
     space, scenarios, points = region.space, Scenarios.drawn(region.space, fit, rng), probes(region)
     limits = _limits(space)
     low, high = np.array([fit.model.tested[name] for name in space.states]).T
