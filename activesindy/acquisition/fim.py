@@ -150,7 +150,8 @@ class FIMIncrement(AcquisitionFunction):
     def gain(self, points: Floats) -> Floats:
         """`forward` in NumPy."""
         chunks = np.array_split(points, 1 + len(points) * points.shape[1] // self._at_once)
-        return np.concatenate([self._gain(chunk) for chunk in chunks if len(chunk)] or [np.zeros(0)])
+        with np.errstate(all="ignore"):  # A run may overflow. It is then scored as diverged.
+            return np.concatenate([self._gain(chunk) for chunk in chunks if len(chunk)] or [np.zeros(0)])
 
     def realised(self) -> Tensor:
         """(n_finished,): what each finished experiment would gain if its measured run were to come again now."""

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,10 @@ class EnsembleSINDy:
     refine: bool = True
 
     def __post_init__(self) -> None:
+        if self.optimizer is not None and not hasattr(self.optimizer, "get_params"):
+            raise TypeError(f"optimizer is a PySINDy optimiser, such as pysindy.STLSQ(), not {self.optimizer!r}.")
+        if not isinstance(self.n_models, Integral):
+            raise TypeError(f"n_models is a whole number, not {self.n_models!r}.")
         if self.n_models < 2 or self.threshold < 0 or not 0 <= self.library_bagging < 1 or not 0 < self.inclusion <= 1:
             raise ValueError(f"Expected n_models ≥ 2, threshold ≥ 0 and shares between 0 and 1, but got {self}.")
 

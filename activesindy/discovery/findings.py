@@ -10,14 +10,14 @@ from activesindy.data.arrays import Ints, Mask
 from activesindy.data.trajectory import Trajectory
 from activesindy.discovery.objective import Estimate, Objective
 from activesindy.discovery.residuals import Residuals
-from activesindy.discovery.suggestions import suggest
+from activesindy.discovery.suggestions import imitated_terms, missing_terms
 from activesindy.discovery.text import listed
 from activesindy.dynamics.basis import Basis
 
-READINGS_PER_TERM = 8
-"""With fewer readings than this for each coefficient and start, the noise is too uncertain to settle anything."""
-TOLERABLE = 0.02
-"""An unexplained share of a rate of change below this only counts if some term would explain it."""
+READINGS_PER_TERM = 12
+"""With fewer readings than this for each coefficient, the noise is too uncertain to settle anything."""
+SLIGHT = 0.02
+"""An unexplained share of a rate of change below this is only a doubt, unless some term would explain it."""
 _MOST_NAMED, _MOST_ROWS = 8, 100
 
 
@@ -33,9 +33,10 @@ class Findings:
 def adequacy(objective: Objective, estimate: Estimate, residuals: Residuals, runs: Sequence[Trajectory]) -> Findings:
     """Whether the library explains the data."""
     findings, series, states = Findings(), objective.series, objective.basis.states
-    unknowns = np.count_nonzero(estimate.coefficients * objective.basis.free) + len(series.runs) * len(states)
-    if scant := series.measured.sum() < READINGS_PER_TERM * unknowns:
-        findings.doubts.append(f"{series.measured.sum()} readings are too few to check {unknowns} unknowns.")
+    n_terms = np.count_nonzero(estimate.coefficients * objective.basis.free)
+    spare = series.measured.sum() - len(series.runs) * len(states)  # Each start takes its share.
+    if scant := spare < READINGS_PER_TERM * max(n_terms, 1):
+        findings.doubts.append(f"{series.measured.sum()} readings are too few to check the equations.")
     if resting := list(compress(states, (objective.spread < 1.5 * estimate.noise.sensor) & ~series.hidden)):
         findings.doubts.append(
             f"{', '.join(resting)} hardly moved beyond the noise, so the data say little of the dynamics."
@@ -43,11 +44,11 @@ def adequacy(objective: Objective, estimate: Estimate, residuals: Residuals, run
 
     shares = ", ".join(f"{residuals.share[i]:.1%} for {states[i]}" for i in np.flatnonzero(residuals.large))
     unexplained = f"The equations leave part of the rate of change unexplained: {shares}."
-    suggestion = suggest(objective, estimate) if shares and not scant else None
+    suggestion = missing_terms(objective, estimate) if shares and not scant else None
     if suggestion and (suggestion.sufficient or residuals.patterned):
         findings.misfits.extend([unexplained, f"The terms that would help most: {listed(suggestion.terms, 4)}."])
-    elif shares and not suggestion and residuals.share.max() < TOLERABLE:
-        findings.remarks.append(f"{unexplained} That is small, and no common term accounts for it.")
+    elif shares and not suggestion and residuals.share.max() < SLIGHT:
+        findings.doubts.append(f"{unexplained} That is slight, but no common term accounts for it.")
     elif shares and residuals.patterned:
         findings.misfits.append(f"{unexplained} What is left has a pattern.")
     elif shares and residuals.ample and not suggestion:
@@ -72,7 +73,7 @@ def adequacy(objective: Objective, estimate: Estimate, residuals: Residuals, run
 
 def better_outside(objective: Objective, estimate: Estimate) -> list[str]:
     """Name a common function that the model only imitates, as x and x³ can imitate sin(x)."""
-    if suggestion := suggest(objective, estimate, monomials=False):
+    if suggestion := imitated_terms(objective, estimate):
         return [f"A term from outside the library explains the data better: {listed(suggestion.terms, 4)}."]
     return []
 
@@ -83,8 +84,16 @@ def set_aside(states: Sequence[str], runs: Sequence[Trajectory], glitches: Mask)
     for state in np.flatnonzero(glitches.any(axis=0)).tolist():
         rows = np.flatnonzero(glitches[:, state])
         values = listed([f"{value:g}" for value in dict.fromkeys(readings[rows, state])], 3)
-        sentences.append(f"Set aside as glitches in {states[state]} ({values}): {_places(runs, rows, _MOST_ROWS)}.")
+        sentences.append(
+            f"Set aside as glitches or saturation in {states[state]} ({values}): {_places(runs, rows, _MOST_ROWS)}."
+        )
     return sentences
+
+
+def copied(states: Sequence[str], stale: Mask) -> list[str]:
+    """Name the sensors whose repeated readings (n_rows, n_states) were taken as missing."""
+    counts = [(name, count) for name, count in zip(states, stale.sum(axis=0), strict=True) if count]
+    return [f"{name} is logged faster than it is read, so {count} repeats count as missing." for name, count in counts]
 
 
 def distrusted(basis: Basis, before: Estimate, after: Estimate) -> list[str]:

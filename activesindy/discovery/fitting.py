@@ -1,13 +1,13 @@
 """From runs to a model: Ensemble-SINDy for a start, then the likelihood fit, then the checks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.data.trajectory import Trajectory
-from activesindy.discovery import findings
+from activesindy.discovery import findings, glitches
 from activesindy.discovery.attempts import Guess, cleaned, humbled
 from activesindy.discovery.conservation import conserved_quadratics, conserved_totals
 from activesindy.discovery.ensemble import EnsembleSINDy
@@ -35,7 +35,7 @@ class Fit:
         noise: The estimated noise.
         runs: The data.
         states: For each run, its estimated true states (n_samples, n_states).
-        score: −2 log of the probability of the model's terms, up to a constant of the data.
+        score: −2 log of the probability of the model's terms, up to a constant of the readings.
     """
 
     model: Model
@@ -70,6 +70,7 @@ def discover(
     """
     ensemble, series = resolve_method(method), Series.of(runs)
     _check(basis, series)
+    series = series.without(stale := glitches.stale(series))
     with np.errstate(all="ignore"):  # Rivals may overflow. They then score infinity, and lose.
         if not ensemble.refine:
             return _concluded(*_plain(basis, series, ensemble, rng), runs, findings.Findings(doubts=[_PLAIN]), rng)
@@ -81,8 +82,9 @@ def discover(
         if not (found.misfits or found.doubts or close_rivals(outcome.posterior).size):
             found.doubts.extend(findings.better_outside(objective, outcome.best))
         found.remarks.extend(findings.distrusted(basis, first.outcome.best, outcome.best))
+        found.remarks.extend(findings.copied(basis.states, stale))
         found.remarks.extend(findings.set_aside(basis.states, runs, aside) + findings.left_out(basis, objective.basis))
-        return _concluded(objective, outcome, runs, found, rng)
+        return replace(_concluded(objective, outcome, runs, found, rng), score=first.outcome.best.score)
 
 
 def resolve_method(method: str | EnsembleSINDy) -> EnsembleSINDy:
@@ -127,6 +129,7 @@ def _concluded(
     conserved = conserved_totals(basis.states, series, best.noise.sensor)
     if not (conserved or found.misfits or found.doubts):
         conserved = conserved_quadratics(basis, outcome.posterior, variables, rng)
+    scope = " along each run" if len(runs) > 1 else ", so this one run says nothing of its other values"
     ranges = zip(variables.min(axis=0).tolist(), variables.max(axis=0).tolist(), strict=True)
     measured = np.flatnonzero(~series.hidden)
     model = conclude(
@@ -134,7 +137,7 @@ def _concluded(
         outcome.posterior,
         misfits=found.misfits,
         doubts=found.doubts,
-        remarks=[*found.remarks, *(f"{quantity} is conserved along each run." for quantity in conserved)],
+        remarks=[*found.remarks, *(f"{quantity} is conserved{scope}." for quantity in conserved)],
         tested=dict(zip(basis.variables, ranges, strict=True)),
         noise={basis.states[state]: float(best.noise.sensor[state]) for state in measured},
     )

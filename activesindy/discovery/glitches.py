@@ -19,7 +19,7 @@ _AROUND = np.array([1, 1, 1, 0, 0, 0, 1, 1, 1], dtype=bool)[:, None]
 
 
 def suspects(series: Series) -> Mask:
-    """(n_rows, n_states): the readings that leap away from their neighbours and back. It needs no model."""
+    """(n_rows, n_states): the readings that leap away and back, or sit at a sensor's limit. It needs no model."""
     found, noise = np.zeros_like(series.measured), series.roughness()
     for state, column in enumerate(series.readings.T):
         sentinels = True
@@ -31,7 +31,24 @@ def suspects(series: Series) -> Mask:
             found[leaps, state] = True
             found[:, state] |= np.isin(column, values[counts > 1])
             sentinels = bool(np.any(counts > 1))
+        found[:, state] |= _on_rail(np.where(found[:, state], np.nan, column))
     found[:, found.sum(axis=0) >= 0.5 * series.measured.sum(axis=0)] = False  # The majority is no glitch.
+    return found
+
+
+def stale(series: Series) -> Mask:
+    """(n_rows, n_states): the copies that a logger makes of a slow sensor's last reading.
+
+    A coarse sensor repeats itself too, but moves on by single levels. A system at rest does so only in stretches.
+    """
+    found = np.zeros_like(series.measured)
+    for state, column in enumerate(series.readings.T):
+        rows = np.flatnonzero(series.measured[:, state])
+        steps = np.abs(np.diff(column[rows], prepend=np.nan))
+        holds = np.diff(np.flatnonzero(steps != 0))
+        if len(holds) >= _SHORTEST and np.mean(holds > 1) > 0.8:
+            finest = np.diff(np.unique(column[rows])).min()
+            found[rows, state] = (steps == 0) & (np.median(steps[steps > 0]) > 3 * finest)
     return found
 
 
@@ -54,6 +71,15 @@ def outliers(residuals: Residuals) -> Mask:
     alone = errors > 2 * maximum_filter(errors, footprint=_AROUND, mode="constant")
     worst = errors == maximum_filter(errors, size=(3, 2 * errors.shape[1]), mode="constant")
     return np.asarray(worst & alone & (errors > limit))
+
+
+def _on_rail(values: Floats) -> Mask:
+    """Which values sit on a highest or lowest level that comes up far more often than those beside it."""
+    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if len(levels) < _SHORTEST:
+        return np.zeros(len(values), dtype=bool)
+    ends = ((levels[0], counts[0], counts[1:4]), (levels[-1], counts[-1], counts[-4:-1]))
+    return np.isin(values, [level for level, count, beside in ends if count > 3 * beside.max()])
 
 
 def _leaps(values: Floats, runs: Ints, noise: float) -> Mask:

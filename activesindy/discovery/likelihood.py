@@ -113,7 +113,7 @@ class Linearisation:
 
     def deviance(self) -> float:
         """−2 log likelihood, up to a constant."""
-        precisions = self.filtered.precisions
+        precisions = self.filtered.precisions * self.spread**2  # Free of units, so that the constant is too.
         return float(np.sum(self.residuals**2) - np.log(precisions[precisions > 0]).sum() + self.damage())
 
     def normal_equations(self) -> tuple[Floats, Floats]:

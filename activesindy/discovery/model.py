@@ -17,7 +17,7 @@ from sympy.printing.latex import latex_escape
 
 from activesindy.data.arrays import Floats
 from activesindy.discovery.posterior import Posterior
-from activesindy.discovery.simulation import Inputs, integrate, iterate
+from activesindy.discovery.simulation import Inputs, integrate, iterate, ordered
 from activesindy.discovery.text import right_side
 from activesindy.dynamics.basis import Basis
 from activesindy.dynamics.flow import VectorField
@@ -113,7 +113,7 @@ class Model:
         Args:
             start: (n_states,), the state at the first time. A dict by name also works.
             times: (n_samples,), increasing. A map takes one step from each to the next.
-            controls: (n_samples, n_controls), each row held until the next; or a function of time.
+            controls: (n_samples, n_controls), each row held until the next; constant levels; or a function of time.
 
         Returns:
             The states, (n_samples, n_states).
@@ -139,8 +139,16 @@ class Model:
         symbols = [sympy.Symbol(name) for name in self.basis.variables]
         sides = sympy.lambdify(symbols, list(self.equations.values()), "numpy", dummify=True)
 
+        names, inputs = self.states, self.controls
+
         def right_hand_side(states: ArrayLike, controls: ArrayLike | None = None) -> Floats:
-            parts = (np.asarray(part, dtype=float) for part in (states, controls) if part is not None)
+            parts = [ordered(states, names, "states")] + (
+                [ordered(controls, inputs, "controls")] if inputs and controls is not None else []
+            )
+            if (widths := [np.shape(part)[-1:] for part in parts]) != [(len(names),), (len(inputs),)][
+                : 1 + bool(inputs)
+            ]:
+                raise ValueError(f"Expected the states {names} and the controls {inputs}, but got widths {widths}.")
             values = [column for part in parts for column in np.moveaxis(part, -1, 0)]
             return np.stack(np.broadcast_arrays(*values, *sides(*values))[len(values) :], axis=-1, dtype=float)
 
@@ -213,7 +221,7 @@ class Model:
     def _latex_names(self) -> dict[sympy.Symbol, str]:
         """Names that are no identifiers stay text, whatever LaTeX would make of their characters."""
         return {
-            sympy.Symbol(name): rf"\text{{{latex_escape(name)}}}"
+            sympy.Symbol(name): rf"\text{{{latex_escape(name).replace('textbackslash', 'textbackslash ')}}}"
             for name in self.basis.variables
             if not name.isidentifier()
         }

@@ -51,16 +51,20 @@ def prepare(basis: Basis, series: Series) -> Prepared:
     weak = weak_form(basis, series, states, sensor)
     slope = np.sqrt(np.mean(weak.slopes**2, axis=0))
     slope = np.maximum(slope, sensor / (series.step * len(series)))
-    scale, undefined = term_scales(basis, np.hstack([states, series.controls]), slope)
+    scale, undefined = term_scales(basis, series, states, slope)
     basis = replace(basis, free=basis.free & ~undefined) if undefined.any() else basis
     floor = Noise(sensor_floor, EQUATION_FLOOR * slope * np.sqrt(series.spans.sum()) * ~defined)
     objective = Objective(basis, series, _spread(states), slope, scale, floor)
     return Prepared(objective, Estimate(basis.fixed, states, objective.drifting(sensor, 0.0)), weak)
 
 
-def term_scales(basis: Basis, variables: Floats, slope: Floats) -> tuple[Floats, Mask]:
+def term_scales(basis: Basis, series: Series, states: Floats, slope: Floats) -> tuple[Floats, Mask]:
     """The scale of each coefficient (n_states, n_terms), and the terms (n_terms,) that are too often undefined."""
-    values = basis.evaluate(variables[:: 1 + len(variables) // 5000])
+    # Both ends of each link count, or a pulse would only ever meet the states from before it.
+    rows = np.flatnonzero(series.linked)
+    switching = np.any(series.controls[rows] != series.controls[rows + 1], axis=1)
+    rows = np.union1d(rows[:: 1 + len(rows) // 2500], rows[switching][:2500])
+    values = basis.evaluate(np.hstack([states[np.r_[rows, rows + 1]], series.controls[np.r_[rows, rows]]]))
     finite = np.abs(values) < 1e100
     values[~finite] = 0.0
     undefined = (1 - finite.mean(axis=0) > MOST_UNDEFINED) & ~basis.required.any(axis=0)

@@ -2,24 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
+from scipy.interpolate import PchipInterpolator
 
+from activesindy.data.arrays import Mask
 from activesindy.data.recordings import Source, read_recording
 from activesindy.data.tables.numbers import DecimalMark
-from activesindy.data.trajectory import Recording
+from activesindy.data.trajectory import Recording, Trajectory
 from activesindy.discovery.ensemble import EnsembleSINDy
 from activesindy.discovery.fitting import discover, resolve_method
 from activesindy.discovery.model import Model
 from activesindy.dynamics.library import Library
 from activesindy.dynamics.pysindy_libraries import as_library
 
+GLIDING_PRICE = 6.0
+"""The drop in score by which the data must prove that an input was not held."""
+
 
 def fit(
     data: Source | Sequence[Source],
     time: str = "t",
     states: Sequence[str] | None = None,
-    controls: Sequence[str] = (),
+    controls: Sequence[str] | None = (),
     library: object = None,
     order: int = 1,
     *,
@@ -36,7 +42,7 @@ def fit(
         data: A DataFrame, the path of a CSV, TSV, xlsx or Parquet file, or a list of them.
         time: The time column. The default also finds an evident one, such as "Time (s)", dates or a time index.
         states: The measured columns. By default, all columns of numbers that have no other role.
-        controls: The input columns. Each value holds until the next row.
+        controls: The input columns. Each value holds until the next row, unless the data prove a smooth signal.
         library: A `Library`, or PySINDy's polynomial or Fourier library. The default is cubic.
         order: 2 adds an unmeasured velocity `x_t` for each state `x`, and finds the equation of that.
         method: "likelihood", "ensemble" for plain Ensemble-SINDy, or an `EnsembleSINDy` with its options.
@@ -49,14 +55,36 @@ def fit(
     if order not in (1, 2):
         raise ValueError(f"order must be 1 or 2, not {order!r}.")
     ensemble = resolve_method(method)
-    recording = read_recording(data, time, states, controls, run, decimal=decimal, dayfirst=dayfirst, sheet=sheet)
+    recording = read_recording(
+        data, time, states, () if controls is None else controls, run, decimal=decimal, dayfirst=dayfirst, sheet=sheet
+    )
     positions, recording = recording.states, _with_velocities(recording) if order == 2 else recording
     terms = as_library(library, recording.states + recording.controls)
     if terms.derivatives:
         raise ValueError("This library has spatial derivatives, which only fit_field can use.")
     basis = (_with_kinematics(terms, positions) if order == 2 else terms).bind(recording.states, recording.controls)
-    model = discover(basis, recording.runs, rng=np.random.default_rng(seed), method=ensemble).model
-    return replace(model, notes=model.notes + recording.notes, units=recording.units)
+    found, notes = discover(basis, recording.runs, rng=np.random.default_rng(seed), method=ensemble), recording.notes
+    if ensemble.refine and (gliding := _restless_inputs(recording)).any():
+        runs = [_glided(run, gliding) for run in recording.runs]
+        other = discover(basis, runs, rng=np.random.default_rng(seed), method=ensemble)
+        if other.score < found.score - GLIDING_PRICE:
+            names = ", ".join(compress(recording.controls, gliding))
+            found, notes = other, (*notes, f"The data show that {names} moved smoothly between rows, and was not held.")
+    return replace(found.model, notes=found.model.notes + notes, units=recording.units)
+
+
+def _restless_inputs(recording: Recording) -> Mask:
+    """(n_controls,): the inputs that change on most rows, and so may be samples of a continuous signal."""
+    changes = np.vstack([np.diff(run.controls, axis=0) != 0 for run in recording.runs])
+    return np.asarray(changes.mean(axis=0) > 0.5)
+
+
+def _glided(run: Trajectory, gliding: Mask) -> Trajectory:
+    """The run with some inputs replaced by their mean over each interval. Holding them would lag by half of it."""
+    controls, elapsed = run.controls.copy(), run.times - run.times[0]
+    areas = PchipInterpolator(elapsed, controls[:, gliding]).antiderivative()(elapsed)
+    controls[:-1, gliding] = np.diff(areas, axis=0) / np.diff(elapsed)[:, None]
+    return replace(run, controls=controls)
 
 
 def _with_velocities(recording: Recording) -> Recording:

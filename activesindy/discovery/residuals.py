@@ -101,4 +101,8 @@ def _memory(residuals: Floats) -> float:
         if (chi2 := blocks @ blocks / (length * variance)) > chdtri(len(blocks), PATTERN):
             memory = max(memory, chi2 / len(blocks))
         length *= 2
+    # A periodic error cancels in those sums, and shows as a line in the spectrum.
+    if len(residuals) >= AMPLE:
+        line = np.max(np.abs(np.fft.rfft(residuals)) ** 2) / (len(residuals) * variance)
+        memory = max(memory, line / np.log(len(residuals) / PATTERN))
     return float(memory)

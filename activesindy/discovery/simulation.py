@@ -18,8 +18,8 @@ Inputs = ArrayLike | Callable[[float], ArrayLike]
 _TOLERANCE = 1e-9
 _DIVERGENT = 1e12
 """A state this many times larger than any that was seen has diverged."""
-_MOST_STEPS = 50_000
-"""A solver that takes more steps than this between two samples is stuck at a singularity."""
+_STALLED = 1e-9
+"""A solver whose last thousand steps cover less than this share of its time is stuck at a singularity."""
 
 
 def integrate(field: VectorField, start: ArrayLike, times: ArrayLike, controls: Inputs | None, sizes: Floats) -> Floats:
@@ -53,16 +53,20 @@ def iterate(field: VectorField, start: ArrayLike, times: ArrayLike, controls: In
 def _solve(slope: Callable[[float, Floats], Floats], times: Floats, states: Floats, sizes: Floats) -> bool:
     """Fill `states` from its first row on, and say whether the end was reached."""
     solver = LSODA(slope, 0.0, states[0], times[-1], rtol=_TOLERANCE, atol=_TOLERANCE * 1e-3 * sizes)
-    filled, steps = 1, 0
+    filled, steps, milestone = 1, 0, 0.0
     while filled < len(times):
         with warnings.catch_warnings(action="ignore"):  # A failure is reported as divergence.
             solver.step()
         steps += 1
-        if solver.status == "failed" or steps > _MOST_STEPS or not np.all(np.abs(solver.y) < _DIVERGENT * sizes):
+        if steps % 1000 == 0:
+            if solver.t - milestone < _STALLED * times[-1] and milestone > 0:
+                return False
+            milestone = solver.t
+        if solver.status == "failed" or not np.all(np.abs(solver.y) < _DIVERGENT * sizes):
             return False
         if (reached := int(np.searchsorted(times, solver.t, side="right"))) > filled:
             states[filled:reached] = solver.dense_output()(times[filled:reached]).T
-            filled, steps = reached, 0
+            filled = reached
     return True
 
 
@@ -71,7 +75,9 @@ def _prepare(
 ) -> tuple[Floats, Floats, Floats]:
     """Check the arguments. Returns the states with only the start filled in, the times, and the inputs at each."""
     names, inputs = field.basis.states, field.basis.inputs
-    at, first = np.asarray(times, dtype=float), np.atleast_1d(_ordered(start, names, "start"))
+    if np.asarray(times).dtype.kind in "mM":
+        raise TypeError("times must be numbers in the equations' unit. A fit counts dates in seconds.")
+    at, first = np.asarray(times, dtype=float), np.atleast_1d(ordered(start, names, "start"))
     if first.shape != (len(names),) or not np.isfinite(first).all():
         raise ValueError(f"start must be one finite number for each of {', '.join(names)}, not {start!r}.")
     if at.ndim != 1 or not len(at) or not np.isfinite(at).all() or np.any(np.diff(at) <= 0):
@@ -79,8 +85,9 @@ def _prepare(
     if controls is None and inputs:
         raise ValueError(f"The equations have the inputs {', '.join(inputs)}, so simulate needs controls.")
     given = [np.ravel(controls(t)) for t in at] if callable(controls) else controls
-    held = np.empty((len(at), 0)) if given is None else _ordered(given, inputs, "controls")
-    held = held[:, None] if held.ndim == 1 else held
+    held = np.empty((len(at), 0)) if given is None else ordered(given, inputs, "controls")
+    if held.ndim < 2:
+        held = np.tile(held, (len(at), 1)) if held.size == len(inputs) else held.reshape(-1, 1)
     if held.shape != (len(at), len(inputs)) or not np.isfinite(held).all():
         raise ValueError(f"controls must be finite, with the shape {(len(at), len(inputs))}; it has {held.shape}.")
     states = np.full((len(at), len(names)), np.nan)
@@ -88,7 +95,7 @@ def _prepare(
     return states, at, held
 
 
-def _ordered(values: Any, names: tuple[str, ...], what: str) -> Floats:
+def ordered(values: Any, names: tuple[str, ...], what: str) -> Floats:
     """An array with the names along its last axis. Labelled values are taken by name."""
     by_name = isinstance(values, Mapping | pd.DataFrame) or (isinstance(values, pd.Series) and what == "start")
     if not by_name:

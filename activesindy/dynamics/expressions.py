@@ -34,7 +34,7 @@ def parse(text: str, names: Sequence[str]) -> sympy.Expr:
         expression = _build(ast.parse(_as_python(text.strip(), names), mode="eval").body, names)
     except (SyntaxError, RecursionError):
         raise ValueError(f"Cannot read {text!r}: write products with *, and names with spaces in backticks.") from None
-    except (ValueError, ArithmeticError) as error:
+    except (ValueError, TypeError, ArithmeticError) as error:
         raise ValueError(f"Cannot read {text!r}: {error}.") from None
     if expression.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo, sympy.I):
         raise ValueError(f"Cannot read {text!r}: it is not a finite real number anywhere.")
@@ -89,7 +89,8 @@ def _power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
     """A power that SymPy, which computes exactly, cannot spend hours on."""
     if base.is_number and exponent.is_number:
         return sympy.Float(math.pow(base, exponent))
-    if exponent.is_number and abs(exponent) > MAX_POWER:
+    inner = max((abs(power.exp) for power in base.atoms(sympy.Pow) if power.exp.is_number), default=1)
+    if exponent.is_number and abs(exponent) * inner > MAX_POWER:
         raise ValueError(f"powers go up to {MAX_POWER}")
     if any(abs(number) > 1e30 for number in base.atoms(sympy.Number)):
         raise ValueError("the base of a power is too large")

@@ -50,7 +50,7 @@ class Library:
         normal = {
             "degree": int(self.degree),
             "derivatives": int(self.derivatives),
-            "extra": _texts(self.extra),
+            "extra": _texts(() if self.extra is None else self.extra),
             "require": {state: _texts(terms) for state, terms in _mapping("require", self.require).items()},
             "forbid": {state: _texts(terms) for state, terms in _mapping("forbid", self.forbid).items()},
             "fix": {state: _numbers("fix", terms) for state, terms in _mapping("fix", self.fix).items()},

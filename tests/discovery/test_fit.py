@@ -75,6 +75,41 @@ def test_a_coarse_sensor_on_a_slow_signal(record, assert_found):
     assert_found(asy.fit(record(cooling, [80], np.arange(0, 15, 0.02), 0).round({"x": 0})), cooling)
 
 
+def test_a_saturating_sensor(data, assert_found):
+    model = asy.fit(data.assign(b=data.b.clip(upper=4.0)))
+    assert_found(model, BRUSSELATOR)
+    assert any("saturation in b (4)" in note for note in model.notes)
+
+
+def test_a_slow_sensor_whose_reading_is_logged_again_and_again(data, assert_found):
+    assert_found(asy.fit(data.assign(b=data.b.where(data.index % 5 == 0).ffill())), BRUSSELATOR)
+
+
+def test_many_short_runs(record, assert_found):
+    starts = np.random.default_rng(0).uniform(-2, 2, (60, 2))
+    runs = [record(VAN_DER_POL, start, 0.2 * np.arange(5), 0) for start in starts]
+    noise = 0.005 * np.random.default_rng(1).normal(size=(60, 5, 3)) * [0, 1, 1]
+    assert_found(asy.fit([run + error for run, error in zip(runs, noise, strict=True)]), VAN_DER_POL)
+
+
+def test_a_continuous_input_is_not_held(record, assert_found):
+    data = record({"x": "3*u - 2*x", "u": "v", "v": "-4*u"}, [3, 1, 0], np.arange(0, 15, 0.1), 0)
+    data["x"] += 0.005 * np.random.default_rng(0).normal(size=len(data))
+    model = asy.fit(data, states=["x"], controls=["u"])
+    assert_found(model, {"x": "3*u - 2*x"}, 0.01)
+    assert any("smoothly" in note for note in model.notes)
+
+
+def test_pulses_that_start_from_rest(assert_found):
+    inputs, states = np.zeros(600), [0.0]
+    inputs[[10, 210, 410]] = [20, 50, -30]
+    for held in inputs[:-1]:
+        states.append(states[-1] * np.exp(-0.1) - held * np.expm1(-0.1))
+    readings = states + 0.002 * np.random.default_rng(0).normal(size=600)
+    data = pd.DataFrame({"t": 0.1 * np.arange(600), "x": readings, "u": inputs})
+    assert_found(asy.fit(data, controls=["u"], library=asy.Library(2)), {"x": "u - x"})
+
+
 def test_noise_in_proportion_to_the_reading(record, assert_found):
     chain = {"x": "-x", "y": "x - 0.3*y"}
     data = record(chain, [5, 0.1], np.arange(0, 12, 0.05), 0)

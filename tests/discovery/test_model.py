@@ -40,6 +40,18 @@ def test_every_export_computes_the_same_slopes():
     assert r"\text{fan \%}" in model.to_latex()
 
 
+def test_the_numpy_function_goes_by_labels_and_checks_shapes():
+    function = known({"x": {"y": 1}, "y": {"x": -4}}).to_numpy()
+    assert function(pd.DataFrame({"y": [1.0], "x": [2.0]})).tolist() == [[1, -8]]
+    with pytest.raises(ValueError, match="widths"):
+        function([1.0, 2.0, 3.0])
+
+
+def test_a_long_way_between_samples_is_no_divergence():
+    states = known({"x": {"y": 1}, "y": {"x": -1, "u": 1}}, ["u"]).simulate([2, 0], [0, 2000 * np.pi], controls=1.0)
+    np.testing.assert_allclose(states[1], [2, 0], atol=1e-4)
+
+
 def test_pysindy_simulates_the_export():
     times = np.linspace(0, 1, 5)
     states = known({"x": {"x": -2}}).to_pysindy().simulate([1.0], times)

@@ -27,7 +27,7 @@ def test_any_name_survives_being_spelled():
 
 
 @pytest.mark.parametrize(
-    "text", ["__import__('os').getcwd()", "x.real", "[x]", "x y", "z", "9**9**9", "x**1000", "1/0", "sin(x, x)", ""]
+    "text", ["__import__('os').getcwd()", "x.real", "[x]", "x y", "z", "9**9**9", "(x**64)**64", "1/0", "sin(x, x)", ""]
 )
 def test_text_outside_the_grammar_is_refused(text):
     with pytest.raises(ValueError, match="Cannot read"):
