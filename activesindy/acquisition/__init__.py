@@ -5,8 +5,9 @@ from activesindy.acquisition.cube import Cube
 from activesindy.acquisition.disagreement import Disagreement, EnsembleSpread
 from activesindy.acquisition.entropy_search import NES, PES
 from activesindy.acquisition.fields import FieldFIM
-from activesindy.acquisition.fim import FIM, FIMIncrement
+from activesindy.acquisition.fim import FIM
 from activesindy.acquisition.gradients import differentiable
+from activesindy.acquisition.increment import FIMIncrement
 from activesindy.acquisition.nes import NoisyInputEntropySearch, robust_maxima
 from activesindy.acquisition.pes import PredictiveEntropySearch
 from activesindy.acquisition.proposals import check_limits, propose

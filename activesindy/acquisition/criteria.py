@@ -15,9 +15,20 @@ MOST_RIVALS = 12
 
 
 class Criterion(Protocol):
-    """A score of new information (..., k, k) as (...), where larger is better."""
+    """A measure of what would be known after more information."""
 
-    def __call__(self, information: Floats) -> Floats: ...
+    @property
+    def size(self) -> int:
+        """k, the size of the matrices that it reads."""
+
+    def __call__(self, information: Floats) -> Floats:
+        """Score new information (..., k, k) as (...), where larger is better."""
+
+    def penalty(self, before: float) -> float:
+        """The gain of a diverged run, which must rank last, given the score without it."""
+
+    def describe(self, gain: float) -> str:
+        """A gain, as the reason for an experiment."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +38,17 @@ class Spectral:
     metric: Metric
     known: Floats
     scale: Floats
+    wording: str
+
+    @property
+    def size(self) -> int:
+        return len(self.scale)
+
+    def penalty(self, before: float) -> float:
+        return -1 - abs(before)  # Some metrics can fall, so a gain of 0 might win.
+
+    def describe(self, gain: float) -> str:
+        return self.wording.format(gain)
 
     def __call__(self, information: Floats) -> Floats:
         return self.metric(self.known + information * np.outer(self.scale, self.scale))
@@ -66,6 +88,16 @@ class RelativeError:
         inclusion = weights @ (values != 0)
         importance = inclusion**3 / (weights @ values**2 + covariance.diagonal() * inclusion)
         return cls(columns, root * evidence.scale.ravel()[columns, None], (root.T * importance) @ root)
+
+    @property
+    def size(self) -> int:
+        return len(self.columns)
+
+    def penalty(self, before: float) -> float:
+        return 0.0
+
+    def describe(self, gain: float) -> str:
+        return f"It is predicted to cut the relative error of the coefficients most, by {-np.expm1(-gain / 2):.0%}."
 
     def __call__(self, information: Floats) -> Floats:
         remaining = np.linalg.inv(np.eye(len(self.root)) + self.root.T @ information @ self.root)

@@ -10,7 +10,8 @@ from activesindy.acquisition.baselines import Sobol
 from activesindy.acquisition.criteria import RelativeError
 from activesindy.acquisition.disagreement import Disagreement
 from activesindy.acquisition.entropy_search import EntropySearch
-from activesindy.acquisition.fim import FIM, FIMIncrement
+from activesindy.acquisition.fim import FIM
+from activesindy.acquisition.increment import FIMIncrement, Foresight
 from activesindy.acquisition.protocol import Acquisition, Situation
 from activesindy.data.arrays import Floats, Ints
 from activesindy.discovery.fields.blocks import integrate
@@ -39,16 +40,12 @@ class FieldFIM:
         if not (isinstance(space, FieldSpace) and isinstance(fit, FieldFit)):
             raise ValueError("FieldFIM needs a FieldSpace, and a model of its fields.")
         criterion = RelativeError.of(situation.basis, fit.model.posterior, fit.evidence)
-        rehearsal, size = _Rehearsal(space, fit, criterion.columns, situation.rng), len(criterion.columns)
+        rehearsal = _Rehearsal(space, fit, criterion.columns, situation.rng)
         return FIMIncrement(
-            [rehearsal.predicted],
-            np.ones(1),
             criterion,
-            size,
+            [Foresight(rehearsal.predicted)],
             situation.pending,
             lambda: np.array([rehearsal.information(run) for run in fit.runs]),
-            lambda gain: f"It is predicted to cut the coefficients' relative error by {-np.expm1(-gain / 2):.0%}.",
-            size * size,
         )
 
 

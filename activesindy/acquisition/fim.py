@@ -1,17 +1,14 @@
-"""The FIM increment: how much an experiment would add to what is known (Bao and Kutz, Algorithm 3, line 19)."""
+"""The default acquisition: the predicted Fisher information of an experiment, under a criterion."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
-from botorch.acquisition import AcquisitionFunction
-from botorch.utils.transforms import t_batch_mode_transform
-from torch import Tensor, tensor
 
 from activesindy.acquisition.criteria import Criterion, RelativeError, Spectral
 from activesindy.acquisition.cube import sobol_points
-from activesindy.acquisition.gradients import differentiable
+from activesindy.acquisition.increment import FIMIncrement, Foresight
 from activesindy.acquisition.matrices import Matrix, Rehearsal, noise_aware, regression
 from activesindy.acquisition.protocol import Situation
 from activesindy.data.arrays import Floats
@@ -25,9 +22,6 @@ LEAST_WEIGHT = 0.05
 INSET = 0.2
 """The first start keeps about this share of each half-range away from the edge."""
 _ENTRIES_AT_ONCE = 2**18
-
-Foresight = Callable[[Floats], Floats]
-"""From points (n, dimension) to the information (n, k, k) that one model predicts there; NaN where it diverges."""
 
 
 @dataclass(frozen=True)
@@ -55,38 +49,34 @@ class FIM:
         if not isinstance(self.members, int) or self.members < 1:
             raise ValueError(f"members must be a whole number from 1 up, not {self.members!r}.")
 
-    def build(self, situation: Situation) -> "FIMIncrement":
+    def build(self, situation: Situation) -> FIMIncrement:
         """The increment as a BoTorch function on the unit cube."""
         if (fit := situation.fit) is None or not situation.basis.free.any():
             return _before_any_model(situation)
         rehearsal, posterior = Rehearsal(situation.space, fit), fit.model.posterior
-        criterion, matrix, size, wording = self._aim(fit, rehearsal)
+        criterion, matrix = self._aim(fit, rehearsal)
 
-        def foresight(coefficients: Floats) -> Foresight:
-            field = VectorField(situation.basis, coefficients)
-
-            def information(points: Floats) -> Floats:
-                paths, diverged = rehearsal.predicted(field, points)
-                return np.where(diverged[:, None, None], np.nan, matrix(field, paths))
-
-            return information
+        def predicted(field: VectorField, points: Floats) -> Floats:
+            paths, diverged = rehearsal.predicted(field, points)
+            return np.where(diverged[:, None, None], np.nan, matrix(field, paths))
 
         def finished() -> Floats:
-            runs = range(len(situation.finished))
-            return np.reshape([matrix(fit.model.field, rehearsal.fitted(run)) for run in runs], (-1, size, size))
+            return np.array([matrix(fit.model.field, rehearsal.fitted(run)) for run in range(len(situation.finished))])
 
-        weights = posterior.weights[: self.members]
-        weights = weights[weights >= LEAST_WEIGHT * weights[0]]
-        models = [foresight(member) for member in posterior.members[: len(weights)]]
-        entries = size * max(size, situation.space.samples * len(situation.basis.states))
-        return FIMIncrement(models, weights, criterion, size, situation.pending, finished, wording, entries)
+        models = [
+            Foresight(partial(predicted, VectorField(situation.basis, member)), weight)
+            for member, weight in zip(posterior.members[: self.members], posterior.weights, strict=False)
+            if weight >= LEAST_WEIGHT * posterior.weights[0]
+        ]
+        entries = criterion.size * max(criterion.size, situation.space.samples * len(situation.basis.states))
+        return FIMIncrement(criterion, models, situation.pending, finished, max(_ENTRIES_AT_ONCE // entries, 16))
 
-    def _aim(self, fit: Fit, rehearsal: Rehearsal) -> tuple[Criterion, Matrix, int, Callable[[float], str]]:
-        """The criterion, the matrix that it reads, that matrix's size, and the words for a gain."""
+    def _aim(self, fit: Fit, rehearsal: Rehearsal) -> tuple[Criterion, Matrix]:
+        """The criterion, and the kind of information that it reads."""
         basis = fit.model.basis
         if self.metric == RELATIVE_ERROR and fit.model.posterior.members[:, basis.free].any():
             error = RelativeError.of(basis, fit.model.posterior, fit.evidence)
-            return error, noise_aware(fit, error.columns), len(error.columns), _error_wording
+            return error, noise_aware(fit, error.columns)
 
         # With no term found yet there is no relative error, and any information will do.
         name = "log_determinant" if self.metric == RELATIVE_ERROR else self.metric
@@ -99,85 +89,8 @@ class FIM:
             columns = np.flatnonzero(basis.free)
             matrix, scale = noise_aware(fit, columns), fit.evidence.scale.ravel()[columns]
             known = fit.evidence.precision(columns)
-        wording = f"It has the best predicted change in the FIM's {name.replace('_', ' ')}, a score of {{:.3g}}.".format
-        return Spectral(METRICS[name], known, scale), matrix, len(scale), wording
-
-
-class FIMIncrement(AcquisitionFunction):
-    """M(I + I_new) − M(I), averaged over models. The q points and the pending ones are scored together.
-
-    Args:
-        models: What each model predicts of an experiment.
-        weights: (n_models,), their weights.
-        criterion: M, with I built in.
-        size: k, the size of an information matrix.
-        pending: (n_pending, dimension).
-        finished: Gives the information (n_finished, k, k) in the finished experiments.
-        wording: Turns a gain into a sentence.
-        entries: About how many numbers a point takes to score. It sets the size of a batch.
-    """
-
-    def __init__(
-        self,
-        models: Sequence[Foresight],
-        weights: Floats,
-        criterion: Criterion,
-        size: int,
-        pending: Floats,
-        finished: Callable[[], Floats],
-        wording: Callable[[float], str],
-        entries: int,
-    ) -> None:
-        super().__init__(model=None)
-        self._models, self._weights, self._criterion, self._size = models, weights / weights.sum(), criterion, size
-        self._finished, self._wording, self._at_once = finished, wording, max(_ENTRIES_AT_ONCE // entries, 16)
-        self.set_X_pending(tensor(pending))
-
-    def set_X_pending(self, X_pending: Tensor | None = None) -> None:
-        """Count the experiments at (n_pending, dimension) as done."""
-        super().set_X_pending(X_pending)
-        self._promised = np.zeros((len(self._models), self._size, self._size))
-        if X_pending is not None and len(X_pending):
-            points = X_pending.detach().cpu().double().numpy()
-            self._promised += [np.nansum(model(points), axis=0) for model in self._models]
-        self._before = self._criterion(self._promised)
-
-    @t_batch_mode_transform()
-    def forward(self, X: Tensor) -> Tensor:
-        """Score points (batch, q, dimension) as (batch,)."""
-        return differentiable(self.gain, X)
-
-    def gain(self, points: Floats) -> Floats:
-        """`forward` in NumPy."""
-        chunks = np.array_split(points, 1 + len(points) * points.shape[1] // self._at_once)
-        with np.errstate(all="ignore"):  # A run may overflow. It is then scored as diverged.
-            return np.concatenate([self._gain(chunk) for chunk in chunks if len(chunk)] or [np.zeros(0)])
-
-    def realised(self) -> Tensor:
-        """(n_finished,): what each finished experiment would gain if its measured run were to come again now."""
-        return tensor(self._criterion(self._promised[0] + self._finished()) - self._before[0])
-
-    def explain(self, point: Floats) -> str:
-        """Why the experiment at a point (dimension,) is worth running."""
-        return self._wording(float(self.gain(point[None, None])[0]))
-
-    def _gain(self, points: Floats) -> Floats:
-        batch, q, dimension = points.shape
-        total = np.zeros(batch)
-        for model, weight, promised, before in zip(
-            self._models, self._weights, self._promised, self._before, strict=True
-        ):
-            new = model(points.reshape(batch * q, dimension)).reshape(batch, q, *promised.shape).sum(axis=1)
-            sound = np.isfinite(new).all(axis=(1, 2))
-            # Only a metric that can fall needs a penalty below zero to rank a diverged run last.
-            gains = np.full(batch, -1 - abs(before) if isinstance(self._criterion, Spectral) else 0.0)
-            gains[sound] = self._criterion(promised + new[sound]) - before
-            total += weight * gains
-        return total
-
-
-def _error_wording(gain: float) -> str:
-    return f"It is predicted to cut the relative error of the coefficients most, by {-np.expm1(-gain / 2):.0%}."
+        wording = f"It has the best predicted change in the FIM's {name.replace('_', ' ')}, a score of {{:.3g}}."
+        return Spectral(METRICS[name], known, scale, wording), matrix
 
 
 def _before_any_model(situation: Situation) -> FIMIncrement:
@@ -198,15 +111,6 @@ def _before_any_model(situation: Situation) -> FIMIncrement:
         discount: Floats = np.exp(-100 * np.sum(np.maximum(edge, 0) ** 2, axis=1))
         return rows.mT @ rows * discount[:, None, None]
 
-    count = len(basis.terms)
-    criterion = Spectral(METRICS["log_determinant"], np.eye(count), np.ones(count))
-    return FIMIncrement(
-        [information],
-        np.ones(1),
-        criterion,
-        count,
-        situation.pending,
-        lambda: information(situation.finished),
-        lambda _: "There is no model yet, and it makes the library's terms large and unlike each other.",
-        count * count,
-    )
+    wording = "There is no model yet, and it makes the library's terms large and unlike each other."
+    criterion = Spectral(METRICS["log_determinant"], np.eye(len(size)), np.ones(len(size)), wording)
+    return FIMIncrement(criterion, [Foresight(information)], situation.pending, lambda: information(situation.finished))
