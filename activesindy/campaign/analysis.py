@@ -87,7 +87,7 @@ class Analyst:
         self._latest: tuple[object, Findings] | None = None
         self._beliefs: dict[int, Belief] = {}
         self._surprises: dict[int, Surprise] = {}
-        self._earlier: dict[tuple[Ids, int], Regime] = {}
+        self._earlier: dict[tuple[Ids, int | None], Regime] = {}
 
     def findings(self, ledger: Ledger) -> Findings:
         """The conclusions now. A ValueError says why there are none."""
@@ -148,7 +148,7 @@ class Analyst:
         results = {entry.id: entry for entry in ledger.results() if entry.id not in repeats}
         bench = Bench(self._study, results, self._seed, start)
         if parent is None:
-            grouping = Grouping().admitting(list(results))
+            grouping = bench.regroup(Grouping(), ())
         else:
             grouping = bench.regroup(_grouping(ledger.stages[parent]["grouping"]), tuple(ledger.stages[parent]["runs"]))
             grouping = bench.look_back(grouping, self._settled_beliefs(ledger, parent))
@@ -169,10 +169,12 @@ class Analyst:
         return [(runs, belief) for runs, belief in beliefs if belief.model.verdict == "settled"]
 
     def _regime(self, ledger: Ledger, number: int, runs: Ids) -> Regime:
-        """An earlier regime, refitted from its own last stage."""
-        last = max(i for i, stage in enumerate(ledger.stages) if len(stage["grouping"]["regimes"]) == number + 1)
+        """An earlier regime, refitted from its own last stage if it had one."""
+        own = (index for index, stage in enumerate(ledger.stages) if len(stage["grouping"]["regimes"]) == number + 1)
+        last = max(own, default=None)
         if (runs, last) not in self._earlier:
-            bench = Bench(self._study, {id: ledger.entries[id] for id in runs}, self._seed, self._belief(ledger, last))
+            start = None if last is None else self._belief(ledger, last)
+            bench = Bench(self._study, {id: ledger.entries[id] for id in runs}, self._seed, start)
             self._earlier[runs, last] = Regime(runs, bench.fit(runs).model)
         return self._earlier[runs, last]
 

@@ -107,8 +107,11 @@ class Campaign:
         levels: ArrayLike | None = None,
         times: ArrayLike | None = None,
         note: str = "",
-    ) -> None:
-        """Record the result of an experiment. A result that is refused changes nothing.
+        **options: Any,
+    ) -> int:
+        """Record the result of an experiment, and return its id. A result that is refused changes nothing.
+
+        To correct a result, exclude it and tell it again. The correction gets a new id, and costs no budget.
 
         Args:
             experiment: The experiment or its id.
@@ -118,18 +121,21 @@ class Campaign:
             levels: (n_segments, n_controls), the inputs that were actually applied.
             times: (n_samples,), when the samples were actually taken, as for a run that was cut short.
             note: A remark for the record.
+            **options: For a table: `time`, `decimal`, `dayfirst` and `sheet`, as for `fit`.
         """
         entry = self._entry(experiment)
-        entry.check_open()
+        if entry.status != "excluded":
+            entry.check_open()
+        planned = entry.planned or entry.experiment
         if isinstance(experiment, Experiment):
             for name in SETTINGS:
-                if not np.array_equal(getattr(experiment, name), getattr(entry.experiment, name)):
+                if not np.array_equal(getattr(experiment, name), getattr(planned, name)):
                     raise ValueError(
                         f"Experiment {entry.id} of this campaign was asked for with other {name}. To report what was "
                         "actually run, pass its id with start=, levels= or times=."
                     )
-        actual = amended(entry.experiment, start=start, levels=levels, times=times)
-        self._journal.write([events.told(*self._study.read(actual, states), "done", str(note))])
+        actual = amended(planned, start=start, levels=levels, times=times)
+        return self._desk.tell(entry, *self._study.read(actual, states, **options), str(note)).id
 
     def add(self, data: Source | Sequence[Source], **options: Any) -> list[int]:
         """Add recordings made outside the campaign, and return their ids. They do not count against a budget.
@@ -267,13 +273,10 @@ class Campaign:
         return self._planner.situation(ledger, self._planner.findings(ledger))
 
     def export(self, folder: str | PathLike[str]) -> None:
-        """Write history.csv, readings.csv and, if there is a model, coefficients.csv into a folder."""
-        target = _absolute(folder)
-        target.mkdir(parents=True, exist_ok=True)
-        tables.write_csv(self.readings.reset_index(allow_duplicates=True), target / "readings.csv")
-        tables.write_csv(self.history, target / "history.csv")
-        if self.verdict:
-            tables.write_csv(self.model.summary(), target / "coefficients.csv")
+        """Write history.csv, readings.csv and coefficients.csv into a folder, replacing only an earlier export."""
+        summary = self.model.summary() if self.verdict else pd.DataFrame(columns=["state", "term"])
+        readings = self.readings.reset_index(allow_duplicates=True)
+        tables.export({"readings": readings, "history": self.history, "coefficients": summary}, _absolute(folder))
 
     def __repr__(self) -> str:
         statuses = [entry.status for entry in self.entries]
@@ -289,7 +292,7 @@ class Campaign:
 
     def _entry(self, experiment: Experiment | int) -> Entry:
         id = experiment.id if isinstance(experiment, Experiment) else experiment
-        if not isinstance(id, int | np.integer):
+        if not isinstance(id, int | np.integer) or isinstance(id, bool):
             raise TypeError(f"Expected an experiment or its id, not {type(experiment).__name__}.")
         return self._journal.read().entry(int(id))
 

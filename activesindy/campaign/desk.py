@@ -1,7 +1,7 @@
 """The operations on a campaign's record, which the user's calls and the closed loop share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,6 +43,13 @@ class Desk:
             if after := self.journal.write([events.added(*run) for run in runs], based_on=before):
                 return after.entries[-len(runs) :]
 
+    def tell(self, entry: Entry, actual: Experiment, readings: Floats, note: str) -> Entry:
+        """Record a result. Readings never change, so those that correct earlier ones become a recording."""
+        if entry.readings is not None:
+            return self.add([(replace(actual, reason=f"Corrects {entry.label}. {note}".strip()), readings)])[0]
+        self.journal.write([events.told(actual, readings, "done", note)])
+        return self.journal.read().entry(entry.id)
+
     def accept(self, experiment: Experiment, result: ArrayLike) -> Exception | None:
         """Record what an oracle returned. If that makes the run a failure, return the cause."""
         try:
@@ -54,6 +61,8 @@ class Desk:
         fault = None
         if np.isnan(readings[-2:]).all():
             fault = ValueError("The oracle's result ends in NaN. Restore the run to fit the readings before that.")
+        elif np.isnan(readings).all(axis=0).any():
+            fault = ValueError("The oracle's result has only NaN for a state. Restore the run to fit the others.")
         if self.journal.read().entry(experiment.id).readings is None:  # Someone may have told it by hand meanwhile.
             self.journal.write([events.told(actual, readings, "failed" if fault else "done", str(fault or ""))])
         return fault

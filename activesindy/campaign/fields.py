@@ -39,8 +39,10 @@ class FieldStudy:
         """The candidate terms."""
         return self.form.basis
 
-    def read(self, experiment: Experiment, result: Any) -> tuple[Experiment, Floats]:
+    def read(self, experiment: Experiment, result: Any, **options: Any) -> tuple[Experiment, Floats]:
         """Checked readings, from a dict with the snapshots (n_samples, *grid) of each field."""
+        if any(options.values()):
+            raise ValueError(f"{', '.join(options)} only apply to tables, which hold no fields.")
         if not isinstance(result, Mapping):
             raise ValueError(f"The result must be a dict of fields by name, not {type(result).__name__}.")
         fields = read_fields(result, experiment.times.shape, self.form.shape[1:])

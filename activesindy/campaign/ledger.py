@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from activesindy.campaign.store import Event
-from activesindy.data.arrays import Floats
+from activesindy.data.arrays import Floats, Mask
 from activesindy.data.experiment import Experiment, Response
 
 Status = Literal["pending", "done", "failed", "excluded"]
@@ -59,6 +59,12 @@ class Entry:
         """The same for equal readings."""
         return b"" if self.readings is None else self.readings.tobytes()
 
+    @property
+    def measured(self) -> Mask:
+        """(n_samples,): the samples at which anything was read."""
+        assert self.readings is not None
+        return np.asarray(np.isfinite(self.readings).reshape(len(self.readings), -1).any(axis=1))
+
     @cached_property
     def levels(self) -> Floats:
         """(n_segments, n_controls): the inputs that were applied in the middle of each planned segment."""
@@ -68,10 +74,7 @@ class Entry:
     def check_open(self) -> None:
         """Refuse a second result."""
         if self.readings is not None:
-            raise ValueError(
-                f"{self.label.capitalize()} already has a result. To correct it, exclude it and add the right table "
-                "as a recording."
-            )
+            raise ValueError(f"{self.label.capitalize()} already has a result. To correct it, exclude it first.")
 
     def handout(self) -> Experiment:
         """A copy of the experiment, which an oracle may overwrite without harm."""

@@ -45,9 +45,9 @@ class OdeStudy:
     method: str | EnsembleSINDy
     _runs: dict[int, Trajectory] = field(default_factory=dict)
 
-    def read(self, experiment: Experiment, result: Readings) -> tuple[Experiment, Floats]:
+    def read(self, experiment: Experiment, result: Readings, **options: Any) -> tuple[Experiment, Floats]:
         """Checked readings (n_samples, n_states), and the experiment as they show it to have been run."""
-        return read_result(experiment, result)
+        return read_result(experiment, result, **options)
 
     def recordings(self, data: Source | Sequence[Source], **options: Any) -> Iterator[tuple[Experiment, Floats]]:
         """The runs in tables from outside the campaign, each as an experiment with its readings."""
@@ -76,7 +76,8 @@ class OdeStudy:
         """(n_states,): where a run ended, free of noise if it is among the `runs` of a fit."""
         if fit is not None and entry.id in runs:
             return np.array(fit.states[runs.index(entry.id)][-1])
-        return np.array([column[np.isfinite(column)][-1] for column in self._run(entry).states.T])
+        known = np.vstack([entry.experiment.start, self._run(entry).states])
+        return np.array([column[np.isfinite(column)][-1] for column in known.T])
 
     def effective_dimension(self, fit: Fit) -> float:
         """Over how many directions the information on the library's coefficients is spread."""
@@ -110,7 +111,7 @@ class OdeStudy:
         """A result as a fit reads it, from its first reading to its last."""
         assert entry.readings is not None
         if entry.id not in self._runs:
-            measured = np.flatnonzero(np.isfinite(entry.readings).any(axis=1))
+            measured = np.flatnonzero(entry.measured)
             rows = slice(measured[0], measured[-1] + 1)
             run = replace(entry.experiment, times=entry.experiment.times[rows]).trajectory(entry.readings[rows])
             numbers = np.searchsorted(entry.experiment.times, run.times).tolist()

@@ -3,7 +3,9 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,11 @@ from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
-from activesindy.data.recordings import Source, read_recording
-from activesindy.data.tables import read_table
-from activesindy.data.tables.table import from_frame
+from activesindy.data.recordings import Source, as_names, read_recording
+from activesindy.data.tables.clocks import tells_time
+from activesindy.data.tables.files import open_tables
+from activesindy.data.tables.numbers import DecimalMark, read_levels, read_numbers
+from activesindy.data.tables.table import Table, from_frame
 from activesindy.data.trajectory import Trajectory
 
 Readings = ArrayLike | Source
@@ -35,14 +39,21 @@ def amended(
         clock = _numbers(times, "times")
         if clock.ndim != 1 or len(clock) < 2 or not (np.isfinite(clock).all() and np.all(np.diff(clock) > 0)):
             raise ValueError(f"times must be one row of two or more increasing numbers, but got {clock}.")
+        if not -ROUNDING * (clock[1] - clock[0]) <= clock[0] < planned.times[-1]:
+            raise ValueError(
+                f"times begin at {clock[0]:g}, but the experiment runs from 0 to {planned.times[-1]:g}. Count them "
+                "from its start."
+            )
         planned = replace(planned, times=clock)
     return planned
 
 
-def read_result(experiment: Experiment, result: Readings) -> tuple[Experiment, Floats]:
+def read_result(experiment: Experiment, result: Readings, **options: Any) -> tuple[Experiment, Floats]:
     """The readings (n_samples, n_states) in an array or a table, and the experiment with any times and inputs in it."""
     if isinstance(result, pd.DataFrame | str | PathLike):
-        experiment, readings = _from_table(experiment, result)
+        experiment, readings = _from_table(experiment, result, **options)
+    elif options:
+        raise TypeError(f"{', '.join(options)} cannot be given with an array. Only a table takes options.")
     else:
         readings = _numbers(result, "the readings")
     shape = (len(experiment.times), len(experiment.state_names))
@@ -56,40 +67,66 @@ def read_result(experiment: Experiment, result: Readings) -> tuple[Experiment, F
     if np.isinf(readings).any():
         row, column = np.argwhere(np.isinf(readings))[0]
         raise ValueError(f"{experiment.state_names[column]} is infinite in row {row}. Write NaN for a missing reading.")
-    for name, count in zip(experiment.state_names, np.isfinite(readings).sum(axis=0), strict=True):
-        if count < 2:
-            raise ValueError(f"{name} is NaN in all but {count} of the rows, so the run cannot be used.")
+    if (count := np.isfinite(readings).any(axis=1).sum()) < 2:
+        raise ValueError(f"The readings are NaN in all but {count} of the rows, so the run cannot be used.")
+    if silent := list(compress(experiment.state_names, map(all, np.isnan(readings).T))):
+        _warn([f"The run has no readings of {', '.join(silent)}."])
     return experiment, readings
 
 
-def _from_table(experiment: Experiment, source: Source) -> tuple[Experiment, Floats]:
-    states, controls = experiment.state_names, experiment.control_names
-    frame = source if isinstance(source, pd.DataFrame) else read_table(source)
-    counts_rows = frame.index.name is None and frame.index.dtype.kind in "iu"
-    if counts_rows and set(states) <= set(frame) <= {*states, *controls}:
-        readings = _numbers(frame[list(states)], "the readings")
-        logged = [name for name in controls if name in frame and len(frame) == len(experiment.times)]
-        inputs = _finite(frame[logged], "the inputs", (len(frame), len(logged)))
-        return _with_inputs(experiment, experiment.times, dict(zip(logged, inputs.T, strict=True))), readings
+def _from_table(
+    experiment: Experiment,
+    source: Source,
+    *,
+    time: str | None = None,
+    decimal: DecimalMark | None = None,
+    dayfirst: bool | None = None,
+    sheet: str | Sequence[str] = (),
+) -> tuple[Experiment, Floats]:
+    is_frame = isinstance(source, pd.DataFrame)
+    table = from_frame(source, "the table") if is_frame else open_tables(Path(source).expanduser(), as_names(sheet))[0]
+    states = experiment.state_names
+    cells = np.column_stack([read_numbers(table.find(name), table, decimal) for name in states])
+    working = [np.isfinite(column).any() for column in cells.T]
+    if not any(working):
+        raise ValueError(f"{table.source} has no numbers for {', '.join(states)}, only empty cells or NaN.")
+    logged = [name for name in experiment.control_names if (column := table.get(name)) and column.kind != "nothing"]
+    if time is None and not _may_have_clock(table, [*states, *logged]):
+        inputs = {name: read_levels(table.find(name), table, decimal) for name in logged}
+        _warn(table.notes)
+        if len(cells) != len(experiment.times):
+            return experiment, cells
+        inputs = {name: _finite(levels, name, levels.shape) for name, levels in inputs.items()}
+        return _with_inputs(experiment, experiment.times, inputs), cells
 
-    table = from_frame(frame, "the table" if source is frame else str(source))
-    for name in states:
-        table.find(name)
-    logged = [name for name in controls if table.get(name)]
-    runs = read_runs(source, time=time_column(experiment), states=states, controls=logged)
-    if len(runs) > 1:
-        raise ValueError(f"{table.source} holds {len(runs)} runs, but an experiment is one.")
-    times = _on_plan(runs[0].times, experiment)
-    measured = np.isfinite(runs[0].states).any(axis=1)
-    experiment = _with_inputs(experiment, times, dict(zip(logged, runs[0].controls.T, strict=True)))
-    return replace(experiment, times=times[measured]), runs[0].states[measured]
+    columns = {"time": time or time_column(experiment), "states": list(compress(states, working)), "controls": logged}
+    run, *others = read_runs(source, **columns, decimal=decimal, dayfirst=dayfirst, sheet=sheet)
+    if others:
+        raise ValueError(f"{table.source} holds {1 + len(others)} runs, but an experiment is one.")
+    times, measured = _on_plan(run.times, experiment), np.isfinite(run.states).any(axis=1)
+    # Empty rows at the end are kept, since they show that the run broke down.
+    unreached = experiment.times[(experiment.times > times[-1]) & np.isnan(cells[-1]).all()]
+    readings = np.full((measured.sum() + len(unreached), len(states)), np.nan)
+    readings[: measured.sum(), working] = run.states[measured]
+    experiment = _with_inputs(experiment, times, dict(zip(logged, run.controls.T, strict=True)))
+    return replace(experiment, times=np.append(times[measured], unreached)), readings
+
+
+def _may_have_clock(table: Table, names: Sequence[str]) -> bool:
+    """Whether any column but the named ones could be the time."""
+    others = {*table.columns, *table.index} - {table.find(name) for name in names}
+    return any(column.kind not in ("text", "nothing") or tells_time(column) for column in others)
+
+
+def _warn(notes: Sequence[str]) -> None:
+    for note in notes:
+        warnings.warn(note, stacklevel=3)
 
 
 def read_runs(data: Source | Sequence[Source], **options: Any) -> tuple[Trajectory, ...]:
     """The runs in tables, with a warning for whatever had to be skipped or assumed."""
     recording = read_recording(data, **options)
-    for note in recording.notes:
-        warnings.warn(note, stacklevel=2)
+    _warn(recording.notes)
     return recording.runs
 
 

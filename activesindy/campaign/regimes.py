@@ -116,7 +116,7 @@ class Inquiry:
 
     def review(self, fresh: Ids) -> Grouping:
         """Place new runs, oldest first."""
-        first = next((place for place, id in enumerate(fresh) if self._is_suspicious(id)), len(fresh))
+        first = next((place for place, id in enumerate(fresh) if self.is_suspicious(id)), len(fresh))
         rest = replace(self, grouping=self.grouping.admitting(fresh[:first]), trusted=self.trusted + fresh[:first])
         return rest.decide(fresh[first:]) if first < len(fresh) else rest.grouping
 
@@ -126,7 +126,7 @@ class Inquiry:
             if self._is_new_regime(doubtful[first:]):
                 return self._changed(doubtful[:first], doubtful[first:])
 
-        agreement, joint = self._agreement(doubtful), self.trial.model(self.trusted + doubtful)
+        agreement, joint = self.agreement(doubtful), self.trial.model(self.trusted + doubtful)
         overdue = len(doubtful) >= MOST_DOUBTFUL
         # Each run is also judged alone, or good ones would carry a bad one in with them.
         coherent = self._is_coherent(doubtful) and not self._spoil(doubtful) and not any(map(self.conflicts, doubtful))
@@ -153,16 +153,19 @@ class Inquiry:
 
     def conflicts(self, id: int) -> bool:
         """Whether no one set of equations explains both a run and the trusted ones."""
-        return self._is_suspicious(id) and (self._agreement((id,)) < CONFLICTING or self._spoil((id,)))
+        return self.is_suspicious(id) and (self.agreement((id,)) < CONFLICTING or self._spoil((id,)))
 
-    def _is_suspicious(self, id: int) -> bool:
+    def is_suspicious(self, id: int) -> bool:
+        """Whether a run lies far enough from the reference to be worth a refit."""
         return self.trial.misfit(self.reference, id).p_value < SUSPICIOUS
 
-    def _agreement(self, doubtful: Ids) -> float:
+    def agreement(self, doubtful: Ids) -> float:
         """The p-value of a Chow test: is one model for all the runs as good as one for the old and one for the new?"""
         joint, own = self.trial.model(self.trusted + doubtful), self.trial.model(doubtful)
-        if joint is None or own is None:
+        if joint is None:
             return 0.0
+        if own is None:  # Too scant to be fitted alone, as when a sensor was out.
+            return min(self.trial.misfit(self.reference, id).p_value for id in doubtful)
         if np.allclose(own.coefficients, self.reference.coefficients, rtol=LEAST_CHANGE, atol=0):
             return 1.0
         apart = self._chi2(self.reference, self.trusted) + self._chi2(own, doubtful)
@@ -194,7 +197,7 @@ class Inquiry:
             return False
         gains = [self._preference(own, id) for id in ids]
         shared = min(gains[0], gains[-1]) > 0 and sum(gains) - max(gains) > TERM_PRICE + len(own.posterior.support) / 2
-        return shared and self._agreement(ids) < CHANGED
+        return shared and self.agreement(ids) < CHANGED
 
     def _could_be_new(self, ids: Ids) -> bool:
         """Whether the last run fits the others as well as it fits the old model, and so cannot decide between them."""

@@ -21,10 +21,10 @@ from activesindy.data.space import DesignSpace
 from activesindy.discovery.ensemble import EnsembleSINDy
 from activesindy.discovery.fields import FieldSpace, WeakForm
 from activesindy.discovery.fields.terms import field_library
+from activesindy.discovery.fitting import resolve_method
 from activesindy.dynamics.library import Library
 from activesindy.dynamics.pysindy_libraries import as_library
 
-METHODS = ("likelihood", "ensemble")
 PACKAGES = ("activesindy", "botorch", "gpytorch", "numpy", "pysindy", "scipy", "torch")
 
 
@@ -47,8 +47,7 @@ class Settings:
             raise TypeError(f"space must be a DesignSpace, not {space!r}. To reopen a file, use Campaign.open.")
         if not isinstance(seed, Integral) or seed < 0:
             raise ValueError(f"seed must be a whole number from 0 up, not {seed!r}.")
-        if not isinstance(method, EnsembleSINDy) and method not in METHODS:
-            raise ValueError(f"method must be one of {METHODS} or an EnsembleSINDy, not {method!r}.")
+        resolve_method(method)
         acquisitions.check_limits(space)
         if isinstance(space, FieldSpace):
             if method != "likelihood":

@@ -101,6 +101,9 @@ class Store:
         """
         if self.path is None:
             return True
+        with self._connect() as database:  # A write that is rolled back: no experiment should start if it would fail.
+            database.execute("BEGIN IMMEDIATE")
+            database.execute("UPDATE events SET checksum = checksum WHERE position = 0")
         with self._plain_errors():
             lock = sqlite3.connect(f"{self.path}-running-{id}", timeout=0, isolation_level=None)
             try:

@@ -1,7 +1,8 @@
 """A campaign's record as tables, and tables as CSV files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -65,6 +66,17 @@ def waveform(experiment: Experiment) -> pd.DataFrame:
 def blank_readings(experiment: Experiment) -> pd.DataFrame:
     """The sample times, and an empty column for each state to be filled in."""
     return pd.DataFrame({time_column(experiment): experiment.times, **dict.fromkeys(experiment.state_names, np.nan)})
+
+
+def export(tables: Mapping[str, pd.DataFrame], folder: Path) -> None:
+    """Write tables as CSV files by name. A file that begins with other columns is the user's own, and is refused."""
+    files = {folder / f"{name}.csv": table for name, table in tables.items()}
+    for path, table in files.items():
+        if path.exists() and not path.read_bytes().startswith(",".join(table.columns[:2]).encode()):
+            raise ValueError(f"{path} is not from an earlier export. Move it, or choose another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, table in files.items():
+        write_csv(table, path)
 
 
 def write_csv(table: pd.DataFrame, path: str | PathLike[str]) -> None:

@@ -1,10 +1,10 @@
 """`activesindy fit`: find the equations behind recordings in files."""
 
 import argparse
-import re
 from pathlib import Path
 
 import activesindy as asy
+from activesindy.cli import notation
 
 
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -35,10 +35,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     )
     terms.add_argument("--order", type=int, choices=(1, 2), default=1, help="2 adds a velocity x_t for each state x")
 
-    notation = parser.add_argument_group("when a file is ambiguous")
-    notation.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
-    notation.add_argument("--dayfirst", action=argparse.BooleanOptionalAction, help="01/02/2024 is in February")
-    notation.add_argument("--sheet", nargs="+", action="extend", default=[], metavar="NAME", help="the sheets to read")
+    notation.add_options(parser)
     parser.set_defaults(run=fit)
 
 
@@ -46,7 +43,7 @@ def fit(arguments: argparse.Namespace) -> None:
     """Fit the files, save the model if asked, and print it."""
     if arguments.save:
         _check_destination(arguments.save, arguments.files, arguments.overwrite)
-    try:
+    with notation.advising_options():
         model = asy.fit(
             arguments.files,
             time=arguments.time,
@@ -55,12 +52,8 @@ def fit(arguments: argparse.Namespace) -> None:
             library=asy.Library(degree=arguments.degree, extra=arguments.extra),
             order=arguments.order,
             run=arguments.labels,
-            decimal=arguments.decimal,
-            dayfirst=arguments.dayfirst,
-            sheet=arguments.sheet,
+            **notation.keywords(arguments),
         )
-    except ValueError as error:
-        raise ValueError(_as_flags(str(error))) from error
     if arguments.save:
         model.save(arguments.save)
     print(model)
@@ -77,13 +70,3 @@ def _check_destination(path: Path, files: list[Path], overwrite: bool) -> None:
         raise ValueError(f"{path} is one of the recordings. Save the model under another name.")
     if path.exists() and not overwrite:
         raise ValueError(f"{path} exists. Choose another name, or add --overwrite.")
-
-
-def _as_flags(message: str) -> str:
-    """Spell the keywords that a message recommends as this command's options."""
-    message = message.replace("dayfirst=True", "--dayfirst").replace("dayfirst=False", "--no-dayfirst")
-    return re.sub(
-        r"\b(time|states|controls|run|decimal|sheet)=('[^']*')?",
-        lambda keyword: f"--{keyword[1]} {keyword[2] or 'NAME'}",
-        message,
-    )

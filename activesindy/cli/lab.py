@@ -6,10 +6,9 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import activesindy as asy
-from activesindy.cli import description, sheets
+from activesindy.cli import description, notation, sheets
 
 
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -36,13 +35,14 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     outcome.add_argument("--exclude", metavar="REASON", help="leave its result out of the fit")
     outcome.add_argument("--restore", action="store_true", help="undo --failed or --exclude")
     parser.add_argument("--note", default="", help="a remark to keep with the readings")
-    _add_notation(parser)
+    parser.add_argument("--time", metavar="NAME", help="the time column, if it is not evident")
+    notation.add_options(parser)
 
     parser = command(add)
     parser.add_argument("recordings", type=Path, nargs="+", help="tables of the time, the states and the inputs")
-    parser.add_argument("--time", default="t", help="the time column, if it is not evident")
+    parser.add_argument("--time", default="t", metavar="NAME", help="the time column, if it is not evident")
     parser.add_argument("--run", dest="labels", metavar="RUN", help="the column that labels several runs in one table")
-    _add_notation(parser)
+    notation.add_options(parser)
 
     command(status)
 
@@ -88,7 +88,9 @@ def tell(arguments: argparse.Namespace) -> None:
     elif arguments.restore:
         campaign.restore(id)
     else:
-        campaign.tell(id, _readings(arguments), note=arguments.note)
+        with notation.advising_options():
+            options = {"time": arguments.time, **notation.keywords(arguments)}
+            id = campaign.tell(id, arguments.readings, note=arguments.note, **options)
     print(sheets.receipt(campaign.entries[id]), flush=True)
     print(sheets.standing(campaign, scored=id if arguments.readings else None))
 
@@ -96,8 +98,11 @@ def tell(arguments: argparse.Namespace) -> None:
 def add(arguments: argparse.Namespace) -> None:
     """Add recordings that were made outside the campaign."""
     campaign = description.reopen(arguments.campaign)
-    notation = {"decimal": arguments.decimal, "sheet": arguments.sheet or ()}
-    for id in campaign.add(arguments.recordings, time=arguments.time, run=arguments.labels, **notation):
+    with notation.advising_options():
+        ids = campaign.add(
+            arguments.recordings, time=arguments.time, run=arguments.labels, **notation.keywords(arguments)
+        )
+    for id in ids:
         print(sheets.receipt(campaign.entries[id]), flush=True)
     print(sheets.standing(campaign))
 
@@ -127,16 +132,3 @@ def _with_plain_warnings(run: Callable[[argparse.Namespace], None], arguments: a
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
         run(arguments)
-
-
-def _add_notation(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, if it is unclear")
-    parser.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook, if several hold data")
-
-
-def _readings(arguments: argparse.Namespace) -> Any:
-    from activesindy.data.tables import read_table
-
-    if arguments.decimal or arguments.sheet:
-        return read_table(arguments.readings, decimal=arguments.decimal, sheet=arguments.sheet)
-    return arguments.readings

@@ -44,7 +44,7 @@ def hand_out(experiment: asy.Experiment, campaign: Path) -> str:
 
 def receipt(entry: Entry) -> str:
     """Confirm what is now on record."""
-    samples = "" if entry.readings is None else f", with {len(entry.readings)} samples"
+    samples = "" if entry.readings is None else f", with {entry.measured.sum()} samples"
     return f"Recorded {entry.label} as {entry.status}{samples}."
 
 
@@ -58,7 +58,12 @@ def standing(campaign: asy.Campaign, scored: int | None = None) -> str:
         if campaign.entries[scored].stage is not None:
             lines.append(f"Its surprise is {run.surprise:.3g}, where about 1 is as predicted (p = {run.p_value:.2g}).")
         lines += [run.note] if run.note else []
-    done = asy.stopping.confirmed(campaign)
-    return "\n".join(
-        [*lines, "", str(campaign.model), "", f"{done} You can stop." if done else "Ask for another experiment."]
-    )
+    return "\n".join([*lines, "", str(campaign.model), "", _advice(campaign)])
+
+
+def _advice(campaign: asy.Campaign) -> str:
+    if done := asy.stopping.confirmed(campaign):
+        return f"{done} You can stop."
+    if pending := [str(experiment.id) for experiment in campaign.pending]:
+        return f"Still pending: {', '.join(pending)}."
+    return "Ask for another experiment."

@@ -64,7 +64,7 @@ def compare(
     keys = [Key(*parts) for parts in product(rigs, rivals, _seeds(seeds))]
     if not isinstance(budget, Integral) or budget < 1:
         raise ValueError(f"budget must be a whole number from 1 up, but got {budget!r}.")
-    archive = None if path is None else Archive(Path(path), _settings(rivals, rigs, int(budget), method))
+    archive = None if path is None else Archive(Path(path).expanduser(), _settings(rivals, rigs, int(budget), method))
     finished = archive.load() if archive else {}
     # Seeds come first, so that whatever an interruption leaves is already a fair comparison.
     missing = sorted((key for key in keys if key not in finished), key=lambda key: key.seed)

@@ -76,9 +76,9 @@ def read_recording(
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
-    time, inputs, chosen = str(time), _names(controls), _names(() if states is None else states)
+    time, inputs, chosen = str(time), as_names(controls), as_names(() if states is None else states)
     logs = []
-    for table, keeps_headers in _open(data, _names(sheet)):
+    for table, keeps_headers in _open(data, as_names(sheet)):
         clocks = read_clocks(table, time, decimal, dayfirst)
         logs.append(_assign_roles(table, clocks, run, chosen + inputs, keeps_headers))
     measured = _default_states(logs) if states is None else chosen
@@ -98,10 +98,14 @@ def read_recording(
     notes = [*dict.fromkeys([note for log in logs for note in log.table.notes] + notes)]
     if not runs:
         raise ValueError(" ".join([f"{logs[0].table.source} has no run of two samples or more.", *notes[:3]]))
+    for place, name in enumerate(measured):
+        if all(np.isnan(trajectory.states[:, place]).all() for trajectory in runs):
+            raise ValueError(f"{logs[0].table.source}: column {name!r} holds no numbers.")
     return Recording(measured, inputs, tuple(runs), units, tuple(notes))
 
 
-def _names(names: str | Sequence[str]) -> tuple[str, ...]:
+def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
+    """One name or several, as a tuple."""
     return (names,) if isinstance(names, str) else tuple(map(str, names))
 
 
@@ -221,7 +225,9 @@ def _read_values(
         if column := channels.columns.get(name):
             values[:, place] = (read_levels if name in controls else read_numbers)(column, table, decimal)
             if np.isnan(values[:, place]).all():
-                raise ValueError(f"{table.source}: column {column.header!r} holds no numbers.")
+                if name in controls:
+                    raise ValueError(f"{table.source}: column {column.header!r} holds no numbers.")
+                table.notes.append(f"Column {column.header!r} of {table.source} holds no numbers.")
     return values
 
 

@@ -133,6 +133,7 @@ def progress(campaign: Campaign) -> Figure:
     surprises.axhline(1, color="0.7")
     surprises.plot(history.id, history.surprise, "ko")
     surprises.set(xlabel="experiment", ylabel="surprise", yscale="log")
+    surprises.set_ylim(min(surprises.get_ylim()[0], 0.4), max(surprises.get_ylim()[1], 2.5))
     for axis in (terms.xaxis, terms.yaxis, widths.xaxis, surprises.xaxis):
         axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     for axis in (widths.yaxis, surprises.yaxis):

@@ -8,6 +8,7 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolEx
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 
@@ -78,11 +79,14 @@ def test_a_time_limit_frees_a_worker_of_a_pool(make, pool):
     assert list(campaign.history.status) == ["done", "failed", "done"]
 
 
-def test_a_run_that_ends_in_nan_fails_but_keeps_its_readings_and_a_gap_is_no_failure(make, rig):
+@pytest.mark.filterwarnings("ignore:The run has no readings")
+@pytest.mark.parametrize("lost", [np.s_[20:], np.s_[:, 1]], ids=["the end", "a sensor"])
+@pytest.mark.parametrize("as_table", [False, True])
+def test_a_run_that_breaks_down_fails_but_keeps_its_readings_and_a_gap_is_no_failure(make, rig, lost, as_table):
     def flaky(experiment):
         readings = rig(experiment)
-        readings[slice(20, None) if experiment.id == 1 else 7] = np.nan
-        return readings
+        readings[lost if experiment.id == 1 else 7] = np.nan
+        return pd.DataFrame(readings, pd.Index(experiment.times, name="t"), ["x", "y"]) if as_table else readings
 
     campaign = make()
     run(campaign, flaky, 3)
@@ -118,6 +122,17 @@ def test_ctrl_c_leaves_the_experiment_pending_and_first_in_line(make, rig, tmp_p
     assert list(campaign.history.status) == ["done", "pending"]
     run(campaign, lambda experiment: calls.append(experiment.id) or rig(experiment), 3)
     assert calls == [1, 2]
+
+
+def test_an_oracle_may_overwrite_its_experiment(make, rig):
+    def careless(experiment):
+        readings = rig(experiment)
+        experiment.start[:], experiment.times[:] = 0, 0
+        return readings
+
+    careful, campaign = make(), make()
+    np.testing.assert_array_equal(run(campaign, careless).coefficients, run(careful, rig).coefficients)
+    assert campaign.history.equals(careful.history)
 
 
 def test_workers_are_kept_busy_while_one_experiment_lasts(make, rig):

@@ -86,6 +86,17 @@ def with_inputs(id):
     return "joined.csv"
 
 
+def test_an_ambiguous_file_is_settled_by_the_option_that_the_message_names(started, command):
+    command("ask", "rig.toml", "--count", 2)
+    rows = (f"01.02.24 10:00:0{second};{second + 1},125;{'2,250' * (second < 5)}" for second in range(7))
+    Path("log.csv").write_text("\n".join(["Stempel;x;y", *rows]))
+    words = ["tell", "rig.toml", 0, "log.csv"]
+    assert "--decimal ','" in command(*words, status=1)
+    assert "--dayfirst" in command(*words, "--decimal", ",", status=1)
+    assert "Still pending: 1." in command(*words, "--decimal", ",", "--dayfirst", "--time", "Stempel")
+    np.testing.assert_array_equal(asy.Campaign.open("rig.db").entries[0].readings[0], [1.125, 2.25])
+
+
 def test_batches_failures_and_a_report_before_any_result(started, command):
     assert command("ask", "rig.toml", "--count", 2).count("Start at") == 2
     assert "Also pending: 0, 1" in command("ask", "rig.toml")

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -114,3 +116,22 @@ def test_a_change_too_small_for_one_run_is_found_over_several(make, make_rig, pl
     assert campaign.history.p_value[5:].min() > 1e-4
     assert len(campaign.regimes) == 2
     assert campaign.regimes[1].runs[0] in (4, 5, 6)
+
+
+def test_a_change_within_the_first_batch_is_placed(make, rig, make_rig, assert_found):
+    campaign = make()
+    for experiment in campaign.ask(5):
+        campaign.tell(experiment, (rig if experiment.id < 3 else make_rig(FASTER))(experiment))
+    assert [regime.runs for regime in campaign.regimes] == [(0, 1, 2), (3, 4)]
+    assert_found(campaign.model, FASTER)
+    assert_found(campaign.regimes[0].model)
+
+
+def test_a_change_before_the_first_settled_verdict_is_not_blended(play):
+    before = asy.systems.cubic_oscillator()
+    after = replace(before, equations={**before.equations, "y": f"{before.equations['y']} + 0.03*y**3"})
+    campaign = play(asy.Campaign(before.space, before.library, seed=2), before.oracle(2))
+    assert campaign.verdict == "undecided"
+    play(campaign, after.oracle(2), 4)
+    assert [regime.runs for regime in campaign.regimes] == [(0,), (1, 2, 3, 4)]
+    assert all(stage.runs[0] > 0 for stage in campaign.stages if stage.model.verdict == "settled")

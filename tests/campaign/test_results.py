@@ -62,6 +62,7 @@ def test_a_result_is_taken_once_and_only_for_the_right_experiment(make, rig):
     [
         lambda frame, _: frame[["y", "x"]],
         lambda frame, _: frame[["y", "t", "x"]].assign(operator="night shift"),
+        lambda frame, _: frame[["y", "x"]].assign(operator="night shift").rename(columns={"x": "X (mm)"}),
         lambda frame, _: frame.set_index("t"),
         lambda frame, _: frame.assign(t=frame.t + 1e-6).rename(columns={"t": "Time (s)"}),
         lambda frame, _: torch.tensor(frame[["x", "y"]].to_numpy()),
@@ -161,6 +162,17 @@ def test_everything_exports_and_text_stays_text(make, rig, play, tmp_path):
     assert len(pd.read_csv(tmp_path / "out/coefficients.csv")) == len(campaign.model.summary())
 
 
+def test_an_export_replaces_an_earlier_one_but_not_the_users_own_file(make, rig, play, tmp_path):
+    campaign = make()
+    campaign.export(tmp_path)
+    play(campaign, rig).export(tmp_path)
+    assert len(pd.read_csv(tmp_path / "readings.csv")) == 31
+    (tmp_path / "readings.csv").write_text("t,x,y")
+    with pytest.raises(ValueError, match="not from an earlier export"):
+        campaign.export(tmp_path)
+    assert (tmp_path / "readings.csv").read_text() == "t,x,y"
+
+
 def test_a_notebook_shows_the_model_and_the_runs_with_text_escaped(make, rig, play):
     campaign = play(make(), rig, 2)
     campaign.fail(campaign.ask(), "<script>x</script>")
@@ -179,3 +191,43 @@ def test_a_row_that_had_to_be_skipped_is_pointed_out(make, rig):
     with pytest.warns(UserWarning, match="row 5"):
         campaign.tell(experiment, frame)
     assert len(campaign.entries[0].readings) == 30
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_a_run_in_which_a_sensor_was_out_is_kept_and_fitted(make, rig, play, assert_found, as_table):
+    campaign = play(make(), rig, 2)
+    experiment = campaign.ask()
+    readings = rig(experiment) * [1, np.nan]
+    with pytest.warns(UserWarning, match="no readings of y"):
+        campaign.tell(experiment, table(experiment, readings) if as_table else readings)
+    np.testing.assert_array_equal(campaign.entries[2].readings, readings)
+    assert campaign.history.surprise[2] < 2
+    assert play(campaign, rig).stages[-1].runs == (0, 1, 2, 3)
+    assert_found(campaign.model)
+
+
+def test_times_on_another_clock_are_refused_since_they_would_misplace_the_inputs(driven):
+    campaign, rig = driven
+    planned = campaign.ask()
+    with pytest.raises(ValueError, match="from its start"):
+        campaign.tell(planned, rig(planned), times=planned.times + 3600)
+
+
+def test_an_empty_column_for_an_input_leaves_the_plan_as_it_is(driven):
+    campaign, rig = driven
+    planned = campaign.ask()
+    campaign.tell(planned, table(planned, rig(planned)).assign(u=np.nan))
+    np.testing.assert_array_equal(campaign.entries[0].experiment.levels, planned.levels)
+
+
+def test_a_result_that_was_told_under_the_wrong_id_can_be_corrected(driven):
+    campaign, rig = driven
+    one, two = campaign.ask(2)
+    campaign.tell(one, rig(two))
+    with pytest.raises(ValueError, match="exclude it first"):
+        campaign.tell(one, rig(one))
+    campaign.exclude(one, "wrong file")
+    assert (campaign.tell(two, rig(two)), campaign.tell(one, rig(one))) == (1, 2)
+    assert campaign.history.reason[2] == "Corrects experiment 0."
+    np.testing.assert_allclose(campaign.model.coefficients, [[0, -1, 2]], rtol=0.01)
+    np.testing.assert_array_equal(campaign.entries[0].readings, rig(two))

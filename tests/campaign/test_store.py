@@ -198,3 +198,13 @@ def test_arrays_of_any_shape_are_stored_to_the_bit(shape):
     array = np.random.default_rng(0).choice([np.nan, -0.0, np.pi, 5e-324], shape)
     assert unpack(pack(array)).shape == shape
     assert unpack(pack(array)).tobytes() == array.tobytes()
+
+
+def test_no_experiment_is_started_whose_result_could_not_be_written(make, rig, tmp_path):
+    path, calls = tmp_path / "c.db", []
+    make(path).ask()
+    content = path.read_bytes()
+    path.write_bytes(content[:18] + b"\x03" + content[19:])  # Read-only to SQLite, which binds an administrator too.
+    with pytest.raises(OSError, match="readonly"):
+        asy.Campaign.open(path).run(lambda experiment: calls.append(experiment) or rig(experiment), 2, progress=False)
+    assert not calls

@@ -226,3 +226,12 @@ def test_bad_input_is_refused_with_its_cause(data, options, message):
 def test_an_array_is_refused():
     with pytest.raises(TypeError, match="DataFrame"):
         read_recording(np.ones((5, 2)))
+
+
+def test_a_sensor_may_be_out_for_one_run_but_not_for_all():
+    working, silent = sample(), sample(phase=1).assign(y=np.nan)
+    recording = read_recording([silent, working])
+    assert_runs(recording, silent, working)
+    assert noted(recording, "'y' of data[0] holds no numbers")
+    with pytest.raises(ValueError, match="'y' holds no numbers"):
+        read_recording([silent, silent], states=["x", "y"])
