@@ -17,7 +17,7 @@ from activesindy.sampling.pace import Pace
 from activesindy.sampling.subjects import Fields, States, Test, subject
 
 Reading = Mapping[str, ArrayLike]
-"""Each state's value, or each field's snapshot (*grid), by name."""
+"""Each state's value, or each field's snapshot (*grid), by name. A state that was not measured is NaN."""
 
 MOST_SAMPLES = 1_000_000
 HELD_OUT = 0.25

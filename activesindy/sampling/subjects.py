@@ -19,7 +19,6 @@ from activesindy.discovery.prediction import Surprise, surprise
 from activesindy.dynamics.basis import Basis
 from activesindy.dynamics.library import Library
 from activesindy.dynamics.pysindy_libraries import as_library
-from activesindy.information.fisher import fisher_information
 
 
 class Test(Protocol):
@@ -35,8 +34,10 @@ class States:
     basis: Basis
 
     def information(self, times: Floats, samples: Floats) -> Floats:
-        """(n_terms, n_terms): ΘᵀΘ."""
-        return fisher_information(samples, self.basis)
+        """(n_terms, n_terms): ΘᵀΘ of the complete samples."""
+        terms = self.basis.evaluate(samples)
+        terms = terms[np.isfinite(terms).all(axis=1)]
+        return terms.T @ terms
 
     def fit(self, times: Floats, samples: Floats) -> tuple[Model, Test]:
         """The model, and a test of it."""
@@ -62,7 +63,7 @@ class Fields:
 
     def fit(self, times: Floats, samples: Floats) -> tuple[Model, Test]:
         """The model, and a test of it."""
-        model = infer(self.basis, integrate(self.form, times, samples.swapaxes(0, 1)))
+        model = infer(self.form, integrate(self.form, times, samples.swapaxes(0, 1)))
         return model, lambda times, samples: field_surprise(model, integrate(self.form, times, samples.swapaxes(0, 1)))
 
 

@@ -46,10 +46,6 @@ class FieldLearner:
         self.state = State(np.empty((0, setup.row_size)), [], setup.blank_model())
 
     @property
-    def coefficients(self) -> Floats:
-        return self.state.working.coefficients
-
-    @property
     def working_model(self) -> Model:
         return self.state.working
 
@@ -88,7 +84,7 @@ class FieldLearner:
         state.blocks, state.count = [*state.blocks, self._rows(table)][-self.capacity :], state.count + 1
 
     def _fit(self, blocks: list[list[Rows]]) -> Model:
-        return infer(self.setup.basis, [*chain(*blocks)]) if any(blocks) else self.setup.blank_model()
+        return infer(self.form, [*chain(*blocks)]) if any(blocks) else self.setup.blank_model()
 
     def _find_ending(self) -> Ending | None:
         """Test the last block, and now and then a longer stretch, which shows a smaller change."""

@@ -182,3 +182,38 @@ def test_knowledge_and_extra_terms_are_used():
 def test_bad_input_is_refused(changes, error, message):
     with pytest.raises(error, match=message):
         fit(**{"fields": {"u": HEAT}, "times": TIMES, "grid": {"x": RING}} | changes)
+
+
+@pytest.fixture(scope="module")
+def cropped_spiral():
+    system, middle = asy.systems.reaction_diffusion(), slice(20, 44)
+    fields = {name: field[:, middle, middle] for name, field in system.solve().items()}
+    grid = {name: points[middle] for name, points in system.grid.items()}
+    return system.equations, lambda noise: fit(with_noise(fields, noise), system.times, grid, False, system.library)
+
+
+def test_a_rigid_rotation_does_not_hide_the_terms_of_a_spiral(cropped_spiral):
+    equations, fit_at = cropped_spiral
+    assert_found(fit_at(0.05), equations, 0.05)
+
+
+def test_a_spiral_whose_core_is_lost_in_noise_is_not_settled_as_a_rotation(cropped_spiral):
+    model = cropped_spiral[1](0.15)
+    assert model.verdict == "undecided"
+    assert "together fit as well as v" in model.notes[0]
+
+
+def test_growth_that_nothing_has_checked_yet_is_not_settled():
+    early = replace(asy.systems.kuramoto_sivashinsky(silent=True, seed=1), times=KS.times[:20])
+    model = fit(early.record(), early.times)
+    assert largest_error(model, {"u": "-u_xx - u_xxxx"}) < 0.01
+    assert model.verdict == "undecided"
+    assert "grow without bound" in model.notes[0]
+    assert_found(fit(early.record(), early.times, library=Library(1, derivatives=4)), {"u": "-u_xx - u_xxxx"}, 0.01)
+
+
+@pytest.mark.parametrize(("zero", "noise"), [(0, 0), (293, 0.02)])
+def test_a_spreading_bump_is_settled_if_exact_and_in_kelvin(zero, noise):
+    x = np.linspace(-8, 8, 128, endpoint=False)
+    heat = FieldSystem("heat", {"u": "0.5*u_xx"}, {"x": x}, np.linspace(0, 8, 80), {"u": zero + 20 * np.exp(-(x**2))})
+    assert_found(fit(heat.record(noise=noise), heat.times, heat.grid, library=None), heat.equations, 0.01)

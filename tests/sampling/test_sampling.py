@@ -67,7 +67,7 @@ def test_a_broken_source_or_reading_loses_nothing():
     sampler = AdaptiveSampler(1.0, 50)
     with pytest.raises(IndexError):
         sampler.run(replay({"x": [1.0, 2.0, 3.0]}, 1.0))
-    for reading, message in [({"y": 1.0}, "must give"), ({"x": np.nan}, "missing"), ({"x": [1, 2]}, "shape")]:
+    for reading, message in [({"y": 1.0}, "must give"), ({"x": [1, 2]}, "shape")]:
         with pytest.raises(ValueError, match=message):
             sampler.tell(reading)
     assert sampler.readings["x"].tolist() == [1, 2, 3]
@@ -99,3 +99,18 @@ def test_selected_snapshots_skip_a_silent_start():
     assert times[kept].min() > 20
     model = asy.fit_field({"u": fields["u"][kept]}, times[kept], system.grid, **options)
     assert largest_error(model, system.equations) < 0.05
+
+
+def test_a_missed_reading_of_an_ode_does_not_hold_the_sampler_back():
+    lorenz = asy.systems.lorenz(noise=0.005)
+    run = lorenz.record([1, 3, 5], 0.01 * np.arange(600)).drop(columns="t")
+    run.loc[5, "x"] = run.loc[10:19, "y"] = np.nan
+    model = AdaptiveSampler(0.01, 150).run(replay(run, 0.01))
+    assert largest_error(model, lorenz.equations) < 0.05
+
+
+def test_a_snapshot_with_a_hole_is_refused():
+    sampler = AdaptiveSampler(1.0, 8, grid={"x": np.arange(16)})
+    with pytest.raises(ValueError, match="missing"):
+        sampler.tell({"u": np.append(np.ones(15), np.nan)})
+    assert sampler.ask() == 0

@@ -18,6 +18,8 @@ from activesindy.discovery.fields.rows import Residuals, Rows
 
 ACCURACY = 5e-4
 """No amount of data makes the rate of change more certain than this share of it: grids and solvers have errors too."""
+FINEST = 1e-5
+"""No row is trusted beyond this share of the usual rate of change. In exact data a few would outweigh all others."""
 SYSTEMATIC_ROWS = 100
 """Errors other than noise do not average out. However many rows show them, they count as this many."""
 MISFIT = 0.02
@@ -60,6 +62,7 @@ class Equation:
         each = (block.residuals(field, coefficients) for block in blocks)
         values, noise, quadrature, pull = Residuals(*map(np.concatenate, zip(*each, strict=True)))
         design = np.concatenate([block.design for block in blocks])
+        noise = noise + FINEST**2 * np.mean((design @ coefficients) ** 2)
         excess = _excess(values, noise + quadrature)
         variance = noise + quadrature + excess
         weight = variance**-0.5

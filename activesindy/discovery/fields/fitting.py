@@ -56,7 +56,7 @@ def fit_field(
         remarks.append(f"Left out {lone} of the snapshots, with no other near enough in time to show a rate of change.")
     form = WeakForm.of(list(runs[0][1]), points, wraps, library)
     blocks = [rows for at, run in runs for rows in integrate(form, at, [run[name] for name in form.basis.states])]
-    model = infer(form.basis, blocks)
+    model = infer(form, blocks)
     return replace(model, notes=(*model.notes, *remarks))
 
 

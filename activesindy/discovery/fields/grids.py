@@ -48,7 +48,10 @@ def increasing(values: ArrayLike, label: str) -> Floats:
 
 
 def read_fields(fields: Mapping[str, ArrayLike], leading: tuple[int, ...], grid: tuple[int, ...]) -> dict[str, Floats]:
-    """Real arrays of shape (*leading, *grid). A complex field w becomes w_re and w_im."""
+    """Real arrays of shape (*leading, *grid). A complex field w becomes w_re and w_im.
+
+    With no grid the values are the states of an ODE, which may be missing (NaN).
+    """
     if not isinstance(fields, Mapping) or not fields or not all(isinstance(name, str) and name for name in fields):
         raise TypeError(f"Expected a dict from names to values, such as {{'u': u}}, not {type(fields).__name__}.")
     real: list[tuple[str, Floats]] = []
@@ -59,7 +62,9 @@ def read_fields(fields: Mapping[str, ArrayLike], leading: tuple[int, ...], grid:
         if array.shape != (*leading, *grid):
             order = ": time first, then the axes in the grid's order" if leading else ""
             raise ValueError(f"{name} has the shape {array.shape}, but must have {(*leading, *grid)}{order}.")
-        if np.ma.is_masked(values) or not np.isfinite(array).all():
+        if not grid:
+            array = np.where(np.isfinite(array) & ~np.ma.getmask(values), array, np.nan)
+        elif np.ma.is_masked(values) or not np.isfinite(array).all():
             raise ValueError(f"{name} has missing or infinite values. Leave out those times, or crop the grid.")
         real += [(f"{name}_re", array.real), (f"{name}_im", array.imag)] if array.dtype.kind == "c" else [(name, array)]
     if len(dict(real)) < len(real):

@@ -6,8 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from activesindy.data.arrays import Floats
+from activesindy.data.arrays import Floats, Mask
 from activesindy.discovery.evidence import Evidence
+from activesindy.discovery.fields.doubts import Ranges, stand_ins, unchecked_growth
 from activesindy.discovery.fields.equation import MISFIT, Equation, combine, linearise
 from activesindy.discovery.fields.rows import Rows
 from activesindy.discovery.fields.weak import WeakForm
@@ -17,8 +18,6 @@ from activesindy.discovery.selection import select
 from activesindy.discovery.verdict import conclude
 from activesindy.dynamics.basis import Basis
 
-SAME_FIT = 12.0
-"""Two sets of terms fit equally well if their χ² differ by less than this."""
 _SOUNDEST = 0.25
 _DENSE_PASSES = 3
 _MOST_PASSES = 12
@@ -44,30 +43,45 @@ class FieldFit:
     def of(cls, form: WeakForm, runs: Sequence[list[Rows]]) -> Self:
         """Fit the rows of some runs."""
         blocks = [rows for run in runs for rows in run]
-        model = infer(form.basis, blocks)
+        model = infer(form, blocks)
         return cls(model, combine(linearise(blocks, model.coefficients)), form, runs)
 
 
 class _Outcome(NamedTuple):
+    """The end of one search. For each field: its equation, the share of its rate that is missed, and its stand-ins."""
+
     posterior: Posterior
     equations: list[Equation]
     missed: Floats
+    stand_ins: list[list[str]]
 
 
-def infer(basis: Basis, blocks: Sequence[Rows]) -> Model:
+def infer(form: WeakForm, blocks: Sequence[Rows]) -> Model:
     """Select the terms and judge the result, given the rows of one or more blocks."""
-    outcome = _search(basis, blocks, _least_squares(basis, blocks, 1.0))
+    basis, extents = form.basis, np.array([block.extent for block in blocks])
+    tested = {name: (extents[:, row, 0].min(), extents[:, row, 1].max()) for row, name in enumerate(basis.states)}
+    outcome = _search(basis, blocks, _least_squares(basis, blocks, 1.0), tested)
     beyond_library = np.zeros(len(basis.states), dtype=bool)
-    if outcome.missed.max() > MISFIT:
+    # A slight misfit is taken for an error of the grid, unless the terms that leave it are in doubt anyway.
+    if outcome.missed.max() > (0.0 if any(outcome.stand_ins) else MISFIT):
         # A poor start blunts the evidence that would mend it. Try again from the best that the whole library can do.
         dense = _least_squares(basis, blocks, _SOUNDEST)
         for _ in range(_DENSE_PASSES):
             dense = _posterior_mean(basis, combine(linearise(blocks, dense)))
-        outcome = min(outcome, _search(basis, blocks, dense), key=lambda each: each.missed.sum())
+        outcome = min(outcome, _search(basis, blocks, dense, tested), key=lambda each: each.missed.sum())
         beyond_library = np.array([equation.missed() > 0 for equation in linearise(blocks, dense)])
 
+    misfits, doubts = _findings(basis, outcome, beyond_library)
+    doubts += unchecked_growth(form, outcome.posterior.members[0])
+    levels = np.sqrt(np.mean([block.noise**2 for block in blocks], axis=0))
+    noise = dict(zip(basis.states, levels.tolist(), strict=True))
+    return conclude(basis, outcome.posterior, misfits=misfits, doubts=doubts, tested=tested, noise=noise, kind="field")
+
+
+def _findings(basis: Basis, outcome: _Outcome, beyond_library: Mask) -> tuple[list[str], list[str]]:
+    """The misfits and the doubts, given the fields (n_fields,) that even the whole library fails to explain."""
     misfits, doubts = [], []
-    for name, equation, missed, beyond in zip(basis.states, *outcome[1:], beyond_library, strict=True):
+    for name, equation, missed, rivals, beyond in zip(basis.states, *outcome[1:], beyond_library, strict=True):
         missing = f"The equation for {name} misses {missed:.0%} of its rate of change, beyond what noise explains."
         if missed > MISFIT and beyond:
             misfits.append(
@@ -79,16 +93,11 @@ def infer(basis: Basis, blocks: Sequence[Rows]) -> Model:
         elif not equation.moves():
             doubts.append(f"{name} hardly changes beyond its noise, so the data say little about its equation.")
         else:
-            doubts += _stand_ins(basis, name, equation)
-
-    extents = np.array([block.extent for block in blocks])
-    tested = {name: (extents[:, row, 0].min(), extents[:, row, 1].max()) for row, name in enumerate(basis.states)}
-    levels = np.sqrt(np.mean([block.noise**2 for block in blocks], axis=0))
-    noise = dict(zip(basis.states, levels.tolist(), strict=True))
-    return conclude(basis, outcome.posterior, misfits=misfits, doubts=doubts, tested=tested, noise=noise, kind="field")
+            doubts += rivals
+    return misfits, doubts
 
 
-def _search(basis: Basis, blocks: Sequence[Rows], coefficients: Floats) -> _Outcome:
+def _search(basis: Basis, blocks: Sequence[Rows], coefficients: Floats, tested: Ranges) -> _Outcome:
     """Select terms and linearise about them, until neither changes."""
     equations = linearise(blocks, coefficients)
     for attempt in range(_MOST_PASSES):
@@ -97,7 +106,8 @@ def _search(basis: Basis, blocks: Sequence[Rows], coefficients: Floats) -> _Outc
         equations = linearise(blocks, coefficients)
         if converged:
             break
-    return _Outcome(posterior, equations, np.array([equation.missed() for equation in equations]))
+    rivals = [stand_ins(basis, row, equation, tested) for row, equation in enumerate(equations)]
+    return _Outcome(posterior, equations, np.array([equation.missed() for equation in equations]), rivals)
 
 
 def _agrees(posterior: Posterior, previous: Floats) -> bool:
@@ -126,33 +136,3 @@ def _posterior_mean(basis: Basis, evidence: Evidence) -> Floats:
     vector = (evidence.vector - evidence.information @ basis.fixed.ravel())[columns]
     coefficients.put(columns, scale * np.linalg.solve(evidence.precision(columns), scale * vector))
     return coefficients
-
-
-def _stand_ins(basis: Basis, name: str, equation: Equation) -> list[str]:
-    """A doubt if two other terms could take the place of a kept one.
-
-    A lone travelling wave obeys u_t = −c·u_x whatever its true equation. That the shorter model wins says nothing
-    about other starts.
-    """
-    evidence, row = equation.evidence(), basis.states.index(name)
-    kept = np.flatnonzero(basis.free[row] & (equation.coefficients != 0))
-    others = np.flatnonzero(basis.free[row] & (equation.coefficients == 0))
-    if len(others) < 2:
-        return []
-    pairs = others[np.column_stack(np.triu_indices(len(others), 1))]
-    precision = evidence.precision(np.arange(len(basis.terms)))
-    for term in kept[~basis.required[row, kept]]:
-        rest = kept[kept != term]
-        alone = precision - precision[:, rest] @ np.linalg.solve(precision[np.ix_(rest, rest)], precision[rest])
-        shared = alone[term, pairs]
-        covered = np.linalg.solve(alone[pairs[:, :, None], pairs[:, None]], shared[..., None])[..., 0]
-        losses = (alone[term, term] - np.sum(shared * covered, axis=1)) * (
-            equation.coefficients[term] / evidence.scale[0, term]
-        ) ** 2
-        if losses.min() < SAME_FIT:
-            first, second = (basis.names[other] for other in pairs[losses.argmin()])
-            return [
-                f"In the equation for {name}, {first} and {second} together fit as well as {basis.names[term]}. "
-                "A run from another start would tell them apart."
-            ]
-    return []

@@ -1,7 +1,7 @@
 """Solve PDEs on periodic grids: Fourier in space, and exponential Runge–Kutta in time (Cox and Matthews, 2002)."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import sympy
@@ -30,11 +30,7 @@ class SpectralSolver:
     def __init__(self, equations: Mapping[str, sympy.Expr], grid: Mapping[str, Floats]) -> None:
         jet = Jet(list(equations), list(grid))
         self.shape = tuple(map(len, grid.values()))
-        multipliers = {
-            symbol: (jet.fields.index(field), _multiplier(grid, orders))
-            for (field, orders), symbol in {**{(f, (0,) * len(grid)): f for f in jet.fields}, **jet.symbols}.items()
-            if any(side.has(symbol) for side in equations.values())
-        }
+        multipliers = multipliers_of(jet, list(equations.values()), grid)
         self.linear = np.zeros((len(equations), *_multiplier(grid, (0,) * len(grid)).shape), dtype=complex)
         rests = []
         for row, side in enumerate(equations.values()):
@@ -105,6 +101,17 @@ class SpectralSolver:
             )
             self._weights[key] = (np.exp(exponent), np.exp(exponent / 2), *(step * q.mean(axis=-1) for q in quotients))
         return self._weights[key]
+
+
+def multipliers_of(
+    jet: Jet, sides: Sequence[sympy.Expr], grid: Mapping[str, Floats]
+) -> dict[sympy.Symbol, tuple[int, Spectra]]:
+    """For each field or derivative in the sides: the place of its field, and what that spectrum is multiplied by."""
+    return {
+        symbol: (jet.fields.index(field), _multiplier(grid, orders))
+        for (field, orders), symbol in {**{(f, (0,) * len(grid)): f for f in jet.fields}, **jet.symbols}.items()
+        if any(side.has(symbol) for side in sides)
+    }
 
 
 def _multiplier(grid: Mapping[str, Floats], orders: tuple[int, ...]) -> Spectra:
