@@ -5,6 +5,7 @@ import contextlib
 import csv
 import io
 import math
+import re
 import signal
 import sys
 import textwrap
@@ -197,9 +198,9 @@ def _standard_input(arguments: argparse.Namespace) -> _Source:
     text = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", errors="replace")
     lines = ((number, line) for number, line in enumerate(text, 1) if line.strip() and not line.startswith("#"))
     header = [name.strip() for name in _cells(next(lines, (0, ""))[1])]
-    evident = [name for name in header if name.lower() == "time" and arguments.time == "t" and "t" not in header]
+    evident = [name for name in header if name.lower() in ("t", "time") and arguments.time == "t" and "t" not in header]
     time, controls = [*evident, arguments.time][0], arguments.controls
-    states = arguments.states or [name for name in header if name not in (time, *controls)]
+    states = arguments.states or [name for name in header if name not in ("", time, *controls)]
     if unclear := [name for name in (time, *states, *controls) if header.count(name) != 1]:
         raise ValueError(
             f"Standard input must begin with names parted by commas, among them one {unclear[0]!r}, but it has "
@@ -211,12 +212,14 @@ def _standard_input(arguments: argparse.Namespace) -> _Source:
 
 def _rows(lines: Iterator[tuple[int, str]], width: int, places: list[int], n: int) -> Iterator[Block]:
     """One garbled line must not end a watch, so it is reported and passed over."""
-    last, refused = -math.inf, 0
+    from activesindy.data.tables.numbers import NO_READING
+
+    last, refused, blank = -math.inf, 0, re.compile(NO_READING, re.IGNORECASE).fullmatch
     for number, line in lines:
         try:
             if len(cells := _cells(line)) != width:
                 raise ValueError(f"it has {len(cells)} cells, and the header has {width}")
-            time, *values = (float(cells[place].strip() or "nan") for place in places)
+            time, *values = (math.nan if blank(cells[place].strip()) else float(cells[place]) for place in places)
             if not last < time < math.inf:
                 raise ValueError(f"its time {time:.12g} does not follow {last:.12g}")
         except (ValueError, csv.Error) as error:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -21,7 +22,7 @@ def stream(monitor: OnlineSINDy) -> Figure:
     history, changes = monitor.history, monitor.changes
     models = [*(change.before for change in changes), monitor.model]
     states = models[0].states[:MOST_STATES]
-    figure = Figure(figsize=(8, 1.9 * (len(states) + 1)), layout="constrained")
+    figure = pyplot.figure(figsize=(8, 1.9 * (len(states) + 1)), layout="constrained")
     top, *panels = figure.subplots(len(states) + 1, sharex=True)
     losses = history["loss"][history["loss"] > 0]
     top.plot(losses, color="0.3", linewidth=0.8)

@@ -2,7 +2,7 @@
 
 `monitor` hands samples to one of three learners. `learner` is the default for ODEs and maps: it follows the samples
 (`filtering`, `track`), refits (`refitting`, `noise`, `summary`, `notes`) and tests for changes (`alarm`, `splitting`,
-`enrichment`). `fields` does the same for snapshots, and `ftrl` is the update of Li, Wu and Liu.
+`regression`, `enrichment`). `fields` does the same for snapshots, and `ftrl` is the update of Li, Wu and Liu.
 """
 
 from activesindy.streaming.change import Change

@@ -51,10 +51,12 @@ class Change:
         )
 
     def __repr__(self) -> str:
-        lines = (
+        lines = [
             f"  {t.term} in the equation for {t.state}: {t.before:.4g} -> {t.after:.4g}"
             for t in self.terms.itertuples()
-        )
+        ]
+        if lines and not self.before.verdict == self.after.verdict == "settled":
+            lines.append(f"  That is uncertain: the models are {self.before.verdict} and {self.after.verdict}.")
         return "\n".join([f"Change at t = {self.time:.12g}, noticed at t = {self.detected:.12g}", *lines])
 
 

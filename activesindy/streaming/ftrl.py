@@ -156,12 +156,8 @@ class FTRLLearner:
         self.state = self._begin(np.empty((0, setup.row_size)))
 
     @property
-    def coefficients(self) -> Floats:
-        return np.asarray(self.state.checkpoints[-1])
-
-    @property
     def working_model(self) -> Model:
-        return self._model(self.coefficients, self.detector.working_model)
+        return self._model(self.state.checkpoints[-1], self.detector.working_model)
 
     def advance(self, table: Floats) -> tuple[Floats, Ending | None]:
         state = self.state

@@ -11,6 +11,7 @@ from activesindy.discovery.model import Model
 from activesindy.dynamics.basis import Basis
 from activesindy.dynamics.flow import VectorField
 from activesindy.streaming import alarm
+from activesindy.streaming.enrichment import lacking
 from activesindy.streaming.filtering import Belief, follow
 from activesindy.streaming.refitting import Estimate, Review, readable
 from activesindy.streaming.regime import Ending, Setup
@@ -52,10 +53,6 @@ class InformationLearner:
         self.state = self._begin(np.empty((0, setup.row_size)))
 
     @property
-    def coefficients(self) -> Floats:
-        return self.state.working.coefficients
-
-    @property
     def working_model(self) -> Model:
         return self.state.working
 
@@ -75,7 +72,7 @@ class InformationLearner:
 
     def model(self) -> Model:
         review = self._review(self.state.recent)
-        return review.refitted().model() if review else self.working_model
+        return _verdict_on(review) if review else self.working_model
 
     def to_json(self) -> Any:
         return to_plain(self.state)
@@ -130,7 +127,13 @@ class InformationLearner:
         recent, before = self.state.recent, self._review(self.state.recent[: split.earliest + 1])
         assert before is not None
         self.state = self._begin(recent[split.latest + 1 :].copy())
-        return Ending(float(recent[split.row, 0]), float(recent[-1, 0]), before.refitted().model())
+        return Ending(float(recent[split.row, 0]), float(recent[-1, 0]), _verdict_on(before))
+
+
+def _verdict_on(review: Review) -> Model:
+    """The model that users see. A look beyond the library is too costly for every review."""
+    best = review.refitted()
+    return best.model(lacking(best))
 
 
 @lru_cache(maxsize=16)

@@ -109,7 +109,7 @@ class OnlineSINDy:
         """
         table, known = self._layout.table(t, x, controls, self._previous), len(self._endings)
         while len(table):
-            coefficients = self._learner.coefficients
+            coefficients = self._learner.working_model.coefficients
             losses, ending = self._learner.advance(table)
             taken, table = table[: len(losses)], table[len(losses) :]
             self._history.record(taken[:, 0], losses, coefficients)

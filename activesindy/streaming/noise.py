@@ -40,8 +40,8 @@ class Sizes:
 
 
 def spread_of(deviation: Floats, mean: Floats) -> Floats:
-    """The standard deviation, or a stand-in for a state that has never moved."""
-    spread = np.maximum(deviation, 1e-6 * np.abs(mean))
+    """The standard deviation. A state that has never moved has only its size to go by."""
+    spread = np.where(deviation > 1e-9 * np.abs(mean), deviation, np.abs(mean))
     return np.where(spread > 0, spread, 1e-30)
 
 

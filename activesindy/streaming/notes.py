@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from activesindy.data.arrays import Floats, Mask
+from activesindy.discovery.text import listed
 from activesindy.streaming.noise import MOST_STRAINED
 from activesindy.streaming.track import Track
 
@@ -21,7 +22,9 @@ def misfits(states: Sequence[str], lasting: Floats, track: Track) -> Iterator[st
             yield f"{share:.0%} of the readings of {state} lie far from their predictions. {_ADVICE}"
 
 
-def doubts(states: Sequence[str], resting: Mask, coefficients: Floats) -> Iterator[str]:
+def doubts(states: Sequence[str], resting: Mask, coefficients: Floats, lacking: Sequence[str]) -> Iterator[str]:
+    if lacking:
+        yield f"A term from outside the library explains the data better: {listed(lacking, 4)}."
     for state, rests, row in zip(states, resting, coefficients, strict=True):
         if rests:
             yield f"{state} has hardly moved beyond its noise, so the data say little about its equation."

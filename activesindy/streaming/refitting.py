@@ -1,5 +1,6 @@
 """Gauss–Newton on the recent samples, in turn with the term search and the estimate of the noise."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -7,9 +8,11 @@ from typing import Self
 import numpy as np
 
 from activesindy.data.arrays import Floats
+from activesindy.data.trajectory import Trajectory
 from activesindy.discovery.model import Model
 from activesindy.discovery.posterior import Posterior
 from activesindy.discovery.selection import select
+from activesindy.discovery.series import Series
 from activesindy.discovery.verdict import conclude
 from activesindy.streaming import noise, notes
 from activesindy.streaming.filtering import Variances
@@ -62,19 +65,18 @@ class Review:
     @classmethod
     def fresh(cls, setup: Setup, table: Floats) -> Self:
         """With no terms yet, so that all movement is model error. Every state needs a few readings."""
-        series = [column[~np.isnan(column)] for column in table[:, 1 : 1 + len(setup.basis.states)].T]
-        deviation, mean, start, movement, roughness = np.array(
-            [
-                (s.std(), s.mean(), np.median(s[:3]), np.mean(np.diff(s) ** 2), np.mean(np.diff(s, 4) ** 2) / 70)
-                for s in series
-            ]
-        ).T.copy()  # 70 is the gain of a fourth difference on white noise.
+        times, readings, inputs = np.split(table, [1, 1 + len(setup.basis.states)], axis=1)
+        columns = [column[~np.isnan(column)] for column in readings.T]
+        deviation, mean, start, movement = np.array(
+            [(c.std(), c.mean(), np.median(c[:3]), np.mean(np.diff(c) ** 2)) for c in columns]
+        ).T.copy()
         sizes = noise.Sizes(noise.spread_of(deviation, mean), np.sqrt(movement), _step(setup, table))
         if setup.kind == "map":
             variances = sizes.bounded((0.1 * deviation) ** 2, 0 * mean, deviation**2 + mean**2)
         else:
             # With too much model error, the first fit would take sensor noise for a fast decay.
-            variances = sizes.bounded(roughness, 0 * mean, movement / sizes.step)
+            roughness = Series.of([Trajectory(times[:, 0], readings, inputs)]).roughness()
+            variances = sizes.bounded(roughness**2, 0 * mean, movement / sizes.step)
             variances = noise.likeliest(Track.along(setup, table, setup.basis.fixed, variances, start), sizes).variances
         return cls(setup, table, Summary.none(setup.basis), Estimate(setup.basis.fixed, variances, start))
 
@@ -125,8 +127,8 @@ class Review:
             best = min(best, other._converged(), key=Review._cost)
         return best
 
-    def model(self) -> Model:
-        """The equations and their verdict. Residuals that move together count for less."""
+    def model(self, lacking: Sequence[str] = ()) -> Model:
+        """The equations and their verdict, given any terms that the library lacks. Lasting residuals count for less."""
         basis, posterior = self.setup.basis, self._posterior
         lasting = noise.persistence(self._moved.residuals)
         if lasting.max() > 1.2:
@@ -137,7 +139,7 @@ class Review:
             basis,
             posterior,
             misfits=[*notes.misfits(basis.states, lasting, self.track)],
-            doubts=[*notes.doubts(basis.states, resting, posterior.members[0])],
+            doubts=[*notes.doubts(basis.states, resting, posterior.members[0], lacking)],
             remarks=[*notes.remarks(self.track, self.estimate.gliding)],
             tested=self.summary.tested(basis),
             noise=dict(zip(basis.states, np.sqrt(self._reading_variance).tolist(), strict=True)),
@@ -152,7 +154,10 @@ class Review:
             (track.path + np.nan_to_num(track.misfits))[:row],
         )
         spans = np.where(track.spans > 0, track.spans, np.nan)[: row - 1, None]
-        slopes = readings if self.setup.kind == "map" else np.diff(path + _SLOWEST * (readings - path), axis=0) / spans
+        slopes = np.hypot(np.diff(path, axis=0), _SLOWEST * np.sqrt(self._reading_variance)) / spans
+        if self.setup.kind == "map":
+            # What the terms must explain is how the next state varies, however far from zero it lies.
+            slopes = np.broadcast_to(noise.spread_of(readings.std(axis=0), readings.mean(axis=0)), readings.shape)
         terms = self.setup.basis.evaluate(np.hstack([readings, inputs]))
         return Moments.of(np.hstack([path, inputs])), Moments.of(terms), Moments.of(slopes)
 

@@ -60,10 +60,6 @@ class Learner(Protocol):
     """Learns the current regime, notices its end, and then starts afresh."""
 
     @property
-    def coefficients(self) -> Floats:
-        """(n_states, n_terms): those of the working model."""
-
-    @property
     def working_model(self) -> Model:
         """The model of the last review. It costs nothing to read, and may lag the last samples."""
 

@@ -13,18 +13,15 @@ from scipy.special import betainc, chdtrc
 
 from activesindy.data.arrays import Floats, Ints
 from activesindy.discovery.evidence import PRIOR_WIDTH
-from activesindy.streaming.enrichment import enriched
+from activesindy.streaming.enrichment import enriched, offered
 from activesindy.streaming.noise import persistence
 from activesindy.streaming.refitting import Review
+from activesindy.streaming.regression import FREEDOM_PRICE, MOST_INFORMATION, Regression
 
 FEWEST_BEFORE = 16
 FEWEST_AFTER = 3
 _PLAUSIBLE = 12.0
 """A row that explains the residuals within this χ² of the best one may be that of the change."""
-_FREEDOM_PRICE = 8.0
-"""In placing a change, each further degree of freedom that it needs must remove this much χ²."""
-_MOST_INFORMATION = 1e13
-"""Beyond this, rounding would swamp the prior."""
 
 
 class Split(NamedTuple):
@@ -40,17 +37,15 @@ def find_split(review: Review, proven: bool) -> Split | None:
 
     `proven` says that the model has held up against new samples, so that the library is unlikely to be at fault.
     """
-    bar, regression = -2 * np.log(review.setup.false_alarms), _Regression(review, PRIOR_WIDTH)
+    bar, regression = -2 * np.log(review.setup.false_alarms), Regression(review, PRIOR_WIDTH)
     merits = _search(regression, bar / 2)
     best = max(merits, key=merits.__getitem__)
     if merits[best] < bar / 2 or (plain := _Candidate(regression, best)).surprise() < bar:
         return None
     if review.setup.memory < np.inf:
-        plain = _Candidate(_Regression(*enriched(review, more_degrees=0)), best)
-    rich = _Candidate(_Regression(*enriched(review, more_degrees=2)), best)
-    # Off the beaten path a richer library mimics any change, but only by spending many terms on what a few explain.
-    simpler = proven and plain.surprise() > bar and plain.cost - plain.sparse_saving < rich.cost - bar
-    if rich.surprise() < bar and not simpler:
+        plain = _Candidate(enriched(review, more_degrees=0), best)
+    rich = _Candidate(enriched(review, more_degrees=2), best)
+    if rich.surprise() < bar and not (proven and _is_simpler(plain, rich, bar)):
         return None
     plausible = [row for row, merit in merits.items() if merit > merits[best] - _PLAUSIBLE]
     earliest = max((row + 1 for row in merits if row < min(plausible)), default=min(plausible))
@@ -58,7 +53,19 @@ def find_split(review: Review, proven: bool) -> Split | None:
     return Split(best, earliest, latest)
 
 
-def _search(regression: "_Regression", promising: float) -> dict[int, float]:
+def _is_simpler(plain: "_Candidate", rich: "_Candidate", bar: float) -> bool:
+    """Whether a change explains the samples better than the terms that the library lacks, all or just a few.
+
+    Off the beaten path a richer library mimics any change, but only by spending many terms on what a few explain.
+    """
+    changed = plain.cost - plain.sparse_saving
+    if plain.surprise() < bar or changed > rich.cost - bar:
+        return False
+    few = rich.regression.earning(offered(rich.regression))
+    return changed < _Candidate(rich.regression.narrowed(few), rich.row).cost
+
+
+def _search(regression: Regression, promising: float) -> dict[int, float]:
     """The merits of some rows: a few of every age, and then, if the best is promising, ever closer to it."""
     review, merits = regression.review, dict[int, float]()
     last = len(review.table) - 1
@@ -71,25 +78,6 @@ def _search(regression: "_Regression", promising: float) -> dict[int, float]:
         later = min((row for row in merits if row > best), default=best)
         rows = [(earlier + best) / 2, (best + later) / 2] if merits[best] > promising else []
     return merits
-
-
-class _Regression:
-    """The whole regime over the whole library. The unknowns are shifts of the coefficients, in units of their prior."""
-
-    def __init__(self, review: Review, widths: Floats | float) -> None:
-        evidence, values = review.summary.evidence, review.coefficients.ravel()
-        self.review, self.width = review, (widths * evidence.scale).ravel()
-        self.information = evidence.information * np.outer(self.width, self.width)
-        self.score = (evidence.vector - evidence.information @ values) * self.width
-        self.excess = max(self.information.diagonal().max() / _MOST_INFORMATION, 1.0)
-        precision, score = self.until(len(review.table) - 1)
-        self.explained = float(score @ np.linalg.solve(precision, score))
-
-    def until(self, row: int) -> tuple[Floats, Floats]:
-        """The posterior precision and the score, given the samples up to and including `row`."""
-        information, score = self.review.normal_equations(row + 1, len(self.review.table))
-        information = (self.information - information * np.outer(self.width, self.width)) / self.excess
-        return information + np.eye(len(score)), (self.score - score * self.width) / self.excess
 
 
 class _Alternative(NamedTuple):
@@ -105,7 +93,7 @@ class _Alternative(NamedTuple):
 class _Candidate:
     """A change at one row. The samples before it are the prior of those after."""
 
-    def __init__(self, regression: _Regression, row: int) -> None:
+    def __init__(self, regression: Regression, row: int) -> None:
         self.regression, self.row, self.track = regression, row, regression.review.track
         self.prior, self.pull = regression.until(row)
         self.units = np.concatenate([regression.width, np.sqrt(self.track.variances.ignorance)])
@@ -128,7 +116,7 @@ class _Candidate:
     @property
     def merit(self) -> float:
         """How much better than one model a jump and a change at this row explain the samples, in χ²."""
-        change = max(gain - _FREEDOM_PRICE * (freedom - 1) - price for _, gain, freedom, price, _ in self.alternatives)
+        change = max(gain - FREEDOM_PRICE * (freedom - 1) - price for _, gain, freedom, price, _ in self.alternatives)
         return self.explained - self.regression.explained + max(change, 0.0)
 
     @cached_property
@@ -193,4 +181,4 @@ def _alternatives(information: Floats, score: Floats, coefficients: Floats) -> l
 
 def _rounding(information: Floats) -> Floats:
     """A ridge above the rounding errors of a matrix, which on exact data can outweigh the prior."""
-    return np.diag(np.abs(information.diagonal()) / _MOST_INFORMATION)
+    return np.diag(np.abs(information.diagonal()) / MOST_INFORMATION)

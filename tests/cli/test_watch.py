@@ -48,6 +48,13 @@ def test_garbled_lines_are_named_and_skipped(command):
     assert "Samples: 100. Changes: 0." in out
 
 
+def test_trailing_commas_and_a_sensor_that_is_off_for_a_while_end_no_watch(command):
+    off = [f"{time},N/A" for time in TIMES[100:130]]
+    out, err = command(lines=[f"{line}," for line in ["T,x", *LINES[1:101], *off, *LINES[131:]]])
+    assert not err
+    assert "Samples: 600. Changes: 1." in out
+
+
 def test_a_growing_log_resumes_where_it_ended(command, tmp_path):
     command("--state", "state.json", lines=LINES[:200])
     assert command("--state", "state.json", lines=LINES).out == command(lines=LINES).out

@@ -1,5 +1,7 @@
 """What is a change and what is none, and the equations on either side."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.integrate import odeint
@@ -200,3 +202,34 @@ def test_inputs_may_be_held_or_glide(terms, gliding):
     assert not monitor.update(times, np.random.default_rng(0).normal(states, 0.01), inputs)
     assert terms(monitor.model) == pytest.approx({("x", "x"): -2, ("x", "u"): 3}, rel=0.01)
     assert any("glide" in note for note in monitor.model.notes) == gliding
+
+
+@pytest.mark.parametrize(("angle", "noise"), [(1.5, 0.003), (2, 0.01), (2.5, 0.01)])
+def test_a_dying_swing_that_the_library_only_imitates_is_no_change(angle, noise):
+    times = np.arange(1500) * 0.04
+    swing = odeint(lambda state, _: (state[1], -np.sin(state[0]) - 0.05 * state[1]), [angle, 0], times, rtol=1e-10)
+    monitor = watched(times, np.random.default_rng(1).normal(swing, noise * swing.std(axis=0)), asy.Library(3))
+    assert not monitor.changes
+    assert monitor.model.verdict == "undecided"
+    assert "x**5 in the equation for y" in monitor.model.notes[0]
+
+
+@pytest.mark.parametrize("level", [0, 5])
+def test_a_column_that_never_moves_does_not_blind_the_others(hunt, terms, level):
+    times, states = hunt((0.8, 1.2))
+    monitor = watched(times, np.column_stack([states, np.full(len(times), level)]))
+    assert [change.time for change in monitor.changes] == pytest.approx([18], abs=0.5)
+    assert terms(monitor.model) == pytest.approx(truth(1.2), rel=0.02)
+
+
+def test_a_map_far_from_zero(terms):
+    series = 300 + lfilter([0.1], [1, -0.7], np.random.default_rng(0).standard_normal(1000))
+    model = watched(np.arange(1000), series[:, None], asy.Library(1), kind="map").model
+    slope, intercept = np.polyfit(series[:-1], series[1:], 1)
+    assert terms(model) == pytest.approx({("x", "1"): intercept, ("x", "x"): slope}, rel=0.05)
+
+
+def test_the_terms_of_a_change_are_flagged_until_both_models_are_settled(hunt):
+    [change] = watched(*hunt((0.8, 1.2))).changes
+    assert "uncertain" not in repr(change)
+    assert "uncertain" in repr(replace(change, after=replace(change.after, verdict="undecided")))
