@@ -76,11 +76,11 @@ def draw(results):
     figure, panels = plt.subplots(1, 2, figsize=(8, 3.2), sharey=True, layout="constrained")
     for panel, place in zip(panels, STARTS, strict=True):
         for name, rows in results[results.start == place].groupby("input"):
-            low, median, high = (rows.groupby("length").l2_loss.quantile(share) for share in (0.25, 0.5, 0.75))
+            low, median, high = (rows.groupby("length").relative_error.quantile(share) for share in (0.25, 0.5, 0.75))
             panel.semilogy(median, "o-", label=name)
             panel.fill_between(median.index, low, high, alpha=0.2)
         panel.set(title=f"Start {place}: {STARTS[place]}", xlabel="length of the record")
-    panels[0].set_ylabel("L2 coefficient loss")
+    panels[0].set_ylabel("Relative coefficient error")
     panels[0].legend(frameon=False)
     return figure
 
@@ -94,12 +94,11 @@ def main():
 
     results = pd.DataFrame(measure(1, [2]) if options.quick else measure(20, [2, 4, 8]))
     results.to_csv(options.out / "designed_inputs.csv", index=False)
-    summary = {"l2_loss": "median", "exact": "sum", "prediction_error": "median", "horizon": "median"}
-    print(results.groupby(["start", "length", "input"]).agg(summary).round(3))
-    losses = results.pivot(index=["start", "length", "seed"], columns="input", values="l2_loss")
-    wins = losses.drop(columns="designed").gt(losses.designed, axis=0).groupby(["start", "length"]).sum()
-    print("Seeds in which the designed input has the lower loss:", wins, sep="\n")
-    print("Designed loss ÷ the other's:", ratios(losses).round(2), sep="\n")
+    medians = dict.fromkeys(["relative_error", "l2_loss", "prediction_error", "horizon"], "median")
+    print(results.groupby(["start", "length", "input"]).agg(medians | {"exact": "sum"}).round(4))
+    for column in ("relative_error", "l2_loss"):
+        losses = results.pivot(index=["start", "length", "seed"], columns="input", values=column)
+        print(f"Designed {column} ÷ the other's:", ratios(losses).round(2), sep="\n")
     figure = draw(results)
     figure.savefig(options.out / "designed_inputs.png", dpi=90)
     plt.close(figure)

@@ -1,6 +1,12 @@
 """Fair comparisons of ways to choose experiments, and the measures that score them."""
 
-from activesindy.comparison.measures import Holdout, has_exact_terms, prediction_error, prediction_horizon
+from activesindy.comparison.measures import (
+    Holdout,
+    has_exact_terms,
+    prediction_error,
+    prediction_horizon,
+    relative_error,
+)
 from activesindy.comparison.study import compare
 from activesindy.comparison.summary import summarise
 from activesindy.comparison.truth import true_information
@@ -13,6 +19,7 @@ __all__ = [
     "has_exact_terms",
     "prediction_error",
     "prediction_horizon",
+    "relative_error",
     "summarise",
     "true_information",
 ]

@@ -34,6 +34,13 @@ def has_exact_terms(found: Dynamics, truth: Dynamics, *, controls: Sequence[str]
     return terms(found) == terms(truth)
 
 
+def relative_error(found: Dynamics, truth: Dynamics, *, controls: Sequence[str] = ()) -> float:
+    """The root-mean-square relative error of the true terms' coefficients. Unlike a norm, it is free of units."""
+    ours, true = coefficients(found, controls), coefficients(truth, controls)
+    errors = [ours[state].get(term, 0) / c - 1 for state, side in true.items() for term, c in side.items() if c]
+    return float(np.sqrt(np.mean(np.square(errors)))) if errors else 0.0
+
+
 def prediction_error(predicted: ArrayLike, actual: ArrayLike, scale: ArrayLike = 1.0) -> Floats:
     """The root-mean-square error (...) of runs (..., n_times, n_states), in units of `scale` (n_states,).
 
@@ -111,9 +118,10 @@ class Holdout:
         """Measure a model against the truth.
 
         Returns:
-            `l1_loss` and `l2_loss`, the norms of the errors in all coefficients; `exact`, whether the terms are the
-            true ones; `prediction_error`, the median run's error over one experiment's length, in spreads; and
-            `horizon`, the median time for which the error stays under a fifth of the spread.
+            `l1_loss` and `l2_loss`, the norms of the errors in all coefficients; `relative_error`, that of the true
+            terms; `exact`, whether the terms are the true ones; `prediction_error`, the median run's error over one
+            experiment's length, in spreads; and `horizon`, the median time for which the error stays under a fifth of
+            the spread.
         """
         space, truth = self.system.space, self.system.equations
         if (model.states, model.controls) != (space.state_names, space.control_names):
@@ -129,6 +137,7 @@ class Holdout:
         return {
             "l1_loss": coefficient_loss(model, truth, 1, controls=model.controls),
             "l2_loss": coefficient_loss(model, truth, 2, controls=model.controls),
+            "relative_error": relative_error(model, truth, controls=model.controls),
             "exact": has_exact_terms(model, truth, controls=model.controls),
             "prediction_error": float(np.median(errors)),
             "horizon": float(np.median(prediction_horizon(self.times, predicted, self.states, distance, self.spread))),

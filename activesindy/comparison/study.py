@@ -23,7 +23,7 @@ from activesindy.systems import SYSTEMS, System
 
 COLUMNS = [
     *Key._fields,
-    *("experiments", "failed", "l1_loss", "l2_loss", "exact", "verdict"),
+    *("experiments", "failed", "l1_loss", "l2_loss", "relative_error", "exact", "verdict"),
     *("prediction_error", "horizon", "information", "error_bound", "seconds"),
 ]
 

@@ -33,7 +33,7 @@ class Findings:
 def adequacy(objective: Objective, estimate: Estimate, residuals: Residuals, runs: Sequence[Trajectory]) -> Findings:
     """Whether the library explains the data."""
     findings, series, states = Findings(), objective.series, objective.basis.states
-    n_terms = np.count_nonzero(estimate.coefficients * objective.basis.free)
+    n_terms = int(np.count_nonzero(estimate.coefficients * objective.basis.free))
     spare = series.measured.sum() - len(series.runs) * len(states)  # Each start takes its share.
     if scant := spare < READINGS_PER_TERM * max(n_terms, 1):
         findings.doubts.append(f"{series.measured.sum()} readings are too few to check the equations.")

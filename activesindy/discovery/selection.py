@@ -108,7 +108,7 @@ class _Search:
             if (key := sets[index].tobytes()) not in self.found:
                 self.found[key] = (scores[index], values[index])
                 new.append(index)
-        return sets[np.array(new, dtype=int)]
+        return np.take(sets, np.array(new, dtype=int), axis=0)
 
     def challenge(self, best: Mask) -> None:
         """Find the best sets that do without one of its terms, or two of one equation, and go on from those."""

@@ -14,6 +14,7 @@ from scipy import stats
 LABELS = {
     "l1_loss": "L1 coefficient loss",
     "l2_loss": "L2 coefficient loss",
+    "relative_error": "Relative coefficient error",
     "exact": "Share with the true terms",
     "prediction_error": "Prediction error (spreads)",
     "horizon": "Prediction horizon",
@@ -21,7 +22,7 @@ LABELS = {
     "error_bound": "Bound on relative error",
     "seconds": "CPU seconds in the round",
 }
-LOGARITHMIC = {"l1_loss", "l2_loss", "prediction_error", "error_bound"}
+LOGARITHMIC = {"l1_loss", "l2_loss", "relative_error", "prediction_error", "error_bound"}
 
 
 def learning_curves(results: pd.DataFrame, measures: str | Sequence[str] = ("l2_loss", "exact")) -> Figure:

@@ -86,3 +86,8 @@ def test_true_information_matches_finite_differences_of_the_simulator():
 
 def test_true_information_is_undefined_without_noise():
     assert np.isnan(true_information(replace(DECAY, noise={}), [DECAY.space.experiment([])])).all()
+
+
+def test_the_relative_error_counts_a_missing_term_in_full():
+    found, truth = {"x": "1100*x + 5*y", "y": "0"}, {"x": "1000*x", "y": "0.001*y"}
+    assert asy.comparison.relative_error(found, truth) == pytest.approx(np.sqrt((0.1**2 + 1) / 2))
