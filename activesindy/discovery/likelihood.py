@@ -8,6 +8,7 @@ import numpy as np
 
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.discovery import kalman
+from activesindy.discovery.elimination import Eliminated
 from activesindy.discovery.series import Series
 from activesindy.dynamics.flow import VectorField
 
@@ -41,7 +42,7 @@ class Noise:
 
 
 @dataclass(frozen=True, eq=False)
-class Linearisation:
+class Linearisation(Eliminated):
     """A model and a path, with the first-order effect of changing either.
 
     Attributes:
@@ -88,19 +89,6 @@ class Linearisation:
         sensor_variance, start_variance = self.noise.sensor**2 * self.series.profile, (START_WIDTH * self.spread) ** 2
         return kalman.Chain(self.transitions, self.defects, self.misfits, variance, sensor_variance, start_variance)
 
-    @cached_property
-    def filtered(self) -> kalman.Filtered:
-        return kalman.forward(self.chain)
-
-    @cached_property
-    def smoothed(self) -> kalman.Smoothed:
-        return kalman.backward(self.chain, self.filtered)
-
-    @cached_property
-    def residuals(self) -> Floats:
-        """(n_rows, n_states): standardised one-step prediction errors; 0 where there is no reading."""
-        return self.filtered.innovations * np.sqrt(self.filtered.precisions)
-
     @property
     def strain(self) -> Floats:
         """(n_rows, n_states): each link's slack, against the variance that it has anyway. Past 1 it gives way."""
@@ -118,8 +106,7 @@ class Linearisation:
 
     def normal_equations(self) -> tuple[Floats, Floats]:
         """The Fisher information (k, k) and the score (k,) of the coefficients, with the states eliminated."""
-        regressors = kalman.whiten(self.chain, self.filtered, self.effects)
-        regressors = regressors.reshape(self.residuals.size, regressors.shape[-1])
+        regressors = self.regressors.reshape(self.residuals.size, self.effects.shape[-1])
         return regressors.T @ regressors, self.residuals.ravel() @ regressors
 
     def moved(self, change: Floats) -> Self:

@@ -8,7 +8,7 @@ from activesindy.data.arrays import Floats, Mask
 from activesindy.discovery.evidence import coefficient_scale
 from activesindy.discovery.likelihood import Noise
 from activesindy.discovery.objective import Estimate, Objective
-from activesindy.discovery.series import Series
+from activesindy.discovery.series import Series, spread_of
 from activesindy.discovery.weak import WeakForm, weak_form
 from activesindy.dynamics.basis import Basis
 
@@ -72,9 +72,7 @@ def term_scales(basis: Basis, series: Series, states: Floats, slope: Floats) -> 
 
 
 def _spread(states: Floats) -> Floats:
-    """The standard deviation of each state. One that never moves has only its size to go by."""
-    deviation, size = states.std(axis=0), np.abs(states).max(axis=0)
-    return np.where(deviation > 1e-9 * size, deviation, np.where(size > 0, size, 1.0))
+    return spread_of(states.std(axis=0), states.mean(axis=0))
 
 
 def _bare_terms(basis: Basis, hidden: Mask) -> Mask:

@@ -113,16 +113,26 @@ class Series:
         return np.array([_quantum(column) / np.sqrt(12) for column in self.readings.T], dtype=np.float64)
 
     def _differences(self, state: int, order: int) -> Floats:
-        """Divided differences of one state's readings, scaled to pass white noise unchanged."""
+        """Divided differences of one state's readings, within each run."""
         rows = np.flatnonzero(self.measured[:, state])
         windows = rows[np.arange(max(len(rows) - order, 0))[:, None] + np.arange(order + 1)]
         windows = windows[self.run_index[windows[:, 0]] == self.run_index[windows[:, -1]]]
-        times = (self.clock[windows] - self.clock[windows[:, :1]]) / self.step
-        weights = np.ones(windows.shape)
-        for shift in range(1, order + 1):
-            weights /= np.where(gap := times - np.roll(times, shift, axis=1), gap, 1e-12)
-        differences: Floats = np.sum(weights * self.readings[windows, state], axis=1) / np.linalg.norm(weights, axis=1)
+        weights = difference_weights(self.clock[windows])
+        differences: Floats = np.sum(weights * self.readings[windows, state], axis=1)
         return differences
+
+
+def spread_of(deviation: Floats, mean: Floats) -> Floats:
+    """The standard deviation of each state. One that never moves has only its size to go by."""
+    return np.where(deviation > 1e-9 * np.abs(mean), deviation, np.where(mean != 0, np.abs(mean), 1e-30))
+
+
+def difference_weights(points: Floats) -> Floats:
+    """The divided difference on each row of points (n, order + 1), scaled to pass white noise unchanged."""
+    stencils = (points - points[:, :1]) / np.maximum(np.ptp(points, axis=1, keepdims=True), 1e-300)
+    gaps = stencils[:, :, None] - stencils[:, None] + np.eye(points.shape[1])
+    weights = 1 / np.prod(np.where(gaps != 0, gaps, 1e-12), axis=-1)
+    return np.asarray(weights / np.linalg.norm(weights, axis=1, keepdims=True))
 
 
 def _quantum(readings: Floats) -> float:

@@ -39,12 +39,6 @@ class Sizes:
         return Variances(sensor, relative, np.maximum(drift, least), (3 * self.spread) ** 2)
 
 
-def spread_of(deviation: Floats, mean: Floats) -> Floats:
-    """The standard deviation. A state that has never moved has only its size to go by."""
-    spread = np.where(deviation > 1e-9 * np.abs(mean), deviation, np.abs(mean))
-    return np.where(spread > 0, spread, 1e-30)
-
-
 def likeliest(track: Track, sizes: Sizes) -> Track:
     """The track with the noise of greatest marginal likelihood, or some steps towards it."""
     track = min(track, *(replace(track, variances=leap) for leap in _leaps(track, sizes)), key=Track.deviance)

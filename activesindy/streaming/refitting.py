@@ -12,7 +12,7 @@ from activesindy.data.trajectory import Trajectory
 from activesindy.discovery.model import Model
 from activesindy.discovery.posterior import Posterior
 from activesindy.discovery.selection import select
-from activesindy.discovery.series import Series
+from activesindy.discovery.series import Series, spread_of
 from activesindy.discovery.verdict import conclude
 from activesindy.streaming import noise, notes
 from activesindy.streaming.filtering import Variances
@@ -70,7 +70,7 @@ class Review:
         deviation, mean, start, movement = np.array(
             [(c.std(), c.mean(), np.median(c[:3]), np.mean(np.diff(c) ** 2)) for c in columns]
         ).T.copy()
-        sizes = noise.Sizes(noise.spread_of(deviation, mean), np.sqrt(movement), _step(setup, table))
+        sizes = noise.Sizes(spread_of(deviation, mean), np.sqrt(movement), _step(setup, table))
         if setup.kind == "map":
             variances = sizes.bounded((0.1 * deviation) ** 2, 0 * mean, deviation**2 + mean**2)
         else:
@@ -157,7 +157,7 @@ class Review:
         slopes = np.hypot(np.diff(path, axis=0), _SLOWEST * np.sqrt(self._reading_variance)) / spans
         if self.setup.kind == "map":
             # What the terms must explain is how the next state varies, however far from zero it lies.
-            slopes = np.broadcast_to(noise.spread_of(readings.std(axis=0), readings.mean(axis=0)), readings.shape)
+            slopes = np.broadcast_to(spread_of(readings.std(axis=0), readings.mean(axis=0)), readings.shape)
         terms = self.setup.basis.evaluate(np.hstack([readings, inputs]))
         return Moments.of(np.hstack([path, inputs])), Moments.of(terms), Moments.of(slopes)
 
@@ -200,7 +200,7 @@ class Review:
     @cached_property
     def _sizes(self) -> noise.Sizes:
         n, variables, step = len(self.coefficients), self.summary.variables, _step(self.setup, self.table)
-        spread = noise.spread_of(np.sqrt(variables.variance[:n]), variables.mean[:n])
+        spread = spread_of(np.sqrt(variables.variance[:n]), variables.mean[:n])
         return noise.Sizes(spread, spread if self.setup.kind == "map" else self.summary.slopes.size * step, step)
 
 

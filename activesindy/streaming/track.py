@@ -12,13 +12,14 @@ import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.discovery import kalman
+from activesindy.discovery.elimination import Eliminated
 from activesindy.dynamics.flow import VectorField
 from activesindy.streaming.filtering import GATE, Belief, Variances, follow
 from activesindy.streaming.regime import Setup
 
 
 @dataclass(frozen=True, eq=False)
-class Track:
+class Track(Eliminated):
     """The filter's pass over a table of samples. Link k leads from row k to row k + 1.
 
     Attributes:
@@ -83,26 +84,8 @@ class Track:
         """(n_states,): the share of links that gave way."""
         return np.asarray(np.mean(self.slack > 0, axis=0))
 
-    @cached_property
-    def filtered(self) -> kalman.Filtered:
-        return kalman.forward(self.chain)
-
-    @cached_property
-    def smoothed(self) -> kalman.Smoothed:
-        return kalman.backward(self.chain, self.filtered)
-
-    @cached_property
-    def residuals(self) -> Floats:
-        """(n_rows, n_states): standardised prediction errors; 0 where there is no reading."""
-        return self.filtered.innovations * np.sqrt(self.filtered.precisions)
-
-    @cached_property
-    def regressors(self) -> Floats:
-        """(n_rows, n_states, n_columns): what a change of the coefficients takes off the residuals."""
-        return kalman.whiten(self.chain, self.filtered, self.effects)
-
     def regressors_from(self, row: int) -> Floats:
-        """The same for the rows from `row` on, if the change sets in there.
+        """`regressors` for the rows from `row` on, if the change sets in there.
 
         The last n_states of the n_columns + n_states columns are for a jump of the states during its first link.
         """

@@ -43,13 +43,14 @@ def test_scores_match_closed_forms():
         {
             "l1_loss": 1.3,
             "l2_loss": 1.09**0.5,
+            "relative_error": 0.5,
             "exact": False,
             "prediction_error": np.mean(errors[:41] ** 2) ** 0.5,
             "horizon": times[np.argmax(np.abs(errors) > 0.2) - 1],
         },
         rel=1e-3,
     )
-    perfect = {"l1_loss": 0, "l2_loss": 0, "exact": True, "prediction_error": 0, "horizon": 10}
+    perfect = {"l1_loss": 0, "l2_loss": 0, "relative_error": 0, "exact": True, "prediction_error": 0, "horizon": 10}
     assert holdout.score(model_of(0, -2, 0)) == pytest.approx(perfect, abs=1e-4)
     assert holdout.score(model_of(0, 0, 5))["prediction_error"] == np.inf
 

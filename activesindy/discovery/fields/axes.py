@@ -14,6 +14,7 @@ from scipy.interpolate import BSpline, make_interp_spline
 from scipy.sparse.linalg import splu
 
 from activesindy.data.arrays import Floats
+from activesindy.discovery.series import difference_weights
 
 MOST_WAVES = 256
 MOST_SPLINES = 192
@@ -75,9 +76,7 @@ def time_tests(times: Floats) -> tuple[Floats, Floats]:
 def roughness(points: Floats, order: int) -> sparse.csr_array:
     """Differences (n_points − order, n_points) that keep the size of white noise and remove what is smooth."""
     places = sliding_window_view(np.arange(len(points)), order + 1)
-    stencils = (points[places] - points[places[:, :1]]) / np.ptp(points[places], axis=1, keepdims=True)
-    weights = 1 / np.prod(stencils[:, :, None] - stencils[:, None] + np.eye(order + 1), axis=-1)
-    weights /= np.linalg.norm(weights, axis=1, keepdims=True)
+    weights = difference_weights(points[places])
     return sparse.csr_array((weights.ravel(), places.ravel(), np.arange(0, places.size + 1, order + 1)))
 
 
