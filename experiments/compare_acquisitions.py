@@ -55,7 +55,7 @@ def whole_campaigns(options: argparse.Namespace) -> None:
     results = asy.compare(rivals, options.systems, path=options.out / "campaigns", **settings)
     results.to_csv(options.out / "campaigns.csv", index=False)
     plain = results[~results["acquisition"].str.contains(":")]
-    learning_curves(plain).savefig(options.out / "learning_curves.png", dpi=90)
+    learning_curves(plain, ["l2_loss", "error_bound"]).savefig(options.out / "learning_curves.png", dpi=90)
     print(f"After {options.budget} experiments on {', '.join(options.systems)}, seeds 0 to {options.seeds - 1}:")
     print(summarise(results).to_string(float_format="{:.2f}".format))
 

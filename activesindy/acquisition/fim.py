@@ -111,6 +111,6 @@ def _before_any_model(situation: Situation) -> FIMIncrement:
         discount: Floats = np.exp(-100 * np.sum(np.maximum(edge, 0) ** 2, axis=1))
         return rows.mT @ rows * discount[:, None, None]
 
-    wording = "There is no model yet, and it makes the library's terms large and unlike each other."
+    wording = "With no model yet, these settings make the library's terms large and unlike each other."
     criterion = Spectral(METRICS["log_determinant"], np.eye(len(size)), np.ones(len(size)), wording)
     return FIMIncrement(criterion, [Foresight(information)], situation.pending, lambda: information(situation.finished))

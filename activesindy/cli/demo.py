@@ -14,8 +14,11 @@ def register(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    print("A simulated Lorenz rig gives noisy states and no derivatives. The first run also compiles.", flush=True)
-    system = asy.systems.lorenz()
+    print(
+        "A simulated Lorenz rig gives noisy states and no derivatives. The first run compiles for up to half a minute.",
+        flush=True,
+    )
+    system = asy.systems.lorenz(beta=2.667)
     campaign = asy.Campaign(system.space, seed=arguments.seed)
     model = campaign.run(system.oracle(arguments.seed), arguments.budget, callback=_show_round, progress=False)
     print(f"\n{campaign.stop_reason}\n\n{model}\n")

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -64,6 +65,12 @@ def test_a_saved_model_loads_whole(tmp_path):
     loaded = Model.load(tmp_path / "model.json")
     assert (str(loaded), loaded.equations) == (str(model), model.equations)
     pd.testing.assert_frame_equal(loaded.summary(), model.summary())
+
+
+def test_a_file_of_the_first_format_still_opens():
+    model = Model.load(Path(__file__).with_name("model-format-1.json"))
+    assert (model.verdict, model.summary().term.tolist()) == ("settled", ["y", "x", "y", "x**2*y"])
+    np.testing.assert_allclose(model.to_numpy()([2.0, 1.0]), [1, -4.4], rtol=0.02)
 
 
 @pytest.mark.parametrize(("text", "message"), [("{", "not a model"), (json.dumps({"format": 2}), "Upgrade")])
