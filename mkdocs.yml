@@ -25,7 +25,7 @@ plugins:
             show_root_heading: true
             show_source: false
 nav:
-  - index.md
+  - Overview: index.md
   - Experiments: [laboratory.md, campaigns.md, design-space.md, simulators.md, acquisitions.md, comparing.md]
   - Data: [fitting.md, files.md, pendulum.md, fields.md, streams.md, sampling.md, diagnostics.md]
   - Background: [benchmarks.md, papers.md, method.md, architecture.md]
