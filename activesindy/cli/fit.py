@@ -56,7 +56,7 @@ def fit(arguments: argparse.Namespace) -> None:
         )
     if arguments.save:
         model.save(arguments.save)
-    print(model)
+    print(notation.in_shell_terms(model))
     summary = model.summary()
     if not summary.empty:
         print(f"\n{summary.to_string(index=False, float_format='{:.5g}'.format)}")

@@ -6,6 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+_KEYWORD = re.compile(r"\b(time|states|controls|run|decimal|sheet)=('[^']*')?")
+_ADVICE = {
+    "dayfirst=True": "--dayfirst",
+    "dayfirst=False": "--no-dayfirst",
+    "order=2": "--order 2",
+    "give times=, or a table with a time column": "add a time column",
+    "exclude it first": "leave it out first, with --exclude REASON",
+}
+
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     """Add `--decimal`, `--dayfirst` and `--sheet`."""
@@ -20,12 +29,18 @@ def keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     return {"decimal": arguments.decimal, "dayfirst": arguments.dayfirst, "sheet": arguments.sheet}
 
 
+def in_shell_terms(message: object) -> str:
+    """Spell the keywords and the calls that a message recommends as options."""
+    text = str(message)
+    for python, shell in _ADVICE.items():
+        text = text.replace(python, shell)
+    return _KEYWORD.sub(lambda found: f"--{found[1]} {found[2] or 'NAME'}", text)
+
+
 @contextmanager
 def advising_options() -> Iterator[None]:
-    """Spell the keywords that an error recommends as options."""
+    """Put the advice of an error in the shell's terms."""
     try:
         yield
     except ValueError as error:
-        message = str(error).replace("dayfirst=True", "--dayfirst").replace("dayfirst=False", "--no-dayfirst")
-        keyword = re.compile(r"\b(time|states|controls|run|decimal|sheet)=('[^']*')?")
-        raise ValueError(keyword.sub(lambda found: f"--{found[1]} {found[2] or 'NAME'}", message)) from error
+        raise ValueError(in_shell_terms(error)) from error

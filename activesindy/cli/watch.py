@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import activesindy as asy
+from activesindy.cli import notation
 
 Block = tuple[Sequence[float], Any, Any]
 """The times, states and controls of some rows."""
@@ -27,11 +28,12 @@ _MOST_REFUSED = 20
 
 
 class _Source(NamedTuple):
-    """The names in a log, and its rows."""
+    """The names in a log, its rows, and the date of time 0 if a saved monitor must keep one."""
 
     states: Sequence[str]
     controls: Sequence[str]
     blocks: Iterator[Block]
+    origin: str | None = None
 
 
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -50,8 +52,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     columns.add_argument("--time", default="t", metavar="NAME", help="the time (default: t, or an evident one)")
     for flag, meaning in (("--states", "what is measured (default: all the rest)"), ("--controls", "held inputs")):
         columns.add_argument(flag, nargs="+", action="extend", default=[], metavar="NAME", help=meaning)
-    columns.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="a file's decimal mark, if in doubt")
-    columns.add_argument("--dayfirst", action=argparse.BooleanOptionalAction, help="01/02/2024 is in February")
+    columns.add_argument("--run", dest="labels", metavar="NAME", help="a file's run labels, if they are in doubt")
 
     learning = parser.add_argument_group("learning")
     learning.add_argument("--degree", type=int, default=3, help="of the polynomial terms (default: 3)")
@@ -60,21 +61,23 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     learning.add_argument("--method", choices=("information", "ftrl"), default="information")
     learning.add_argument("--false-alarms", type=float, default=1e-6, metavar="RATE", help="per row (default: 1e-6)")
     learning.add_argument("--memory", type=float, metavar="ROWS", help="forget older rows, to follow slow drift")
+
+    notation.add_options(parser)
     parser.set_defaults(run=watch)
 
 
 def watch(arguments: argparse.Namespace) -> None:
     """Feed the log to a monitor. Its state is saved however the log ends."""
     _check_outputs(arguments)
-    source = _standard_input(arguments) if arguments.file == "-" else _file(arguments)
-    monitor = _monitor(arguments, source)
-    reporter, resumed_at, saved = _Reporter(monitor), monitor.time, monitor.samples
+    stored = asy.OnlineSINDy.load(arguments.state) if arguments.state and arguments.state.exists() else None
+    with notation.advising_options():
+        source = _standard_input(arguments) if arguments.file == "-" else _file(arguments, stored and stored.origin)
+    monitor = _monitor(arguments, source, stored)
+    reporter, saved = _Reporter(monitor), monitor.samples
     blocks = _until_stopped(source.blocks)
     try:
-        for times, states, controls in blocks:
-            known = sum(time <= resumed_at for time in times)
-            if known < len(times):
-                reporter.tell(monitor.update(times[known:], states[known:], controls[known:]))
+        for times, states, controls in _later_than(monitor.time, blocks):
+            reporter.tell(monitor.update(times, states, controls))
             if arguments.state and monitor.samples >= saved + _SAVE_EVERY:
                 monitor.save(arguments.state)
                 saved = monitor.samples
@@ -85,6 +88,24 @@ def watch(arguments: argparse.Namespace) -> None:
     reporter.finish()
     if arguments.plot:
         asy.plots.stream(monitor).savefig(arguments.plot, dpi=120)
+
+
+def _later_than(last: float, blocks: Iterator[Block]) -> Iterator[Block]:
+    """Pass over the rows up to a time, and say how many they were as soon as that is known."""
+    skipped, fresh = 0, []
+    for times, states, controls in blocks:
+        skipped += (known := sum(time <= last for time in times))
+        if known < len(times):
+            fresh.append((times[known:], states[known:], controls[known:]))
+            break
+    if skipped:
+        print(
+            f"Skipped {skipped:,} of the rows as already seen. If they are new, their clock has restarted: give them "
+            "later times, or another --state.",
+            file=sys.stderr,
+        )
+    yield from fresh
+    yield from blocks
 
 
 def _until_stopped(blocks: Iterator[Block]) -> Generator[Block, None, None]:
@@ -159,7 +180,7 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
         raise ValueError(f"{arguments.plot} exists. Choose another name, or add --overwrite.")
 
 
-def _monitor(arguments: argparse.Namespace, source: _Source) -> "asy.OnlineSINDy":
+def _monitor(arguments: argparse.Namespace, source: _Source, stored: "asy.OnlineSINDy | None") -> "asy.OnlineSINDy":
     asked = asy.OnlineSINDy(
         source.states,
         asy.Library(degree=arguments.degree, extra=arguments.extra),
@@ -169,28 +190,35 @@ def _monitor(arguments: argparse.Namespace, source: _Source) -> "asy.OnlineSINDy
         false_alarms=arguments.false_alarms,
         memory=arguments.memory,
     )
-    if not (arguments.state and arguments.state.exists()):
+    if stored is None:
+        asked.origin = source.origin
         return asked
-    stored = asy.OnlineSINDy.load(arguments.state)
     if differing := [name for name, value in stored.settings.items() if asked.settings.get(name) != value]:
         raise ValueError(f"{arguments.state} was begun with other {', '.join(differing)}. Use those, or a new file.")
+    if stored.origin != source.origin:
+        clock = "dates" if stored.origin else "numbers"
+        raise ValueError(f"{arguments.state} is timed by {clock}, and this log is not. Use a new file for --state.")
     print(f"Resuming after t = {stored.time:.12g}. Rows up to then are skipped.", file=sys.stderr)
     return stored
 
 
-def _file(arguments: argparse.Namespace) -> _Source:
-    from activesindy.data.recordings import read_recording  # pandas is slow to import.
+def _file(arguments: argparse.Namespace, earlier_origin: str | None) -> _Source:
+    """Dates count from the first that the saved monitor saw, so that the next day's file follows on."""
+    from activesindy.data.recordings import first_date, read_recording  # pandas is slow to import.
 
-    notation = {"decimal": arguments.decimal, "dayfirst": arguments.dayfirst}
-    recording = read_recording(arguments.file, arguments.time, arguments.states or None, arguments.controls, **notation)
+    options = {"time": arguments.time, **notation.keywords(arguments)}
+    first = first_date(arguments.file, **options) if arguments.state else None
+    origin = first and (earlier_origin or first)
+    columns = {"states": arguments.states or None, "controls": arguments.controls, "run": arguments.labels}
+    recording = read_recording(arguments.file, origin=origin, **columns, **options)
     if len(recording.runs) > 1:
         raise ValueError(f"{arguments.file} holds {len(recording.runs)} runs. A stream is one; `fit` takes several.")
     for note in recording.notes:
-        print(note, file=sys.stderr)
+        print(notation.in_shell_terms(note), file=sys.stderr)
     [run] = recording.runs
     cuts = (slice(first, first + _BLOCK) for first in range(0, len(run.times), _BLOCK))
     blocks = ((run.times[cut].tolist(), run.states[cut], run.controls[cut]) for cut in cuts)
-    return _Source(recording.states, recording.controls, blocks)
+    return _Source(recording.states, recording.controls, blocks, origin)
 
 
 def _standard_input(arguments: argparse.Namespace) -> _Source:
@@ -198,16 +226,30 @@ def _standard_input(arguments: argparse.Namespace) -> _Source:
     text = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", errors="replace")
     lines = ((number, line) for number, line in enumerate(text, 1) if line.strip() and not line.startswith("#"))
     header = [name.strip() for name in _cells(next(lines, (0, ""))[1])]
-    evident = [name for name in header if name.lower() in ("t", "time") and arguments.time == "t" and "t" not in header]
-    time, controls = [*evident, arguments.time][0], arguments.controls
-    states = arguments.states or [name for name in header if name not in ("", time, *controls)]
-    if unclear := [name for name in (time, *states, *controls) if header.count(name) != 1]:
-        raise ValueError(
-            f"Standard input must begin with names parted by commas, among them one {unclear[0]!r}, but it has "
-            f"{header}. Name the time with --time, or pass a file, which may have other forms."
-        )
-    places = [header.index(name) for name in (time, *states, *controls)]
-    return _Source(states, controls, _rows(lines, len(header), places, len(states)))
+    try:
+        states, places = _columns(header, arguments)
+    except ValueError as error:
+        raise ValueError(f"{error} It must begin with names parted by commas; a file may have other forms.") from error
+    return _Source(states, arguments.controls, _rows(lines, len(header), places, len(states)))
+
+
+def _columns(header: list[str], arguments: argparse.Namespace) -> tuple[list[str], list[int]]:
+    """The names of the states, and the places of the time, the states and the controls, by the rules for a file."""
+    import pandas as pd
+
+    from activesindy.data.tables.clocks import read_clocks, tells_time
+    from activesindy.data.tables.table import from_frame
+
+    # No row has come yet, so these stand for the numbers that every column must hold.
+    table = from_frame(pd.DataFrame([[0.0] * len(header), [1.0] * len(header)], columns=header), "Standard input")
+    clock, *others = read_clocks(table, arguments.time, None, None)
+    if others:
+        raise ValueError("Standard input has several time columns.")
+    taken = [clock.column, *map(table.find, arguments.controls)]
+    states = arguments.states or [
+        column.name for column in table.columns if column.name and column not in taken and not tells_time(column)
+    ]
+    return states, [table.columns.index(column) for column in (taken[0], *map(table.find, states), *taken[1:])]
 
 
 def _rows(lines: Iterator[tuple[int, str]], width: int, places: list[int], n: int) -> Iterator[Block]:

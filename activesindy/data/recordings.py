@@ -53,6 +53,7 @@ def read_recording(
     decimal: DecimalMark | None = None,
     dayfirst: bool | None = None,
     sheet: str | Sequence[str] = (),
+    origin: str | None = None,
 ) -> Recording:
     """Read runs of one system from DataFrames or files.
 
@@ -67,6 +68,7 @@ def read_recording(
         decimal: The decimal mark, needed only if numbers such as 1,234 leave it open.
         dayfirst: Whether 01/02/2024 is in February, needed only if the dates leave it open.
         sheet: The sheet or sheets to read from each workbook, needed only if several hold data.
+        origin: The date from which dates count, in place of the first, as `first_date` gives it.
 
     Returns:
         Runs with increasing times. Whatever was skipped, merged or assumed is in the recording's notes.
@@ -92,7 +94,7 @@ def read_recording(
     runs = [
         trajectory
         for group in groups
-        for rows in _read_rows(group, measured, inputs, decimal)
+        for rows in _read_rows(group, measured, inputs, decimal, origin)
         for trajectory in into_runs(rows, notes)
     ]
     notes = [*dict.fromkeys([note for log in logs for note in log.table.notes] + notes)]
@@ -102,6 +104,22 @@ def read_recording(
         if all(np.isnan(trajectory.states[:, place]).all() for trajectory in runs):
             raise ValueError(f"{logs[0].table.source}: column {name!r} holds no numbers.")
     return Recording(measured, inputs, tuple(runs), units, tuple(notes))
+
+
+def first_date(
+    data: Source,
+    time: str = "t",
+    *,
+    decimal: DecimalMark | None = None,
+    dayfirst: bool | None = None,
+    sheet: str | Sequence[str] = (),
+) -> str | None:
+    """The earliest date of a table that `read_recording` times by dates, and None for any other."""
+    clocks = [
+        clock for table, _ in _open(data, as_names(sheet)) for clock in read_clocks(table, time, decimal, dayfirst)
+    ]
+    dates = [clock.times.min() for clock in clocks if clock.times.dtype.kind == "M"]
+    return str(min(dates)) if dates else None
 
 
 def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
@@ -190,7 +208,11 @@ def _units(everything: Sequence[_Channels], time: str) -> dict[str, str]:
 
 
 def _read_rows(
-    group: Sequence[_Channels], states: Sequence[str], controls: Sequence[str], decimal: DecimalMark | None
+    group: Sequence[_Channels],
+    states: Sequence[str],
+    controls: Sequence[str],
+    decimal: DecimalMark | None,
+    origin: str | None,
 ) -> Iterator[Rows]:
     """Stack a group's channels, and yield the rows of each run label."""
     sources = [*dict.fromkeys(channels.log.table.source for channels in group)]
@@ -202,7 +224,7 @@ def _read_rows(
     ]
     values = np.vstack([_read_values(channels, states, controls, decimal) for channels in group])
     label, clock = " and ".join(sources), group[0].clock.column.header
-    rows = Rows(label, clock, names[0].append(names[1:]), _times(group), *np.hsplit(values, [len(states)]))
+    rows = Rows(label, clock, names[0].append(names[1:]), _times(group, origin), *np.hsplit(values, [len(states)]))
     labelled = [read_labels(channels.log.labels) for channels in group if channels.log.labels]
     if not labelled:
         yield rows
@@ -231,13 +253,13 @@ def _read_values(
     return values
 
 
-def _times(group: Sequence[_Channels]) -> Floats:
+def _times(group: Sequence[_Channels], origin: str | None) -> Floats:
     clocks = [channels.clock for channels in group]
     dated = [clock.times.dtype.kind == "M" for clock in clocks]
     times = pd.concat([clock.times for clock in clocks], ignore_index=True)
     if all(dated):
-        group[0].log.table.notes.append("Time is in seconds, counted from the first date.")
-        times = (times - times.min()) / pd.Timedelta(seconds=1)
+        group[0].log.table.notes.append(f"Time is in seconds, counted from {origin or 'the first date'}.")
+        times = (times - (pd.Timestamp(origin) if origin else times.min())) / pd.Timedelta(seconds=1)
     elif any(dated):
         raise ValueError(f"{clocks[dated.index(True)].column.source} is timed by dates, and other sensors are not.")
     return np.asarray(times, np.float64)

@@ -50,6 +50,9 @@ class OnlineSINDy:
         method: "information", or "ftrl" or an `FTRL` for the update of Li, Wu and Liu.
         false_alarms: How many false alarms per sample are acceptable.
         memory: Follow slow drift by forgetting: a sample counts 1/e as much once this many more have come.
+
+    Attributes:
+        origin: For a stream that is timed by dates, the date of time 0 as text. It is saved with the monitor.
     """
 
     def __init__(
@@ -94,6 +97,7 @@ class OnlineSINDy:
         self._history, self._previous = History.none(self._setup.basis), self._nothing_yet
         self._endings: list[Ending] = []
         self._model: Model | None = None
+        self.origin: str | None = None
 
     def update(self, t: ArrayLike, x: Values, controls: Values | None = None) -> list[Change]:
         """Take in one sample or a block. Input that is refused changes nothing.
@@ -172,6 +176,7 @@ class OnlineSINDy:
             "history": to_plain(self._history),
             "previous": self._previous.tolist(),
             "endings": to_plain(self._endings),
+            "origin": self.origin,
         }
         with TemporaryDirectory(dir=Path(path).parent) as folder:
             draft = Path(folder, "monitor.json")
@@ -193,8 +198,10 @@ class OnlineSINDy:
             monitor._history = from_plain(History, stored["history"])
             monitor._endings = from_plain(list[Ending], stored["endings"])
             monitor._previous = np.array(stored["previous"], dtype=float)
+            monitor.origin = stored.get("origin")
         except (ValueError, LookupError, TypeError) as error:
-            raise ValueError(f"{path} is not a monitor that this version can read: {error!r}") from error
+            cause = f"it has no entry {error}" if isinstance(error, KeyError) else error
+            raise ValueError(f"{path} is not a monitor that this version can read: {cause}.") from error
         return monitor
 
     def __repr__(self) -> str:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import activesindy as asy
@@ -62,6 +63,52 @@ def test_a_growing_log_resumes_where_it_ended(command, tmp_path):
         command("--state", "state.json", "--memory", "100", lines=LINES)
 
 
+def dated(first, rows):
+    dates = pd.date_range(first, periods=rows, freq="10ms", name="time")
+    return pd.DataFrame({"x": DECAY[:rows]}, dates)
+
+
+def test_the_next_days_file_follows_on_and_rows_seen_before_are_counted(command, tmp_path):
+    monday, tuesday = dated("2024-01-29 10:00", 100), dated("2024-01-30 10:00", 100)
+    monday.to_csv(tmp_path / "monday.csv")
+    tuesday[:60].to_csv(tmp_path / "early.csv")
+    tuesday[23:].to_csv(tmp_path / "late.csv")
+    command("monday.csv", "--state", "state.json")
+    assert "Skipped" not in command("early.csv", "--state", "state.json").err
+    out, err = command("late.csv", "--state", "state.json")
+    assert "Samples: 200." in out
+    assert "Skipped 37 of the rows" in err
+    assert asy.OnlineSINDy.load(tmp_path / "state.json").time == pytest.approx(86_400.99, abs=1e-6)
+    assert "Skipped 100 of the rows" in command("monday.csv", "--state", "state.json").err
+    with pytest.raises(ValueError, match="timed by dates"):
+        command("--state", "state.json", lines=LINES)
+
+
+def test_a_header_means_the_same_on_standard_input_as_in_a_file(command, tmp_path):
+    lines = ["heater,Time (s),temp (C)", *(f"{row // 10 % 2},{line}" for row, line in enumerate(LINES[1:100]))]
+    (tmp_path / "log.csv").write_text("\n".join(lines))
+    piped = command("--controls", "heater", lines=lines).out
+    assert piped == command("log.csv", "--controls", "heater").out
+    assert "temp" in piped
+
+
+def test_advice_names_options_that_exist(command, tmp_path):
+    with pd.ExcelWriter(tmp_path / "two.xlsx") as book:
+        for sheet in "AB":
+            pd.DataFrame({"t": TIMES[:50], "x": DECAY[:50], "who": ["me", "you"] * 25}).to_excel(book, sheet_name=sheet)
+    with pytest.raises(ValueError, match="--sheet NAME"):
+        command("two.xlsx")
+    out, err = command("two.xlsx", "--sheet", "B")
+    assert "Samples: 50." in out
+    assert "name it with --run NAME" in err
+
+
+def test_another_json_file_is_not_taken_for_a_state(command, tmp_path):
+    (tmp_path / "model.json").write_text('{"format": 1}')
+    with pytest.raises(ValueError, match=r"not a monitor .*: it has no entry 'settings'"):
+        command("--state", "model.json", lines=LINES)
+
+
 def test_the_state_is_kept_when_the_stream_goes_wrong(command, tmp_path):
     with pytest.raises(ValueError, match="20 unusable lines"):
         command("--state", "state.json", lines=[*LINES[:100], *LINES[1:]])
@@ -85,7 +132,7 @@ def test_an_interrupt_ends_the_log_with_a_report_and_a_saved_state(tmp_path):
     [
         ([], [], "must begin with names"),
         ([], ["t;x", "0;1"], "parted by commas"),
-        (["--states", "y"], LINES, "one 'y'"),
+        (["--states", "y"], LINES, "no column 'y'"),
         (["--plot", "kept.png"], LINES, "--overwrite"),
         (["--state", "kept.png"], LINES, "not a monitor"),
         (["kept.png", "--plot", "kept.png", "--overwrite"], [], "different files"),
