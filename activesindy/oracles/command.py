@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic, sleep
@@ -23,6 +24,7 @@ from activesindy.oracles.piecewise import rows_at, timeline
 
 QUOTED_BYTES = 2000
 """How much of the end of a failed program's messages goes into the error."""
+PLACEHOLDERS = ("start", "inputs", "output", "id")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,11 @@ class Command:
     def __post_init__(self) -> None:
         if isinstance(self.arguments, str | os.PathLike) or not self.arguments:
             raise TypeError(f"There is no shell, so give a list such as ['rig', '{{start}}'], not {self.arguments!r}.")
+        for argument in map(str, self.arguments):
+            # Only a near miss that stands alone is refused, since other braces may be the program's own.
+            word = re.fullmatch(r"(?:[\w-]+=)?\{(\w+)\}", argument)
+            if word and word[1] not in PLACEHOLDERS and (meant := get_close_matches(word[1].lower(), PLACEHOLDERS)):
+                raise ValueError(f"There is no placeholder {{{word[1]}}}. Did you mean {{{meant[0]}}}?")
         if self.timeout is not None and not self.timeout > 0:
             raise ValueError(f"timeout must be a positive number of seconds or None, but got {self.timeout!r}.")
         if not Path(self.folder).is_dir():

@@ -106,3 +106,10 @@ def test_bad_arguments_are_refused(experiment, tmp_path):
         Command(["rig"], folder=tmp_path / "nowhere")
     with pytest.raises(ValueError, match="both the time and a variable"):
         Command(TANK)(experiment({"t": 1}, np.arange(3)))
+
+
+def test_a_mistyped_placeholder_is_refused_but_a_programs_own_braces_are_not():
+    for argument, meant in {"{input}": "inputs", "--to={out}": "output", "{ID}": "id"}.items():
+        with pytest.raises(ValueError, match=f"Did you mean {{{meant}}}"):
+            Command(["rig", argument])
+    assert Command(["awk", "{print}", "print(f'{state}')"]).arguments[1] == "{print}"
