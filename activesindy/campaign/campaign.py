@@ -273,10 +273,15 @@ class Campaign:
         return self._planner.situation(ledger, self._planner.findings(ledger))
 
     def export(self, folder: str | PathLike[str]) -> None:
-        """Write history.csv, readings.csv and coefficients.csv into a folder, replacing only an earlier export."""
+        """Write history.csv, coefficients.csv and the readings into a folder, replacing only an earlier export.
+
+        readings.csv is ready for `fit` and `add`. Runs that failed, were excluded, repeat another or came before a
+        change of the system are in left-out.csv.
+        """
         summary = self.model.summary() if self.verdict else pd.DataFrame(columns=["state", "term"])
-        readings = self.readings.reset_index(allow_duplicates=True)
-        tables.export({"readings": readings, "history": self.history, "coefficients": summary}, _absolute(folder))
+        outdated = [id for regime in self.regimes[:-1] for id in regime.runs] if self.verdict else []
+        readings = tables.parted(self.readings, [*outdated, *self._journal.read().repeats()])
+        tables.export({**readings, "history": self.history, "coefficients": summary}, _absolute(folder))
 
     def __repr__(self) -> str:
         statuses = [entry.status for entry in self.entries]

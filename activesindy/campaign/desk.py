@@ -31,7 +31,7 @@ class Desk:
             if after := self.journal.write(self.planner.plan(before, allowed), based_on=before):
                 return after.entries[-allowed:]
 
-    def add(self, runs: Sequence[tuple[Experiment, Floats]]) -> tuple[Entry, ...]:
+    def add(self, runs: Sequence[tuple[Experiment, Floats]], corrects: int | None = None) -> tuple[Entry, ...]:
         """Record runs from outside the campaign. The same data twice would pass for twice the evidence."""
         while True:
             before = self.journal.read()
@@ -40,13 +40,14 @@ class Desk:
                 if twin := known.get(readings.tobytes()):
                     raise ValueError(f"The campaign already has these readings, as {twin}.")
                 known[readings.tobytes()] = experiment.reason or "another of the new runs"
-            if after := self.journal.write([events.added(*run) for run in runs], based_on=before):
+            if after := self.journal.write([events.added(*run, corrects) for run in runs], based_on=before):
                 return after.entries[-len(runs) :]
 
     def tell(self, entry: Entry, actual: Experiment, readings: Floats, note: str) -> Entry:
         """Record a result. Readings never change, so those that correct earlier ones become a recording."""
         if entry.readings is not None:
-            return self.add([(replace(actual, reason=f"Corrects {entry.label}. {note}".strip()), readings)])[0]
+            correction = replace(actual, reason=f"Corrects {entry.label}. {note}".strip())
+            return self.add([(correction, readings)], entry.original)[0]
         self.journal.write([events.told(actual, readings, "done", note)])
         return self.journal.read().entry(entry.id)
 

@@ -32,6 +32,7 @@ class Entry:
         arrival: Rises with the order in which results came in.
         vouched: Whether the user wants it fitted even if it contradicts the model.
         updated: When its status last changed, in UTC.
+        corrects: The id of the run whose readings it replaces, if it is a correction.
     """
 
     experiment: Experiment
@@ -43,6 +44,7 @@ class Entry:
     arrival: int = 0
     vouched: bool = False
     updated: str = ""
+    corrects: int | None = None
 
     @property
     def id(self) -> int:
@@ -53,6 +55,11 @@ class Entry:
     def label(self) -> str:
         """What messages call it."""
         return f"{'experiment' if self.planned else 'recording'} {self.id}"
+
+    @property
+    def original(self) -> int:
+        """The id under which this run was first recorded."""
+        return self.id if self.corrects is None else self.corrects
 
     @cached_property
     def fingerprint(self) -> bytes:
@@ -137,6 +144,7 @@ class Ledger:
         if event["type"] == "restored":
             if entry.status == "pending":
                 raise ValueError(f"Experiment {entry.id} is pending, so there is nothing to restore.")
+            self._check_counted_once(entry)
             status: Status = "pending" if entry.readings is None else "done"
             return replace(entry, status=status, note="", vouched=entry.status == "done")
         if "readings" in event:
@@ -147,11 +155,23 @@ class Ledger:
             raise ValueError(f"{entry.label.capitalize()} is already marked as {entry.status}.")
         return replace(entry, status=event["status"], note=event["note"])
 
+    def _check_counted_once(self, entry: Entry) -> None:
+        """A result and its corrections are one run, so only one of them may be in the fit."""
+        for other in self.having("done"):
+            if other.id != entry.id and other.original == entry.original:
+                raise ValueError(
+                    f"{other.label.capitalize()} is another version of this run, and only one may count. To replace "
+                    f"{other.label}, exclude it first."
+                )
+
     def _new(self, event: Event) -> Entry:
         settings = _unpacked(event["settings"])
         experiment = Experiment(len(self.entries), *self.names, reason=event["reason"], **settings)
         if event["type"] == "added":
-            return Entry(experiment, None, "done", unpack(event["readings"]), arrival=self.position)
+            readings, corrects = unpack(event["readings"]), event.get("corrects")
+            entry = Entry(experiment, None, "done", readings, arrival=self.position, corrects=corrects)
+            self._check_counted_once(entry)
+            return entry
         if event["expected"]:
             experiment = replace(experiment, expected=Response(**_unpacked(event["expected"])))
         return Entry(experiment, experiment, stage=len(self.stages) - 1 if event["modelled"] else None)
@@ -165,9 +185,11 @@ def asked(experiment: Experiment, *, modelled: bool) -> Event:
     )
 
 
-def added(experiment: Experiment, readings: Floats) -> Event:
-    """A recording that was made outside the campaign."""
-    return _event("added", settings=_settings(experiment), reason=experiment.reason, readings=pack(readings))
+def added(experiment: Experiment, readings: Floats, corrects: int | None = None) -> Event:
+    """A recording that was made outside the campaign, or that corrects the readings of a run."""
+    return _event(
+        "added", settings=_settings(experiment), reason=experiment.reason, readings=pack(readings), corrects=corrects
+    )
 
 
 def told(actual: Experiment, readings: Floats, status: Status, note: str) -> Event:

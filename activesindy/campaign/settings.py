@@ -26,6 +26,11 @@ from activesindy.dynamics.library import Library
 from activesindy.dynamics.pysindy_libraries import as_library
 
 PACKAGES = ("activesindy", "botorch", "gpytorch", "numpy", "pysindy", "scipy", "torch")
+PYTHON_ADVICE = "Continue it with Campaign.open, or choose another path and add the readings.csv of its export."
+
+
+class OtherSettingsError(ValueError):
+    """A stored campaign was begun with other settings."""
 
 
 @dataclass(frozen=True)
@@ -112,9 +117,8 @@ class Settings:
         store, own = Store(path), self.to_json()
         store.create({"type": "settings", "settings": own, "versions": versions()})
         if differences := list(_differences(store.first()["settings"], own, "")):
-            raise ValueError(
-                f"{path} holds a campaign with other settings: {'; '.join(differences)}. Continue it with "
-                "Campaign.open, or choose another path."
+            raise OtherSettingsError(
+                f"{path} holds a campaign with other settings: {'; '.join(differences)}. {PYTHON_ADVICE}"
             )
         return store
 

@@ -1,6 +1,6 @@
 """A campaign's record as tables, and tables as CSV files."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -54,6 +54,13 @@ def readings(ledger: Ledger, columns: Callable[[Entry], dict[str, Floats]]) -> p
     if not runs:
         return pd.DataFrame(index=pd.MultiIndex.from_tuples([], names=["run", "status"]))
     return pd.concat(runs, names=["run", "status", None]).droplevel(-1)
+
+
+def parted(readings: pd.DataFrame, left_out: Sequence[int]) -> dict[str, pd.DataFrame]:
+    """The readings that may be fitted together, and apart from them the runs that are `left_out` or not done."""
+    index, table = readings.index, readings.reset_index(allow_duplicates=True)
+    usable = index.isin(["done"], level="status") & ~index.isin(left_out, level="run")
+    return {"readings": table[usable], "left-out": table[~usable]}
 
 
 def waveform(experiment: Experiment) -> pd.DataFrame:

@@ -42,6 +42,8 @@ def database(description: Path) -> Path:
 
 def create(path: Path) -> asy.Campaign:
     """The campaign of a description: a new one, or the stored one if it has the same settings."""
+    from activesindy.campaign.settings import PYTHON_ADVICE, OtherSettingsError  # Too slow to load for `--help`.
+
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         _check_keys(tables, "the file", known=["space", "library", "acquisition", "seed", "method"], needed=["space"])
@@ -51,6 +53,13 @@ def create(path: Path) -> asy.Campaign:
             kind = type(asy.acquisition.resolve(options.pop("name", "fim")))
             tables["acquisition"] = _build(kind, options, "[acquisition]")
         return asy.Campaign(**tables, path=database(path))
+    except OtherSettingsError as error:
+        advice = (
+            f"Undo the change, or carry the runs into a new campaign: copy {path} to new.toml, then run "
+            f"`activesindy report {database(path)} --csv data`, `activesindy init new.toml` and "
+            "`activesindy add new.toml data/readings.csv`."
+        )
+        raise ValueError(f"{path}: {str(error).replace(PYTHON_ADVICE, advice)}") from error
     except (TypeError, ValueError) as error:
         raise ValueError(f"{path}: {error}") from error
 

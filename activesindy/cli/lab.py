@@ -17,7 +17,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     def command(run: Callable[[argparse.Namespace], None]) -> argparse.ArgumentParser:
         parser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
         parser.add_argument("campaign", type=Path, help="the campaign's .toml file, or the database of one")
-        parser.set_defaults(run=partial(_with_plain_warnings, run))
+        parser.set_defaults(run=partial(_in_shell_terms, run))
         return parser
 
     command(init)
@@ -30,7 +30,8 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     parser = command(tell)
     parser.add_argument("id", type=int, help="the experiment's number")
     outcome = parser.add_mutually_exclusive_group(required=True)
-    outcome.add_argument("readings", type=Path, nargs="?", help="a table of the time, the states and any inputs")
+    table = outcome.add_argument("readings", type=Path, nargs="?", help="a table of the time, states and any inputs")
+    table.nargs = None  # It stays optional, but argparse no longer takes it as absent when an option comes first.
     outcome.add_argument("--failed", metavar="REASON", help="the rig could not run it")
     outcome.add_argument("--exclude", metavar="REASON", help="leave its result out of the fit")
     outcome.add_argument("--restore", action="store_true", help="undo --failed or --exclude")
@@ -73,7 +74,8 @@ def ask(arguments: argparse.Namespace) -> None:
         experiments = [e.planned for e in campaign.entries if e.id == arguments.again and e.planned]
         if not experiments:
             raise ValueError(f"There is no experiment {arguments.again}. `activesindy status` lists them.")
-    print("\n\n".join(sheets.hand_out(experiment, arguments.campaign) for experiment in experiments))
+    new = arguments.again is None
+    print("\n\n".join(sheets.hand_out(experiment, arguments.campaign, new=new) for experiment in experiments))
     if others := sorted({e.id for e in campaign.pending} - {e.id for e in experiments}):
         print(f"\nAlso pending: {', '.join(map(str, others))}. To see such a sheet again, use --again.")
 
@@ -88,20 +90,18 @@ def tell(arguments: argparse.Namespace) -> None:
     elif arguments.restore:
         campaign.restore(id)
     else:
-        with notation.advising_options():
-            options = {"time": arguments.time, **notation.keywords(arguments)}
-            id = campaign.tell(id, arguments.readings, note=arguments.note, **options)
+        options = {"time": arguments.time, **notation.keywords(arguments)}
+        id = campaign.tell(id, arguments.readings, note=arguments.note, **options)
     print(sheets.receipt(campaign.entries[id]), flush=True)
+    if arguments.readings and (question := sheets.question_start(campaign, campaign.entries[id])):
+        print(question, flush=True)
     print(sheets.standing(campaign, scored=id if arguments.readings else None))
 
 
 def add(arguments: argparse.Namespace) -> None:
     """Add recordings that were made outside the campaign."""
     campaign = description.reopen(arguments.campaign)
-    with notation.advising_options():
-        ids = campaign.add(
-            arguments.recordings, time=arguments.time, run=arguments.labels, **notation.keywords(arguments)
-        )
+    ids = campaign.add(arguments.recordings, time=arguments.time, run=arguments.labels, **notation.keywords(arguments))
     for id in ids:
         print(sheets.receipt(campaign.entries[id]), flush=True)
     print(sheets.standing(campaign))
@@ -113,6 +113,8 @@ def status(arguments: argparse.Namespace) -> None:
     print(f"{campaign}.")
     if campaign.entries:
         table = campaign.history[["id", "status", "surprise", "note"]]
+        links = ["" if entry.corrects is None else f"Corrects {entry.corrects}. " for entry in campaign.entries]
+        table = table.assign(note=(links + table.note).str.strip())
         print(table.to_string(index=False, na_rep="", float_format="{:.3g}".format))
     print(sheets.standing(campaign))
 
@@ -128,7 +130,7 @@ def report(arguments: argparse.Namespace) -> None:
         print(f"Wrote the data into {arguments.csv}.")
 
 
-def _with_plain_warnings(run: Callable[[argparse.Namespace], None], arguments: argparse.Namespace) -> None:
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
+def _in_shell_terms(run: Callable[[argparse.Namespace], None], arguments: argparse.Namespace) -> None:
+    with warnings.catch_warnings(), notation.advising_options():
+        warnings.showwarning = lambda text, *_, **__: print("Note:", notation.in_shell_terms(text), file=sys.stderr)
         run(arguments)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,8 +11,11 @@ import activesindy as asy
 if TYPE_CHECKING:
     from activesindy.campaign.ledger import Entry
 
+_FAR = 0.2
+"""A first reading is questioned if it misses the start by this share of the state's range, beyond its usual steps."""
 
-def hand_out(experiment: asy.Experiment, campaign: Path) -> str:
+
+def hand_out(experiment: asy.Experiment, campaign: Path, *, new: bool) -> str:
     """Write an experiment's files beside the campaign's, and return its run sheet."""
     from activesindy.campaign import tables  # This loads PyTorch, which `--help` should not wait for.
 
@@ -24,6 +28,8 @@ def hand_out(experiment: asy.Experiment, campaign: Path) -> str:
         f"  Why       {experiment.reason}",
         f"  Start at  {', '.join(f'{name} = {value:.5g}' for name, value in start)}",
     ]
+    if new:
+        lines += _move_aside([path for path in (inputs, readings) if path.exists()])
     if experiment.control_names:
         tables.write_csv(tables.waveform(experiment), inputs)
         for switch, levels in zip(experiment.switches, experiment.levels, strict=True):
@@ -42,10 +48,34 @@ def hand_out(experiment: asy.Experiment, campaign: Path) -> str:
     return "\n".join([*lines, f"  Then      activesindy tell {campaign} {experiment.id} {readings}"])
 
 
+def _move_aside(stale: list[Path]) -> list[str]:
+    """Keep the files that an earlier campaign left under a new experiment's names, and say where."""
+    choices = ([path.with_stem(f"{path.stem}-old{number}") for path in stale] for number in count(1))
+    targets = next(choice for choice in choices if not any(map(Path.exists, choice)))
+    return [f"  Moved     an older {path} to {path.rename(to)}" for path, to in zip(stale, targets, strict=True)]
+
+
 def receipt(entry: Entry) -> str:
     """Confirm what is now on record."""
     samples = "" if entry.readings is None else f", with {entry.measured.sum()} samples"
-    return f"Recorded {entry.label} as {entry.status}{samples}."
+    link = "" if entry.corrects is None else f" It corrects run {entry.corrects}."
+    return f"Recorded {entry.label} as {entry.status}{samples}.{link}"
+
+
+def question_start(campaign: asy.Campaign, entry: Entry) -> str:
+    """Ask whether this is the right file, if its first readings lie far from the start that was asked for."""
+    import numpy as np
+
+    plan, far = campaign.entries[entry.original].planned, []
+    if plan is None or entry.readings is None or entry.experiment.times[0] > np.diff(plan.times).min():
+        return ""
+    for name, start, column in zip(plan.state_names, plan.start, entry.readings.T, strict=True):
+        if len(read := column[np.isfinite(column)]) > 1:
+            spread = max(np.ptp(campaign.space.states[name]), np.ptp(read))
+            if abs(column[0] - start) > _FAR * spread + 3 * np.median(np.abs(np.diff(read))):
+                far.append(f"{name} begins at {column[0]:.4g}, not {start:.4g}")
+    question = f"Is this the file of experiment {plan.id}? In it {'; '.join(far)}."
+    return f"{question} If it is not, use --exclude on run {entry.id} and tell the right one." if far else ""
 
 
 def standing(campaign: asy.Campaign, scored: int | None = None) -> str:

@@ -78,6 +78,59 @@ def test_a_campaign_runs_from_the_files_that_ask_hands_out(started, command):
     assert "as done" in command("tell", "rig.toml", 0, "--restore")
 
 
+def fill_in(id, seed=0):
+    """Run an experiment of rig.db, write its readings, and return the file's name."""
+    experiment = asy.Campaign.open("rig.db").entries[id].planned
+    clean = asy.Simulator({"x": "u - x", "y": "x - 0.5*y"}, ["u"])(experiment)
+    table = pd.DataFrame(np.random.default_rng([id, seed]).normal(clean, 0.02), experiment.times, ["x", "y"])
+    table.to_csv(name := f"rig-{id}-readings.csv", index_label="t")
+    return name
+
+
+def test_the_advice_on_a_changed_library_carries_over_the_runs_that_count(started, command):
+    command("ask", "rig.toml", "--count", 3)
+    for id in range(3):
+        command("tell", "rig.toml", id, fill_in(id))
+    command("tell", "rig.toml", 1, "--exclude", "door open")
+    Path("rig.toml").write_text(Path("rig.toml").read_text().replace("degree = 2", "degree = 1"))
+    advice = command("status", "rig.toml", status=1)
+    Path("new.toml").write_text(Path("rig.toml").read_text())
+    for line in advice.split("`")[1::2]:
+        command(*line.split()[1:])
+    old, new = asy.Campaign.open("rig.db"), asy.Campaign.open("new.db")
+    np.testing.assert_allclose(new.readings, old.readings.drop(1), rtol=1e-12)
+    assert new.model.summary().coefficient.tolist() == pytest.approx([-1, 1, 1, -0.5], rel=0.05)
+
+
+def test_a_new_campaign_neither_inherits_nor_overwrites_old_files(started, command):
+    kept = []
+    for seed in range(2):
+        command("ask", "rig.toml")
+        kept.append(Path(fill_in(0, seed=seed)).read_bytes())
+        Path("rig.db").unlink()
+        command("init", "rig.toml")
+    assert "to rig-0-readings-old2.csv" in command("ask", "rig.toml")
+    assert [Path(f"rig-0-readings-old{number}.csv").read_bytes() for number in (1, 2)] == kept
+    assert "no numbers" in command("tell", "rig.toml", 0, "rig-0-readings.csv", status=1)
+
+
+def test_a_wrong_file_is_questioned_and_only_one_version_of_a_run_counts(started, command):
+    command("ask", "rig.toml", "--count", 2)
+    tell = ["tell", "rig.toml"]
+    assert "Is this the file of experiment 0?" in command(*tell, 0, fill_in(1))
+    assert "--exclude REASON" in command(*tell, 0, fill_in(0), status=1)
+    command(*tell, 0, "--exclude", "wrong file")
+    answer = command(*tell, 0, "--decimal", ".", fill_in(0))
+    assert "corrects run 0" in answer
+    assert "Is this" not in answer
+    assert "Corrects 0." in command("status", "rig.toml")
+    for words in (["--restore"], [fill_in(0, seed=1)]):
+        assert "Recording 2 is another version" in command(*tell, 0, *words, status=1)
+    command(*tell, 2, "--exclude", "the first was right")
+    command(*tell, 0, "--restore")
+    assert "Experiment 0 is another version" in command(*tell, 2, "--restore", status=1)
+
+
 def with_inputs(id):
     """An experiment's readings and inputs in one file."""
     parts = ("readings", "inputs")

@@ -157,7 +157,8 @@ def test_everything_exports_and_text_stays_text(make, rig, play, tmp_path):
         rows = list(csv.DictReader(file))
     assert [row["note"] for row in rows] == ['\'=HYPERLINK("x")', "", "'@SUM(1)"]
     assert [float(row["x(0)"]) for row in rows] == pytest.approx(list(campaign.history["x(0)"]))
-    readings = pd.read_csv(tmp_path / "out/readings.csv").query("status == 'done'")
+    readings = pd.read_csv(tmp_path / "out/readings.csv")
+    assert set(pd.read_csv(tmp_path / "out/left-out.csv").run) == {0}
     np.testing.assert_allclose(readings[["x", "y"]], campaign.entries[1].readings, rtol=1e-12)
     assert len(pd.read_csv(tmp_path / "out/coefficients.csv")) == len(campaign.model.summary())
 
