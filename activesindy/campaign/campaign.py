@@ -276,11 +276,13 @@ class Campaign:
         """Write history.csv, coefficients.csv and the readings into a folder, replacing only an earlier export.
 
         readings.csv is ready for `fit` and `add`. Runs that failed, were excluded, repeat another or came before a
-        change of the system are in left-out.csv.
+        change of the system are in left-out.csv. So are those set aside as bad, once the model is settled.
         """
         summary = self.model.summary() if self.verdict else pd.DataFrame(columns=["state", "term"])
-        outdated = [id for regime in self.regimes[:-1] for id in regime.runs] if self.verdict else []
-        readings = tables.parted(self.readings, [*outdated, *self._journal.read().repeats()])
+        left_out = {id for regime in self.regimes[:-1] for id in regime.runs} if self.verdict else set()
+        if self.verdict == "settled":  # Until then, a run that was set aside may only show a missing term.
+            left_out = {entry.id for entry in self.entries} - set(self.regimes[-1].runs)
+        readings = tables.parted(self.readings, [*left_out, *self._journal.read().repeats()])
         tables.export({**readings, "history": self.history, "coefficients": summary}, _absolute(folder))
 
     def __repr__(self) -> str:

@@ -70,8 +70,9 @@ def watch(arguments: argparse.Namespace) -> None:
     """Feed the log to a monitor. Its state is saved however the log ends."""
     _check_outputs(arguments)
     stored = asy.OnlineSINDy.load(arguments.state) if arguments.state and arguments.state.exists() else None
+    origin = stored.origin if stored else None
     with notation.advising_options():
-        source = _standard_input(arguments) if arguments.file == "-" else _file(arguments, stored and stored.origin)
+        source = _standard_input(arguments) if arguments.file == "-" else _file(arguments, origin)
     monitor = _monitor(arguments, source, stored)
     reporter, saved = _Reporter(monitor), monitor.samples
     blocks = _until_stopped(source.blocks)

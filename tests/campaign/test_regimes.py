@@ -35,6 +35,13 @@ def test_a_change_is_doubted_then_named_and_never_blended(settled, make_rig, pla
     assert_found(settled.regimes[0].model)
 
 
+def test_an_export_keeps_bad_runs_and_those_before_a_change_apart(settled, make_rig, play, tmp_path):
+    play(settled, lambda experiment: SPOILERS["garbage"](make_rig()(experiment)))
+    play(settled, make_rig(FASTER), 3).export(tmp_path)
+    assert set(pd.read_csv(tmp_path / "readings.csv").run) == {4, 5, 6}
+    assert set(pd.read_csv(tmp_path / "left-out.csv").run) == {0, 1, 2, 3}
+
+
 def test_a_change_within_a_batch_is_placed(settled, rig, make_rig, assert_found):
     for experiment, oracle in zip(settled.ask(4), [rig, rig, make_rig(FASTER), make_rig(FASTER)], strict=True):
         settled.tell(experiment, oracle(experiment))
