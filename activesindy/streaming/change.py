@@ -56,7 +56,8 @@ class Change:
             for t in self.terms.itertuples()
         ]
         if lines and not self.before.verdict == self.after.verdict == "settled":
-            lines.append(f"  That is uncertain: the models are {self.before.verdict} and {self.after.verdict}.")
+            verdicts = f"{self.before.verdict} before the change and {self.after.verdict} after"
+            lines.append(f"  That is uncertain: the verdict is {verdicts}.")
         return "\n".join([f"Change at t = {self.time:.12g}, noticed at t = {self.detected:.12g}", *lines])
 
 

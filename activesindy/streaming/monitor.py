@@ -198,7 +198,7 @@ class OnlineSINDy:
             monitor._history = from_plain(History, stored["history"])
             monitor._endings = from_plain(list[Ending], stored["endings"])
             monitor._previous = np.array(stored["previous"], dtype=float)
-            monitor.origin = stored.get("origin")
+            monitor.origin = stored["origin"]
         except (ValueError, LookupError, TypeError) as error:
             cause = f"it has no entry {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"{path} is not a monitor that this version can read: {cause}.") from error
