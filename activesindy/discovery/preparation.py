@@ -66,7 +66,7 @@ def term_scales(basis: Basis, series: Series, states: Floats, slope: Floats) -> 
     rows = np.union1d(rows[:: 1 + len(rows) // 2500], rows[switching][:2500])
     values = basis.evaluate(np.hstack([states[np.r_[rows, rows + 1]], series.controls[np.r_[rows, rows]]]))
     finite = np.abs(values) < 1e100
-    values[~finite] = 0.0
+    values[~finite | (np.abs(values) < 1e-100)] = 0.0  # The square of a scale must not overflow.
     undefined = (1 - finite.mean(axis=0) > MOST_UNDEFINED) & ~basis.required.any(axis=0)
     return coefficient_scale(slope, values.mean(axis=0), values.std(axis=0)), undefined
 
@@ -92,7 +92,7 @@ def _with_velocities(
     spread = _spread(states)
     for values in (sensor, spread):
         values[hidden] = values[positions] / series.step
-    floor = Noise(np.where(hidden, sensor, sensor_floor), 1e-12 * sensor * ~positions)
+    floor = Noise(np.where(hidden, sensor, sensor_floor), 1e-4 * sensor / np.sqrt(series.step) * ~positions)
     objective = Objective(basis, series, spread, spread / series.step, np.ones(basis.shape), floor)
     linear = objective.linearise(
         Estimate(basis.fixed * positions[:, None], states, objective.drifting(sensor, 1))

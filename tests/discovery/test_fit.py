@@ -141,6 +141,12 @@ def test_second_order_from_positions_alone(record, assert_found):
         asy.fit(data, order=2)
 
 
+@pytest.mark.parametrize("speed", [0.0, 2.0])
+def test_second_order_motion_without_force_or_noise(speed):
+    model = asy.fit(pd.DataFrame({"t": TIMES[:40], "x": speed * TIMES[:40]}), order=2, library=asy.Library(1))
+    assert model.equations["x_t"] == 0
+
+
 def test_an_undefined_term_is_left_out_and_named(record, assert_found):
     model = asy.fit(record(VAN_DER_POL, [0.5, 0], TIMES), library=asy.Library(3, ["log(x)"]))
     assert_found(model, VAN_DER_POL)

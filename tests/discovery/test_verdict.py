@@ -67,6 +67,14 @@ def test_an_input_that_never_varied(record, level):
     assert len(model.summary()) == 4
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_dead_sensor_beside_states_that_obey_no_equation(seed):
+    rng, steps = np.random.default_rng(seed), np.arange(40.0)
+    data = pd.DataFrame({"t": rng.exponential(0.1, 40).cumsum(), "x": steps, "y": 0.0, "z": 1e6 * (steps > 20)})
+    data[["x", "y", "z"]] = data[["x", "y", "z"]].mask(rng.random((40, 3)) < 0.3)
+    assert asy.fit(data, library=asy.Library(1)).verdict != "settled"
+
+
 def test_a_system_at_rest_says_nothing():
     noise = 1 + 0.01 * np.random.default_rng(0).normal(size=len(TIMES))
     says(asy.fit(pd.DataFrame({"t": TIMES, "x": noise})), "undecided", "hardly moved")
