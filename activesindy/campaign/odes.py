@@ -33,7 +33,10 @@ class Belief:
 
     model: Model
     noise: Noise
-    guess: Guess
+
+    @property
+    def guess(self) -> Guess:
+        return Guess.of(self.model.posterior, self.noise)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +92,7 @@ class OdeStudy:
         model = fit.model.to_json()
         del model["basis"]
         noise = {"sensor": fit.noise.sensor.tolist(), "drift": fit.noise.drift.tolist()}
-        return {"model": model, "noise": noise, "guess": fit.guess.to_json()}
+        return {"model": model, "noise": noise}
 
     def recall(self, stored: Mapping[str, Any]) -> Belief:
         """The inverse of `remember`."""
@@ -97,7 +100,7 @@ class OdeStudy:
         posterior, tested = Posterior.from_json(said["posterior"]), {k: tuple(v) for k, v in said["tested"].items()}
         model = Model(self.basis, posterior, said["verdict"], tuple(said["notes"]), tested, said["noise"])
         noise = Noise(**{name: np.array(sizes) for name, sizes in stored["noise"].items()})
-        return Belief(model, noise, Guess.from_json(stored["guess"]))
+        return Belief(model, noise)
 
     def columns(self, entry: Entry) -> dict[str, Floats]:
         """A run as the columns of a table: the time, the states and the inputs."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -40,13 +40,6 @@ class Guess:
     @classmethod
     def of(cls, posterior: Posterior, noise: Noise) -> Self:
         return cls(posterior.members[:_GUESSES], noise.sensor)
-
-    def to_json(self) -> dict[str, Any]:
-        return {"members": self.members.tolist(), "sensor": self.sensor.tolist()}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(np.array(stored["members"], dtype=float), np.array(stored["sensor"], dtype=float))
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,12 +32,13 @@ def draw(fit: Fit, rng: np.random.Generator, count: int) -> Floats:
     posterior, basis = fit.model.posterior, fit.model.basis
     chosen = rng.choice(len(posterior.weights), count, p=posterior.weights)
     draws = posterior.members[chosen].reshape(count, -1)
+    evidence = fit.evidence.resolvable()
     for member in np.unique(chosen):
         columns = np.flatnonzero((posterior.members[member] != 0) & basis.free)
-        root = np.linalg.cholesky(fit.evidence.resolvable().precision(columns))
+        root = np.linalg.cholesky(evidence.precision(columns))
         rows = np.flatnonzero(chosen == member)
         scatter = np.linalg.solve(root.T, rng.standard_normal((len(columns), len(rows)))).T
-        draws[np.ix_(rows, columns)] += scatter * fit.evidence.scale.flat[columns]
+        draws[np.ix_(rows, columns)] += scatter * evidence.scale.flat[columns]
     return draws.reshape(count, *basis.shape)
 
 

@@ -74,10 +74,10 @@ def refine(objective: Objective, estimate: Estimate, starts: Sequence[Floats] = 
     settle = objective.retune if retune else objective.polish
     best, former = settle(estimate), set()
     while True:
-        former.add(_terms(best.coefficients))
+        former.add(terms := _terms(best.coefficients))
         evidence = objective.evidence(best)
         members, scores = rank(evidence, objective.basis, [best.coefficients, *starts])
-        own = min((s for m, s in zip(members, scores, strict=True) if _same(m, best.coefficients)), default=np.inf)
+        own = min((s for m, s in zip(members, scores, strict=True) if _terms(m) == terms), default=np.inf)
         fitted = _challenge(
             objective, best, members, scores - own, retune and objective.series.measured.sum() < FEW_READINGS
         )
@@ -89,7 +89,7 @@ def refine(objective: Objective, estimate: Estimate, starts: Sequence[Floats] = 
     # A rival's own fit outranks the first-order score. One that would still win counts as a tie.
     gaps = {_terms(member): (score - own, member) for member, score in zip(members, scores, strict=True)}
     gaps |= {_terms(rival.coefficients): (rival.score - best.score, rival.coefficients) for rival in fitted}
-    gaps.pop(_terms(best.coefficients), None)
+    gaps.pop(terms, None)
     rivals = sorted(((max(gap, 0.0), member) for gap, member in gaps.values() if gap < WINDOW), key=lambda r: r[0])
     kept_gaps, kept = zip(*[(0.0, best.coefficients), *rivals][:MOST_MEMBERS], strict=True)
     return Outcome(best, evidence, weigh(evidence, objective.basis, np.array(kept), np.array(kept_gaps)))
@@ -111,10 +111,6 @@ def _challenge(objective: Objective, best: Estimate, members: Floats, gaps: Floa
 
 def _terms(coefficients: Floats) -> bytes:
     return coefficients.astype(bool).tobytes()
-
-
-def _same(one: Floats, other: Floats) -> bool:
-    return _terms(one) == _terms(other)
 
 
 def _excerpt(n_rows: int) -> Ints:

@@ -136,7 +136,7 @@ def difference_weights(points: Floats) -> Floats:
 
 
 def _quantum(readings: Floats) -> float:
-    """The step between a sensor's levels, if it keeps landing on the same few, in the middle of its range too."""
+    """The step between a sensor's levels, if it keeps landing on the same few; otherwise 0."""
     readings = readings[~np.isnan(readings)]
     levels, counts = np.unique(readings, return_counts=True)
     return float(np.diff(levels).min()) if np.count_nonzero(counts > 1) > max(2, 0.2 * len(levels)) else 0.0

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from activesindy.data.arrays import Floats
+from activesindy.discovery.likelihood import START_WIDTH
+from activesindy.discovery.preparation import SENSOR_FLOOR
 from activesindy.streaming.filtering import GATE, Variances
 from activesindy.streaming.track import Track
 
-LEAST_SENSOR_NOISE = 1e-5
-"""No sensor is trusted beyond this share of its state's spread."""
 LEAST_MODEL_ERROR = 1e-3
 """No link is trusted beyond this share of the usual movement in it, nor beyond this share of the sensor noise."""
 MOST_STRAINED = 0.05
@@ -34,9 +34,9 @@ class Sizes:
     step: float
 
     def bounded(self, sensor: Floats, relative: Floats, drift: Floats) -> Variances:
-        sensor = np.maximum(sensor, (LEAST_SENSOR_NOISE * self.spread) ** 2)
+        sensor = np.maximum(sensor, (SENSOR_FLOOR * self.spread) ** 2)
         least = LEAST_MODEL_ERROR**2 * np.maximum(self.movement**2, sensor) / self.step
-        return Variances(sensor, relative, np.maximum(drift, least), (3 * self.spread) ** 2)
+        return Variances(sensor, relative, np.maximum(drift, least), (START_WIDTH * self.spread) ** 2)
 
 
 def likeliest(track: Track, sizes: Sizes) -> Track:

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 
 import numpy as np
-import sympy
 
 from activesindy.discovery.model import Model
-from activesindy.dynamics.expressions import parse
+from activesindy.information.dynamics import coefficients
 
 
 def largest_error(model: Model, equations: Mapping[str, str]) -> float:
@@ -16,11 +15,9 @@ def largest_error(model: Model, equations: Mapping[str, str]) -> float:
         model: Of ODEs or of fields. Its library must hold the true terms.
         equations: The true right-hand side of each state, as text.
     """
-    errors = []
-    for state, text in equations.items():
-        sides = model.equations[state], parse(text, model.basis.variables)
-        found, true = (sympy.expand(side).as_coefficients_dict() for side in sides)
-        if found.keys() != true.keys():
+    found, errors = coefficients(model, model.controls), []
+    for state, true in coefficients(equations, model.basis.variables).items():
+        if found[state].keys() != true.keys():
             return np.inf
-        errors += [abs(float(found[term] / value) - 1) for term, value in true.items() if value]
+        errors += [abs(found[state][term] / value - 1) for term, value in true.items() if value]
     return max(errors, default=0.0)
