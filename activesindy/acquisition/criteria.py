@@ -6,10 +6,10 @@ from typing import Protocol, Self
 import numpy as np
 
 from activesindy.data.arrays import Floats, Ints
-from activesindy.discovery.evidence import Evidence
-from activesindy.discovery.posterior import Posterior
-from activesindy.dynamics.basis import Basis
+from activesindy.equations.basis import Basis
+from activesindy.inference.posterior import Posterior
 from activesindy.information.metrics import Metric
+from activesindy.likelihood.evidence import Evidence
 
 MOST_RIVALS = 12
 

@@ -13,8 +13,8 @@ from activesindy.acquisition.protocol import Situation
 from activesindy.data import limits
 from activesindy.data.arrays import Floats
 from activesindy.data.space import DesignSpace
-from activesindy.discovery.fitting import Fit
-from activesindy.discovery.prediction import draw
+from activesindy.inference.fitting import Fit
+from activesindy.inference.prediction import draw
 
 
 class EnsembleSpread(AcquisitionFunction):

@@ -12,8 +12,8 @@ from activesindy.acquisition.increment import FIMIncrement, Foresight
 from activesindy.acquisition.matrices import Matrix, Rehearsal, noise_aware, regression
 from activesindy.acquisition.protocol import Situation
 from activesindy.data.arrays import Floats
-from activesindy.discovery.fitting import Fit
-from activesindy.dynamics.flow import VectorField
+from activesindy.equations.flow import VectorField
+from activesindy.inference.fitting import Fit
 from activesindy.information.metrics import METRICS
 
 RELATIVE_ERROR = "relative_error"

@@ -8,12 +8,12 @@ import numpy as np
 
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.data.space import DesignSpace
-from activesindy.discovery import kalman
-from activesindy.discovery.fitting import Fit
-from activesindy.discovery.likelihood import START_WIDTH
-from activesindy.discovery.series import Series
-from activesindy.dynamics.basis import Basis
-from activesindy.dynamics.flow import VectorField
+from activesindy.equations.basis import Basis
+from activesindy.equations.flow import VectorField
+from activesindy.inference.fitting import Fit
+from activesindy.likelihood import kalman
+from activesindy.likelihood.trajectories.linearisation import START_WIDTH
+from activesindy.likelihood.trajectories.series import Series
 
 REACH = 4.0
 """A model is trusted this many times the known range of a state beyond that range."""

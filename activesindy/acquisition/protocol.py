@@ -8,8 +8,8 @@ from botorch.acquisition import AcquisitionFunction
 
 from activesindy.data.arrays import Floats
 from activesindy.data.space import DesignSpace
-from activesindy.discovery.fitting import Fit
-from activesindy.dynamics.basis import Basis
+from activesindy.equations.basis import Basis
+from activesindy.inference.fitting import Fit
 
 
 @dataclass(frozen=True, eq=False)

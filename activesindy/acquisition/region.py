@@ -14,7 +14,7 @@ from activesindy.data.arrays import Floats, Mask
 from activesindy.data.experiment import Experiment
 from activesindy.data.limits import Constraint, name_of
 from activesindy.data.space import DesignSpace, Settings
-from activesindy.dynamics.expressions import MAX_LENGTH, parse
+from activesindy.equations.expressions import MAX_LENGTH, parse
 
 TOLERANCE = 1e-12
 """How far a comparison may be off, relative to the size of its terms: 0.1 + 0.2 <= 0.3 must hold."""

@@ -12,9 +12,9 @@ from activesindy.acquisition.region import Region
 from activesindy.acquisition.search import Sieve, candidates
 from activesindy.data.arrays import Floats, Mask
 from activesindy.data.space import DesignSpace, Settings
-from activesindy.discovery.fitting import Fit
-from activesindy.discovery.prediction import draw
-from activesindy.dynamics.flow import VectorField
+from activesindy.equations.flow import VectorField
+from activesindy.inference.fitting import Fit
+from activesindy.inference.prediction import draw
 
 CONFIDENCE = 0.95
 """A run that is less safe than stated survives all the scenarios with at most one minus this probability."""

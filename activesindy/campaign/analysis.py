@@ -16,9 +16,9 @@ from activesindy.campaign.odes import Belief
 from activesindy.campaign.regimes import Grouping, Ids
 from activesindy.campaign.store import Event
 from activesindy.campaign.study import Study
-from activesindy.discovery.fitting import Fit
-from activesindy.discovery.model import Model
-from activesindy.discovery.prediction import Surprise
+from activesindy.inference.fitting import Fit
+from activesindy.inference.model import Model
+from activesindy.inference.prediction import Surprise
 
 LOOK_BACK = 5
 """For how many rounds a small change can build up and still be traced to its start."""

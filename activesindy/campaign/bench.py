@@ -11,9 +11,9 @@ from activesindy.campaign.ledger import Entry
 from activesindy.campaign.odes import Belief
 from activesindy.campaign.regimes import Grouping, Ids, Inquiry
 from activesindy.campaign.study import Study
-from activesindy.discovery.fitting import Fit
-from activesindy.discovery.model import Model
-from activesindy.discovery.prediction import Surprise
+from activesindy.inference.fitting import Fit
+from activesindy.inference.model import Model
+from activesindy.inference.prediction import Surprise
 
 FIT_ERRORS = (ValueError, ArithmeticError)
 MOST_CUTS = 6

@@ -27,9 +27,9 @@ from activesindy.data import limits
 from activesindy.data.experiment import Experiment, Oracle
 from activesindy.data.recordings import Source
 from activesindy.data.space import DesignSpace
-from activesindy.discovery.ensemble import EnsembleSINDy
-from activesindy.discovery.fitting import Fit
-from activesindy.discovery.model import Model
+from activesindy.inference.ensemble import EnsembleSINDy
+from activesindy.inference.fitting import Fit
+from activesindy.inference.model import Model
 
 MAX_BATCH = 1000
 MAX_BUDGET = 100_000

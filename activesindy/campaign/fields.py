@@ -9,14 +9,14 @@ import numpy as np
 from activesindy.campaign.ledger import Entry
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
-from activesindy.discovery.fields import Rows, WeakForm
-from activesindy.discovery.fields.blocks import integrate
-from activesindy.discovery.fields.grids import read_fields
-from activesindy.discovery.fields.inference import FieldFit
-from activesindy.discovery.fields.validation import field_surprise
-from activesindy.discovery.model import Model
-from activesindy.discovery.prediction import Surprise
-from activesindy.dynamics.basis import Basis
+from activesindy.equations.basis import Basis
+from activesindy.inference.fields import Rows, WeakForm
+from activesindy.inference.fields.blocks import integrate
+from activesindy.inference.fields.grids import read_fields
+from activesindy.inference.fields.inference import FieldFit
+from activesindy.inference.fields.validation import field_surprise
+from activesindy.inference.model import Model
+from activesindy.inference.prediction import Surprise
 from activesindy.information.metrics import effective_dimension
 
 

@@ -13,15 +13,15 @@ from activesindy.data.experiment import Experiment, Response
 from activesindy.data.recordings import Source
 from activesindy.data.space import DesignSpace
 from activesindy.data.trajectory import Trajectory
-from activesindy.discovery.attempts import Guess
-from activesindy.discovery.ensemble import EnsembleSINDy
-from activesindy.discovery.fitting import Fit, discover
-from activesindy.discovery.likelihood import Noise
-from activesindy.discovery.model import Model
-from activesindy.discovery.posterior import Posterior
-from activesindy.discovery.prediction import Surprise, expect, surprise
-from activesindy.dynamics.basis import Basis
+from activesindy.equations.basis import Basis
+from activesindy.inference.attempts import Guess
+from activesindy.inference.ensemble import EnsembleSINDy
+from activesindy.inference.fitting import Fit, discover
+from activesindy.inference.model import Model
+from activesindy.inference.posterior import Posterior
+from activesindy.inference.prediction import Surprise, expect, surprise
 from activesindy.information.metrics import effective_dimension
+from activesindy.likelihood.trajectories.linearisation import Noise
 
 NOISE_FLOOR = 2e-3
 """No reading is held to less than this share of its spread, or a solver's own error would pass for a surprise."""

@@ -13,7 +13,7 @@ from typing import Protocol, Self
 import numpy as np
 from scipy.special import chdtrc
 
-from activesindy.discovery.model import Model
+from activesindy.inference.model import Model
 
 Ids = tuple[int, ...]
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from activesindy.campaign.ledger import Entry
 from activesindy.campaign.regimes import Grouping
-from activesindy.discovery.model import Model
-from activesindy.discovery.text import listed
+from activesindy.equations.text import listed
+from activesindy.inference.model import Model
 
 MOST_NAMED = 6
 CHANGE_ERRORS = 4.0

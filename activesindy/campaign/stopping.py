@@ -17,7 +17,7 @@ from activesindy.campaign.regimes import same_terms
 from activesindy.data import limits
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
-from activesindy.discovery.prediction import forecast
+from activesindy.inference.prediction import forecast
 
 __all__ = ["any_of", "confirmed", "diminishing_gain", "effective_dimension", "horizon", "precise", "settled"]
 

@@ -8,8 +8,8 @@ import numpy as np
 from activesindy.campaign.ledger import Entry
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment, Response
-from activesindy.discovery.prediction import Surprise
-from activesindy.dynamics.basis import Basis
+from activesindy.equations.basis import Basis
+from activesindy.inference.prediction import Surprise
 
 
 class Study(Protocol):

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from activesindy.acquisition.region import Region
 from activesindy.comparison.truth import MOST_STEPS, true_field
 from activesindy.data.arrays import Floats
-from activesindy.discovery.model import Model
+from activesindy.inference.model import Model
 from activesindy.information.dynamics import Dynamics, coefficients
 from activesindy.information.maps import coefficient_loss
 from activesindy.systems import System

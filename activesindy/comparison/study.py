@@ -18,7 +18,7 @@ from activesindy.acquisition import Acquisition, resolve, to_json
 from activesindy.comparison.archive import Archive, Key
 from activesindy.comparison.measures import Holdout
 from activesindy.comparison.trial import run_trial
-from activesindy.discovery.ensemble import EnsembleSINDy
+from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.systems import SYSTEMS, System
 
 COLUMNS = [

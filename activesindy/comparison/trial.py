@@ -14,8 +14,8 @@ from activesindy.comparison.measures import Holdout
 from activesindy.comparison.truth import true_information
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment, Oracle
-from activesindy.discovery.ensemble import EnsembleSINDy
-from activesindy.discovery.model import Model
+from activesindy.inference.ensemble import EnsembleSINDy
+from activesindy.inference.model import Model
 from activesindy.oracles import Noisy
 from activesindy.systems import System
 

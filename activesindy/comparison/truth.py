@@ -6,7 +6,7 @@ import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
-from activesindy.dynamics.flow import VectorField
+from activesindy.equations.flow import VectorField
 from activesindy.information.dynamics import Flow
 from activesindy.oracles.piecewise import timeline
 from activesindy.systems import System

@@ -8,9 +8,9 @@ import numpy as np
 import sympy
 
 from activesindy.data.arrays import Floats
-from activesindy.dynamics.expressions import parse
-from activesindy.dynamics.flow import VectorField
-from activesindy.dynamics.library import Library
+from activesindy.equations.expressions import parse
+from activesindy.equations.flow import VectorField
+from activesindy.equations.library import Library
 
 _TOLERANCE = 1e-8
 _MOST_STEPS = 4096

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats, Ints
-from activesindy.dynamics.flow import VectorField
+from activesindy.equations.flow import VectorField
 from activesindy.information.dynamics import Dynamics, Flow, coefficients
 from activesindy.information.fisher import fisher_information
 from activesindy.information.metrics import Metric, as_metric

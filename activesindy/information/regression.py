@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats, Mask
-from activesindy.dynamics.basis import Basis
-from activesindy.dynamics.pysindy_libraries import as_library
+from activesindy.equations.basis import Basis
+from activesindy.equations.pysindy_libraries import as_library
 from activesindy.information.dynamics import HasField
 
 Data: TypeAlias = ArrayLike | pd.DataFrame | Sequence[ArrayLike | pd.DataFrame]

@@ -9,7 +9,7 @@ import sympy
 import torch
 
 from activesindy.data.arrays import Floats
-from activesindy.dynamics.expressions import parse
+from activesindy.equations.expressions import parse
 
 Slope = Callable[[float, Floats, Floats], Floats]
 """Maps a time, states (batch, n_states) and inputs (batch, n_controls) to derivatives (batch, n_states)."""

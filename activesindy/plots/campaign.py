@@ -14,8 +14,8 @@ from activesindy.campaign import Campaign
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
 from activesindy.data.trajectory import Trajectory
-from activesindy.discovery.model import Model
-from activesindy.discovery.prediction import expect
+from activesindy.inference.model import Model
+from activesindy.inference.prediction import expect
 
 MOST_RUNS = 6
 CURVE_POINTS = 200

@@ -6,7 +6,7 @@ from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from activesindy.discovery.model import Model
+from activesindy.inference.model import Model
 from activesindy.streaming import OnlineSINDy
 
 MOST_STATES = 6

@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 
 from activesindy.campaign import Campaign
 from activesindy.campaign.settings import versions
-from activesindy.discovery.model import Model
-from activesindy.discovery.text import right_side
+from activesindy.equations.text import right_side
+from activesindy.inference.model import Model
 from activesindy.plots import campaign as plots
 
 DOTS_PER_INCH = 144

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from activesindy.data import limits
 from activesindy.data.arrays import Floats, Ints
-from activesindy.discovery.fields import WeakForm
-from activesindy.discovery.fields.grids import Periodic, increasing, read_fields, read_grid
-from activesindy.dynamics.library import Library
+from activesindy.equations.library import Library
+from activesindy.inference.fields import WeakForm
+from activesindy.inference.fields.grids import Periodic, increasing, read_fields, read_grid
 from activesindy.information.metrics import Metric, as_metric
 from activesindy.information.regression import regression
 from activesindy.sampling.subjects import Fields

@@ -9,16 +9,16 @@ from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats
 from activesindy.data.trajectory import Trajectory
-from activesindy.discovery.fields import WeakForm, infer
-from activesindy.discovery.fields.blocks import integrate
-from activesindy.discovery.fields.grids import Periodic
-from activesindy.discovery.fields.validation import field_surprise
-from activesindy.discovery.fitting import discover
-from activesindy.discovery.model import Model
-from activesindy.discovery.prediction import Surprise, surprise
-from activesindy.dynamics.basis import Basis
-from activesindy.dynamics.library import Library
-from activesindy.dynamics.pysindy_libraries import as_library
+from activesindy.equations.basis import Basis
+from activesindy.equations.library import Library
+from activesindy.equations.pysindy_libraries import as_library
+from activesindy.inference.fields import WeakForm, infer
+from activesindy.inference.fields.blocks import integrate
+from activesindy.inference.fields.grids import Periodic
+from activesindy.inference.fields.validation import field_surprise
+from activesindy.inference.fitting import discover
+from activesindy.inference.model import Model
+from activesindy.inference.prediction import Surprise, surprise
 
 
 class Test(Protocol):

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from activesindy.data.arrays import Floats
-from activesindy.dynamics.compiling import compiled
+from activesindy.equations.compiling import compiled
 from activesindy.streaming.filtering import GATE
 
 THRESHOLD = 7.0

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from activesindy.data.arrays import Floats
-from activesindy.discovery.model import Model
+from activesindy.inference.model import Model
 
 CLEAR = 4.0
 """A coefficient has changed if it moved by this many standard errors."""

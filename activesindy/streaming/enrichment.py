@@ -13,8 +13,8 @@ import numpy as np
 import sympy
 
 from activesindy.data.arrays import Mask
-from activesindy.discovery.evidence import PRIOR_WIDTH
-from activesindy.dynamics.basis import Basis
+from activesindy.equations.basis import Basis
+from activesindy.likelihood.evidence import PRIOR_WIDTH
 from activesindy.streaming.noise import persistence
 from activesindy.streaming.refitting import Review
 from activesindy.streaming.regression import Regression

@@ -9,11 +9,11 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from activesindy.data.arrays import Floats
-from activesindy.discovery.evidence import PRIOR_WIDTH, Evidence
-from activesindy.discovery.fields import Rows, WeakForm, infer
-from activesindy.discovery.fields.blocks import integrate
-from activesindy.discovery.fields.equation import combine, linearise
-from activesindy.discovery.model import Model
+from activesindy.inference.fields import Rows, WeakForm, infer
+from activesindy.inference.fields.blocks import integrate
+from activesindy.inference.fields.equation import combine, linearise
+from activesindy.inference.model import Model
+from activesindy.likelihood.evidence import PRIOR_WIDTH, Evidence
 from activesindy.streaming.regime import Ending, Setup
 from activesindy.streaming.storage import from_plain, to_plain
 

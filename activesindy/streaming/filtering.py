@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from activesindy.data.arrays import Floats, Ints
-from activesindy.dynamics.compiling import compiled
-from activesindy.dynamics.flow import MOST_STEPS, VectorField
-from activesindy.dynamics.kernels import Program, execute
+from activesindy.equations.compiling import compiled
+from activesindy.equations.flow import MOST_STEPS, VectorField
+from activesindy.equations.kernels import Program, execute
 from activesindy.streaming.samples import LARGEST
 
 GATE = 4.0

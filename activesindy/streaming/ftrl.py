@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats, Ints
-from activesindy.discovery.model import Model
-from activesindy.discovery.posterior import Posterior
-from activesindy.dynamics.compiling import compiled
+from activesindy.equations.compiling import compiled
+from activesindy.inference.model import Model
+from activesindy.inference.posterior import Posterior
 from activesindy.streaming.fields import snapshots_of
 from activesindy.streaming.regime import Ending, Learner, Setup
 from activesindy.streaming.storage import from_plain, to_plain

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from activesindy.data.arrays import Floats
-from activesindy.dynamics.basis import Basis
+from activesindy.equations.basis import Basis
 
 BINS = 512
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from activesindy.data.arrays import Floats
-from activesindy.discovery.model import Model
-from activesindy.dynamics.basis import Basis
-from activesindy.dynamics.flow import VectorField
+from activesindy.equations.basis import Basis
+from activesindy.equations.flow import VectorField
+from activesindy.inference.model import Model
 from activesindy.streaming import alarm
 from activesindy.streaming.enrichment import lacking
 from activesindy.streaming.filtering import Belief, follow

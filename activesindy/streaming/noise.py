@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from activesindy.data.arrays import Floats
-from activesindy.discovery.likelihood import START_WIDTH
-from activesindy.discovery.preparation import SENSOR_FLOOR
+from activesindy.inference.preparation import SENSOR_FLOOR
+from activesindy.likelihood.trajectories.linearisation import START_WIDTH
 from activesindy.streaming.filtering import GATE, Variances
 from activesindy.streaming.track import Track
 

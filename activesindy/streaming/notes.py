@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from activesindy.data.arrays import Floats, Mask
-from activesindy.discovery.text import listed
+from activesindy.equations.text import listed
 from activesindy.streaming.noise import MOST_STRAINED
 from activesindy.streaming.track import Track
 

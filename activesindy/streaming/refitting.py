@@ -9,11 +9,11 @@ import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.data.trajectory import Trajectory
-from activesindy.discovery.model import Model
-from activesindy.discovery.posterior import Posterior
-from activesindy.discovery.selection import select
-from activesindy.discovery.series import Series, spread_of
-from activesindy.discovery.verdict import conclude
+from activesindy.inference.model import Model
+from activesindy.inference.posterior import Posterior
+from activesindy.inference.selection import select
+from activesindy.inference.verdict import conclude
+from activesindy.likelihood.trajectories.series import Series, spread_of
 from activesindy.streaming import noise, notes
 from activesindy.streaming.filtering import Variances
 from activesindy.streaming.regime import Setup

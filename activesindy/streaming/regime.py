@@ -10,10 +10,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from activesindy.data.arrays import Floats
-from activesindy.discovery.fields import WeakForm
-from activesindy.discovery.model import Kind, Model
-from activesindy.discovery.posterior import Posterior
-from activesindy.dynamics.basis import Basis
+from activesindy.equations.basis import Basis
+from activesindy.inference.fields import WeakForm
+from activesindy.inference.model import Kind, Model
+from activesindy.inference.posterior import Posterior
 
 
 @dataclass(frozen=True, eq=False)

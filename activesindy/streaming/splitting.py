@@ -12,7 +12,7 @@ from scipy.linalg import block_diag
 from scipy.special import betainc, chdtrc
 
 from activesindy.data.arrays import Floats, Ints
-from activesindy.discovery.evidence import PRIOR_WIDTH
+from activesindy.likelihood.evidence import PRIOR_WIDTH
 from activesindy.streaming.enrichment import enriched, offered
 from activesindy.streaming.noise import persistence
 from activesindy.streaming.refitting import Review

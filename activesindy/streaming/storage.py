@@ -7,7 +7,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 import numpy as np
 
 from activesindy.data.arrays import Floats, Ints, Mask
-from activesindy.discovery.model import Model
+from activesindy.inference.model import Model
 
 _DTYPES: dict[Any, type] = {Floats: float, Ints: np.int64, Mask: bool}
 

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from activesindy.data.arrays import Floats
-from activesindy.discovery.evidence import Evidence, coefficient_scale
-from activesindy.dynamics.basis import Basis
+from activesindy.equations.basis import Basis
+from activesindy.likelihood.evidence import Evidence, coefficient_scale
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,9 +11,9 @@ from typing import Self
 import numpy as np
 
 from activesindy.data.arrays import Floats
-from activesindy.discovery import kalman
-from activesindy.discovery.elimination import Eliminated
-from activesindy.dynamics.flow import VectorField
+from activesindy.equations.flow import VectorField
+from activesindy.likelihood import kalman
+from activesindy.likelihood.elimination import Eliminated
 from activesindy.streaming.filtering import GATE, Belief, Variances, follow
 from activesindy.streaming.regime import Setup
 

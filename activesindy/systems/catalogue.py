@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from activesindy.data.space import DesignSpace
-from activesindy.dynamics.library import Library
+from activesindy.equations.library import Library
 from activesindy.systems.system import NOISE, System
 
 SAMPLES = 41

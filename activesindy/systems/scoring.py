@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from activesindy.discovery.model import Model
+from activesindy.inference.model import Model
 from activesindy.information.dynamics import coefficients
 
 

@@ -12,7 +12,7 @@ from scipy.stats import qmc
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
 from activesindy.data.space import DesignSpace
-from activesindy.dynamics.library import Library
+from activesindy.equations.library import Library
 from activesindy.oracles import Simulator, Uniform
 
 NOISE = 0.05

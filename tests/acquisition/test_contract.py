@@ -16,7 +16,7 @@ from botorch.utils.sampling import manual_seed
 
 import activesindy as asy
 from activesindy.acquisition import ACQUISITIONS, Situation, from_json, propose, resolve, to_json
-from activesindy.discovery.fitting import discover
+from activesindy.inference.fitting import discover
 
 RIG = asy.Simulator({"x": "y", "y": "-x - 0.5*x**2 - 0.4*y + u"}, ["u"], noise=0.02)
 BASIS = asy.Library(degree=2).bind(("x", "y"), ("u",))

@@ -7,8 +7,8 @@ import torch
 import activesindy as asy
 from activesindy.acquisition.criteria import RelativeError
 from activesindy.acquisition.matrices import Rehearsal, noise_aware
-from activesindy.discovery.evidence import Evidence
-from activesindy.discovery.posterior import Posterior
+from activesindy.inference.posterior import Posterior
+from activesindy.likelihood.evidence import Evidence
 
 
 def situation_after(system, budget):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import activesindy as asy
 from activesindy.comparison import Holdout, has_exact_terms, prediction_error, prediction_horizon, true_information
-from activesindy.discovery.posterior import Posterior
+from activesindy.inference.posterior import Posterior
 from activesindy.systems import System
 
 DECAY = System("decay", {"x": "-2*x"}, asy.DesignSpace({"x": 1.0}, duration=1.0, samples=41), asy.Library(), {"x": 0.1})

@@ -3,10 +3,10 @@ import pytest
 import sympy
 
 from activesindy import Library
-from activesindy.discovery.fields import WeakForm
-from activesindy.discovery.fields.axes import roughness, time_tests
-from activesindy.discovery.fields.blocks import bursts
-from activesindy.discovery.fields.jet import Jet
+from activesindy.inference.fields import WeakForm
+from activesindy.inference.fields.axes import roughness, time_tests
+from activesindy.inference.fields.blocks import bursts
+from activesindy.inference.fields.jet import Jet
 
 JET = Jet(["u", "v"], ["x", "y"])
 RING = np.linspace(0, 2 * np.pi, 64, endpoint=False)

@@ -7,7 +7,7 @@ import sympy
 from numpy.testing import assert_allclose, assert_array_equal
 
 import activesindy as asy
-from activesindy.dynamics.expressions import parse
+from activesindy.equations.expressions import parse
 
 
 @pytest.fixture(scope="module", params=asy.systems.SYSTEMS)

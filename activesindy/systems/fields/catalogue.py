@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from activesindy.data.arrays import Floats
-from activesindy.dynamics.library import Library
+from activesindy.equations.library import Library
 from activesindy.systems.fields.system import FieldSystem
 
 SILENCE = 1e-3

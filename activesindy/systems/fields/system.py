@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from activesindy.data import limits
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
-from activesindy.discovery.fields import FieldSpace
-from activesindy.discovery.fields.grids import increasing, read_fields, read_grid
-from activesindy.discovery.fields.jet import Jet
-from activesindy.discovery.fields.spectral import SpectralSolver
-from activesindy.dynamics.expressions import parse
-from activesindy.dynamics.library import Library
+from activesindy.equations.expressions import parse
+from activesindy.equations.library import Library
+from activesindy.inference.fields import FieldSpace
+from activesindy.inference.fields.grids import increasing, read_fields, read_grid
+from activesindy.inference.fields.jet import Jet
+from activesindy.inference.fields.spectral import SpectralSolver
 
 
 @dataclass(frozen=True, eq=False)

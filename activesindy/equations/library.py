@@ -1,0 +1,186 @@
+"""The candidate terms, and what the user already knows about them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
+from itertools import chain, combinations_with_replacement
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import sympy
+
+from activesindy.equations.basis import Basis
+from activesindy.equations.expressions import parse, spell
+
+MAX_COEFFICIENTS = 5000
+
+
+@dataclass(frozen=True)
+class Library:
+    """The terms from which equations are built.
+
+    Args:
+        degree: The highest degree of the monomials in states and controls.
+        extra: More terms, as text such as `"sin(x)"` or `"x/(1 + x)"`.
+        derivatives: The highest order of spatial derivative, for fields.
+        constant: Whether 1 is a term.
+        require: Terms that an equation must have, as in `{"x": ["y"]}`.
+        forbid: Terms that an equation cannot have, as in `{"x": ["1", "x**3"]}`.
+        fix: Known coefficients, as in `{"x": {"y": 1.0}}`.
+        signs: The sign that a term has if it is present, as in `{"y": {"y": -1}}`.
+        equations: Another library, or a list of terms, for some equations, as in `{"x": ["y"]}`.
+    """
+
+    degree: int = 3
+    extra: Sequence[str] = ()
+    derivatives: int = 0
+    _: KW_ONLY
+    constant: bool = True
+    require: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    forbid: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    fix: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    signs: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    equations: Mapping[str, "Library | Sequence[str]"] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in ("degree", "derivatives"):
+            if not isinstance(value := getattr(self, name), Integral) or value < 0:
+                raise ValueError(f"{name} must be a whole number from 0 up, not {value!r}.")
+        normal = {
+            "degree": int(self.degree),
+            "derivatives": int(self.derivatives),
+            "extra": _texts(() if self.extra is None else self.extra),
+            "require": {state: _texts(terms) for state, terms in _mapping("require", self.require).items()},
+            "forbid": {state: _texts(terms) for state, terms in _mapping("forbid", self.forbid).items()},
+            "fix": {state: _numbers("fix", terms) for state, terms in _mapping("fix", self.fix).items()},
+            "signs": {state: _numbers("signs", terms) for state, terms in _mapping("signs", self.signs).items()},
+            "equations": {state: _own_library(own) for state, own in _mapping("equations", self.equations).items()},
+        }
+        for name, value in normal.items():
+            object.__setattr__(self, name, value)
+        if any(abs(sign) != 1 for terms in self.signs.values() for sign in terms.values()):
+            raise ValueError(f"Each of signs must be 1 or -1, but they are {self.signs}.")
+
+    def bind(
+        self, states: Sequence[str], inputs: Sequence[str] = (), terms: Sequence[sympy.Expr] | None = None
+    ) -> Basis:
+        """The basis for one system. `terms`, if given, take the place of the monomials and the constant."""
+        names = (*states, *inputs)
+        if len(set(names)) < len(names):
+            raise ValueError(f"The states and controls need different names, but they are {', '.join(names)}.")
+        for option in ("require", "forbid", "fix", "signs", "equations"):
+            if unknown := [state for state in getattr(self, option) if state not in states]:
+                raise ValueError(
+                    f"The library's {option} names {unknown[0]!r}, but the states are {', '.join(states)}."
+                )
+
+        shared = self._candidates(names, len(states), terms)
+        offered = []
+        for state in states:
+            own = self.equations.get(state)
+            candidates = own._candidates(names, len(states), None) if isinstance(own, Library) else shared
+            stated = (*self.require.get(state, ()), *self.fix.get(state, ()))
+            offered.append([*candidates, *(_term(text, names) for text in stated)])
+        index = {term: position for position, term in enumerate(dict.fromkeys(chain(*offered)))}
+        if not index:
+            raise ValueError("The library has no terms. Raise its degree, or give extra terms.")
+        check_size(len(states), len(index))
+
+        free, required = np.zeros((2, len(states), len(index)), dtype=bool)
+        basis = Basis(tuple(states), tuple(inputs), tuple(index), free, required, *np.zeros((2, *free.shape)))
+        for row, candidates in enumerate(offered):
+            free[row, [index[term] for term in candidates]] = True
+            self._impose(basis, row)
+        return basis
+
+    def to_json(self) -> dict[str, Any]:
+        def plain(value: object) -> Any:
+            if isinstance(value, Library):
+                return value.to_json()
+            if isinstance(value, Mapping):
+                return {key: plain(item) for key, item in value.items()}
+            return list(value) if isinstance(value, tuple) else value
+
+        return {option.name: plain(getattr(self, option.name)) for option in fields(self)}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        equations = {
+            state: cls.from_json(own) if isinstance(own, Mapping) else own
+            for state, own in stored.get("equations", {}).items()
+        }
+        return cls(**{**stored, "equations": equations})
+
+    def _candidates(self, names: Sequence[str], n_states: int, terms: Sequence[sympy.Expr] | None) -> list[sympy.Expr]:
+        if terms is None:
+            check_size(n_states, math.comb(len(names) + self.degree, len(names)))
+            symbols = [sympy.Symbol(name) for name in names]
+            degrees = range(0 if self.constant else 1, self.degree + 1)
+            terms = [sympy.Mul(*factors) for d in degrees for factors in combinations_with_replacement(symbols, d)]
+        return [*terms, *(_term(text, names) for text in self.extra)]
+
+    def _impose(self, basis: Basis, row: int) -> None:
+        """Write what is known about one equation into its row of the basis."""
+        state = basis.states[row]
+
+        def find(text: str) -> tuple[int, int]:
+            if (term := _term(text, basis.variables)) not in basis.terms:
+                raise ValueError(f"{text!r} is named for the equation of {state}, but is not in the library.")
+            return row, basis.terms.index(term)
+
+        for text in self.require.get(state, ()):
+            basis.required[find(text)] = True
+        for text, sign in self.signs.get(state, {}).items():
+            basis.signs[find(text)] = sign
+        for text, value in [*((text, 0.0) for text in self.forbid.get(state, ())), *self.fix.get(state, {}).items()]:
+            at = find(text)
+            absent_but_required = value == 0 and basis.required[at]
+            if absent_but_required or value * basis.signs[at] < 0 or (value and not basis.free[at]):
+                raise ValueError(f"The library contradicts itself about {text!r} in the equation for {state}.")
+            basis.free[at], basis.required[at], basis.fixed[at] = False, False, value
+
+
+def check_size(n_states: int, n_terms: int) -> None:
+    """Refuse a library that is too large, before any time goes into building it."""
+    if n_states * n_terms > MAX_COEFFICIENTS:
+        raise ValueError(
+            f"The library has {n_terms:,} terms for each of {n_states} states, and the limit is "
+            f"{MAX_COEFFICIENTS:,} coefficients in all. Lower its degree."
+        )
+
+
+def _term(text: str, names: Sequence[str]) -> sympy.Expr:
+    term = parse(text, names)
+    factor, rest = term.as_coeff_Mul()
+    if factor != 1 and rest.is_polynomial():
+        raise ValueError(f"A term has no coefficient of its own: write {spell(rest)!r} for {text!r}.")
+    return term
+
+
+def _texts(terms: Sequence[object]) -> tuple[str, ...]:
+    single = isinstance(terms, str | sympy.Expr)
+    for term in (listed := [terms] if single else list(terms)):
+        if not isinstance(term, str | int | sympy.Expr):
+            raise TypeError(f"A term is text such as 'sin(x)', or a SymPy expression, not {term!r}.")
+    return tuple(term if isinstance(term, str) else spell(sympy.S(term)) for term in listed)
+
+
+def _mapping(option: str, value: object) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"{option} takes a dict with an entry for each equation that it concerns, not {value!r}.")
+    return value
+
+
+def _numbers(option: str, terms: object) -> dict[str, float]:
+    if not isinstance(terms, Mapping) or not all(isinstance(v, Real) and math.isfinite(v) for v in terms.values()):
+        raise TypeError(f"{option} gives each state a dict from terms to finite numbers, not {terms!r}.")
+    return dict(zip(_texts(list(terms)), map(float, terms.values()), strict=True))
+
+
+def _own_library(own: Library | Sequence[str]) -> Library:
+    if not isinstance(own, Library):
+        return Library(0, own, constant=False)
+    if own.require or own.forbid or own.fix or own.signs or own.equations:
+        raise ValueError("Give require, forbid, fix and signs to the outer library, not to that of one equation.")
+    return own

@@ -1,0 +1,73 @@
+"""Quantities that stay constant along every run."""
+
+import numpy as np
+
+from activesindy.data.arrays import Floats
+from activesindy.equations.basis import Basis
+from activesindy.equations.flow import VectorField
+from activesindy.equations.library import Library
+from activesindy.equations.text import right_side
+from activesindy.inference.posterior import Posterior
+from activesindy.likelihood.trajectories.series import Series
+
+_LEAST_ROWS = 12
+_CLEARLY_MOVING = 10.0
+"""The variance, against that of the noise, which each part of a conserved total must have."""
+_MOST_QUADRATICS = 45
+
+
+def conserved_totals(states: tuple[str, ...], series: Series, sensor: Floats) -> list[str]:
+    """Weighted sums of the readings that vary by no more than their noise (n_states,), though each part does."""
+    rows = np.flatnonzero(series.measured.all(axis=1))
+    _, runs, counts = np.unique(series.run_index[rows], return_inverse=True, return_counts=True)
+    if (freedom := len(rows) - len(counts)) < _LEAST_ROWS:
+        return []
+    readings = series.readings[rows] / sensor
+    centred = readings - np.column_stack([np.bincount(runs, column) / counts for column in readings.T])[runs]
+    moving = np.flatnonzero(centred.var(axis=0) > _CLEARLY_MOVING)
+    variances, axes = np.linalg.eigh(centred[:, moving].T @ centred[:, moving] / freedom)
+    null = axes[:, variances < 1.2 + 4 / np.sqrt(freedom)].T
+    if not len(null):
+        return []
+    basis, totals = Library(1, constant=False).bind(states), np.zeros((len(null), len(states)))
+    sizes = centred[:, moving].std(axis=0)
+    totals[:, moving] = _sparse(null * sizes) / (sizes * sensor[moving])
+    return [_spelled(basis, total) for total in totals]
+
+
+def conserved_quadratics(basis: Basis, posterior: Posterior, variables: Floats, rng: np.random.Generator) -> list[str]:
+    """A quadratic in the states, such as an energy, that the equations conserve within their uncertainty.
+
+    It is tested throughout the box around the variables (n_rows, n_variables), since any short arc lies on a conic.
+    """
+    n, best = len(basis.states), posterior.members[0]
+    if not 1 < n * (n + 3) // 2 - 1 < _MOST_QUADRATICS or not best.any(axis=1).all():
+        return []
+    quadratics = Library(2, constant=False).bind(basis.states)
+    points = rng.uniform(variables.min(axis=0), variables.max(axis=0), (8 * len(quadratics.terms), variables.shape[1]))
+    slopes = VectorField(basis, best).slope(points)
+    rates = (quadratics.evaluate(points[:, :n] + slopes) - quadratics.evaluate(points[:, :n] - slopes)) / 2
+    sizes = np.linalg.norm(rates, axis=0)
+    if not np.all(sizes > 0) or not np.isfinite(sizes).all():
+        return []
+    leaks, axes = np.linalg.eigh((rates / sizes).T @ (rates / sizes))
+    uncertainty = np.max(posterior.errors / np.abs(best.flat[posterior.support]))
+    return (
+        [_spelled(quadratics, _sparse(axes[:, :1].T)[0] / sizes)] if leaks[0] < min(2 * uncertainty, 0.01) ** 2 else []
+    )
+
+
+def _sparse(rows: Floats) -> Floats:
+    """The same span in echelon form, which has few terms in each row, less the entries too small to be real."""
+    rows = rows.copy()
+    for index in range(len(rows)):
+        pivot = np.argmax(np.abs(rows[index]))
+        rows[index] /= rows[index, pivot]
+        others = np.arange(len(rows)) != index
+        rows[others] -= np.outer(rows[others, pivot], rows[index])
+    return np.where(np.abs(rows) > 0.02, rows, 0.0)
+
+
+def _spelled(basis: Basis, weights: Floats) -> str:
+    scaled = weights / weights[np.flatnonzero(weights)[0]]
+    return right_side(basis, np.array([float(f"{weight:.3g}") for weight in scaled]))

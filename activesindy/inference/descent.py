@@ -1,0 +1,147 @@
+"""Compiled local search over sets of terms: add, drop or swap one term while that lowers the score.
+
+The score of a set S is −2 log of its posterior probability, up to a constant:
+−g_Sᵀ H_SS⁻¹ g_S + log det H_SS + Σ price, with the prior's precision as the unit of H.
+A term that the data barely constrain would come almost free, so its price is topped up to `LEAST_PRICE`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from activesindy.data.arrays import Floats, Mask
+from activesindy.equations.compiling import compiled
+
+LEAST_PRICE = 7.0
+WRONG_SIGN = 1e13
+"""The price of a coefficient whose sign the user has ruled out."""
+
+
+class Problem(NamedTuple):
+    """A search over columns, each in units of its prior standard deviation."""
+
+    precision: Floats  # (n_columns, n_columns), the prior's identity included
+    vector: Floats  # (n_columns,)
+    prices: Floats  # (n_columns,)
+    signs: Floats  # (n_columns,)
+    required: Mask  # (n_columns,)
+
+
+@compiled
+def survey(problem: Problem, kept: Mask, banned: Mask, values: Floats, toggled: Floats) -> tuple[float, int, int]:
+    """Score one set and all of its neighbours.
+
+    Fills `values` with the set's coefficients, and `toggled` with the change of score from adding or dropping
+    each column. Returns the score and the best move: a column to drop and one to add, each -1 for none.
+    """
+    precision, vector, prices, signs, required = problem
+    width, size = len(vector), 0
+    members = np.empty(width, np.int64)
+    for column in range(width):
+        values[column], toggled[column] = 0.0, np.inf
+        if kept[column]:
+            members[size] = column
+            size += 1
+
+    # Gauss–Jordan on [H_S· | g_S | I]. It leaves H_SS⁻¹ times each part, and the rest's Schur complement on the way.
+    table, outside = np.zeros((size, width + 1 + size)), np.empty((2, width))
+    spare, pull, score = outside[0], outside[1], 0.0
+    for column in range(width):
+        spare[column], pull[column] = precision[column, column], vector[column]
+    for a in range(size):
+        for column in range(width):
+            table[a, column] = precision[members[a], column]
+        table[a, width], table[a, width + 1 + a] = vector[members[a]], 1.0
+    for a in range(size):
+        row = table[a]
+        pivot = max(row[members[a]], 1.0)  # The prior guarantees 1; only rounding gives less.
+        inverse, drive = 1 / pivot, row[width]
+        score += np.log(pivot) - drive * drive * inverse + prices[members[a]]
+        for column in range(width):
+            spare[column] -= row[column] * row[column] * inverse
+            pull[column] -= row[column] * drive * inverse
+        for column in range(width + 2 + a):
+            row[column] *= inverse
+        for b in range(size):
+            if b != a:
+                other = table[b]
+                factor = other[members[a]]
+                for column in range(width + 2 + a):
+                    other[column] -= factor * row[column]
+
+    best, drop, add = -1e-6, -1, -1
+    for a in range(-1, size):
+        # Row -1 drops nothing, so that additions and swaps share one loop.
+        leaving, value, variance, change = -1, 0.0, 1.0, 0.0
+        if a >= 0:
+            leaving, value, variance = members[a], table[a, width], table[a, width + 1 + a]
+            penalty = WRONG_SIGN if value * signs[leaving] < 0 else 0.0
+            paid = prices[leaving] - np.log(variance)
+            values[leaving], score = value, score + penalty + max(LEAST_PRICE - paid, 0.0)
+            if required[leaving]:
+                continue
+            change = toggled[leaving] = value * value / variance - max(paid, LEAST_PRICE) - penalty
+            if change < best:
+                best, drop, add = change, leaving, -1
+        for column in range(width):
+            share = table[a, column] / variance if a >= 0 else 0.0
+            freed, drive = max(spare[column] + share * share * variance, 1.0), pull[column] + share * value
+            bound = change + LEAST_PRICE - drive * drive / freed
+            if (bound < best or a < 0) and not (kept[column] or banned[column] or drive * signs[column] < 0):
+                total = bound + max(prices[column] + np.log(freed) - LEAST_PRICE, 0.0)
+                if a < 0:
+                    toggled[column] = total
+                if total < best:
+                    best, drop, add = total, leaving, column
+    return score, drop, add
+
+
+@compiled
+def descend(problem: Problem, sets: Mask, bans: Mask, most_moves: int) -> tuple[Floats, Floats]:
+    """Move each of `sets` (n_sets, n_columns), in place, towards a local optimum that adds none of its `bans`.
+
+    Returns their scores (n_sets,) and coefficients (n_sets, n_columns).
+    """
+    scores, values, toggled = np.empty(len(sets)), np.empty(sets.shape), np.empty(sets.shape[1])
+    for index in range(len(sets)):
+        kept, previous, drop, add, done = sets[index], np.inf, -1, -1, False
+        for move in range(most_moves + 2):
+            scores[index], next_drop, next_add = survey(problem, kept, bans[index], values[index], toggled)
+            wrong_sign = scores[index] > WRONG_SIGN / 2
+            if done:
+                break
+            # A move's score is only foreseen for the terms that it touches. One that turns out worse is undone.
+            if scores[index] >= previous and not wrong_sign and move:
+                drop, add, done = add, drop, True
+            elif max(next_drop, next_add) < 0 or move == most_moves:
+                break
+            else:
+                drop, add, previous = next_drop, next_add, scores[index]
+            if drop >= 0:
+                kept[drop] = False
+                bans[index, drop] |= wrong_sign
+            if add >= 0:
+                kept[add] = True
+    return scores, values
+
+
+@compiled
+def eliminate(problem: Problem, covariance: Floats, values: Floats, kept: Mask) -> None:
+    """From the fit of all columns, drop the least useful one while that lowers the score. Works in place."""
+    while True:
+        best, drop = 0.0, -1
+        for column in range(len(kept)):
+            if kept[column] and not problem.required[column]:
+                variance = covariance[column, column]
+                change = values[column] ** 2 / variance - max(problem.prices[column] - np.log(variance), LEAST_PRICE)
+                if change < best:
+                    best, drop = change, column
+        if drop < 0:
+            return
+        kept[drop] = False
+        for a in range(len(kept)):
+            if kept[a]:
+                factor = covariance[a, drop] / covariance[drop, drop]
+                values[a] -= factor * values[drop]
+                for b in range(len(kept)):
+                    covariance[a, b] -= factor * covariance[drop, b]

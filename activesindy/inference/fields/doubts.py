@@ -1,0 +1,96 @@
+"""Why equations that fit all the snapshots may still not be the field's own."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import sympy
+
+from activesindy.data.arrays import Floats, Ints
+from activesindy.equations.basis import Basis
+from activesindy.inference.fields.equation import Equation
+from activesindy.inference.fields.jet import Jet
+from activesindy.inference.fields.spectral import multipliers_of
+from activesindy.inference.fields.weak import WeakForm
+
+SAME_FIT = 12.0
+"""Two sets of terms fit equally well if their χ² differ by less than this."""
+CLOSE_FIT = 4.0
+"""The same for more than two stand-ins, since enough terms can imitate any other roughly."""
+SAME_TERM = 0.02
+"""Terms that match another to within this share, whatever the shape of the fields, only restate it."""
+GROWING = 0.05
+"""A wave grows if the real part of its rate is this share of the whole."""
+_TRIALS = 1000
+
+Ranges = Mapping[str, tuple[float, float]]
+
+
+def stand_ins(basis: Basis, row: int, equation: Equation, tested: Ranges) -> list[str]:
+    """A doubt if other terms could together take the place of one that the equation in `row` kept.
+
+    A lone travelling wave obeys u_t = −c·u_x, and a steady spiral a rigid rotation, whatever their true equations.
+    That the shorter model wins says nothing about other starts.
+    """
+    evidence, present = equation.evidence(), equation.coefficients != 0
+    free = np.flatnonzero(basis.free[row])
+    covariance = np.linalg.inv(evidence.precision(free)).astype(np.float64)
+    sizes = equation.coefficients[free] / evidence.scale[0, free]
+    for place in np.flatnonzero((present & ~basis.required[row])[free]).tolist():
+        term, others = free[place], free[_fewest(covariance, place, sizes)]
+        if len(others) and not _restate(basis, term, others, tested):
+            *first, last = (basis.names[other] for other in others)
+            rivals = f"terms {', '.join(first)} and {last} together fit" if first else f"term {last} fits"
+            return [
+                f"In the equation for {basis.states[row]}, the {rivals} as well as {basis.names[term]}. "
+                "A run from another start would tell them apart."
+            ]
+    return []
+
+
+def unchecked_growth(form: WeakForm, coefficients: Floats) -> list[str]:
+    """A doubt if the equations are linear and unstable. What ends such growth is too weak to see while it lasts."""
+    basis = form.basis
+    linear = np.array([term.is_polynomial() and sympy.total_degree(term) <= 1 for term in basis.terms], dtype=bool)
+    if coefficients[:, ~linear].any() or not basis.free[:, ~linear].any():
+        return []
+    jet, n = Jet(basis.states, list(form.axes)), len(basis.states)
+    sides = [sympy.Add(*(value * term for value, term in zip(row, basis.terms, strict=True))) for row in coefficients]
+    grid = {name: axis.points for name, axis in form.axes.items()}
+    rates = np.zeros((1, n, n), dtype=complex)
+    for symbol, (field, multiplier) in multipliers_of(jet, sides, grid).items():
+        factors = np.outer([float(side.diff(symbol)) for side in sides], np.eye(n)[field])
+        rates = rates + multiplier.reshape(-1, 1, 1) * factors
+    growths = np.linalg.eigvals(rates)
+    if not np.any(growths.real.max(axis=1) > GROWING * np.abs(growths).max(axis=1)):
+        return []
+    return [
+        "The equations are linear, and some waves grow without bound under them. The terms that end such growth show "
+        "only at larger amplitudes. If there are none, use a library of degree 1."
+    ]
+
+
+def _fewest(covariance: Floats, place: int, sizes: Floats) -> Ints:
+    """The places of a few absent terms that leave the one at `place` needless, or none if all of them do not."""
+    bar, needed = sizes[place] ** 2 / SAME_FIT, np.flatnonzero(sizes == 0)
+    if (misfit := sizes[place] ** 2 / covariance[place, place]) > SAME_FIT:
+        return needed[:0]
+    while len(needed):
+        # Fixing an absent term at zero takes this much off the variance of the present one.
+        losses = covariance[place, needed] ** 2 / covariance[needed, needed]
+        if covariance[place, place] - losses.min() < bar:
+            break
+        column = covariance[least := needed[losses.argmin()]]
+        covariance, needed = covariance - np.outer(column, column) / column[least], needed[needed != least]
+    return needed if len(needed) <= 2 or misfit < CLOSE_FIT else needed[:0]
+
+
+def _restate(basis: Basis, term: int, others: Ints, tested: Ranges) -> bool:
+    """Whether the others match the term for any fields in the tested range, as a·T + b·T² matches 1 near 300 K."""
+    ranges = np.array([tested[name] for name in basis.states])
+    owners = [max((name for name in basis.states if slope.startswith(f"{name}_")), key=len) for slope in basis.inputs]
+    swings = np.array([np.ptp(tested[name]) for name in owners])
+    low, high = np.append(ranges[:, 0], -swings), np.append(ranges[:, 1], swings)
+    values = basis.evaluate(np.random.default_rng(0).uniform(low, high, (_TRIALS, len(low))))[:, [*others, term]]
+    values = values[np.isfinite(values).all(axis=1)]
+    unexplained = np.linalg.qr(values).R[-1, -1]
+    return bool(abs(unexplained) < SAME_TERM * values[:, -1].std() * np.sqrt(len(values)))

@@ -1,0 +1,84 @@
+"""The equations of fields, from their snapshots."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from activesindy.data.arrays import Floats
+from activesindy.equations.library import Library
+from activesindy.inference.fields.blocks import bursts, integrate
+from activesindy.inference.fields.grids import Periodic, increasing, read_fields, read_grid
+from activesindy.inference.fields.inference import infer
+from activesindy.inference.fields.weak import WeakForm
+from activesindy.inference.model import Model
+
+Fields = Mapping[str, ArrayLike]
+Run = tuple[Floats, dict[str, Floats]]
+
+_SEAM = 4.0
+"""A periodic field is at most this many times rougher from its last point to its first than beside them."""
+
+
+def fit_field(
+    fields: Fields | Sequence[Fields],
+    times: ArrayLike | Sequence[ArrayLike],
+    grid: Mapping[str, ArrayLike],
+    *,
+    periodic: Periodic = False,
+    library: Library | None = None,
+) -> Model:
+    """Find the partial differential equations that some fields obey.
+
+    Args:
+        fields: Each field's snapshots (n_times, *grid) by name, or a list of such dicts for several runs on one grid.
+            A complex field w is fitted as its parts w_re and w_im.
+        times: (n_times,), increasing. They may be uneven, or come in bursts. Runs can have a row of times each.
+        grid: The coordinates (n_points,) of one or two axes by name, in the order of the arrays' dimensions.
+        periodic: Whether the fields wrap around, or the names of the axes along which they do. Other axes need no
+            boundary conditions, and may be unevenly spaced.
+        library: The candidate terms. By default cubic, with derivatives up to the fourth on one axis and up to the
+            second on two.
+
+    Returns:
+        A model whose terms are written in u, u_x, u_xx and so on.
+    """
+    points, wraps = read_grid(grid, periodic)
+    runs = _read_runs(fields, times, tuple(map(len, points.values())))
+    remarks = []
+    for place, name in enumerate(points):
+        if name in wraps and not all(_wraps(field, place + 1) for _, run in runs for field in run.values()):
+            wraps.remove(name)
+            remarks.append(f"The last point of {name} does not lead on to the first, so it was not taken as periodic.")
+    if lone := sum(len(burst) == 1 for at, _ in runs for burst in bursts(at)):
+        remarks.append(f"Left out {lone} of the snapshots, with no other near enough in time to show a rate of change.")
+    form = WeakForm.of(list(runs[0][1]), points, wraps, library)
+    blocks = [rows for at, run in runs for rows in integrate(form, at, [run[name] for name in form.basis.states])]
+    model = infer(form, blocks)
+    return replace(model, notes=(*model.notes, *remarks))
+
+
+def _read_runs(fields: Any, times: Any, shape: tuple[int, ...]) -> list[Run]:
+    listed = list(fields) if isinstance(fields, list | tuple) else [fields]
+    separate = isinstance(times, list | tuple | np.ndarray) and len(times) and np.ndim(times[0]) and len(listed) > 1
+    clocks = list(times) if separate else [times] * len(listed)
+    if not listed or len(clocks) != len(listed):
+        raise ValueError(f"There are {len(listed)} runs of fields and {len(clocks)} rows of times.")
+    runs = []
+    for run, clock in zip(listed, clocks, strict=True):
+        if len(at := increasing(clock, "times")) < 2:
+            raise ValueError(f"A rate of change takes two snapshots or more, but a run has {len(at)}.")
+        runs.append((at, read_fields(run, at.shape, shape)))
+        if set(runs[-1][1]) != set(runs[0][1]):
+            raise ValueError(f"Every run needs the same fields, but there are {[*runs[0][1]]} and {[*runs[-1][1]]}.")
+    return runs
+
+
+def _wraps(field: Floats, axis: int) -> bool:
+    """Whether the field is as smooth across the seam as beside it. A jump or a repeated end point is not."""
+    ends = np.moveaxis(np.take(field, np.arange(-6, 6), axis=axis), axis, 0).reshape(12, -1).astype(float)
+    steps, kinks = (np.sqrt(np.mean(np.diff(ends, order, axis=0) ** 2, axis=1)) for order in (1, 4))
+    jumps = kinks[3:5].max() > _SEAM * kinks[[0, 1, -2, -1]].max() + 1e-6 * field[0].std()
+    return bool(not jumps and steps[5] >= 1e-3 * steps[[4, 6]].min())

@@ -1,0 +1,138 @@
+"""From rows of the weak form to a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from activesindy.data.arrays import Floats, Mask
+from activesindy.equations.basis import Basis
+from activesindy.inference.fields.doubts import Ranges, stand_ins, unchecked_growth
+from activesindy.inference.fields.equation import MISFIT, Equation, combine, linearise
+from activesindy.inference.fields.rows import Rows
+from activesindy.inference.fields.weak import WeakForm
+from activesindy.inference.model import Model
+from activesindy.inference.posterior import Posterior
+from activesindy.inference.selection import select
+from activesindy.inference.verdict import conclude
+from activesindy.likelihood.evidence import Evidence
+
+_SOUNDEST = 0.25
+_DENSE_PASSES = 3
+_MOST_PASSES = 12
+
+
+@dataclass(frozen=True, eq=False)
+class FieldFit:
+    """A model of fields, with what it takes to design the next run.
+
+    Attributes:
+        model: The equations.
+        evidence: What the runs say about every coefficient of the library.
+        form: The library on the grid.
+        runs: The rows of each run's blocks.
+    """
+
+    model: Model
+    evidence: Evidence
+    form: WeakForm
+    runs: Sequence[list[Rows]]
+
+    @classmethod
+    def of(cls, form: WeakForm, runs: Sequence[list[Rows]]) -> Self:
+        """Fit the rows of some runs."""
+        blocks = [rows for run in runs for rows in run]
+        model = infer(form, blocks)
+        return cls(model, combine(linearise(blocks, model.coefficients)), form, runs)
+
+
+class _Outcome(NamedTuple):
+    """The end of one search. For each field: its equation, the share of its rate that is missed, and its stand-ins."""
+
+    posterior: Posterior
+    equations: list[Equation]
+    missed: Floats
+    stand_ins: list[list[str]]
+
+
+def infer(form: WeakForm, blocks: Sequence[Rows]) -> Model:
+    """Select the terms and judge the result, given the rows of one or more blocks."""
+    basis, extents = form.basis, np.array([block.extent for block in blocks])
+    tested = {name: (extents[:, row, 0].min(), extents[:, row, 1].max()) for row, name in enumerate(basis.states)}
+    outcome = _search(basis, blocks, _least_squares(basis, blocks, 1.0), tested)
+    beyond_library = np.zeros(len(basis.states), dtype=bool)
+    # A slight misfit is taken for an error of the grid, unless the terms that leave it are in doubt anyway.
+    if outcome.missed.max() > (0.0 if any(outcome.stand_ins) else MISFIT):
+        # A poor start blunts the evidence that would mend it. Try again from the best that the whole library can do.
+        dense = _least_squares(basis, blocks, _SOUNDEST)
+        for _ in range(_DENSE_PASSES):
+            dense = _posterior_mean(basis, combine(linearise(blocks, dense)))
+        outcome = min(outcome, _search(basis, blocks, dense, tested), key=lambda each: each.missed.sum())
+        beyond_library = np.array([equation.missed() > 0 for equation in linearise(blocks, dense)])
+
+    misfits, doubts = _findings(basis, outcome, beyond_library)
+    doubts += unchecked_growth(form, outcome.posterior.members[0])
+    levels = np.sqrt(np.mean([block.noise**2 for block in blocks], axis=0))
+    noise = dict(zip(basis.states, levels.tolist(), strict=True))
+    return conclude(basis, outcome.posterior, misfits=misfits, doubts=doubts, tested=tested, noise=noise, kind="field")
+
+
+def _findings(basis: Basis, outcome: _Outcome, beyond_library: Mask) -> tuple[list[str], list[str]]:
+    """The misfits and the doubts, given the fields (n_fields,) that even the whole library fails to explain."""
+    misfits, doubts = [], []
+    for name, equation, missed, rivals, beyond in zip(basis.states, *outcome[1:], beyond_library, strict=True):
+        missing = f"The equation for {name} misses {missed:.0%} of its rate of change, beyond what noise explains."
+        if missed > MISFIT and beyond:
+            misfits.append(
+                f"{missing} A term is missing from the library, or the grid or the snapshots are too coarse, or the "
+                "data have outliers."
+            )
+        elif missed > MISFIT:
+            doubts.append(f"{missing} More terms would explain that, but the data do not say which.")
+        elif not equation.moves():
+            doubts.append(f"{name} hardly changes beyond its noise, so the data say little about its equation.")
+        else:
+            doubts += rivals
+    return misfits, doubts
+
+
+def _search(basis: Basis, blocks: Sequence[Rows], coefficients: Floats, tested: Ranges) -> _Outcome:
+    """Select terms and linearise about them, until neither changes."""
+    equations = linearise(blocks, coefficients)
+    for attempt in range(_MOST_PASSES):
+        posterior = select(combine(equations), basis, [coefficients] if attempt else [])
+        converged, coefficients = _agrees(posterior, coefficients), posterior.members[0]
+        equations = linearise(blocks, coefficients)
+        if converged:
+            break
+    rivals = [stand_ins(basis, row, equation, tested) for row, equation in enumerate(equations)]
+    return _Outcome(posterior, equations, np.array([equation.missed() for equation in equations]), rivals)
+
+
+def _agrees(posterior: Posterior, previous: Floats) -> bool:
+    """Whether a pass kept the terms, and moved no coefficient by a tenth of its standard error."""
+    steps = (posterior.members[0] - previous).ravel()[posterior.support]
+    return np.array_equal(posterior.support, np.flatnonzero(previous)) and all(np.abs(steps) <= posterior.errors / 10)
+
+
+def _least_squares(basis: Basis, blocks: Sequence[Rows], share: float) -> Floats:
+    """(n_fields, n_terms): a plain fit of every free term, on the share of the rows that is best resolved in time."""
+    crudeness = np.concatenate([block.crudeness for block in blocks])
+    rows = np.argsort(crudeness)[: max(int(share * len(crudeness)), 4 * len(basis.terms))]
+    design = np.concatenate([block.design for block in blocks])[rows]
+    targets = np.concatenate([block.targets for block in blocks])[rows] - design @ basis.fixed.T
+    sizes = np.linalg.norm(design, axis=0) + np.finfo(float).tiny
+    coefficients = basis.fixed.copy()
+    for row, free, target in zip(coefficients, basis.free, targets.T, strict=True):
+        row[free] = np.linalg.lstsq(design[:, free] / sizes[free], target, rcond=1e-5)[0] / sizes[free]
+    return coefficients
+
+
+def _posterior_mean(basis: Basis, evidence: Evidence) -> Floats:
+    """(n_fields, n_terms): the posterior mean with every free term present."""
+    evidence, columns, coefficients = evidence.resolvable(), np.flatnonzero(basis.free), basis.fixed.copy()
+    scale = evidence.scale.ravel()[columns]
+    vector = (evidence.vector - evidence.information @ basis.fixed.ravel())[columns]
+    coefficients.put(columns, scale * np.linalg.solve(evidence.precision(columns), scale * vector))
+    return coefficients

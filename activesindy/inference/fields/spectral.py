@@ -1,0 +1,126 @@
+"""Solve PDEs on periodic grids: Fourier in space, and exponential Runge–Kutta in time (Cox and Matthews, 2002)."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import sympy
+from numpy.typing import NDArray
+from scipy import fft
+
+from activesindy.data.arrays import Floats
+from activesindy.inference.fields.jet import Jet
+from activesindy.inference.fields.terms import vectorised
+
+Spectra = NDArray[np.complex128]
+
+MOST_STEPS = 2**14
+"""A solution that needs more steps than this between two snapshots has diverged."""
+_CIRCLE = np.exp(2j * np.pi * (np.arange(16) + 0.5) / 16)
+
+
+class SpectralSolver:
+    """The linear terms of each field in itself are solved exactly, and the other terms to fourth order.
+
+    Args:
+        equations: The rate of change of each field, in the symbols u, u_x, u_xx and so on.
+        grid: The evenly spaced coordinates of each axis, without the repeated end point.
+    """
+
+    def __init__(self, equations: Mapping[str, sympy.Expr], grid: Mapping[str, Floats]) -> None:
+        jet = Jet(list(equations), list(grid))
+        self.shape = tuple(map(len, grid.values()))
+        multipliers = multipliers_of(jet, list(equations.values()), grid)
+        self.linear = np.zeros((len(equations), *_multiplier(grid, (0,) * len(grid)).shape), dtype=complex)
+        rests = []
+        for row, side in enumerate(equations.values()):
+            terms = sympy.expand(side).as_coefficients_dict()
+            for symbol, (field, multiplier) in multipliers.items():
+                if field == row and symbol in terms:
+                    self.linear[row] += float(terms.pop(symbol)) * multiplier
+            rests.append(sympy.Add(*(value * term for term, value in terms.items())))
+        needed = [symbol for symbol in multipliers if any(rest.has(symbol) for rest in rests)]
+        self._inputs = [multipliers[symbol] for symbol in needed]
+        self._rests = vectorised(needed, rests)
+        self._weights: dict[float, tuple[Spectra, ...]] = {}
+
+    def solve(self, start: Floats, times: Floats, tolerance: float = 1e-4, most_steps: int = MOST_STEPS) -> Floats:
+        """The snapshots (n_times, n_fields, *grid) from the first (n_fields, *grid). They are NaN after divergence.
+
+        `tolerance` bounds the relative error of a cruder, embedded step. The solution's own is far smaller.
+        """
+        snapshots = np.full((len(times), *start.shape), np.nan)
+        snapshots[0], spectra, pace = start, fft.rfftn(start, self.shape), 0.0
+        for index, gap in enumerate(np.diff(times), start=1):
+            count = 2 ** math.ceil(math.log2(max(gap * pace, 1)) - 1e-6)
+            while not (attempt := self.march(spectra, gap, count, tolerance))[1] <= tolerance:
+                if (count := 2 * count) > most_steps:
+                    return snapshots
+            spectra, pace = attempt[0], count / gap / (2 if attempt[1] < tolerance / 12 else 1)
+            snapshots[index] = fft.irfftn(spectra, self.shape)
+        return snapshots
+
+    def march(self, spectra: Spectra, duration: float, count: int, tolerance: float = np.inf) -> tuple[Spectra, float]:
+        """Take `count` equal steps, unless one exceeds the tolerance. Returns the spectra and the largest error."""
+        worst = 0.0
+        with np.errstate(all="ignore"):
+            whole, half, stage, first, middle, last = self._weights_for(duration / count)
+            for _ in range(count):
+                at_start = self._rest(spectra)
+                at_a = self._rest(a := half * spectra + stage * at_start)
+                at_b = self._rest(half * spectra + stage * at_a)
+                at_c = self._rest(crude := half * a + stage * (2 * at_b - at_start))
+                spectra = whole * spectra + first * at_start + 2 * middle * (at_a + at_b) + last * at_c
+                error = float(np.linalg.norm(spectra - crude) / (np.linalg.norm(spectra) + 1e-300))
+                if not error <= tolerance:
+                    return spectra, np.inf
+                worst = max(worst, error)
+        return spectra, worst
+
+    def _rest(self, spectra: Spectra) -> Spectra:
+        values = [fft.irfftn(spectra[field] * multiplier, self.shape) for field, multiplier in self._inputs]
+        rests = np.empty((len(spectra), *self.shape))
+        for row, rest in enumerate(self._rests(*values)):
+            rests[row] = rest
+        return np.asarray(fft.rfftn(rests, self.shape))
+
+    def _weights_for(self, step: float) -> tuple[Spectra, ...]:
+        """The weights, as means round a circle, which avoids cancellation near zero (Kassam and Trefethen, 2005)."""
+        key = float(f"{step:.12g}")
+        if key not in self._weights:
+            if len(self._weights) >= 16:
+                self._weights.clear()
+            exponent = step * self.linear
+            z = exponent[..., None] + _CIRCLE
+            grown = np.exp(z)
+            quotients = (
+                (np.exp(z / 2) - 1) / z,
+                (-4 - z + grown * (4 - 3 * z + z * z)) / (z * z * z),
+                (2 + z + grown * (z - 2)) / (z * z * z),
+                (-4 - 3 * z - z * z + grown * (4 - z)) / (z * z * z),
+            )
+            self._weights[key] = (np.exp(exponent), np.exp(exponent / 2), *(step * q.mean(axis=-1) for q in quotients))
+        return self._weights[key]
+
+
+def multipliers_of(
+    jet: Jet, sides: Sequence[sympy.Expr], grid: Mapping[str, Floats]
+) -> dict[sympy.Symbol, tuple[int, Spectra]]:
+    """For each field or derivative in the sides: the place of its field, and what that spectrum is multiplied by."""
+    return {
+        symbol: (jet.fields.index(field), _multiplier(grid, orders))
+        for (field, orders), symbol in {**{(f, (0,) * len(grid)): f for f in jet.fields}, **jet.symbols}.items()
+        if any(side.has(symbol) for side in sides)
+    }
+
+
+def _multiplier(grid: Mapping[str, Floats], orders: tuple[int, ...]) -> Spectra:
+    """What a derivative multiplies the spectrum of a real field by."""
+    factors = []
+    for place, (points, order) in enumerate(zip(grid.values(), orders, strict=True), start=1):
+        frequencies = fft.rfftfreq if place == len(grid) else fft.fftfreq
+        factor = (2j * np.pi * frequencies(len(points), np.ptp(points) / (len(points) - 1))) ** order
+        if order % 2 and len(points) % 2 == 0:
+            factor[len(points) // 2] = 0  # The slope of the fastest cosine vanishes at every point.
+        factors.append(factor)
+    return np.asarray(math.prod(np.ix_(*factors)), dtype=complex)

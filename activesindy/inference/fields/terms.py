@@ -1,0 +1,131 @@
+"""The candidate terms of a PDE, in the form in which they are integrated."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import combinations_with_replacement
+from typing import Any
+
+import sympy
+from sympy.codegen.rewriting import create_expand_pow_optimization
+
+from activesindy.equations.basis import Basis
+from activesindy.equations.expressions import spell
+from activesindy.equations.library import Library
+from activesindy.inference.fields.jet import MAX_ORDER, Jet, Orders
+
+MAX_TERMS = 300
+
+_as_products = create_expand_pow_optimization(8)  # NumPy's power is many times slower.
+
+
+def field_library(library: object, n_axes: int) -> Library:
+    """The library given, or for None the default."""
+    if library is None:
+        return Library(degree=3, derivatives=4 if n_axes == 1 else 2)
+    if not isinstance(library, Library):
+        raise TypeError(f"library must be a Library, such as Library(degree=2, derivatives=4), not {library!r}.")
+    return library
+
+
+def bind(library: Library, fields: Sequence[str], axes: Sequence[str]) -> Basis:
+    """The basis of a library for some fields. Its inputs are the derivatives that the terms use."""
+    jet = Jet(fields, axes)
+    own = {
+        field: [*map(spell, _candidates(each, jet)), *each.extra] if isinstance(each, Library) else each
+        for field, each in library.equations.items()
+    }
+    derivatives = [symbol.name for symbol in jet.symbols.values()]
+    basis = replace(library, equations=own).bind(fields, derivatives, _candidates(library, jet))
+    used = {symbol.name for term in basis.terms for symbol in term.free_symbols}
+    return replace(basis, inputs=tuple(name for name in derivatives if name in used))
+
+
+def _candidates(library: Library, jet: Jet) -> list[sympy.Expr]:
+    """Reaction, linear derivatives, advection, and the nonlinear diffusion of each field along each axis."""
+    degree, order = library.degree, library.derivatives
+    if order > MAX_ORDER:
+        raise ValueError(f"derivatives can be {MAX_ORDER} at most, not {order}.")
+    if math.comb(len(jet.fields) + degree, degree) > MAX_TERMS:
+        raise ValueError(f"A library for fields can have {MAX_TERMS} terms at most. Lower its degree.")
+    monomials = [
+        [sympy.Mul(*factors) for factors in combinations_with_replacement(jet.fields, d)] for d in range(degree + 1)
+    ]
+    terms = [term for family in monomials[0 if library.constant else 1 :] for term in family]
+    terms += [jet.symbols[field, orders] for orders in jet.orders(order) for field in jet.fields]
+    if order >= 1:
+        terms += [factor * slope for family in monomials[1:degree] for factor in family for slope in jet.slopes]
+    if order >= 2:
+        along = [orders for orders in jet.orders(2) if 2 in orders]
+        powers = [field**power / power for power in range(2, degree + 1) for field in jet.fields]
+        terms += [jet.differentiate(power, orders) for power in powers for orders in along]
+    return terms
+
+
+@dataclass(frozen=True, eq=False)
+class Integrands:
+    """What must be integrated for each term, and how that responds to noise.
+
+    Both functions take the fields, their first derivatives (all fields along one axis, then the next), and the
+    variance of each field's noise.
+
+    Attributes:
+        orders: The derivatives that fall on the test functions. The first is none at all.
+        parts: For each output of `sources`: the term that it belongs to, and its place in `orders`.
+        sources: The expressions to integrate. Those that are polynomials are unbiased under Gaussian noise.
+        pieces: For each output of `responses`: its term, its place in `orders`, and the field whose noise it carries.
+        responses: The factors by which noise enters the sources.
+        uses_slopes: Whether the functions read the first derivatives.
+    """
+
+    orders: tuple[Orders, ...]
+    parts: tuple[tuple[int, int], ...]
+    sources: Callable[..., list[Any]]
+    pieces: tuple[tuple[int, int, int], ...]
+    responses: Callable[..., list[Any]]
+    uses_slopes: bool
+
+
+@lru_cache(maxsize=16)
+def integrands(terms: tuple[sympy.Expr, ...], fields: tuple[str, ...], axes: tuple[str, ...]) -> Integrands:
+    """Take terms apart, refusing any that has no weak form."""
+    if len(terms) > MAX_TERMS:
+        raise ValueError(f"A library for fields can have {MAX_TERMS} terms, not {len(terms)}. Lower its degree.")
+    jet = Jet(fields, axes)
+    parts = [(index, part) for index, term in enumerate(terms) for part in jet.parts(term)]
+    pieces = [
+        (index, piece, place)
+        for index, part in parts
+        for place, field in enumerate(jet.fields)
+        for piece in jet.response(part, field)
+    ]
+    orders = sorted({(0,) * len(axes), *(part.orders for _, part in parts), *(piece.orders for _, piece, _ in pieces)})
+    variances = {field: sympy.Dummy() for field in jet.fields}
+    arguments = [*jet.fields, *jet.slopes, *variances.values()]
+    return Integrands(
+        tuple(orders),
+        tuple((index, orders.index(part.orders)) for index, part in parts),
+        vectorised(arguments, [_unbiased(part.source, variances) for _, part in parts]),
+        tuple((index, orders.index(piece.orders), place) for index, piece, place in pieces),
+        vectorised(arguments, [_unbiased(piece.source, variances) for _, piece, _ in pieces]),
+        any(part.source.has(*jet.slopes) for _, part in parts),
+    )
+
+
+def vectorised(arguments: Sequence[sympy.Symbol], expressions: Sequence[sympy.Expr]) -> Callable[..., list[Any]]:
+    """A function from an array for each argument to an array, or a number, for each expression."""
+    plain = {symbol: sympy.Symbol(f"a{place}") for place, symbol in enumerate(arguments)}
+    products = [_as_products(expression.xreplace(plain)) for expression in expressions]
+    function: Callable[..., list[Any]] = sympy.lambdify(list(plain.values()), products, "numpy", docstring_limit=0)
+    return function
+
+
+def _unbiased(source: sympy.Expr, variances: dict[sympy.Symbol, sympy.Dummy]) -> sympy.Expr:
+    """Hermite's correction: noise raises the mean of u³ by 3σ²u, so integrate u³ − 3σ²u."""
+    if not source.is_polynomial():
+        return source
+    for field, variance in variances.items():
+        steps = range(sympy.degree(source, field) // 2 + 1)
+        source = sympy.Add(*((-variance / 2) ** k / math.factorial(k) * source.diff(field, 2 * k) for k in steps))
+    return source

@@ -1,0 +1,152 @@
+"""From snapshots to the rows of the weak form."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from activesindy.data.arrays import Floats, Ints
+from activesindy.equations.basis import Basis
+from activesindy.equations.library import Library
+from activesindy.inference.fields.axes import Axis, along, roughness, time_tests
+from activesindy.inference.fields.grids import Periodic, read_grid
+from activesindy.inference.fields.modes import contract, strongest_modes
+from activesindy.inference.fields.rows import Response, Rows
+from activesindy.inference.fields.terms import Integrands, bind, field_library, integrands
+
+CHUNK = 2**16
+"""The terms are evaluated on about this many points at a time."""
+_NOISE_SAMPLES = 4096
+_ROUNDING = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class WeakForm:
+    """A library on a grid, ready to integrate snapshots.
+
+    Attributes:
+        basis: The candidate terms. Its states are the fields, and its inputs their derivatives.
+        axes: The grid's axes by name.
+        integrands: What is integrated for each term.
+    """
+
+    basis: Basis
+    axes: Mapping[str, Axis]
+    integrands: Integrands
+
+    @classmethod
+    def of(
+        cls, fields: Sequence[str], grid: Mapping[str, ArrayLike], periodic: Periodic, library: Library | None = None
+    ) -> Self:
+        """Prepare for the named fields. The other arguments are those of `fit_field`."""
+        points, wraps = read_grid(grid, periodic)
+        basis = bind(field_library(library, len(points)), fields, list(points))
+        parts = integrands(basis.terms, basis.states, tuple(points))
+        highest = np.max(parts.orders, axis=0)
+        axes = {name: Axis.of(points[name], name in wraps, order) for name, order in zip(points, highest, strict=True)}
+        return cls(basis, axes, parts)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(n_fields, *grid): the shape of one snapshot."""
+        return len(self.basis.states), *(len(axis.points) for axis in self.axes.values())
+
+    def rows(self, times: Floats, snapshots: Floats, noise: Floats | None = None) -> Rows:
+        """Integrate one block: two or more snapshots close enough in time to interpolate between.
+
+        Args:
+            times: (n_times,), increasing.
+            snapshots: (n_times, n_fields, *grid).
+            noise: (n_fields,), the standard deviation of the sensor noise. By default the block's own `noise`.
+        """
+        noise = self.noise(times, snapshots) if noise is None else noise
+        tests, kept, colour = strongest_modes([axis.tests for axis in self.axes.values()], times, snapshots, noise)
+        projected = np.concatenate([self._project(chunk, noise, tests)[:, kept] for chunk in _chunks(snapshots)])
+        if not (finite := np.isfinite(projected).all(axis=(0, 1))[: len(self.basis.terms)]).all():
+            raise ValueError(f"The term {self.basis.names[finite.argmin()]} is not finite at some points of the data.")
+        fine, crude = time_tests(times)
+        is_left = np.arange(projected.shape[-1]) >= len(self.basis.terms)
+        table, error = (np.where(is_left, *np.tensordot(rule[::-1], projected, 1)) for rule in (fine, crude - fine))
+        ones = contract(np.ones((1, *self.shape[1:])), [axis[0] for axis in tests])[0, kept]
+        values = tuple(range(2, snapshots.ndim))
+        return Rows(
+            table,
+            error,
+            np.sum(np.sum((crude - fine) ** 2, axis=-1) / np.sum(fine**2, axis=-1), axis=0),
+            np.outer(fine[0].sum(axis=1), ones),
+            self._overlap(fine, tests, kept) * colour[:, None, None],
+            self._response(snapshots, noise),
+            noise,
+            np.column_stack([snapshots.min(axis=(0, *values)), snapshots.max(axis=(0, *values))]),
+        )
+
+    def noise(self, times: Floats, snapshots: Floats) -> Floats:
+        """(n_fields,): the standard deviation of what is rough in time and along every axis, which is sensor noise."""
+        rough = along(roughness(times, min(len(times) // 2, 4)), snapshots, 0)
+        for place, axis in enumerate(self.axes.values()):
+            rough = along(roughness(axis.points, 6), rough, place + 2)
+        by_field = np.moveaxis(rough, 1, 0).reshape(self.shape[0], -1)
+        sizes = np.abs(snapshots[0]).reshape(self.shape[0], -1).max(axis=1)
+        return np.maximum(np.sqrt(np.mean(by_field**2, axis=1)), _ROUNDING * np.where(sizes > 0, sizes, 1e-30))
+
+    def _project(self, snapshots: Floats, noise: Floats, tests: list[Floats]) -> Floats:
+        """(n_times, n_modes, n_columns): the integrals over space of each term, and then of each field."""
+        n_fields, n_terms = self.basis.shape
+        with np.errstate(all="ignore"):
+            sources = self.integrands.sources(*self._variables(snapshots), *noise**2)
+        parts = [*self.integrands.parts, *((n_terms + field, 0) for field in range(n_fields))]
+        columns = np.zeros((n_terms + n_fields, len(snapshots), math.prod(axis.shape[1] for axis in tests)))
+        for (column, place), source in zip(parts, [*sources, *snapshots.swapaxes(0, 1)], strict=True):
+            matrices = [axis[order] for axis, order in zip(tests, self.integrands.orders[place], strict=True)]
+            columns[column] += contract(np.broadcast_to(source, snapshots[:, 0].shape), matrices)
+        return np.moveaxis(columns, 0, -1)
+
+    def _variables(self, snapshots: Floats) -> list[Floats]:
+        """The fields and their first derivatives, each (n_times, *grid). Derivatives that no term reads are zero."""
+        fields = np.ascontiguousarray(snapshots.swapaxes(0, 1))
+        slopes = [
+            axis.slope(fields, place + 2) if self.integrands.uses_slopes else np.zeros_like(fields)
+            for place, axis in enumerate(self.axes.values())
+        ]
+        return [variable for group in (fields, *slopes) for variable in group]
+
+    def _overlap(self, in_time: Floats, tests: list[Floats], kept: Ints) -> Floats:
+        """The inner products of each test function's derivatives: those in space, and last the one in time."""
+        spatial = np.array([*self.integrands.orders, (0,) * len(tests)])
+        temporal = (np.arange(len(spatial)) == len(spatial) - 1).astype(int)
+        overlap = _inner_products(in_time[temporal])[:, None]
+        modes = np.unravel_index(kept, [axis.shape[1] for axis in tests])
+        for axis, orders, mode in zip(tests, spatial.T, modes, strict=True):
+            overlap = overlap * _inner_products(axis[orders])[mode]
+        return overlap
+
+    def _response(self, snapshots: Floats, noise: Floats) -> Response:
+        """How noise enters the columns, judged from points scattered over the block."""
+        (n_fields, n_terms), n_orders = self.basis.shape, len(self.integrands.orders) + 1
+        variables = self._variables(snapshots[np.linspace(0, len(snapshots) - 1, 4).astype(int)])
+        # Noise in a factor adds twice what it adds to the term's variance. Means of two neighbours have half of it.
+        variables = [(variable[..., 1:] + variable[..., :-1]).ravel() / 2 for variable in variables]
+        golden = np.arange(min(variables[0].size, _NOISE_SAMPLES)) * (5**0.5 - 1) / 2 % 1
+        chosen = (golden * variables[0].size).astype(int)
+        with np.errstate(all="ignore"):
+            responses = self.integrands.responses(*(variable[chosen] for variable in variables), *noise**2 / 2)
+        pieces = [*self.integrands.pieces, *((n_terms + field, n_orders - 1, field) for field in range(n_fields))]
+        columns, orders, fields = np.array(pieces).T
+        factors = np.stack(np.broadcast_arrays(golden, *responses, *np.ones(n_fields))[1:]) * noise[fields, None]
+        factors[~np.isfinite(factors)] = 0  # As the slope of a square root at zero, where no noise can have been.
+        return Response(columns, orders, factors @ factors.T / len(chosen) * (fields[:, None] == fields))
+
+
+def _chunks(snapshots: Floats) -> Iterator[Floats]:
+    step = max(CHUNK // snapshots[0, 0].size, 1)
+    return (snapshots[first:last] for first, last in pairwise(range(0, len(snapshots) + step, step)))
+
+
+def _inner_products(tests: Floats) -> Floats:
+    """(n_modes, k, k), from (k, n_modes, n_points)."""
+    by_mode = tests.swapaxes(0, 1)
+    return by_mode @ by_mode.mT

@@ -1,0 +1,148 @@
+"""The term search: from evidence to the best set of terms and its rivals."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+from scipy.special import softmax
+
+from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.equations.basis import Basis
+from activesindy.inference.descent import WRONG_SIGN, Problem, descend, eliminate, survey
+from activesindy.inference.posterior import Posterior
+from activesindy.likelihood.evidence import PRIOR_WIDTH, Evidence
+
+BASE_PRICE = -5.9
+"""It repays the wide prior on a coefficient's size, which is there so as not to bias the large ones."""
+DEGREE_PRICE = 1.5
+WINDOW = 16.0
+"""A rival is kept if its score, −2 log probability, is within this of the best."""
+MOST_MEMBERS = 48
+_MOST_ROUNDS = 6
+_MOST_MOVES, _CHALLENGE_MOVES = 200, 8
+_MOST_PAIRS, _FOLLOWED = 60, 24
+_CROWDED = 10
+"""With more terms than this in each equation, the library is imitating something, and a thorough search is wasted."""
+
+
+def select(evidence: Evidence, basis: Basis, starts: Sequence[Floats] = ()) -> Posterior:
+    """Search the sets of terms.
+
+    Args:
+        evidence: What the data say about every column of the basis.
+        basis: The terms, and what is known about them.
+        starts: Coefficients (n_states, n_terms) whose terms are worth starting from.
+    """
+    members, scores = rank(evidence, basis, starts)
+    return weigh(evidence, basis, members, scores)
+
+
+def rank(evidence: Evidence, basis: Basis, starts: Sequence[Floats] = ()) -> tuple[Floats, Floats]:
+    """The best models (n_members, n_states, n_terms) and their scores (n_members,), lowest first."""
+    search = _Search(evidence.resolvable(), basis)
+    sets = [search.problem.required, search.pruned(), *(start.ravel()[search.columns] != 0 for start in starts)]
+    search.descend(np.array(sets))
+    for _ in range(_MOST_ROUNDS):
+        best = search.best()
+        search.challenge(best)
+        if best.sum() > _CROWDED * len(basis.states) or np.array_equal(best, search.best()):
+            break
+    search.add_neighbours(search.best())
+    return search.ranking()
+
+
+def weigh(evidence: Evidence, basis: Basis, members: Floats, scores: Floats) -> Posterior:
+    """The posterior of ranked models (n_members, n_states, n_terms), with the best one's covariance."""
+    support = np.flatnonzero(members[0])
+    fitted = basis.free.ravel()[support]
+    scale = evidence.scale.ravel()[support[fitted]]
+    covariance = np.zeros((len(support), len(support)))
+    inverse = np.linalg.inv(evidence.resolvable().precision(support[fitted]))
+    covariance[np.ix_(fitted, fitted)] = (inverse + inverse.T) / 2 * np.outer(scale, scale)
+    return Posterior(members, softmax(-scores / 2), covariance)
+
+
+def prices(basis: Basis) -> Floats:
+    """(n_states, n_terms): −2 log of the prior odds of each term.
+
+    Simple terms are likelier. So are those of a small family: among many of one degree, some will fit by chance.
+    """
+    family = basis.free @ (basis.complexity[:, None] == basis.complexity).astype(float)
+    crowding: Floats = 2 * np.log(np.maximum(family, 1))
+    return BASE_PRICE + DEGREE_PRICE * basis.complexity + crowding
+
+
+class _Search:
+    """The sets scored so far, as masks over the free columns."""
+
+    def __init__(self, evidence: Evidence, basis: Basis) -> None:
+        self.basis, self.columns = basis, np.flatnonzero(basis.free)
+        self.width = PRIOR_WIDTH * evidence.scale.ravel()[self.columns]
+        self.equations: Ints = self.columns // len(basis.terms)
+        vector = evidence.vector - evidence.information @ basis.fixed.ravel()
+        self.problem = Problem(
+            evidence.precision(self.columns) * PRIOR_WIDTH**2,
+            vector[self.columns] * self.width,
+            prices(basis).ravel()[self.columns],
+            basis.signs.ravel()[self.columns],
+            basis.required.ravel()[self.columns],
+        )
+        self.found: dict[bytes, tuple[float, Floats]] = {}
+
+    def best(self) -> Mask:
+        return np.frombuffer(min(self.found, key=lambda key: self.found[key][0]), dtype=bool).copy()
+
+    def pruned(self) -> Mask:
+        """Working down from the whole library finds terms that only help together."""
+        covariance = np.linalg.inv(self.problem.precision).astype(np.float64)
+        kept = np.ones(len(self.columns), dtype=bool)
+        eliminate(self.problem, covariance, covariance @ self.problem.vector, kept)
+        return kept
+
+    def descend(self, sets: Mask, bans: Mask | None = None, most_moves: int = _MOST_MOVES) -> Mask:
+        """Improve each set (n_sets, n_free), note the results, and return those that are new, the best first."""
+        sets = sets | self.problem.required
+        scores, values = descend(self.problem, sets, np.zeros_like(sets) if bans is None else bans, most_moves)
+        new = []
+        for index in np.argsort(scores):
+            if (key := sets[index].tobytes()) not in self.found:
+                self.found[key] = (scores[index], values[index])
+                new.append(index)
+        return np.take(sets, np.array(new, dtype=int), axis=0)
+
+    def challenge(self, best: Mask) -> None:
+        """Find the best sets that do without one of its terms, or two of one equation, and go on from those."""
+        optional = np.flatnonzero(best & ~self.problem.required)
+        pairs = [pair for pair in combinations(optional, 2) if self.equations[pair[0]] == self.equations[pair[1]]]
+        if len(optional) > _CROWDED * len(self.basis.states):
+            optional, pairs = optional[:_CROWDED], []
+        groups = [*((column,) for column in optional), *pairs[:_MOST_PAIRS]]
+        bans = np.zeros((len(groups), len(best)), dtype=bool)
+        for ban, group in zip(bans, groups, strict=True):
+            ban[list(group)] = True
+        # Rebuilding the whole equation escapes where the remaining terms only made sense with the banned one.
+        singles = bans[: len(optional)]
+        rebuilt = best & (self.equations != self.equations[optional, None])
+        # A true term has no stand-in, and a search without it would go on adding patches.
+        found = self.descend(np.vstack([best & ~bans, rebuilt]), np.vstack([bans, singles]), _CHALLENGE_MOVES)
+        self.descend(found[:_FOLLOWED])
+
+    def add_neighbours(self, best: Mask) -> None:
+        """Score the sets with one term more or less, which are no optima but still have weight."""
+        unbanned, (values, toggled) = np.zeros_like(best), np.empty((2, len(best)))
+        survey(self.problem, best, unbanned, values, toggled)
+        nearest = np.argsort(toggled)[:MOST_MEMBERS]
+        for column in nearest[toggled[nearest] < WINDOW]:
+            kept, values = best.copy(), np.empty(len(best))
+            kept[column] = not kept[column]
+            self.found[kept.tobytes()] = (survey(self.problem, kept, unbanned, values, toggled)[0], values)
+
+    def ranking(self) -> tuple[Floats, Floats]:
+        ranked = sorted(self.found.values(), key=lambda entry: entry[0])[:MOST_MEMBERS]
+        scores = np.array([score for score, _ in ranked])
+        if scores[0] > WRONG_SIGN / 2:
+            scores -= WRONG_SIGN * np.round(scores[0] / WRONG_SIGN)  # Only a required term can be forced to that.
+        close = int(np.count_nonzero(scores <= scores[0] + WINDOW))
+        members = np.tile(self.basis.fixed.ravel(), (close, 1))
+        members[:, self.columns] = self.width * np.array([values for _, values in ranked[:close]])
+        return members.reshape(close, *self.basis.shape), scores[:close]

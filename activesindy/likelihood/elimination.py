@@ -1,0 +1,37 @@
+"""What every linearised state-space model offers once its states are eliminated."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from activesindy.data.arrays import Floats
+from activesindy.likelihood import kalman
+
+
+class Eliminated(ABC):
+    """The Kalman passes over a chain, each run when first needed. Recordings and streams build their chains apart."""
+
+    effects: Floats
+
+    @cached_property
+    @abstractmethod
+    def chain(self) -> kalman.Chain: ...
+
+    @cached_property
+    def filtered(self) -> kalman.Filtered:
+        return kalman.forward(self.chain)
+
+    @cached_property
+    def smoothed(self) -> kalman.Smoothed:
+        return kalman.backward(self.chain, self.filtered)
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """(n_rows, n_states): standardised one-step prediction errors; 0 where there is no reading."""
+        return self.filtered.innovations * np.sqrt(self.filtered.precisions)
+
+    @cached_property
+    def regressors(self) -> Floats:
+        """(n_rows, n_states, n_columns): what a change of the coefficients takes off the residuals."""
+        return kalman.whiten(self.chain, self.filtered, self.effects)

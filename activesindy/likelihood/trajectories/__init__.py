@@ -1,0 +1,1 @@
+"""Noisy readings along runs of an ODE."""

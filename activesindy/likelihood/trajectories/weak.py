@@ -1,0 +1,71 @@
+"""The weak form: SINDy's regression without derivatives.
+
+Over one link, x[k+1] − x[k] = ξ·∫Θ dt. Adding neighbouring links with smooth weights keeps that true for any
+times and held inputs, while the noise in the differences cancels.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.signal import upfirdn
+
+from activesindy.data.arrays import Floats
+from activesindy.equations.basis import Basis
+from activesindy.likelihood.trajectories.series import Series
+
+_NARROWEST, _WIDEST = 3, 2048
+_SIGNAL_TO_NOISE = 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class WeakForm:
+    """A row for each window: `matrix @ ξ.T ≈ slopes`.
+
+    Attributes:
+        matrix: (n_windows, n_terms), the weighted mean of each term.
+        slopes: (n_windows, n_states), that of each state's derivative.
+        width: The number of links in a window.
+    """
+
+    matrix: Floats
+    slopes: Floats
+    width: int
+
+
+def weak_form(basis: Basis, series: Series, states: Floats, noise: Floats) -> WeakForm:
+    """The regression on states (n_rows, n_states) with no gaps, whose noise is about `noise` (n_states,)."""
+    spans, following = series.spans[:, None], np.roll(states, -1, axis=0)
+    ends = (basis.evaluate(np.hstack([end, series.controls])) for end in (states, following))
+    integrals = sum(ends, np.zeros(())) * spans / 2
+    table = np.hstack([spans, following - states, integrals]) * series.linked[:, None]
+    table[~np.isfinite(table)] = 0.0
+
+    n = states.shape[1]
+    width = _best_width(table[:, : 1 + n], series, noise)
+    rows = _windows(table, series, width)
+    rows /= rows[:, 0].mean()
+    return WeakForm(rows[:, 1 + n :], rows[:, 1 : 1 + n], width)
+
+
+def _best_width(table: Floats, series: Series, noise: Floats) -> int:
+    """Widen the windows until the slopes stand clear of the noise, or widening only flattens them."""
+    best, clarity, width = _NARROWEST, np.zeros(len(noise)), _NARROWEST
+    while width <= min(_WIDEST, np.bincount(series.run_index).max() // 4) and clarity.min() < _SIGNAL_TO_NOISE:
+        passed = np.linalg.norm(np.diff(_bump(width), prepend=0, append=0)) * noise
+        wider = np.sqrt(np.mean(_windows(table, series, width)[:, 1:] ** 2, axis=0)) / passed
+        # Slopes that are still all noise stay near 1 whatever the width, which is no reason to stop.
+        if np.any((wider < 1.2 * clarity) & (wider > 3)):
+            break
+        best, clarity, width = width, wider, 2 * width + 1
+    return best if clarity.max() > 3 else _NARROWEST
+
+
+def _bump(width: int) -> Floats:
+    return np.sin(np.pi * np.arange(1, width + 1) / (width + 1)) ** 2
+
+
+def _windows(table: Floats, series: Series, width: int) -> Floats:
+    """Weighted sums over each run's links. Windows that hang over an end are cut there."""
+    stride = max(1, width // 3)
+    rows = np.vstack([upfirdn(_bump(width), table[run], down=stride, axis=0) for run in series.runs])
+    return np.compress(rows[:, 0] > 0, rows, axis=0)

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+import sympy
+from scipy.integrate import solve_ivp
+from scipy.linalg import expm
+
+from activesindy import Library
+from activesindy.equations.expressions import FUNCTIONS
+from activesindy.equations.flow import VectorField
+
+
+def field_of(equations, inputs=(), library=None):
+    basis = Library(**(library or {"degree": 2}), fix=equations).bind(list(equations), inputs)
+    return VectorField(basis, basis.fixed)
+
+
+LORENZ = {"x": {"x": -10, "y": 10, "u": 1}, "y": {"x": 28, "y": -1, "x*z": -1}, "z": {"x*y": 1, "z": -8 / 3}}
+
+
+def test_every_allowed_function_and_its_derivative_match_sympy():
+    extra = [f"y*{name}(x - 0.3)" for name in FUNCTIONS] + ["x/(1 + y)", "x**y", "x**-2", "(x + y)**3"]
+    basis = Library(2, extra).bind(["x", "y"])
+    rng = np.random.default_rng(0)
+    points, coefficients = rng.uniform(0.5, 1.5, (150, 2)), rng.normal(size=basis.shape)
+    exact = sympy.lambdify(sympy.symbols("x y"), list(basis.terms))
+
+    def library(at):
+        return np.column_stack(np.broadcast_arrays(*exact(*at.T)))
+
+    field = VectorField(basis, coefficients)
+    np.testing.assert_allclose(basis.evaluate(points), library(points), rtol=1e-12)
+    np.testing.assert_allclose(field.slope(points), library(points) @ coefficients.T, atol=1e-10)
+    differences = [(library(points + h) - library(points - h)) @ coefficients.T / 2e-6 for h in 1e-6 * np.eye(2)]
+    np.testing.assert_allclose(field.jacobian(points), np.stack(differences, axis=-1), atol=1e-6)
+
+
+def test_a_rollout_under_held_inputs_matches_scipy():
+    field, rng = field_of(LORENZ, ["u"]), np.random.default_rng(1)
+    times, controls = np.sort(rng.uniform(0, 1, 12)), rng.uniform(-20, 20, (12, 1))
+    expected = [np.array([1.0, 3.0, 20.0])]
+    for k in range(11):
+        piece = solve_ivp(lambda _, x, u=controls[k]: field.slope(x, u), times[k : k + 2], expected[-1], rtol=1e-10)
+        expected.append(piece.y[:, -1])
+    states = field.rollout(expected[0][None], times[None], controls[None], np.full(3, 1e-5))
+    np.testing.assert_allclose(states[0], expected, atol=1e-4)
+
+
+def test_a_divergent_run_leaves_its_batch_alone():
+    times = np.tile(np.linspace(0, 2, 21), (2, 1))
+    states = field_of({"x": {"x**2": 1}}).rollout([[1.0], [-1.0]], times, np.zeros((2, 21, 0)), [1e-6])
+    assert np.isnan(states[0, 11:]).all()
+    np.testing.assert_allclose(states[1, :, 0], -1 / (1 + times[1]), atol=1e-6)
+
+
+def test_a_stiff_equilibrium_has_the_right_transition():
+    field = field_of({"x": {"x": -60, "y": 1}, "y": {"y": -1}})
+    at, span = np.zeros((1, 2)), np.array([0.5])
+    _, steps = field.advance(at, span, np.full(2, 1e-3))
+    transition, _ = field.sensitivities(at, span, steps, np.arange(0))
+    np.testing.assert_allclose(transition[0], expm(0.5 * np.array([[-60, 1], [0, -1]])), atol=1e-5)
+
+
+def test_sensitivities_match_finite_differences():
+    field, rng = field_of(LORENZ, ["u"]), np.random.default_rng(2)
+    variables, spans, tolerance = rng.normal(0, 8, (100, 4)), rng.uniform(0, 0.1, 100), np.full(3, 1e-7)
+    _, steps = field.advance(variables, spans, tolerance)
+    columns = np.arange(field.coefficients.size)
+    transitions, effects = field.sensitivities(variables, spans, steps, columns)
+
+    def ends(shift, change):
+        changed = VectorField(field.basis, field.coefficients + change.reshape(3, -1))
+        return changed.advance(variables + shift, spans, tolerance)[0]
+
+    for i, h in enumerate(1e-4 * np.eye(4)[:3]):
+        expected = (ends(h, 0 * columns) - ends(-h, 0 * columns)) / 2e-4
+        np.testing.assert_allclose(transitions[..., i], expected, atol=1e-4)
+    for column, h in enumerate(1e-4 * np.eye(len(columns))):
+        np.testing.assert_allclose(effects[..., column], (ends(0, h) - ends(0, -h)) / 2e-4, atol=1e-3)
+
+
+def test_wrong_shapes_never_reach_the_kernels():
+    field = field_of(LORENZ, ["u"])
+    with pytest.raises(ValueError, match="x, y, z, u"):
+        field.slope(np.zeros((5, 3)))
+    with pytest.raises(ValueError, match="shapes"):
+        field.rollout(np.zeros((2, 3)), np.zeros((1, 4)), np.zeros((1, 4, 1)), np.ones(3))
