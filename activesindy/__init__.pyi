@@ -14,10 +14,10 @@ from .campaign import Campaign as Campaign
 from .campaign import stopping as stopping
 from .comparison import compare as compare
 from .data.experiment import Experiment as Experiment
+from .data.fields.space import FieldSpace as FieldSpace
 from .data.space import DesignSpace as DesignSpace
 from .equations.library import Library as Library
 from .inference.ensemble import EnsembleSINDy as EnsembleSINDy
-from .inference.fields import FieldSpace as FieldSpace
 from .inference.fields import fit_field as fit_field
 from .inference.model import Model as Model
 from .inference.recorded import fit as fit

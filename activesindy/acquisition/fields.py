@@ -14,12 +14,12 @@ from activesindy.acquisition.fim import FIM
 from activesindy.acquisition.increment import FIMIncrement, Foresight
 from activesindy.acquisition.protocol import Acquisition, Situation
 from activesindy.data.arrays import Floats, Ints
-from activesindy.inference.fields.blocks import integrate
-from activesindy.inference.fields.equation import combine, linearise
+from activesindy.data.fields.space import FieldSpace
 from activesindy.inference.fields.inference import FieldFit
-from activesindy.inference.fields.rows import Rows
-from activesindy.inference.fields.space import FieldSpace
-from activesindy.inference.fields.spectral import SpectralSolver
+from activesindy.likelihood.fields.blocks import integrate
+from activesindy.likelihood.fields.equation import combine, linearise
+from activesindy.likelihood.fields.rows import Rows
+from activesindy.oracles.spectral import SpectralSolver
 
 TOLERANCE = 1e-2
 MOST_STEPS = 256

@@ -18,7 +18,7 @@ from activesindy.campaign.store import Event
 from activesindy.campaign.study import Study
 from activesindy.inference.fitting import Fit
 from activesindy.inference.model import Model
-from activesindy.inference.prediction import Surprise
+from activesindy.likelihood.surprise import Surprise
 
 LOOK_BACK = 5
 """For how many rounds a small change can build up and still be traced to its start."""

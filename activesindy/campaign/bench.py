@@ -13,7 +13,7 @@ from activesindy.campaign.regimes import Grouping, Ids, Inquiry
 from activesindy.campaign.study import Study
 from activesindy.inference.fitting import Fit
 from activesindy.inference.model import Model
-from activesindy.inference.prediction import Surprise
+from activesindy.likelihood.surprise import Surprise
 
 FIT_ERRORS = (ValueError, ArithmeticError)
 MOST_CUTS = 6

@@ -9,15 +9,16 @@ import numpy as np
 from activesindy.campaign.ledger import Entry
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
+from activesindy.data.fields.grids import read_fields
 from activesindy.equations.basis import Basis
-from activesindy.inference.fields import Rows, WeakForm
-from activesindy.inference.fields.blocks import integrate
-from activesindy.inference.fields.grids import read_fields
 from activesindy.inference.fields.inference import FieldFit
-from activesindy.inference.fields.validation import field_surprise
 from activesindy.inference.model import Model
-from activesindy.inference.prediction import Surprise
 from activesindy.information.metrics import effective_dimension
+from activesindy.likelihood.fields.blocks import integrate
+from activesindy.likelihood.fields.rows import Rows
+from activesindy.likelihood.fields.validation import field_surprise
+from activesindy.likelihood.fields.weak import WeakForm
+from activesindy.likelihood.surprise import Surprise
 
 
 @dataclass(frozen=True, eq=False)

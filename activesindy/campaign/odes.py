@@ -19,8 +19,9 @@ from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.inference.fitting import Fit, discover
 from activesindy.inference.model import Model
 from activesindy.inference.posterior import Posterior
-from activesindy.inference.prediction import Surprise, expect, surprise
+from activesindy.inference.prediction import expect, surprise
 from activesindy.information.metrics import effective_dimension
+from activesindy.likelihood.surprise import Surprise
 from activesindy.likelihood.trajectories.linearisation import Noise
 
 NOISE_FLOOR = 2e-3

@@ -16,14 +16,15 @@ from activesindy.campaign.fields import FieldStudy
 from activesindy.campaign.odes import OdeStudy
 from activesindy.campaign.store import Store
 from activesindy.campaign.study import Study
+from activesindy.data.fields.space import FieldSpace
 from activesindy.data.limits import Constraint
 from activesindy.data.space import DesignSpace
+from activesindy.equations.fields.terms import field_library
 from activesindy.equations.library import Library
 from activesindy.equations.pysindy_libraries import as_library
 from activesindy.inference.ensemble import EnsembleSINDy
-from activesindy.inference.fields import FieldSpace, WeakForm
-from activesindy.inference.fields.terms import field_library
 from activesindy.inference.fitting import resolve_method
+from activesindy.likelihood.fields.weak import WeakForm
 
 PACKAGES = ("activesindy", "botorch", "gpytorch", "numpy", "pysindy", "scipy", "torch")
 PYTHON_ADVICE = "Continue it with Campaign.open, or choose another path and add the readings.csv of its export."

@@ -9,7 +9,7 @@ from activesindy.campaign.ledger import Entry
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment, Response
 from activesindy.equations.basis import Basis
-from activesindy.inference.prediction import Surprise
+from activesindy.likelihood.surprise import Surprise
 
 
 class Study(Protocol):

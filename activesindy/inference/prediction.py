@@ -1,7 +1,5 @@
 """What a fitted model expects of a run, and how far a real run lies from that."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import chdtrc
 
@@ -11,20 +9,12 @@ from activesindy.data.trajectory import Trajectory
 from activesindy.equations.flow import VectorField
 from activesindy.inference.fitting import Fit
 from activesindy.inference.model import Model
+from activesindy.likelihood.surprise import Surprise
 from activesindy.likelihood.trajectories.linearisation import Linearisation, Noise
 from activesindy.likelihood.trajectories.series import Series
 
 _SURPRISE_STEPS = 6
 _BAND_DRAWS = 12
-
-
-@dataclass(frozen=True)
-class Surprise:
-    """A χ² test of one run against a model."""
-
-    chi2: float
-    dof: int
-    p_value: float
 
 
 def draw(fit: Fit, rng: np.random.Generator, count: int) -> Floats:

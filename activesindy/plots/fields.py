@@ -7,7 +7,7 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from activesindy.inference.fields.grids import increasing, read_fields, read_grid
+from activesindy.data.fields.grids import increasing, read_fields, read_grid
 
 FRAMES = 4
 

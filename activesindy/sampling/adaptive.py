@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from activesindy.data import limits
 from activesindy.data.arrays import Floats
+from activesindy.data.fields.grids import Periodic, read_fields, read_grid
 from activesindy.equations.library import Library
-from activesindy.inference.fields.grids import Periodic, read_fields, read_grid
 from activesindy.inference.model import Model
 from activesindy.sampling.pace import Pace
 from activesindy.sampling.subjects import Fields, States, Test, subject

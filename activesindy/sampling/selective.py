@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from activesindy.data import limits
 from activesindy.data.arrays import Floats, Ints
+from activesindy.data.fields.grids import Periodic, increasing, read_fields, read_grid
 from activesindy.equations.library import Library
-from activesindy.inference.fields import WeakForm
-from activesindy.inference.fields.grids import Periodic, increasing, read_fields, read_grid
 from activesindy.information.metrics import Metric, as_metric
 from activesindy.information.regression import regression
+from activesindy.likelihood.fields.weak import WeakForm
 from activesindy.sampling.subjects import Fields
 
 PRIOR = 1e-6

@@ -8,17 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats
+from activesindy.data.fields.grids import Periodic
 from activesindy.data.trajectory import Trajectory
 from activesindy.equations.basis import Basis
 from activesindy.equations.library import Library
 from activesindy.equations.pysindy_libraries import as_library
-from activesindy.inference.fields import WeakForm, infer
-from activesindy.inference.fields.blocks import integrate
-from activesindy.inference.fields.grids import Periodic
-from activesindy.inference.fields.validation import field_surprise
+from activesindy.inference.fields import infer
 from activesindy.inference.fitting import discover
 from activesindy.inference.model import Model
-from activesindy.inference.prediction import Surprise, surprise
+from activesindy.inference.prediction import surprise
+from activesindy.likelihood.fields.blocks import integrate
+from activesindy.likelihood.fields.validation import field_surprise
+from activesindy.likelihood.fields.weak import WeakForm
+from activesindy.likelihood.surprise import Surprise
 
 
 class Test(Protocol):

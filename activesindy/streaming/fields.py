@@ -9,11 +9,13 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from activesindy.data.arrays import Floats
-from activesindy.inference.fields import Rows, WeakForm, infer
-from activesindy.inference.fields.blocks import integrate
-from activesindy.inference.fields.equation import combine, linearise
+from activesindy.inference.fields import infer
 from activesindy.inference.model import Model
 from activesindy.likelihood.evidence import PRIOR_WIDTH, Evidence
+from activesindy.likelihood.fields.blocks import integrate
+from activesindy.likelihood.fields.equation import combine, linearise
+from activesindy.likelihood.fields.rows import Rows
+from activesindy.likelihood.fields.weak import WeakForm
 from activesindy.streaming.regime import Ending, Setup
 from activesindy.streaming.storage import from_plain, to_plain
 

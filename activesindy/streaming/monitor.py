@@ -16,11 +16,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats
+from activesindy.data.fields.grids import Periodic, read_grid
 from activesindy.equations.library import Library
 from activesindy.equations.pysindy_libraries import as_library
-from activesindy.inference.fields import WeakForm
-from activesindy.inference.fields.grids import Periodic, read_grid
 from activesindy.inference.model import Model
+from activesindy.likelihood.fields.weak import WeakForm
 from activesindy.streaming import ftrl
 from activesindy.streaming.change import Change
 from activesindy.streaming.fields import FieldLearner

@@ -11,9 +11,9 @@ import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.basis import Basis
-from activesindy.inference.fields import WeakForm
 from activesindy.inference.model import Kind, Model
 from activesindy.inference.posterior import Posterior
+from activesindy.likelihood.fields.weak import WeakForm
 
 
 @dataclass(frozen=True, eq=False)

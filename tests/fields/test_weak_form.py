@@ -3,10 +3,10 @@ import pytest
 import sympy
 
 from activesindy import Library
-from activesindy.inference.fields import WeakForm
-from activesindy.inference.fields.axes import roughness, time_tests
-from activesindy.inference.fields.blocks import bursts
-from activesindy.inference.fields.jet import Jet
+from activesindy.equations.fields.jet import Jet
+from activesindy.likelihood.fields.axes import roughness, time_tests
+from activesindy.likelihood.fields.blocks import bursts
+from activesindy.likelihood.fields.weak import WeakForm
 
 JET = Jet(["u", "v"], ["x", "y"])
 RING = np.linspace(0, 2 * np.pi, 64, endpoint=False)

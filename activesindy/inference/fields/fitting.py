@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats
+from activesindy.data.fields.grids import Periodic, increasing, read_fields, read_grid
 from activesindy.equations.library import Library
-from activesindy.inference.fields.blocks import bursts, integrate
-from activesindy.inference.fields.grids import Periodic, increasing, read_fields, read_grid
 from activesindy.inference.fields.inference import infer
-from activesindy.inference.fields.weak import WeakForm
 from activesindy.inference.model import Model
+from activesindy.likelihood.fields.blocks import bursts, integrate
+from activesindy.likelihood.fields.weak import WeakForm
 
 Fields = Mapping[str, ArrayLike]
 Run = tuple[Floats, dict[str, Floats]]

@@ -8,15 +8,15 @@ import numpy as np
 
 from activesindy.data.arrays import Floats, Mask
 from activesindy.equations.basis import Basis
-from activesindy.inference.fields.doubts import Ranges, stand_ins, unchecked_growth
-from activesindy.inference.fields.equation import MISFIT, Equation, combine, linearise
-from activesindy.inference.fields.rows import Rows
-from activesindy.inference.fields.weak import WeakForm
 from activesindy.inference.model import Model
 from activesindy.inference.posterior import Posterior
 from activesindy.inference.selection import select
 from activesindy.inference.verdict import conclude
 from activesindy.likelihood.evidence import Evidence
+from activesindy.likelihood.fields.doubts import Ranges, stand_ins, unchecked_growth
+from activesindy.likelihood.fields.equation import MISFIT, Equation, combine, linearise
+from activesindy.likelihood.fields.rows import Rows
+from activesindy.likelihood.fields.weak import WeakForm
 
 _SOUNDEST = 0.25
 _DENSE_PASSES = 3

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from activesindy.data import limits
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
+from activesindy.data.fields.grids import increasing, read_fields, read_grid
+from activesindy.data.fields.space import FieldSpace
 from activesindy.equations.expressions import parse
+from activesindy.equations.fields.jet import Jet
 from activesindy.equations.library import Library
-from activesindy.inference.fields import FieldSpace
-from activesindy.inference.fields.grids import increasing, read_fields, read_grid
-from activesindy.inference.fields.jet import Jet
-from activesindy.inference.fields.spectral import SpectralSolver
+from activesindy.oracles.spectral import SpectralSolver
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import convolve
 
 from activesindy.data.arrays import Floats, Ints
-from activesindy.inference.fields.axes import along, roughness
+from activesindy.likelihood.fields.axes import along, roughness
 
 FEWEST_MODES = 12
 MOST_MODES = 256

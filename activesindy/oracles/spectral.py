@@ -1,18 +1,16 @@
 """Solve PDEs on periodic grids: Fourier in space, and exponential Runge–Kutta in time (Cox and Matthews, 2002)."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import sympy
-from numpy.typing import NDArray
 from scipy import fft
 
 from activesindy.data.arrays import Floats
-from activesindy.inference.fields.jet import Jet
-from activesindy.inference.fields.terms import vectorised
-
-Spectra = NDArray[np.complex128]
+from activesindy.equations.fields.fourier import Spectra, multiplier_of, multipliers_of
+from activesindy.equations.fields.jet import Jet
+from activesindy.equations.fields.terms import vectorised
 
 MOST_STEPS = 2**14
 """A solution that needs more steps than this between two snapshots has diverged."""
@@ -31,7 +29,7 @@ class SpectralSolver:
         jet = Jet(list(equations), list(grid))
         self.shape = tuple(map(len, grid.values()))
         multipliers = multipliers_of(jet, list(equations.values()), grid)
-        self.linear = np.zeros((len(equations), *_multiplier(grid, (0,) * len(grid)).shape), dtype=complex)
+        self.linear = np.zeros((len(equations), *multiplier_of(grid, (0,) * len(grid)).shape), dtype=complex)
         rests = []
         for row, side in enumerate(equations.values()):
             terms = sympy.expand(side).as_coefficients_dict()
@@ -101,26 +99,3 @@ class SpectralSolver:
             )
             self._weights[key] = (np.exp(exponent), np.exp(exponent / 2), *(step * q.mean(axis=-1) for q in quotients))
         return self._weights[key]
-
-
-def multipliers_of(
-    jet: Jet, sides: Sequence[sympy.Expr], grid: Mapping[str, Floats]
-) -> dict[sympy.Symbol, tuple[int, Spectra]]:
-    """For each field or derivative in the sides: the place of its field, and what that spectrum is multiplied by."""
-    return {
-        symbol: (jet.fields.index(field), _multiplier(grid, orders))
-        for (field, orders), symbol in {**{(f, (0,) * len(grid)): f for f in jet.fields}, **jet.symbols}.items()
-        if any(side.has(symbol) for side in sides)
-    }
-
-
-def _multiplier(grid: Mapping[str, Floats], orders: tuple[int, ...]) -> Spectra:
-    """What a derivative multiplies the spectrum of a real field by."""
-    factors = []
-    for place, (points, order) in enumerate(zip(grid.values(), orders, strict=True), start=1):
-        frequencies = fft.rfftfreq if place == len(grid) else fft.fftfreq
-        factor = (2j * np.pi * frequencies(len(points), np.ptp(points) / (len(points) - 1))) ** order
-        if order % 2 and len(points) % 2 == 0:
-            factor[len(points) // 2] = 0  # The slope of the fastest cosine vanishes at every point.
-        factors.append(factor)
-    return np.asarray(math.prod(np.ix_(*factors)), dtype=complex)

@@ -12,8 +12,8 @@ from sympy.codegen.rewriting import create_expand_pow_optimization
 
 from activesindy.equations.basis import Basis
 from activesindy.equations.expressions import spell
+from activesindy.equations.fields.jet import MAX_ORDER, Jet, Orders
 from activesindy.equations.library import Library
-from activesindy.inference.fields.jet import MAX_ORDER, Jet, Orders
 
 MAX_TERMS = 300
 

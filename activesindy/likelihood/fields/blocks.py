@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from activesindy.data.arrays import Floats, Ints
-from activesindy.inference.fields.rows import Rows
-from activesindy.inference.fields.weak import WeakForm
+from activesindy.likelihood.fields.rows import Rows
+from activesindy.likelihood.fields.weak import WeakForm
 
 SHORTEST_BLOCK = 24
 MOST_VALUES = 2**23

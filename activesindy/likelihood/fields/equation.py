@@ -13,8 +13,8 @@ from scipy.linalg import block_diag, eigh
 from scipy.optimize import brentq
 
 from activesindy.data.arrays import Floats, Ints
-from activesindy.inference.fields.rows import Residuals, Rows
 from activesindy.likelihood.evidence import MOST_INFORMATION, Evidence, coefficient_scale
+from activesindy.likelihood.fields.rows import Residuals, Rows
 
 ACCURACY = 5e-4
 """No amount of data makes the rate of change more certain than this share of it: grids and solvers have errors too."""

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats, Ints
+from activesindy.data.fields.grids import Periodic, read_grid
 from activesindy.equations.basis import Basis
+from activesindy.equations.fields.terms import Integrands, bind, field_library, integrands
 from activesindy.equations.library import Library
-from activesindy.inference.fields.axes import Axis, along, roughness, time_tests
-from activesindy.inference.fields.grids import Periodic, read_grid
-from activesindy.inference.fields.modes import contract, strongest_modes
-from activesindy.inference.fields.rows import Response, Rows
-from activesindy.inference.fields.terms import Integrands, bind, field_library, integrands
+from activesindy.likelihood.fields.axes import Axis, along, roughness, time_tests
+from activesindy.likelihood.fields.modes import contract, strongest_modes
+from activesindy.likelihood.fields.rows import Response, Rows
 
 CHUNK = 2**16
 """The terms are evaluated on about this many points at a time."""

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats
+from activesindy.data.fields.grids import read_fields, read_grid
 from activesindy.data.space import DesignSpace
-from activesindy.inference.fields.grids import read_fields, read_grid
 
 MOST_VALUES = 2**24
 """The most numbers in one experiment's result, all of which a campaign keeps."""

@@ -1,13 +1,14 @@
 """Test a field's model on snapshots that it was not fitted on."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 from scipy.special import chdtrc
 
-from activesindy.inference.fields.rows import Rows
-from activesindy.inference.model import Model
-from activesindy.inference.prediction import Surprise
+from activesindy.data.arrays import Floats, Ints
+from activesindy.likelihood.fields.rows import Rows
+from activesindy.likelihood.surprise import Surprise
 
 TOLERATED = 0.01
 """An error of this share of the rate of change is no surprise."""
@@ -15,10 +16,28 @@ SLACK = 1.5
 """The noise of the rows is known only to within this factor in variance."""
 
 
-def field_surprise(model: Model, blocks: Sequence[Rows]) -> Surprise:
+class Spread(Protocol):
+    """The flat places (k,) of the coefficients that are present, and their covariance (k, k)."""
+
+    @property
+    def support(self) -> Ints: ...
+    @property
+    def covariance(self) -> Floats: ...
+
+
+class Fitted(Protocol):
+    """What the test reads of a model: its coefficients (n_fields, n_terms), and how sure they are."""
+
+    @property
+    def coefficients(self) -> Floats: ...
+    @property
+    def posterior(self) -> Spread: ...
+
+
+def field_surprise(model: Fitted, blocks: Sequence[Rows]) -> Surprise:
     """A χ² test of the model's equations against rows, allowing for the uncertainty of its coefficients."""
     design = np.concatenate([block.design for block in blocks])
-    fields, terms = np.divmod(model.posterior.support, len(model.basis.terms))
+    fields, terms = np.divmod(model.posterior.support, design.shape[1])
     chi2 = 0.0
     for field, coefficients in enumerate(model.coefficients):
         each = [block.residuals(field, coefficients) for block in blocks]
@@ -30,5 +49,5 @@ def field_surprise(model: Model, blocks: Sequence[Rows]) -> Surprise:
         pull = residuals @ effects
         shift = np.linalg.solve(np.eye(len(pull)) + covariance @ effects.T @ effects, covariance @ pull)
         chi2 += float(residuals @ residuals - pull @ shift)
-    dof = len(design) * len(model.states)
+    dof = len(design) * len(model.coefficients)
     return Surprise(chi2, dof, float(chdtrc(dof, chi2 / SLACK)))

@@ -7,10 +7,10 @@ import sympy
 
 from activesindy.data.arrays import Floats, Ints
 from activesindy.equations.basis import Basis
-from activesindy.inference.fields.equation import Equation
-from activesindy.inference.fields.jet import Jet
-from activesindy.inference.fields.spectral import multipliers_of
-from activesindy.inference.fields.weak import WeakForm
+from activesindy.equations.fields.fourier import multipliers_of
+from activesindy.equations.fields.jet import Jet
+from activesindy.likelihood.fields.equation import Equation
+from activesindy.likelihood.fields.weak import WeakForm
 
 SAME_FIT = 12.0
 """Two sets of terms fit equally well if their χ² differ by less than this."""

@@ -1,0 +1,1 @@
+"""The likelihood of snapshots of fields, in weak form."""
