@@ -58,7 +58,9 @@ def readings(ledger: Ledger, columns: Callable[[Entry], dict[str, Floats]]) -> p
 
 def parted(readings: pd.DataFrame, left_out: Sequence[int]) -> dict[str, pd.DataFrame]:
     """The readings that may be fitted together, and apart from them the runs that are `left_out` or not done."""
-    index, table = readings.index, readings.reset_index(allow_duplicates=True)
+    taken = set(readings.columns)
+    run = next(name for name in ("run", "run id", "run number", "run label") if name not in taken)
+    index, table = readings.index, readings.reset_index(names=[run, "run status" if "status" in taken else "status"])
     usable = index.isin(["done"], level="status") & ~index.isin(left_out, level="run")
     return {"readings": table[usable], "left-out": table[~usable]}
 

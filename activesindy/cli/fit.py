@@ -14,12 +14,12 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
         help="find the equations behind recordings in files",
         description="Find the differential equations behind recordings, and say whether the data settle them.",
     )
-    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="CSV, TSV, xlsx or Parquet")
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="CSV, TSV, xlsx, Parquet or MATLAB")
     parser.add_argument("--save", type=Path, metavar="JSON", help="write the model to this new file")
     parser.add_argument("--overwrite", action="store_true", help="let --save replace a file")
 
     columns = parser.add_argument_group("columns")
-    columns.add_argument("--time", default="t", metavar="NAME", help="the time (default: an evident one)")
+    columns.add_argument("--time", default="t", metavar="NAME", help="the time, or a number: the step between rows")
     columns.add_argument(
         "--states", nargs="+", action="extend", metavar="NAME", help="what was measured (default: all other numbers)"
     )

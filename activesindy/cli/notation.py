@@ -10,6 +10,7 @@ _KEYWORD = re.compile(r"\b(time|states|controls|run|decimal|sheet)=('[^']*')?")
 _ADVICE = {
     "dayfirst=True": "--dayfirst",
     "dayfirst=False": "--no-dayfirst",
+    "time=0.01": "--time 0.01",
     "order=2": "--order 2",
     "give times=, or a table with a time column": "add a time column",
     "exclude it first": "leave it out first, with --exclude REASON",

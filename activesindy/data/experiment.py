@@ -63,12 +63,14 @@ class Experiment:
 
     def trajectory(self, states: Floats) -> Trajectory:
         """Join readings (n_samples, n_states) to their inputs. A switch between samples gets an unmeasured row."""
-        times = np.union1d(
-            self.times, self.switches[(self.switches > self.times[0]) & (self.switches < self.times[-1])]
+        inner = self.switches[(self.switches > self.times[0]) & (self.switches < self.times[-1])]
+        unsampled = np.setdiff1d(inner, self.times)
+        places = np.searchsorted(self.times, unsampled)
+        times, padded = (
+            np.insert(self.times.astype(float), places, unsampled),
+            np.insert(states.astype(float), places, np.nan, axis=0),
         )
-        padded = np.full((len(times), states.shape[1]), np.nan)
-        padded[np.searchsorted(times, self.times)] = states
-        rows = np.searchsorted(self.times, times).tolist()
+        rows = np.insert(np.arange(len(self.times)), places, places).tolist()
         return Trajectory(times, padded, self.control(times), f"experiment {self.id}", rows)
 
 

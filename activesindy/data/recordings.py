@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -10,11 +10,13 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from activesindy.data.angles import unwrap_angles
 from activesindy.data.arrays import Floats
-from activesindy.data.tables.clocks import Clock, read_clocks
+from activesindy.data.tables.blocks import side_by_side
+from activesindy.data.tables.clocks import Timing, read_clocks
 from activesindy.data.tables.files import open_tables
 from activesindy.data.tables.limits import MAX_SAMPLES, MAX_STATES, check_size
-from activesindy.data.tables.numbers import DecimalMark, read_levels, read_numbers
+from activesindy.data.tables.numbers import DecimalMark, read_levels, read_readings
 from activesindy.data.tables.roles import find_labels, find_sensors, read_labels
 from activesindy.data.tables.runs import Rows, into_runs
 from activesindy.data.tables.table import Column, Table, from_frame
@@ -28,7 +30,7 @@ class _Log:
     """A table, with its clocks, its run labels and the columns that are left to be states."""
 
     table: Table
-    clocks: list[Clock]
+    clocks: list[Timing]
     labels: Column | None
     free: list[Column]
     keeps_headers: bool
@@ -39,13 +41,13 @@ class _Channels:
     """The columns that share one clock, by the names that the recording gives them."""
 
     log: _Log
-    clock: Clock
+    clock: Timing
     columns: dict[str, Column]
 
 
 def read_recording(
     data: Source | Sequence[Source],
-    time: str = "t",
+    time: str | float = "t",
     states: Sequence[str] | None = None,
     controls: Sequence[str] = (),
     run: str | None = None,
@@ -61,7 +63,7 @@ def read_recording(
         data: A DataFrame, a path, or a list of them. Each holds one run or more. If they have no state or input in
             common, they are the sensors of the same runs.
         time: The time column. The default also finds an evident one, such as "Time (s)", dates or a time index.
-            Dates count in seconds from the first.
+            Dates count in seconds from the first. A number is the time between rows, for a table with no clock.
         states: The measured columns. By default, all columns of numbers that have no other role.
         controls: The input columns. Each value holds until the next.
         run: The column that labels the runs. By default an evident one, such as "trial".
@@ -71,7 +73,7 @@ def read_recording(
         origin: The date from which dates count, in place of the first, as `first_date` gives it.
 
     Returns:
-        Runs with increasing times. Whatever was skipped, merged or assumed is in the recording's notes.
+        Runs in the order of time. Whatever was skipped, merged or assumed is in the recording's notes.
 
     Raises:
         ValueError: If the data are ambiguous, unreadable or past a limit. The message names the place and the fix.
@@ -80,9 +82,10 @@ def read_recording(
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
     time, inputs, chosen = str(time), as_names(controls), as_names(() if states is None else states)
     logs = []
-    for table, keeps_headers in _open(data, as_names(sheet)):
-        clocks = read_clocks(table, time, decimal, dayfirst)
-        logs.append(_assign_roles(table, clocks, run, chosen + inputs, keeps_headers))
+    for whole, keeps_headers in _open(data, as_names(sheet)):
+        for table in side_by_side(whole, chosen):
+            clocks = read_clocks(table, time, decimal, dayfirst, chosen + inputs)
+            logs.append(_assign_roles(table, clocks, run, chosen + inputs, keeps_headers))
     measured = _default_states(logs) if states is None else chosen
     if not measured:
         raise ValueError(f"{logs[0].table.source} has no column to fit besides the time. Name one with states=.")
@@ -103,7 +106,7 @@ def read_recording(
     for place, name in enumerate(measured):
         if all(np.isnan(trajectory.states[:, place]).all() for trajectory in runs):
             raise ValueError(f"{logs[0].table.source}: column {name!r} holds no numbers.")
-    return Recording(measured, inputs, tuple(runs), units, tuple(notes))
+    return unwrap_angles(Recording(measured, inputs, tuple(runs), units, tuple(notes)))
 
 
 def first_date(
@@ -147,7 +150,7 @@ def _open(data: Source | Sequence[Source], sheets: Sequence[str]) -> list[tuple[
     return tables
 
 
-def _assign_roles(table: Table, clocks: list[Clock], run: str | None, named: Sequence[str], headers: bool) -> _Log:
+def _assign_roles(table: Table, clocks: list[Timing], run: str | None, named: Sequence[str], headers: bool) -> _Log:
     taken = [clock.column for clock in clocks] + [table.get(name) for name in named]
     free = [column for column in table.columns + table.index if column not in taken]
     labels = find_labels(table, clocks[0], free) if run is None else table.find(str(run))
@@ -185,7 +188,7 @@ def _channels(log: _Log, names: Sequence[str]) -> Iterator[_Channels]:
         yield _Channels(log, clocks[0], columns)
         return
     if copies := [name for name in columns if re.sub(r"\.\d+$", "", name) in columns.keys() - {name}]:
-        raise ValueError(f"{table.source}: column {copies[0]!r} repeats a sensor. Put runs below one another.")
+        raise ValueError(f"{table.source}: column {copies[0]!r} repeats a sensor. Give every run the same columns.")
     table.notes.append(f"{table.source} has {len(clocks)} time columns. Each was used for the columns to its right.")
     order = table.columns + table.index
     edges = [0, *(order.index(clock.column) for clock in clocks[1:]), len(order)]
@@ -222,9 +225,12 @@ def _read_rows(
         else channels.log.table.rows
         for channels in group
     ]
-    values = np.vstack([_read_values(channels, states, controls, decimal) for channels in group])
+    values, sides = np.hstack([_read_values(channels, states, controls, decimal) for channels in group])
+    readings, inputs = np.hsplit(values, [len(states)])
     label, clock = " and ".join(sources), group[0].clock.column.header
-    rows = Rows(label, clock, names[0].append(names[1:]), _times(group, origin), *np.hsplit(values, [len(states)]))
+    rows = Rows(
+        label, clock, names[0].append(names[1:]), _times(group, origin), readings, inputs, sides[:, : len(states)]
+    )
     labelled = [read_labels(channels.log.labels) for channels in group if channels.log.labels]
     if not labelled:
         yield rows
@@ -233,24 +239,27 @@ def _read_rows(
         raise ValueError(f"Only some of {label} label their runs. Add the column to the others.")
     labels = pd.concat(labelled, ignore_index=True)
     for name, members in labels.groupby(labels, sort=False):
-        run = rows[members.index.to_numpy()]
-        yield Rows(f"{label} (run {name})", clock, run.names, run.times, run.states, run.controls)
+        yield replace(rows[members.index.to_numpy()], label=f"{label} (run {name})")
 
 
 def _read_values(
     channels: _Channels, states: Sequence[str], controls: Sequence[str], decimal: DecimalMark | None
 ) -> Floats:
-    """(n_rows, n_states + n_controls), with NaN in the columns that belong to other clocks."""
+    """(2, n_rows, n_states + n_controls): the numbers, NaN in the columns of other clocks, and their `Rows.sides`."""
     table = channels.log.table
     values = np.full((len(table.rows), len(states) + len(controls)), np.nan)
+    sides = np.zeros_like(values)
     for place, name in enumerate([*states, *controls]):
         if column := channels.columns.get(name):
-            values[:, place] = (read_levels if name in controls else read_numbers)(column, table, decimal)
+            if name in controls:
+                values[:, place] = read_levels(column, table, decimal)
+            else:
+                values[:, place], sides[:, place] = read_readings(column, table, decimal)
             if np.isnan(values[:, place]).all():
                 if name in controls:
                     raise ValueError(f"{table.source}: column {column.header!r} holds no numbers.")
                 table.notes.append(f"Column {column.header!r} of {table.source} holds no numbers.")
-    return values
+    return np.stack([values, sides])
 
 
 def _times(group: Sequence[_Channels], origin: str | None) -> Floats:

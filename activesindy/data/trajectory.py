@@ -11,11 +11,13 @@ class Trajectory:
     """One run of a system.
 
     Attributes:
-        times: (n_samples,), strictly increasing.
+        times: (n_samples,), never decreasing. Rows at one time are replicates: readings of the same state.
         states: (n_samples, n_states), with NaN where nothing was measured.
         controls: (n_samples, n_controls), each row held until the next.
         label: What messages call this run, such as a file name or "experiment 3".
         rows: What messages call each row. Rows count from 0 if this is None.
+        limits: (n_samples, n_states, 2), the lowest and highest value that a censored reading may have, such as -inf
+            and 0.2 for "<0.2". Its place in `states` is NaN, as are the limits of all other readings.
     """
 
     times: Floats
@@ -23,6 +25,7 @@ class Trajectory:
     controls: Floats
     label: str = ""
     rows: Sequence[object] | None = None
+    limits: Floats | None = None
 
     def locate(self, *rows: int) -> str:
         """Name rows as the user knows them."""

@@ -163,6 +163,16 @@ def test_everything_exports_and_text_stays_text(make, rig, play, tmp_path):
     assert len(pd.read_csv(tmp_path / "out/coefficients.csv")) == len(campaign.model.summary())
 
 
+@pytest.mark.parametrize("names", [("-dP", "=y (m)"), ("run", "status"), ("t", "#n"), ("time", "Trial")])
+def test_an_export_can_be_added_again_whatever_the_states_are_called(make, space, rig, play, tmp_path, names):
+    space = replace(space, states=dict.fromkeys(names, (-2, 2)))
+    campaign, again = play(make(space=space), rig, 2), make(space=space)
+    campaign.export(tmp_path)
+    again.add(tmp_path / "readings.csv")
+    for added, told in zip(again.entries, campaign.entries, strict=True):
+        np.testing.assert_allclose(added.readings, told.readings, rtol=1e-12)
+
+
 def test_an_export_replaces_an_earlier_one_but_not_the_users_own_file(make, rig, play, tmp_path):
     campaign = make()
     campaign.export(tmp_path)

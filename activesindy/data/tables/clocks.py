@@ -1,6 +1,7 @@
 """Find the column that gives the time, and read it."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,38 +10,85 @@ import pandas as pd
 from activesindy.data.arrays import Floats
 from activesindy.data.tables.dates import DAY, dates_from_numbers, read_dates, read_durations
 from activesindy.data.tables.numbers import DecimalMark, read_numbers
-from activesindy.data.tables.table import Column, Table, listed
+from activesindy.data.tables.steps import Step, stated_step
+from activesindy.data.tables.table import TIME_UNIT, Column, Table, listed, some_rows
 
-_UNITS = r"[mµμun]?s|secs?|(milli|micro)?seconds?|millis|micros|mins?|minutes?|h|hrs?|hours?|d|days?|weeks?|years?"
 _TIME = re.compile(
     r"((elapsed|relative|rel|test|run|sample|sim|unix|epoch)[ _]?)?"
-    rf"(time([ _]?stamp)?|elapsed|zeit|temps|tiempo|tempo|tijd|时间|時間)([ _./]?({_UNITS}|\d+))?|(?-i:t(\.\d+)?)",
+    rf"(time([ _]?stamp)?|elapsed|zeit|temps|tiempo|tempo|tijd|时间|時間)([ _./]?({TIME_UNIT}|\d+))?|(?-i:t(\.\d+)?)",
     re.IGNORECASE,
 )
-_PERHAPS_TIME = re.compile(rf"(?=..)({_UNITS})|months?|date([ _]?time)?|datum|(?-i:t)[ _/]({_UNITS})", re.IGNORECASE)
+_PERHAPS_TIME = re.compile(
+    rf"(?=..)({TIME_UNIT})|months?|date([ _]?time)?|datum|(?-i:t)[ _/]({TIME_UNIT})", re.IGNORECASE
+)
+
+_COUNTER = re.compile(
+    r"index|idx|level_\d|row|line|record|id|no\.|nr\.?|#|seq(uence)?"
+    r"|(sample|scan|frame|point)s?([ _]?(no\.?|nr\.?|num(ber)?|index|#))?",
+    re.IGNORECASE,
+)
+_GIVE_STEP = "give the time between samples, as in time=0.01"
 
 
 @dataclass(frozen=True, eq=False)
-class Clock:
+class Timing:
     """The time of each row.
 
     Attributes:
         column: Where the times come from.
         times: (n_rows,) numbers or dates.
         unit: "s" for dates and durations, and otherwise the unit in the header.
+        step: The time that one unit in the column stands for, which is 1 unless it counts samples.
     """
 
     column: Column
     times: pd.Series
     unit: str
+    step: float = 1.0
 
 
-def read_clocks(table: Table, time: str, decimal: DecimalMark | None, dayfirst: bool | None) -> list[Clock]:
-    """Read a table's one clock, or its several if each sensor has its own to the left of it."""
-    columns = _side_by_side(table)
+def read_clocks(
+    table: Table, time: str, decimal: DecimalMark | None, dayfirst: bool | None, measured: Sequence[str] = ()
+) -> list[Timing]:
+    """Read a table's one clock, or its several if each sensor has its own to the left of it.
+
+    `time` is "t" for an evident clock, a column's name, or the time between rows. `measured` names other columns.
+    """
+    taken = [table.get(name) for name in measured]
+    free = [column for column in table.columns + table.index if column not in taken]
+    if re.fullmatch(r"[-+]?\d*\.?\d+(e[-+]?\d+)?", time) and table.get(time) is None:
+        return [_counted(table, free, Step(float(time)))]
+    columns = [column for column in _side_by_side(table) if column in free]
     if time != "t" and all(time not in (column.header, column.name) for column in columns):
         columns = [table.find(time)]
-    return [_read(column, table, decimal, dayfirst) for column in columns or [_evident(table)]]
+    columns = columns if len(columns) > 1 or time != "t" else _evident(table, free)
+    if columns and not _may_count_samples(columns[0]):
+        return [_read(column, table, decimal, dayfirst) for column in columns]
+    if step := stated_step(table, decimal):
+        table.notes.append(f"The samples of {table.source} are {step} apart, as the file states.")
+        return [_counted(table, columns or free, step)]
+    if not columns:
+        raise ValueError(
+            f"{table.source} has no evident time column among {listed(free or table.columns)}. "
+            f"Name it with time=, or {_GIVE_STEP}."
+        )
+    [column, *_] = columns
+    if _named_as_counter(column):
+        raise ValueError(f"{table.source}: column {column.header!r} counts samples. In its place, {_GIVE_STEP}.")
+    table.notes.append(f"Rates are per unit of {column.header!r}. If that only counts samples, {_GIVE_STEP}.")
+    return [_read(column, table, decimal, dayfirst) for column in columns]
+
+
+def counts_rows(column: Column) -> bool:
+    """Whether a column only numbers the rows."""
+    values = column.whole_numbers
+    if len(values) < 2 or np.isnan(values).any():
+        return False
+    steps = np.diff(values)
+    in_order = len(values) > 4 and ((steps == 1) | (values[1:] == values[0])).all() and (steps == 1).mean() > 0.75
+    shuffled = len(values) > 10 and (np.diff(np.sort(values)) == 1).all()
+    named = _named_as_counter(column) and ((steps > 0).mean() > 0.75 or len(np.unique(values)) == len(values))
+    return bool(named or in_order or shuffled)
 
 
 def tells_time(column: Column) -> bool:
@@ -48,8 +96,39 @@ def tells_time(column: Column) -> bool:
     return bool(_TIME.fullmatch(column.name)) or _is_date(column)
 
 
-def _evident(table: Table) -> Column:
-    columns = table.columns + table.index
+def _named_as_counter(column: Column) -> bool:
+    return bool(_COUNTER.fullmatch(column.name) or _COUNTER.fullmatch(column.unit))
+
+
+def _may_count_samples(column: Column) -> bool:
+    """Whether a column that was to be the clock numbers the rows, and nothing says that it is in units of time."""
+    says_time = _TIME.fullmatch(column.name) or _PERHAPS_TIME.fullmatch(column.name) or column.unit
+    return (not says_time or _named_as_counter(column)) and counts_rows(column) and _rises_by_one(column)
+
+
+def _rises_by_one(column: Column) -> bool:
+    return bool(np.median(np.diff(column.whole_numbers)) == 1)
+
+
+def _counted(table: Table, free: Sequence[Column], step: Step) -> Timing:
+    """Time the rows by their counter, which shows lost samples, or else by their place."""
+    if not 0 < step.size < np.inf:
+        raise ValueError(f"The time between samples must be positive, not {step}.")
+    column = next((column for column in free if counts_rows(column) and _rises_by_one(column)), None)
+    if column is None:
+        places = np.arange(len(table.rows), dtype=float)
+        if table.numbered and len(places) > 1:
+            gaps = np.diff(table.rows)
+            places[1:] = np.cumsum(np.ceil(gaps / gaps.min()))
+            if (gaps > gaps.min()).any():
+                rows = some_rows(table.rows[1:][gaps > gaps.min()])
+                table.notes.append(f"The lines without numbers before {rows} of {table.source} count as samples.")
+        column = Column(table.source, "the row", "", "", pd.Series(places, table.rows))
+    return Timing(column, pd.Series(column.whole_numbers * step.size, table.rows), step.unit, step.size)
+
+
+def _evident(table: Table, columns: Sequence[Column]) -> list[Column]:
+    """The column that is evidently the time, if there is one."""
     numeric = [column for column in columns if column.kind == "numbers"]
     for candidates in (
         [column for column in columns if column.name == "t"][:1],
@@ -58,6 +137,7 @@ def _evident(table: Table) -> Column:
         [column for column in columns if column.kind == "dates"],
         [column for column in numeric if _PERHAPS_TIME.fullmatch(column.name)],
         [column for column in numeric if column.name == "T" and _ticks(column)],
+        [column for column in numeric[:1] if re.fullmatch(TIME_UNIT, column.unit) and _rises(column)],
         [column for column in table.index if column.header == "index" and column.cells.dtype.kind == "f"],
     ):
         if len(candidates) > 1:
@@ -66,20 +146,24 @@ def _evident(table: Table) -> Column:
             [column] = candidates
             if column.kind == "numbers" and not _TIME.fullmatch(column.name):
                 table.notes.append(f"Column {column.header!r} of {table.source} was taken for the time.")
-            return column
-    raise ValueError(f"{table.source} has no evident time column among {listed(columns)}. Name it with time=.")
+            return candidates
+    return []
 
 
 def _ticks(column: Column) -> bool:
     """Tell a clock called T from a temperature: it has a unit of time, or rises from 0 or in even steps."""
     if column.unit:
-        return bool(re.fullmatch(_UNITS, column.unit))
+        return bool(re.fullmatch(TIME_UNIT, column.unit))
+    return _rises(column)
+
+
+def _rises(column: Column) -> bool:
     values = pd.to_numeric(column.cells.astype(str).str.replace(",", "."), errors="coerce").to_numpy(float)
     values = values[np.isfinite(values)]
     steps = np.diff(values)
     if not len(steps) or (steps > 0).mean() < 0.75:
         return False
-    return bool(values[0] == 0 or np.isclose(steps, np.median(steps), atol=0).mean() > 0.75)
+    return bool(values[0] == 0 or np.isclose(steps, np.median(steps), rtol=1e-3, atol=0).mean() > 0.75)
 
 
 def _side_by_side(table: Table) -> list[Column]:
@@ -93,24 +177,24 @@ def _side_by_side(table: Table) -> list[Column]:
     return [*stems] if len(stems) > 1 and len(set(stems.values())) == 1 else []
 
 
-def _read(column: Column, table: Table, decimal: DecimalMark | None, dayfirst: bool | None) -> Clock:
+def _read(column: Column, table: Table, decimal: DecimalMark | None, dayfirst: bool | None) -> Timing:
     days = [other for other in table.columns if other.kind == "dates"]
     hours = [other for other in table.columns if other.kind == "durations" and other.cells.dtype.kind != "m"]
     if len(days) == len(hours) == 1 and column in days + hours:
         dates = read_dates(days[0], dayfirst)
         if dates.equals(dates.dt.normalize()):
             times = dates + pd.to_timedelta(read_durations(hours[0], time_of_day=True), unit="s").to_numpy()
-            return Clock(column, times, "s")
+            return Timing(column, times, "s")
     if column.kind == "dates":
-        return Clock(column, read_dates(column, dayfirst), "s")
+        return Timing(column, read_dates(column, dayfirst), "s")
     if column.kind == "durations":
-        return Clock(column, pd.Series(_past_midnight(read_durations(column)), table.rows), "s")
+        return Timing(column, pd.Series(_past_midnight(read_durations(column)), table.rows), "s")
     if column.kind != "numbers":
         raise ValueError(f"{table.source}: the time column {column.header!r} holds no numbers or dates.")
     values = read_numbers(column, table, decimal)
     if _is_date(column) and (dates := dates_from_numbers(values)) is not None:
-        return Clock(column, dates.set_axis(table.rows), "s")
-    return Clock(column, pd.Series(values, table.rows), column.unit)
+        return Timing(column, dates.set_axis(table.rows), "s")
+    return Timing(column, pd.Series(values, table.rows), column.unit)
 
 
 def _past_midnight(seconds: Floats) -> Floats:

@@ -81,6 +81,8 @@ def _layouts(example: str, dayfirst: bool | None) -> list[str]:
     if short := re.match(_SHORT_YEAR + r"\b", example):
         layouts = _layouts(f"{short[1]}20{short[2]}{example[short.end() :]}", dayfirst)
         return [layout.replace("%Y", "%y") for layout in layouts]
+    # pandas finds the hour only where the 12-hour and the 24-hour clock agree.
+    example = re.sub(r"(?i)(?<![\d:.])\d\d?((?::[\d.]+)* ?)[ap]m\b", r"11\1AM", example)
     if re.match(r"\d{4}", example):
         orders = [False]
     elif dayfirst is None:

@@ -11,6 +11,7 @@ import pyarrow.parquet
 from activesindy.data.tables.grids import Grid, read_sheets, read_text
 from activesindy.data.tables.layout import find_table, holds_series
 from activesindy.data.tables.limits import MAX_MEGABYTES, MAX_SAMPLES, check_size
+from activesindy.data.tables.matlab import read_matlab
 from activesindy.data.tables.numbers import DecimalMark, read_numbers
 from activesindy.data.tables.table import Table, from_frame
 
@@ -21,7 +22,7 @@ _PARQUET = (".parquet", ".pq")
 def read_table(
     path: str | PathLike[str], *, decimal: DecimalMark | None = None, sheet: str | None = None
 ) -> pd.DataFrame:
-    """Read the table in a delimited text file, a workbook or a Parquet file.
+    """Read the table in a delimited text file, a workbook, a Parquet file or a MATLAB file.
 
     Args:
         path: The file. Titles, export details and empty rows around the table are skipped.
@@ -56,6 +57,8 @@ def open_tables(path: Path, sheets: Sequence[str]) -> list[Table]:
     check_size(str(path), path.stat().st_size // 10**6, MAX_MEGABYTES, "megabytes of data")
     if path.suffix.lower() in _PARQUET:
         return [from_frame(_read_parquet(path), str(path))]
+    if path.suffix.lower() == ".mat":
+        return [read_matlab(path)]
     if path.suffix.lower() in _WORKBOOKS:
         return [find_table(grid) for grid in _choose_sheets(path, sheets)]
     return [find_table(read_text(path))]

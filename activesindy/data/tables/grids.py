@@ -1,9 +1,10 @@
 """Files as grids of cells, before anything is known of their layout."""
 
 import csv
+import datetime
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 import chardet
 import clevercsv
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from activesindy.data.tables.limits import MAX_COLUMNS, MAX_PREAMBLE, MAX_SAMPLES, check_size
 from activesindy.data.tables.table import TEXT
@@ -21,8 +22,10 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 # NumPy and MATLAB write the header as a comment.
 _COMMENT_MARK = re.compile(r"^[#%] +(?=[^\W\d])")
 _PADDING = re.compile(r"^ +|(?<=[,;\t| ]) +", re.MULTILINE)
+_TAB_BEFORE_NUMBER = re.compile(r"^.*(?<!,)\t[-+]?\d", re.MULTILINE)
 _SAMPLE_LINES = 30
 _ROWS_PER_BLOCK = 50_000
+_DAY_ZERO = datetime.datetime(1899, 12, 31)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +51,9 @@ def read_text(path: Path) -> Grid:
     if encoding is None:
         raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
     lines = io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace")
-    separator = _separator([*islice(lines, MAX_PREAMBLE + _SAMPLE_LINES)][-_SAMPLE_LINES:])
+    separator = _separator([*islice(lines, MAX_PREAMBLE + _SAMPLE_LINES)])
     lines.seek(0)
-    blocks = [*_blocks(str(path), _split(str(path), lines, separator))]
+    blocks = [*_blocks(str(path), split_lines(str(path), lines, separator))]
     return Grid(str(path), pd.concat(blocks) if blocks else pd.DataFrame(), separator)
 
 
@@ -64,20 +67,38 @@ def read_sheets(path: Path) -> dict[str, Grid]:
             sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
             source = f"{path}, sheet {name!r}" if len(workbook.sheet_names) > 1 else str(path)
             check_size(source, sheet.width, MAX_COLUMNS, "columns")
-            rows = sheet.to_python(skip_empty_area=False)
-            grids[name] = Grid(source, pd.DataFrame(rows, range(1, len(rows) + 1), dtype=object))
+            rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+            columns = dict(enumerate(map(_as_shown, zip(*rows, strict=True))))
+            grids[name] = Grid(source, pd.DataFrame(columns, range(1, len(rows) + 1), dtype=object))
     except CalamineError as error:
         raise ValueError(f"{path} cannot be opened as a workbook: {error}. Save it again as xlsx or CSV.") from error
     return grids
 
 
+def _as_shown(column: Sequence[object]) -> list[object]:
+    """Spell out errors. In a column of times, 25:00:00 is stored as one o'clock on 1 January 1900."""
+    cells = [cell.value if isinstance(cell, CellError) else cell for cell in column]
+    if not any(isinstance(cell, datetime.time) for cell in cells):
+        return cells
+    return [_elapsed(cell) if isinstance(cell, datetime.date) and cell.year == 1900 else cell for cell in cells]
+
+
+def _elapsed(date: datetime.date) -> object:
+    # Spreadsheets count a 29 February 1900.
+    return pd.Timestamp(date).to_pydatetime() - _DAY_ZERO + datetime.timedelta(days=date.month > 2)
+
+
 def _separator(lines: list[str]) -> str:
-    sample = _PADDING.sub("", "\n".join(line[:1000].rstrip("\n") for line in lines))
-    dialect = clevercsv.Detector().detect(sample, delimiters=[*",;\t| "])
+    """Go by the lines with the most numbers, which are the table's rather than its titles' or its summary's."""
+    fullest = sorted((line[:1000].rstrip("\n") for line in lines), key=lambda line: len(re.findall(r"\d+", line)))
+    sample = _PADDING.sub("", "\n".join(fullest[-_SAMPLE_LINES:]))
+    # Where tabs part the numbers, a comma can only be a decimal mark.
+    tabbed = 2 * len(_TAB_BEFORE_NUMBER.findall(sample)) > sample.count("\n")
+    dialect = clevercsv.Detector().detect(sample, delimiters=[*";\t| "] if tabbed else [*",;\t| "])
     return dialect.delimiter if dialect and dialect.delimiter else ","
 
 
-def _split(source: str, lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+def split_lines(source: str, lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     """Yield the line on which each row starts, and its cells."""
     bare = (_COMMENT_MARK.sub("", line).rstrip(" \n") + "\n" for line in lines)
     # Unless the reader is strict, an unclosed quote swallows the rest of the file.

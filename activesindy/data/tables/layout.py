@@ -16,7 +16,12 @@ from activesindy.data.tables.table import DATE, DURATION, QUANTITY, Column, Tabl
 
 _READING = f"{QUANTITY}|{DATE}|{DURATION}"
 _TIME_UNIT = re.compile(r"[mµμun]?s|secs?|seconds?|min|minutes?|h|hrs?|hours?|days?|years?|hh:mm(:ss)?|mm:ss", re.I)
-_UNIT = re.compile(r"[(\[].*[)\]]|[kMcmµμun]?(m|g|[lL]|V|A|W|N|J|K|M|Pa|Hz|mol|bar|rad)|deg|rpm|ppm|.*[°%/²³].*")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[kMcmµμun]?(m|g|[lL]|V|A|W|N|J|K|M|Pa|Hz|mol|bar|rad)|deg|rpm|ppm|.*[°%/²³].*"
+    r"|(?i:(volt|amp(ere)?|watt|ohm|newton|pascal|kelvin|met(er|re)|gram|degree|radian|count|sample)s?)"
+)
+
+_SUMMARY_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +61,15 @@ class _Sketch:
         readings, words = self.readings[self.late_rows].sum(axis=0), self.words[self.late_rows].sum(axis=0)
         return np.asarray((readings > 0) & (readings >= words))
 
+    @cached_property
+    def used(self) -> Mask:
+        """(n_columns,), true where the rows of data hold anything."""
+        return np.asarray((self.readings | self.words)[self.late_rows].any(axis=0))
+
+    def labels(self, row: int) -> list[str]:
+        """What a row holds in the columns that the data use."""
+        return [*compress(self.texts(row), self.used)]
+
     def texts(self, row: int) -> list[str]:
         return [_spell(cell) for cell in self.cells.iloc[row]]
 
@@ -68,7 +82,7 @@ def holds_series(grid: Grid) -> bool:
 def find_table(grid: Grid) -> Table:
     """Cut the table out of a grid. Without a header, the columns are called column1, column2 and so on."""
     sketch = _Sketch.of(grid.cells)
-    has_readings = sketch.readings.any(axis=1)
+    has_readings = np.asarray(sketch.readings.any(axis=1))
     if not has_readings.any():
         raise ValueError(f"{grid.source} has no rows of numbers.")
     heading = _find_heading(sketch)
@@ -76,8 +90,13 @@ def find_table(grid: Grid) -> Table:
     body = body[body > max(heading, default=-1)]
     if not len(body):
         raise ValueError(f"{grid.source} has no rows of numbers below its header.")
-    table = Table(grid.source, _columns(grid.source, sketch, heading, body), separator=grid.separator)
-    remarks = np.flatnonzero(~has_readings)
+    end = _find_end(sketch, heading, body)
+    body = body[body < end]
+    columns = _columns(grid.source, sketch, heading, body)
+    table = Table(grid.source, columns, (), grid.separator, _details(sketch, heading, body[0]), numbered=True)
+    if end < len(has_readings):
+        table.notes.append(f"Skipped {some_rows(sketch.cells.index[end:])} of {grid.source}: the table has ended.")
+    remarks = np.flatnonzero(~has_readings[:end])
     remarks = remarks[remarks > max(heading, default=-1)]
     _refuse_second_table(grid.source, sketch, heading, remarks[remarks < body[-1]])
     if len(remarks):
@@ -94,37 +113,68 @@ def _find_heading(sketch: _Sketch) -> list[int]:
     if below == len(sketch.cells):
         return [header]
     texts = sketch.texts(below)
-    if sketch.readings[below].any():
+    if sketch.readings[below, sketch.used].any():
         # Units such as 1/s look like readings, but no row of data has a unit for its time.
         has_units = any(_TIME_UNIT.fullmatch(_unbracket(text)) for text in compress(texts, sketch.numeric))
     else:
-        has_units = _are_units(texts)
+        has_units = _are_units(sketch.labels(below))
     return [header, below] if has_units else [header]
 
 
 def _find_header(sketch: _Sketch) -> int | None:
     """Pick the fullest row of names above the first clean row of data."""
     readings, words = sketch.readings[: 2 * MAX_PREAMBLE], sketch.words[: 2 * MAX_PREAMBLE]
-    numeric, used = sketch.numeric, (sketch.readings | sketch.words)[sketch.late_rows].any(axis=0)
-    clean = (readings[:, numeric].sum(axis=1) >= min(2, numeric.sum())) & ~words[:, numeric].any(axis=1)
+    numeric, used = sketch.numeric, sketch.used
+    margin = ~np.logical_or.accumulate(used)
+    clean = (readings[:, numeric].sum(axis=1) >= min(2, numeric.sum())) & ~words[:, numeric | margin].any(axis=1)
     above = np.arange(clean.argmax() if clean.any() else len(clean))
     candidates = [int(row) for row in above if words[row].any() and not readings[row, numeric.argmax()]]
     return max(
         candidates,
         key=lambda row: (
             (readings[row] | words[row])[used].sum(),
+            len(set(labels := sketch.labels(row))) == len(labels) or not _are_units(labels),
             words[row, used].sum(),
-            not _are_units(sketch.texts(row)),
+            not _are_units(labels),
             row,
         ),
         default=None,
     )
 
 
+def _find_end(sketch: _Sketch, heading: list[int], body: Ints) -> int:
+    """Find the first row of a summary below the table, or else the number of rows."""
+    first = int(sketch.readings[body[0]].argmax())
+    lines = sketch.cells.index.to_numpy()
+    # The table goes on while its first column does, and after that until a gap, a remark or a label such as "Mean".
+    last = body[sketch.readings[body, first]][-1]
+    below = np.arange(last + 1, len(lines))
+    spacing = np.median(np.diff(lines[body[0] : last + 1])) if last > body[0] else 1
+    labelled = sketch.words[below, first] & ~sketch.cells.iloc[below, first].duplicated(keep=False).to_numpy()
+    breaks = below[(lines[below] - lines[below - 1] > spacing) | ~sketch.readings[below].any(axis=1) | labelled]
+    # A short table, with none of the same names, is a summary too.
+    names = {text for row in heading[:1] for text in sketch.texts(row) if text}
+    titles = np.flatnonzero((sketch.words.sum(axis=1) > 1) & ~sketch.readings.any(axis=1))
+    for row in titles[titles > body[len(body) // 2]]:
+        set_apart = lines[row] - lines[row - 1] > spacing or not sketch.readings[row - 1].any()
+        if set_apart and (body > row).sum() <= _SUMMARY_ROWS and names and names.isdisjoint(sketch.texts(row)):
+            return int(min([row, *breaks]))
+    return int(min(breaks, default=len(lines)))
+
+
+def _details(sketch: _Sketch, heading: list[int], first: int) -> tuple[str, ...]:
+    """The lines above the data, with a value that is repeated for each channel given once."""
+    lines = [sketch.texts(row) for row in range(min(first, MAX_PREAMBLE))]
+    # A setting may also stand beside the names, with its value below it.
+    lines += map(list, zip(*(sketch.texts(row) for row in heading), strict=True))
+    return tuple(" ".join(dict.fromkeys(filter(None, cells))) for cells in lines)
+
+
 def _columns(source: str, sketch: _Sketch, heading: list[int], body: Ints) -> tuple[Column, ...]:
     measured = np.asarray(sketch.readings[body].any(axis=0))
     if heading:
-        headers = [re.sub(r"^#(?=[^\W\d])", "", text) for text in sketch.texts(heading[0])]
+        headers = sketch.texts(heading[0])
+        headers[0] = re.sub(r"^#(?=[^\W\d])", "", headers[0])
     else:
         headers = [f"column{place + 1}" if used else "" for place, used in enumerate(measured)]
     kept = [place for place, text in enumerate(headers) if text or measured[place]]
@@ -148,7 +198,8 @@ def _refuse_second_table(source: str, sketch: _Sketch, heading: list[int], remar
     measured = sketch.readings[max(heading, default=0) :].any(axis=0)
     known = [sketch.texts(row) for row in heading]
     for row in remarks[sketch.words[remarks][:, measured].all(axis=1)]:
-        if sketch.texts(row) not in known:
+        # A row such as "OVER, OVER" names nothing.
+        if sketch.texts(row) not in known and len(set(sketch.labels(row))) > 1:
             raise ValueError(
                 f"{source}, row {sketch.cells.index[row]} starts a second table with other columns. "
                 "Put it in a file of its own, or delete it."
@@ -156,17 +207,22 @@ def _refuse_second_table(source: str, sketch: _Sketch, heading: list[int], remar
 
 
 def _without_ragged_rows(table: Table) -> Table:
-    """Refuse a short line, whose values may have slipped sideways, unless a logger was stopped while writing it."""
+    """Refuse a short line, whose values may have slipped sideways, unless it is where a logger was stopped."""
     short = np.zeros(len(table.rows), bool)
-    for column in table.columns:
-        absent = column.cells.isna().to_numpy()
-        if absent.any() and column.kind == "numbers":
-            short |= absent
-            column.refuse(absent[:-1], "is absent, for the line is too short. Write NaN where a value is missing.")
+    ragged = [column for column in table.columns if column.cells.isna().any() and column.kind == "numbers"]
+    for column in ragged:
+        short |= column.cells.isna().to_numpy()
+    # After the line that was being written come at most the bare times of reads that never took place.
+    bare = np.all([column.cells.isna() for column in table.columns[1:]], axis=0)
+    end = int(np.flatnonzero(~(short & bare)).max(initial=0))
+    end += not short[end]
+    for column in ragged:
+        absent = column.cells.isna().to_numpy()[:end]
+        column.refuse(absent, "is absent, for the line is too short. Write NaN where a value is missing.")
     if not short.any():
         return table
-    table.notes.append(f"Skipped row {table.rows[-1]} of {table.source}: the line is cut short.")
-    return replace(table, columns=tuple(replace(column, cells=column.cells.iloc[:-1]) for column in table.columns))
+    table.notes.append(f"Skipped {some_rows(table.rows[end:])} of {table.source}: cut short.")
+    return replace(table, columns=tuple(replace(column, cells=column.cells.iloc[:end]) for column in table.columns))
 
 
 def _are_units(texts: list[str]) -> bool:

@@ -1,5 +1,6 @@
 """Read cells as numbers, whichever decimal mark they use."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ NO_READING = r"|-+|[-+]?(nan|inf(inity)?)|n/?a|null|none|#[a-z/0]+[!?]?"
 _FAULT = r"\PN*|#div/0!|err(or)?[ :]*\d+|-?1[.,]#[a-z]+\d*"
 _SPACES = "[ '’\xa0\u2009\u202f]"
 _AMBIGUOUS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_BEYOND = r"(?:[<>]=?|[≤≥]) *"
 _SWITCH = {"on": 1.0, "true": 1.0, "off": 0.0, "false": 0.0}
 
 
@@ -46,6 +48,24 @@ def read_numbers(column: Column, table: Table, decimal: DecimalMark | None) -> F
             f"({example[:30]!r})."
         )
     return np.where(faults, np.nan, values)
+
+
+def read_readings(column: Column, table: Table, decimal: DecimalMark | None) -> tuple[Floats, Floats]:
+    """Read a sensor's column, in which a reading such as <0.2 is censored.
+
+    Returns:
+        The numbers (n_rows,), and on which side of its number each reading lies: -1 below, 1 above and otherwise 0.
+    """
+    censored = column.matches(_BEYOND + r"[-+−]?[.,]?\d.*")
+    if not censored.any():
+        return read_numbers(column, table, decimal), np.zeros(len(censored))
+    table.notes.append(
+        f"Column {column.header!r} of {column.source} gives only a limit in {some_rows(table.rows[censored])} "
+        f"({column.text[censored].iloc[0][:30]!r})."
+    )
+    cells = column.cells.astype(object).mask(censored, column.text.str.replace(f"^{_BEYOND}", "", regex=True).array)
+    sides = np.select([~censored, column.matches("[<≤].*")], [0.0, -1.0], 1.0)
+    return read_numbers(replace(column, cells=cells), table, decimal), sides
 
 
 def read_levels(column: Column, table: Table, decimal: DecimalMark | None) -> Floats:

@@ -5,8 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from activesindy.data.arrays import Floats
-from activesindy.data.tables.clocks import Clock, tells_time
+from activesindy.data.tables.clocks import Timing, counts_rows, tells_time
 from activesindy.data.tables.table import Column, Table, listed
 
 _RUN = re.compile(
@@ -14,10 +13,9 @@ _RUN = re.compile(
     r"([ _]?(id|no\.?|nr\.?|num(ber)?|name|label|#))?|id",
     re.IGNORECASE,
 )
-_COUNTER = re.compile(r"index|idx|level_\d|row|line|record|id|no\.|nr\.?|#|sample|scan|frame", re.IGNORECASE)
 
 
-def find_labels(table: Table, clock: Clock, free: list[Column]) -> Column | None:
+def find_labels(table: Table, clock: Timing, free: list[Column]) -> Column | None:
     """Find the column among `free` that labels the runs, by its name or because it changes where time restarts."""
     times = clock.times.to_numpy()
     restarts, one_pass = times[1:] < times[:-1], bool((times[1:] > times[:-1]).all())
@@ -41,7 +39,7 @@ def find_labels(table: Table, clock: Clock, free: list[Column]) -> Column | None
                 f"{table.source}: column {column.header!r} may name runs or sensors. "
                 f"Pass run={column.header!r}, or give each sensor its own column."
             )
-        if column.kind == "text" or np.isin(np.diff(_whole_numbers(column)), (0, 1)).all():
+        if column.kind == "text" or np.isin(np.diff(column.whole_numbers), (0, 1)).all():
             return column
     return None
 
@@ -79,14 +77,7 @@ def _why_no_sensor(column: Column) -> str:
         return "it holds true and false (if it is an input, name it with controls=)"
     if column.header.startswith("Unnamed: "):
         return "it has no name"
-    values = _whole_numbers(column)
-    if len(values) < 2 or np.isnan(values).any():
-        return ""
-    steps = np.diff(values)
-    in_order = len(values) > 4 and ((steps == 1) | (values[1:] == values[0])).all() and (steps == 1).mean() > 0.75
-    shuffled = len(values) > 10 and (np.diff(np.sort(values)) == 1).all()
-    named = _COUNTER.fullmatch(column.name) and ((steps > 0).mean() > 0.75 or len(np.unique(values)) == len(values))
-    if named or in_order or shuffled:
+    if counts_rows(column):
         return "it counts the rows (if it is a state, name it with states=)"
     return ""
 
@@ -101,11 +92,3 @@ def _labels(column: Column) -> pd.Series:
     numbers, values = pd.factorize(column.stored)
     spelled = np.array([*(f"{value:.15g}" for value in values), None], object)[numbers]
     return column.text.astype(object).where(column.matches(".+"), spelled)
-
-
-def _whole_numbers(column: Column) -> Floats:
-    """(n_rows,), with NaN for every cell that is not a whole number."""
-    values = np.where(np.isfinite(column.stored) & (np.floor(column.stored) == column.stored), column.stored, np.nan)
-    written = column.matches(r"\d{1,15}(\.0)?")
-    values[written] = column.text[written].astype(np.float64)
-    return values

@@ -1,4 +1,4 @@
-"""Sort the rows of a table into runs whose time increases."""
+"""Sort the rows of a table into runs whose time never goes back."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,6 +15,10 @@ from activesindy.data.trajectory import Trajectory
 _SHUFFLED = 0.3
 # Disagreement at equal times in more than this share of readings is no accident of logging.
 _CLASHING = 0.1
+# Rows at one time are no replicates if their order tells this much, in standard deviations of chance.
+_ORDERED = 2.5
+# A time that is out of order, and this many steps beyond all the others, was garbled.
+_FAR = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,7 @@ class Rows:
         times: (n_rows,).
         states: (n_rows, n_states), with NaN where nothing was measured.
         controls: (n_rows, n_controls), likewise.
+        sides: (n_rows, n_states), -1 or 1 where a state lies below or above the number given for it, and otherwise 0.
     """
 
     label: str
@@ -36,11 +41,11 @@ class Rows:
     times: Floats
     states: Floats
     controls: Floats
+    sides: Floats
 
     def __getitem__(self, kept: Mask | Ints | slice) -> "Rows":
-        return replace(
-            self, names=self.names[kept], times=self.times[kept], states=self.states[kept], controls=self.controls[kept]
-        )
+        columns = self.names[kept], self.times[kept], self.states[kept], self.controls[kept], self.sides[kept]
+        return Rows(self.label, self.clock, *columns)
 
     @property
     def values(self) -> Floats:
@@ -51,6 +56,17 @@ class Rows:
         """Name some of the rows in a message."""
         return f"{some_rows(self.names[kept])} of {self.label}"
 
+    def trajectory(self) -> Trajectory:
+        """The rows as one run."""
+        if not self.sides.any():
+            return Trajectory(self.times, self.states, self.controls, self.label, self.names)
+        limits = np.full((*self.states.shape, 2), np.nan)
+        for side, end in ((-1, 0), (1, 1)):
+            censored = self.sides == side
+            limits[censored, end], limits[censored, 1 - end] = side * np.inf, self.states[censored]
+        states = np.where(self.sides == 0, self.states, np.nan)
+        return Trajectory(self.times, states, self.controls, self.label, self.names, limits)
+
 
 def into_runs(rows: Rows, notes: list[str]) -> Iterator[Trajectory]:
     """Yield the runs in `rows`, and add what had to be assumed to `notes`."""
@@ -60,22 +76,35 @@ def into_runs(rows: Rows, notes: list[str]) -> Iterator[Trajectory]:
         rows = rows[~untimed]
     if _share_backward(rows.times) > 1 - _SHUFFLED:
         rows = rows[::-1]
+    if (garbled := _garbled(rows.times)).any():
+        notes.append(f"Skipped {rows.locate(garbled)}: the time is far from those around it.")
+        rows = rows[~garbled]
     starts = _restarts(rows)
     if len(starts):
         notes.append(f"Time restarts in {rows.locate(starts)}, which was read as {len(starts) + 1} runs.")
     for start, stop in pairwise([0, *starts, len(rows.times)]):
         run = _hold_inputs(_merge_equal_times(_sort(rows[start:stop], notes), notes), notes)
         measured = np.flatnonzero(np.isfinite(run.states).any(axis=1))
-        if len(measured) < 2:
+        if len(np.unique(run.times[measured])) < 2:
             notes.append(f"Skipped a run of {rows.label} that has fewer than two samples.")
             continue
-        run = run[measured[0] : measured[-1] + 1]
-        yield Trajectory(run.times, run.states, run.controls, run.label, run.names)
+        yield run[measured[0] : measured[-1] + 1].trajectory()
 
 
 def _share_backward(times: Floats) -> float:
     steps = np.diff(times)
     return float((steps < 0).sum() / max(np.count_nonzero(steps), 1))
+
+
+def _garbled(times: Floats) -> Mask:
+    """Mark times such as 1000 between 9.98 and 10.02: far beyond all others, and where one is missing."""
+    garbled = np.zeros(len(times), bool)
+    if len(times) < _FAR or _share_backward(times) > _SHUFFLED:
+        return garbled
+    step, before, after = np.median(np.diff(times)), times[:-2], times[2:]
+    garbled[1:-1] = (np.abs(after - before - 2 * step) < step / 2) & ((times[1:-1] < before) | (times[1:-1] > after))
+    others = times[~garbled]
+    return np.asarray(garbled & ((times < others.min() - _FAR * step) | (times > others.max() + _FAR * step)))
 
 
 def _restarts(rows: Rows) -> Ints:
@@ -114,29 +143,62 @@ def _sort(rows: Rows, notes: list[str]) -> Rows:
 
 
 def _merge_equal_times(rows: Rows, notes: list[str]) -> Rows:
-    """Make one row of those that share a time, up to rounding: the mean of each state and the last of each input."""
+    """Make one row of those that share a time, up to rounding: the mean of each state and the last of each input.
+
+    If their readings often differ, the rows are replicates, and are all kept.
+    """
     first = np.diff(rows.times, prepend=-np.inf) > 2 * np.spacing(np.abs(rows.times))
     if first.all():
         return rows
     moments = np.cumsum(first) - 1
     states = pd.DataFrame(rows.states).groupby(moments)
+    sides = pd.DataFrame(np.where(np.isnan(rows.states), np.nan, rows.sides)).groupby(moments)
     low, high = states.min().to_numpy(), states.max().to_numpy()
     merged = replace(
         rows[first],
         states=np.where(low < high, states.mean(), low),
         controls=pd.DataFrame(rows.controls).groupby(moments).last().to_numpy(np.float64),
+        sides=np.nan_to_num(np.trunc(sides.mean().to_numpy())),
     )
     clashes = (low < high).any(axis=1)
     if ((low < high).sum(axis=0) > np.maximum(_CLASHING * np.isfinite(low).sum(axis=0), 1)).any():
+        if _exchangeable(rows.values, moments):
+            notes.append(
+                f"The rows of {rows.label} that share a time were read as replicates (if they are separate runs, "
+                "label them, and name that column with run=)."
+            )
+            return replace(rows, times=merged.times[moments], controls=merged.controls[moments])
         one, other = rows.names[moments == clashes.argmax()][:2]
         raise ValueError(
             f"{rows.label}, rows {one} and {other}, column {rows.clock!r}: the time is the same but the readings "
-            f"differ, as at {clashes.sum():,} times in all. If the rows belong to different runs, name the column "
-            "that labels them with run=. If the clock is too coarse, name a finer one with time=, or average the rows."
+            f"differ, at {clashes.sum():,} times and too regularly for replicates. If the rows belong to different "
+            "runs, name the column that labels them with run=. If the clock is too coarse, name a finer one with "
+            "time=, or give the time between samples, as in time=0.01. Otherwise average the rows."
         )
     if clashes.any():
         notes.append(f"Averaged the readings that share their time with {merged.locate(clashes)}.")
     return merged
+
+
+def _exchangeable(values: Floats, moments: Ints) -> bool:
+    """Whether the order of the rows at each time means nothing, as among replicates.
+
+    Interleaved runs keep their order from one time to the next, and so do the rows under a coarse time stamp while
+    the signal rises or falls. Either way, their deviations from the mean at one time resemble those at the next.
+    """
+    scores = []
+    for column in values.T:
+        readings = pd.Series(column, moments).dropna()
+        at_time = readings.groupby(level=0)
+        readings = readings[(at_time.transform("min") < at_time.transform("max")).to_numpy()]
+        at_time = readings.groupby(level=0)
+        places = pd.MultiIndex.from_arrays([at_time.ngroup(), at_time.cumcount()])
+        deviations = ((readings - at_time.transform("mean")) / at_time.transform("std")).set_axis(places)
+        following = deviations.rename(lambda time: time - 1, level=0)
+        # Under chance, each time adds a term with mean 0 and a variance of one less than its number of rows.
+        scores.append([(deviations * following).sum(), (at_time.size().iloc[1:] - 1).sum()])
+    total, variance = np.sum(scores, axis=0)
+    return bool(total <= _ORDERED * np.sqrt(variance))
 
 
 def _hold_inputs(rows: Rows, notes: list[str]) -> Rows:

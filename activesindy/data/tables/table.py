@@ -21,10 +21,13 @@ DATE = (
     r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T_,].*)?|\d{4}-\d\d"
     r"|([a-z]{3,9},? )?(\d\d?[ -])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?[ -]\d\d?,?[ -]?\d\d.*"
 )
-DURATION = r"(?:(\d+) days?,? )?(\d+):(\d\d)(?::(\d\d))?([.,]\d+)? ?([ap]m)?"
-# Wider than a number, so that "<0.1" and "3 V" are refused rather than taken for text.
-QUANTITY = r"[-+−<>~≈($€£ ]*[.,]?\d[\d.,' \xa0]*([ed][-+−]?\d+)?[^\d]{0,8}"
+DURATION = r"(?:(\d+)(?: days?,? |d |\.))?(\d+):(\d\d)(?::(\d\d))?([.,]\d+)? ?([ap]m)?"
+TIME_UNIT = r"[mµμun]?s|secs?|(milli|micro)?seconds?|millis|micros|mins?|minutes?|h|hrs?|hours?|d|days?|weeks?|years?"
+# Wider than a number, so that "~0.1" and "3 V" are refused rather than taken for text.
+QUANTITY = r"[-+−<>≤≥=~≈($€£ ]*[.,]?\d[\d.,' \xa0]*([ed][-+−]?\d+)?[^\d]{0,8}"
 _NAME_AND_UNIT = re.compile(r"(?!(?:log\d*|ln|exp|sqrt|sin|cos)\()(.*?\S)(?:\s*\((.+)\)|\s*\[(.+)\]| / (\S+))")
+# An apostrophe keeps a spreadsheet from reading a name such as -dP as a formula.
+_TEXT_MARK = re.compile(r"^'(?=\s*[-+=@])")
 
 Kind = Literal["numbers", "dates", "durations", "text", "nothing"]
 
@@ -82,6 +85,14 @@ class Column:
         }
         return max(counts, key=counts.__getitem__)
 
+    @cached_property
+    def whole_numbers(self) -> Floats:
+        """(n_rows,), with NaN for every cell that is not a whole number."""
+        values = np.where(np.isfinite(self.stored) & (np.floor(self.stored) == self.stored), self.stored, np.nan)
+        written = self.matches(r"\d{1,15}(\.0)?")
+        values[written] = self.text[written].astype(np.float64)
+        return values
+
     def matches(self, pattern: str) -> Mask:
         """Mark the cells whose whole text fits a pattern, in any letter case."""
         return matches(self.text, pattern)
@@ -106,6 +117,8 @@ class Table:
         columns: The columns from left to right.
         index: Columns made from a DataFrame's index. They may give the time or the run, but are no states by default.
         separator: What parts the cells in a text file, or "".
+        details: The lines above the rows of numbers, such as "Sample rate: 500 Hz".
+        numbered: Whether the rows are named by their line in a file or a sheet.
         notes: What has been assumed so far while reading.
     """
 
@@ -113,6 +126,8 @@ class Table:
     columns: tuple[Column, ...]
     index: tuple[Column, ...] = ()
     separator: str = ""
+    details: tuple[str, ...] = ()
+    numbered: bool = False
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -122,7 +137,7 @@ class Table:
 
     def get(self, name: str) -> Column | None:
         """Look a column up by its header or its name; failing both, in any letter case."""
-        columns = self.columns + self.index
+        columns, name = self.columns + self.index, _TEXT_MARK.sub("", name)
         found = (
             [column for column in columns if column.header == name]
             or [column for column in columns if column.name == name]
@@ -141,6 +156,7 @@ class Table:
 
 def name_columns(source: str, headers: Sequence[str], cells: Sequence[pd.Series]) -> tuple[Column, ...]:
     """Part each header into a name and a unit, unless the bracket is all that tells two columns apart."""
+    headers = [_TEXT_MARK.sub("", header) for header in headers]
     parts = [_NAME_AND_UNIT.fullmatch(header.strip()) for header in headers]
     names = [part[1] if part else header.strip() for header, part in zip(headers, parts, strict=True)]
     spellings = Counter(name for name, _ in set(zip(names, headers, strict=True)))
