@@ -2,20 +2,21 @@
 
 import argparse
 import contextlib
-import csv
-import io
-import math
-import re
 import signal
 import sys
 import textwrap
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
+from io import BufferedIOBase
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import activesindy as asy
 from activesindy.cli import notation
+
+if TYPE_CHECKING:
+    from activesindy.data.tables.lines import Line
 
 Block = tuple[Sequence[float], Any, Any]
 """The times, states and controls of some rows."""
@@ -23,8 +24,6 @@ Block = tuple[Sequence[float], Any, Any]
 _BLOCK = 256
 _SAVE_EVERY = 100_000
 """The samples between two saves of the state."""
-_MOST_REFUSED = 20
-"""After so many unusable lines in a row, the fault is not a passing one."""
 
 
 class _Source(NamedTuple):
@@ -205,7 +204,12 @@ def _monitor(arguments: argparse.Namespace, source: _Source, stored: "asy.Online
 
 def _file(arguments: argparse.Namespace, earlier_origin: str | None) -> _Source:
     """Dates count from the first that the saved monitor saw, so that the next day's file follows on."""
-    from activesindy.data.recordings import first_date, read_recording  # pandas is slow to import.
+    import numpy as np  # These are too slow to load for `--help`.
+    import pandas as pd
+
+    from activesindy.data.recordings import first_date, read_recording
+    from activesindy.data.tables.lines import Line
+    from activesindy.data.tables.ordering import in_order
 
     options = {"time": arguments.time, **notation.keywords(arguments)}
     first = first_date(arguments.file, **options) if arguments.state else None
@@ -215,64 +219,31 @@ def _file(arguments: argparse.Namespace, earlier_origin: str | None) -> _Source:
     if len(recording.runs) > 1:
         raise ValueError(f"{arguments.file} holds {len(recording.runs)} runs. A stream is one; `fit` takes several.")
     for note in recording.notes:
-        print(notation.in_shell_terms(note), file=sys.stderr)
+        _warn(note)
     [run] = recording.runs
-    cuts = (slice(first, first + _BLOCK) for first in range(0, len(run.times), _BLOCK))
-    blocks = ((run.times[cut].tolist(), run.states[cut], run.controls[cut]) for cut in cuts)
-    return _Source(recording.states, recording.controls, blocks, origin)
+    # A monitor takes one sample at each time, so replicates are averaged.
+    samples = pd.DataFrame(np.hstack([run.states, run.controls])).groupby(run.times).mean()
+    numbers = np.asarray(run.rows)[np.searchsorted(run.times, samples.index)]
+    usable = in_order(map(Line, numbers, samples.index, samples.to_numpy()), _warn)
+    batches = iter(lambda: [*islice(usable, _BLOCK)], [])
+    return _Source(recording.states, recording.controls, _blocks(batches, len(recording.states)), origin)
 
 
 def _standard_input(arguments: argparse.Namespace) -> _Source:
-    """Each line is passed on as it arrives, so nothing can be inferred from the lines to come."""
-    text = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", errors="replace")
-    lines = ((number, line) for number, line in enumerate(text, 1) if line.strip() and not line.startswith("#"))
-    header = [name.strip() for name in _cells(next(lines, (0, ""))[1])]
-    try:
-        states, places = _columns(header, arguments)
-    except ValueError as error:
-        raise ValueError(f"{error} It must begin with names parted by commas; a file may have other forms.") from error
-    return _Source(states, arguments.controls, _rows(lines, len(header), places, len(states)))
+    """Each line is passed on as it arrives. One that is garbled must not end a watch, so it is named and skipped."""
+    from activesindy.data.tables.lines import read_stream
+    from activesindy.data.tables.ordering import in_order
+
+    stream = cast(BufferedIOBase, sys.stdin.buffer)
+    states, lines = read_stream(stream, arguments.time, arguments.states, arguments.controls, arguments.decimal or ".")
+    return _Source(states, arguments.controls, _blocks(([line] for line in in_order(lines, _warn)), len(states)))
 
 
-def _columns(header: list[str], arguments: argparse.Namespace) -> tuple[list[str], list[int]]:
-    """The names of the states, and the places of the time, the states and the controls, by the rules for a file."""
-    import pandas as pd
-
-    from activesindy.data.tables.clocks import read_clocks, tells_time
-    from activesindy.data.tables.table import from_frame
-
-    # No row has come yet, so these stand for the numbers that every column must hold.
-    table = from_frame(pd.DataFrame([[0.0] * len(header), [1.0] * len(header)], columns=header), "Standard input")
-    clock, *others = read_clocks(table, arguments.time, None, None)
-    if others:
-        raise ValueError("Standard input has several time columns.")
-    taken = [clock.column, *map(table.find, arguments.controls)]
-    states = arguments.states or [
-        column.name for column in table.columns if column.name and column not in taken and not tells_time(column)
-    ]
-    return states, [table.columns.index(column) for column in (taken[0], *map(table.find, states), *taken[1:])]
+def _blocks(batches: "Iterator[list[Line]]", n_states: int) -> Iterator[Block]:
+    for batch in batches:
+        rows = [line.values for line in batch]
+        yield [line.time for line in batch], [row[:n_states] for row in rows], [row[n_states:] for row in rows]
 
 
-def _rows(lines: Iterator[tuple[int, str]], width: int, places: list[int], n: int) -> Iterator[Block]:
-    """One garbled line must not end a watch, so it is reported and passed over."""
-    from activesindy.data.tables.numbers import NO_READING
-
-    last, refused, blank = -math.inf, 0, re.compile(NO_READING, re.IGNORECASE).fullmatch
-    for number, line in lines:
-        try:
-            if len(cells := _cells(line)) != width:
-                raise ValueError(f"it has {len(cells)} cells, and the header has {width}")
-            time, *values = (math.nan if blank(cells[place].strip()) else float(cells[place]) for place in places)
-            if not last < time < math.inf:
-                raise ValueError(f"its time {time:.12g} does not follow {last:.12g}")
-        except (ValueError, csv.Error) as error:
-            if (refused := refused + 1) == _MOST_REFUSED:
-                raise ValueError(f"Stopped at line {number}, after {refused} unusable lines: {error}.") from error
-            print(f"Skipped line {number}: {error}.", file=sys.stderr)
-            continue
-        last, refused = time, 0
-        yield [time], [values[:n]], [values[n:]]
-
-
-def _cells(line: str) -> list[str]:
-    return next(csv.reader([line], skipinitialspace=True), [])
+def _warn(note: str) -> None:
+    print(notation.in_shell_terms(note), file=sys.stderr)

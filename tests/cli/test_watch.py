@@ -49,6 +49,38 @@ def test_garbled_lines_are_named_and_skipped(command):
     assert "Samples: 100. Changes: 0." in out
 
 
+@pytest.mark.parametrize("garbled", [[1], [2], [200], [200, 201], [600]])
+def test_a_time_that_leaps_ahead_costs_only_its_own_line(command, tmp_path, garbled):
+    lines = [f"{1000 + row},1" if row in garbled else line for row, line in enumerate(LINES)]
+    out, err = command("--state", "state.json", lines=lines)
+    assert [int(line.split()[2].rstrip(":")) - 1 for line in err.splitlines()] == garbled
+    assert f"Samples: {600 - len(garbled)}. Changes: 1." in out
+    assert asy.OnlineSINDy.load(tmp_path / "state.json").time < 6
+
+
+@pytest.mark.parametrize("garbled", [1, 50, 100])
+def test_a_garbled_time_in_a_file_is_not_saved(command, tmp_path, garbled):
+    (tmp_path / "log.csv").write_text("\n".join([*LINES[:garbled], "1000,1", *LINES[garbled + 1 : 101]]))
+    assert "Samples: 99." in command("log.csv", "--state", "state.json").out
+    assert asy.OnlineSINDy.load(tmp_path / "state.json").time < 1
+
+
+def test_a_pause_loses_no_line(command):
+    out, err = command(lines=[*LINES[:50], *LINES[150:200]])
+    assert not err
+    assert "Samples: 99." in out
+
+
+def test_cells_mean_the_same_on_standard_input_as_in_a_file(command, tmp_path):
+    cells = {10: "OVER", 20: "<0.1", 30: "#DIV/0!", 40: "4.09D+00"}
+    rows = (f"{row},{cells.get(row, DECAY[row])},{'on' if row // 10 % 2 else 'off'}" for row in range(100))
+    (tmp_path / "log.csv").write_text("\n".join(lines := ["sample,x,valve", *rows]))
+    words = ["--time", "0.01", "--controls", "valve"]
+    out, err = command(*words, lines=lines)
+    assert not err
+    assert out == command("log.csv", *words).out
+
+
 def test_trailing_commas_and_a_sensor_that_is_off_for_a_while_end_no_watch(command):
     off = [f"{time},N/A" for time in TIMES[100:130]]
     out, err = command(lines=[f"{line}," for line in ["T,x", *LINES[1:101], *off, *LINES[131:]]])

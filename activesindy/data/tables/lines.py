@@ -1,0 +1,120 @@
+"""Read a table from a stream, as its lines arrive."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from io import BufferedIOBase
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from activesindy.data.arrays import Floats
+from activesindy.data.tables.clocks import Timing, read_clocks
+from activesindy.data.tables.grids import split_lines
+from activesindy.data.tables.numbers import DecimalMark, read_levels, read_numbers, read_readings
+from activesindy.data.tables.roles import find_sensors
+from activesindy.data.tables.table import TEXT, Column, Table, from_frame
+
+_Numbered = tuple[int, str]
+
+
+class Line(NamedTuple):
+    """One sample, or why its line cannot be read.
+
+    Attributes:
+        number: Its line in the stream, from 1.
+        time: NaN if there is a problem.
+        values: (n_states + n_controls,), with NaN for a missing or censored reading.
+        problem: What is wrong with the line, or "".
+    """
+
+    number: int
+    time: float
+    values: Floats
+    problem: str = ""
+
+
+def read_stream(
+    stream: BufferedIOBase, time: str, states: Sequence[str], controls: Sequence[str], decimal: DecimalMark
+) -> tuple[list[str], Iterator[Line]]:
+    """Read names and then numbers parted by commas. Nothing is inferred from lines that are yet to come.
+
+    Returns:
+        The names of the states, which by default are all columns with no other role, and the lines below the header.
+    """
+    batches = _arrivals(stream)
+    (_, header), *first = next(batches, [(0, "")])
+    try:
+        names = [name.strip() for name in _cells(header)]
+        # No row has come yet, so these stand for the numbers that every column must hold.
+        table = from_frame(pd.DataFrame([[0.0] * len(names), [1.0] * len(names)], columns=names), "Standard input")
+        timing, *others = read_clocks(table, time, None, None, [*states, *controls])
+        if others:
+            raise ValueError("Standard input has several time columns.")
+        inputs = [*map(table.find, controls)]
+        free = [column for column in table.columns if column.name and column not in (timing.column, *inputs)]
+        states = states or [column.name for column in find_sensors(table, free)]
+        layout = _Layout(table, timing, [*map(table.find, states)], inputs, decimal)
+    except ValueError as error:
+        raise ValueError(f"{error} It must begin with names parted by commas; a file may have other forms.") from error
+    return [*states], layout.read(chain([first], batches))
+
+
+@dataclass(frozen=True, eq=False)
+class _Layout:
+    """The columns of a stream and their roles."""
+
+    table: Table
+    timing: Timing
+    states: list[Column]
+    controls: list[Column]
+    decimal: DecimalMark
+
+    def read(self, batches: Iterator[list[_Numbered]]) -> Iterator[Line]:
+        count = 0
+        for batch in filter(None, batches):
+            yield from self._salvage(batch, count)
+            count += len(batch)
+
+    def _salvage(self, batch: list[_Numbered], count: int) -> list[Line]:
+        """Halve a batch that cannot be read until the lines at fault stand alone."""
+        try:
+            return self._parse(batch, count)
+        except ValueError as error:
+            if len(batch) == 1:
+                return [Line(batch[0][0], np.nan, np.empty(0), str(error).removeprefix(f", row {batch[0][0]}, "))]
+        half = len(batch) // 2
+        return self._salvage(batch[:half], count) + self._salvage(batch[half:], count + half)
+
+    def _parse(self, batch: list[_Numbered], count: int) -> list[Line]:
+        rows = {number: _cells(line) for number, line in batch}
+        if odd := {*map(len, rows.values())} - {len(self.table.columns)}:
+            raise ValueError(f"it has {odd.pop()} cells, and the header has {len(self.table.columns)}.")
+        cells = pd.DataFrame([*rows.values()], [*rows], dtype=TEXT)
+        filled = {old: replace(old, source="", cells=cells[place]) for place, old in enumerate(self.table.columns)}
+        table = Table("", (*filled.values(),))
+        clock = filled.get(self.timing.column)
+        ticks = read_numbers(clock, table, self.decimal) if clock else count + np.arange(len(rows))
+        states = [read_readings(filled[column], table, self.decimal) for column in self.states]
+        values = [np.where(sides == 0, numbers, np.nan) for numbers, sides in states]
+        values += [read_levels(filled[column], table, self.decimal) for column in self.controls]
+        return [*map(Line, rows, (ticks * self.timing.step).tolist(), np.column_stack(values))]
+
+
+def _arrivals(stream: BufferedIOBase) -> Iterator[list[_Numbered]]:
+    """Yield all the lines that are waiting, because reading many takes hardly longer than reading one."""
+    count, rest = 0, b""
+    while (chunk := stream.read1()) or rest:
+        *lines, rest = (rest + (chunk or b"\n")).split(b"\n")
+        texts = enumerate((line.decode("utf-8-sig", errors="replace").strip() for line in lines), count + 1)
+        if batch := [(number, text) for number, text in texts if text and not text.startswith("#")]:
+            yield batch
+        count += len(lines)
+
+
+def _cells(line: str) -> list[str]:
+    try:
+        return next(split_lines("", [line], ","))[1]
+    except ValueError as error:
+        raise ValueError("the line cannot be split into cells. Check its quotes.") from error
