@@ -19,6 +19,7 @@ seed = 0
 [space]
 duration = 6.0       # The length of one experiment, in your unit of time.
 samples = 41         # How many times the states are measured, evenly from 0 to the duration.
+# samples = [0, 0.25, 0.5, 1, 2, 4, 6]  # Or a fixed schedule.
 segments = 3         # Each input is held at one level for each of this many equal stretches.
 # constraints = ["x + y <= 8"]
 

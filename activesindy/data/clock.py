@@ -6,6 +6,7 @@ handful of numbers shapes any count of samples, every choice keeps the gaps with
 the cube gives even times.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,12 +24,14 @@ class Clock:
     Attributes:
         duration: The time of the last sample.
         samples: How many samples there are.
-        spacing: The smallest and largest gap between samples, or None for even times.
+        spacing: The smallest and largest gap between samples, or None if the times are not to be chosen.
+        fixed: The times of a fixed schedule, or None.
     """
 
     duration: float
     samples: int
     spacing: tuple[float, float] | None
+    fixed: Sequence[float] | None = None
 
     @property
     def dimension(self) -> int:
@@ -40,9 +43,14 @@ class Clock:
         """(samples,): evenly spaced times."""
         return np.linspace(0, self.duration, self.samples)
 
+    @cached_property
+    def nominal(self) -> Floats:
+        """(samples,): the times unless they are designed, which are the fixed ones or else even."""
+        return self.even if self.fixed is None else np.array(self.fixed)
+
     def times(self, fractions: Floats) -> Floats:
         """Map (batch, dimension) in the unit cube to increasing times (batch, samples)."""
-        times = np.tile(self.even, (len(fractions), 1))
+        times = np.tile(self.nominal, (len(fractions), 1))
         for fraction, (first, knot, last) in zip(fractions.T, self._knots, strict=True):
             earliest, even, latest = self._room(times, first, knot, last)
             placed = even + (2 * fraction - 1) * np.where(fraction < 0.5, even - earliest, latest - even)

@@ -72,6 +72,20 @@ def gaps(value: Any, even: float) -> tuple[float, float]:
     return smallest, largest
 
 
+def schedule(values: Any, duration: float, most: int) -> tuple[float, ...]:
+    """Increasing times from 0 to `duration`."""
+    times = [number(value, "Each time in samples") for value in values]
+    count(len(times), "The number of samples", 2, most)
+    if (stalled := np.diff(times) <= 0).any():
+        at = int(stalled.argmax())
+        raise ValueError(f"The times in samples must increase, but {times[at + 1]:g} follows {times[at]:g}.")
+    if times[0] != 0:
+        raise ValueError(f"The times in samples must begin at 0, not {times[0]:g}. Its readings may be left empty.")
+    if not math.isclose(times[-1], duration, rel_tol=ROUNDING):
+        raise ValueError(f"The times in samples end at {times[-1]:g}, so duration must be that, not {duration:g}.")
+    return (*times[:-1], duration)
+
+
 def by_name(
     values: Any, label: str, check: Callable[[Any, str], Checked], names: Collection[str] | None = None
 ) -> dict[str, Checked]:

@@ -62,7 +62,9 @@ class DesignSpace:
         controls: For each input, its range or a fixed value.
         segments: The number of equal stretches over which the inputs are held.
         duration: The time of the last sample. The first is at 0.
-        samples: The number of samples in an experiment, at most 100,000.
+        samples: The number of samples in an experiment, at most 100,000. Or a fixed schedule of times from 0 to
+            `duration`, which is then kept in `times`, and its length here.
+        times: The fixed schedule, or None.
         spacing: The smallest and largest gap between samples. If given, the sample times are designed too.
         reset: False for one running system: each experiment then continues from where the last one ended.
         constraints: Comparisons such as "x + y <= 3", in which a state stands for its start and an input for each
@@ -82,6 +84,7 @@ class DesignSpace:
     _: KW_ONLY
     duration: float
     samples: int
+    times: Sequence[float] | None = None
     spacing: tuple[float, float] | None = None
     reset: bool = True
     constraints: Sequence[Constraint] = ()
@@ -121,13 +124,14 @@ class DesignSpace:
     @cached_property
     def clock(self) -> Clock:
         """The sample times to choose from."""
-        return Clock(self.duration, self.samples, self.spacing)
+        return Clock(self.duration, self.samples, self.spacing, self.times)
 
     @cached_property
     def switches(self) -> Floats:
-        """(segments,): when each level of the inputs begins. One that falls on an even sample equals it exactly."""
-        row, remainder = np.divmod(np.arange(self.segments) * (self.samples - 1), self.segments)
-        return np.where(remainder == 0, self.clock.even[row], np.arange(self.segments) * self.duration / self.segments)
+        """(segments,): when each level of the inputs begins. One that falls on a sample equals it exactly."""
+        switches, samples = np.arange(self.segments) * self.duration / self.segments, self.clock.nominal
+        nearest = samples[np.searchsorted((samples[1:] + samples[:-1]) / 2, switches)]
+        return np.where(np.abs(switches - nearest) <= ROUNDING * switches, nearest, switches)
 
     @cached_property
     def axes(self) -> tuple[str, ...]:
@@ -183,8 +187,10 @@ class DesignSpace:
     def schedule(self, points: Floats) -> Schedule:
         """Lay out the experiments at points (batch, dimension) for an integrator."""
         start, levels, samples = self.settings(points)
-        # Even times are the same in every experiment, so one row of them is merged and then repeated.
-        samples, switches = (samples, self.switches[1:]) if self.spacing else (self.clock.even[None], self._unsampled)
+        # Times that are not designed are the same in every experiment, so one row is merged and then repeated.
+        samples, switches = (
+            (samples, self.switches[1:]) if self.spacing else (self.clock.nominal[None], self._unsampled)
+        )
         merged = np.hstack([samples, np.tile(switches, (len(samples), 1))])
         order = np.argsort(merged, axis=1, kind="stable")
         times = np.take_along_axis(merged, order, axis=1)
@@ -220,7 +226,8 @@ class DesignSpace:
         constraints = [
             rule if isinstance(rule, str) else {"function": limits.name_of(rule)} for rule in self.constraints
         ]
-        return stored | {"constraints": constraints}
+        times = stored.pop("times")
+        return stored | {"samples": times or self.samples, "constraints": constraints}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any], constraints: Sequence[Constraint] = ()) -> Self:
@@ -238,7 +245,7 @@ class DesignSpace:
 
     @cached_property
     def _unsampled(self) -> Floats:
-        return np.setdiff1d(self.switches, self.clock.even)
+        return np.setdiff1d(self.switches, self.clock.nominal)
 
     @property
     def _held(self) -> Floats:
@@ -262,13 +269,21 @@ def _checked(space: DesignSpace) -> dict[str, Any]:
     states = limits.by_name(space.states, "states", limits.setting)
     controls = limits.by_name(space.controls, "controls", limits.setting)
     duration = limits.positive(space.duration, "duration")
-    samples = limits.count(space.samples, "samples", 2, MAX_SAMPLES)
+    scheduled = np.ndim(space.samples) > 0
+    given = space.samples if scheduled else space.times
+    times = None if given is None else limits.schedule(given, duration, MAX_SAMPLES)
+    samples = len(times) if scheduled and times else limits.count(space.samples, "samples", 2, MAX_SAMPLES)
+    if times and (space.spacing is not None or samples != len(times)):
+        raise ValueError(
+            "A fixed schedule leaves no choice of spacing or count. To drop it, give times=None and a count of samples."
+        )
     return {
         "states": states,
         "controls": controls,
         "segments": limits.count(space.segments, "segments", 1, MAX_SEGMENTS),
         "duration": duration,
         "samples": samples,
+        "times": times,
         "spacing": None if space.spacing is None else limits.gaps(space.spacing, duration / (samples - 1)),
         "constraints": limits.constraints(space.constraints),
         "steps": limits.by_name(space.steps, "steps", limits.positive, states | controls),

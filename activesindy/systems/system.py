@@ -100,13 +100,13 @@ class System:
 
         Args:
             start: (n_states,), the state at the first time. By default it is drawn from the space.
-            times: (n_samples,). By default, the space's even samples.
+            times: (n_samples,). By default, the space's own.
             controls: (n_samples, n_controls), each row held until the next. By default random levels, each held
                 for as long as one of the space's segments.
             seed: Picks the noise and whatever is drawn.
         """
         space, rng = self.space, np.random.default_rng(seed)
-        clock = np.asarray(space.clock.even if times is None else times, dtype=float)
+        clock = np.asarray(space.clock.nominal if times is None else times, dtype=float)
         begin = rng.uniform(space.starts.low, space.starts.high) if start is None else np.asarray(start, dtype=float)
         if clock.ndim != 1 or len(clock) < 2 or not np.all(np.diff(clock) > 0):
             raise ValueError(f"times must be one row of two or more increasing numbers, but got {clock}.")

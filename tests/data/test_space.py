@@ -11,6 +11,7 @@ SPACES = {
     "plain": PLAIN,
     "fixed": DesignSpace({"x": 1}, duration=1, samples=2),
     "coarse": replace(PLAIN, steps={"x": 0.3, "u": 0.5}, max_change={"u": 1.2}, held={"u": 0.1}),
+    "fixed times": replace(PLAIN, samples=[0, 0.01, 0.05, 0.7 / 3, 0.7]),
     "few times": replace(PLAIN, spacing=(0.02, 0.3)),
     "many times": replace(PLAIN, samples=41, spacing=(0.004, 0.05), safe={"x": (None, 4)}, misses={"u": 0.1}),
 }
@@ -151,3 +152,37 @@ def test_a_space_keeps_its_own_copy_of_its_arguments():
 def test_bad_limits_are_refused_with_their_cause(change, error, message):
     with pytest.raises(error, match=message):
         replace(PLAIN, **change)
+
+
+def test_a_fixed_schedule_is_kept_and_costs_no_coordinate():
+    space = replace(PLAIN, samples=np.array([0, 0.01, 0.1 * 7 / 3, 0.1 * 7]))
+    assert (space.samples, space.axes) == (4, PLAIN.axes)
+    for same in (space, space.starting_at([0, 1]), DesignSpace.from_json(json.loads(json.dumps(space.to_json())))):
+        _, times, _, sampled = same.schedule(points_in(same, 1))
+        assert times[sampled].tolist() == [0, 0.01, 0.1 * 7 / 3, 0.7]
+        assert times[~sampled] == pytest.approx([1.4 / 3])
+    assert replace(space, samples=8, times=None) == PLAIN
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"samples": [0.1, 0.7]}, "begin at 0"),
+        ({"samples": [0, 0.5]}, "duration must be that"),
+        ({"samples": [0, 0.3, 0.3, 0.7]}, "0.3 follows 0.3"),
+        ({"samples": []}, "from 2"),
+        ({"samples": [0, np.nan, 0.7]}, "finite"),
+        ({"samples": [0, 0.1, 0.7], "spacing": (0.1, 0.6)}, "no choice of spacing"),
+        ({"times": [0, 0.7]}, "times=None"),
+    ],
+)
+def test_a_bad_schedule_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        replace(PLAIN, **options)
+
+
+def test_replicates_keep_their_rows_in_a_trajectory():
+    experiment = replace(PLAIN.experiment([0, 0, 0.5, 1]), times=np.array([0, 0, 0.3, 0.3]))
+    run = experiment.trajectory(np.arange(8).reshape(4, 2))
+    np.testing.assert_array_equal(run.states[:, 0], [0, 2, np.nan, 4, 6])
+    np.testing.assert_array_equal(run.controls[:, 0], [0, 0, 2, 2, 2])
