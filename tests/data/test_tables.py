@@ -68,6 +68,7 @@ FORMS = {
     "units with digits": "t,x,y\n(s),1/s,1\n" + BODY,
     "fortran": CLEAN.replace("1234.5", "1.2345D+03"),
     "remarks": CLEAN.replace("1.0,", "\n# paused\nt,x,y\n1.0,") + "End of data\n",
+    "a null byte": "Tank\0 3\n" + CLEAN + "\n" * 100,
     "cut short": CLEAN + "2.0,1",
 }
 

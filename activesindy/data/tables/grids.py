@@ -91,7 +91,7 @@ def _elapsed(date: datetime.date) -> object:
 def _separator(lines: list[str]) -> str:
     """Go by the lines with the most numbers, which are the table's rather than its titles' or its summary's."""
     fullest = sorted((line[:1000].rstrip("\n") for line in lines), key=lambda line: len(re.findall(r"\d+", line)))
-    sample = _PADDING.sub("", "\n".join(fullest[-_SAMPLE_LINES:]))
+    sample = _PADDING.sub("", "\n".join(fullest[-_SAMPLE_LINES:]).replace("\0", ""))
     # Where tabs part the numbers, a comma can only be a decimal mark.
     tabbed = 2 * len(_TAB_BEFORE_NUMBER.findall(sample)) > sample.count("\n")
     dialect = clevercsv.Detector().detect(sample, delimiters=[*";\t| "] if tabbed else [*",;\t| "])

@@ -17,6 +17,7 @@ from activesindy.data.tables.roles import find_sensors
 from activesindy.data.tables.table import TEXT, Column, Table, from_frame
 
 _Numbered = tuple[int, str]
+_CHUNK_BYTES = 2**16
 
 
 class Line(NamedTuple):
@@ -105,7 +106,7 @@ class _Layout:
 def _arrivals(stream: BufferedIOBase) -> Iterator[list[_Numbered]]:
     """Yield all the lines that are waiting, because reading many takes hardly longer than reading one."""
     count, rest = 0, b""
-    while (chunk := stream.read1()) or rest:
+    while (chunk := stream.read1(_CHUNK_BYTES)) or rest:
         *lines, rest = (rest + (chunk or b"\n")).split(b"\n")
         texts = enumerate((line.decode("utf-8-sig", errors="replace").strip() for line in lines), count + 1)
         if batch := [(number, text) for number, text in texts if text and not text.startswith("#")]:
