@@ -66,6 +66,26 @@ def test_part_of_the_ring_needs_no_boundary_conditions(chaos, periodic):
     assert ("not taken as periodic" in model.notes[-1]) == periodic
 
 
+@pytest.mark.parametrize(
+    ("library", "noise"), [(Library(0, ["u_xx"]), 0.1), (Library(0, ["u_xx"]), 0.25), (Library(2, derivatives=2), 0.1)]
+)
+def test_noise_in_a_high_derivative_does_not_hide_it(library, noise):
+    """A rod with one cold end and one insulated. Most of its modes soon hold nothing but noise."""
+    x, times, k = np.linspace(0, 2, 70), np.linspace(0.05, 6, 90), (np.arange(200) + 0.5) * np.pi / 2
+    rod = {"u": np.exp(-0.5 * k**2 * times[:, None]) / k @ np.sin(k[:, None] * x)}
+    models = [fit(with_noise(rod, noise, seed), times, {"x": x}, False, library) for seed in range(10)]
+    wrong = [model for model in models if largest_error(model, {"u": "0.5*u_xx"}) > 0.1]
+    assert len(wrong) <= 1, wrong
+    assert all(model.verdict == "undecided" for model in wrong)
+    assert all(model.verdict != "inadequate" for model in models)
+
+
+def test_heavy_noise_is_no_misfit(chaos):
+    for seed in range(4):
+        part = with_noise({"u": chaos["u"][:100, 40:170]}, 0.3, seed)
+        assert_found(fit(part, KS.times[:100], {"x": KS.grid["x"][40:170]}, False), KS.equations, 0.1)
+
+
 def test_a_repeated_end_point_is_noticed():
     closed = {"x": np.linspace(0, 2 * np.pi, 65)}
     assert_found(fit({"u": np.c_[HEAT, HEAT[:, :1]]}, TIMES, closed), {"u": "0.1*u_xx"}, 1e-3)

@@ -59,6 +59,15 @@ def test_predicted_noise_matches_the_scatter_of_residuals(periodic):
     assert np.mean(values.var(axis=0, ddof=1) / predicted.mean(axis=0)) == pytest.approx(1, abs=0.2)
 
 
+def test_the_variances_of_the_columns_match_their_scatter():
+    form = WeakForm.of(["u"], {"x": RING}, False, Library(0, ["u_xx", "u*u_x", "u**3"], constant=False))
+    exact, sigma, rng = wave(TIMES, RING)[:, None], np.array([0.05]), np.random.default_rng(0)
+    draws = [form.rows(TIMES, exact + rng.normal(0, sigma, exact.shape), sigma) for _ in range(60)]
+    scatter = np.var([rows.table[:, :4] for rows in draws], axis=0, ddof=1)
+    predicted = draws[0].variances.reshape(draws[0].table.shape)[:, :4]
+    assert np.mean(scatter / predicted, axis=(0, 1)) == pytest.approx(1, abs=0.25)
+
+
 def test_powers_are_unbiased_under_noise():
     form = WeakForm.of(["u"], {"x": RING}, True, Library(0, ["1", "u**3"], constant=False))
     times = np.linspace(0, 1, 2000)

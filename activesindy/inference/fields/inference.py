@@ -15,6 +15,7 @@ from activesindy.inference.verdict import conclude
 from activesindy.likelihood.evidence import Evidence
 from activesindy.likelihood.fields.doubts import Ranges, stand_ins, unchecked_growth
 from activesindy.likelihood.fields.equation import MISFIT, Equation, combine, linearise
+from activesindy.likelihood.fields.regression import dense_fit
 from activesindy.likelihood.fields.rows import Rows
 from activesindy.likelihood.fields.weak import WeakForm
 
@@ -60,12 +61,12 @@ def infer(form: WeakForm, blocks: Sequence[Rows]) -> Model:
     """Select the terms and judge the result, given the rows of one or more blocks."""
     basis, extents = form.basis, np.array([block.extent for block in blocks])
     tested = {name: (extents[:, row, 0].min(), extents[:, row, 1].max()) for row, name in enumerate(basis.states)}
-    outcome = _search(basis, blocks, _least_squares(basis, blocks, 1.0), tested)
+    outcome = _search(basis, blocks, dense_fit(basis, blocks), tested)
     beyond_library = np.zeros(len(basis.states), dtype=bool)
     # A slight misfit is taken for an error of the grid, unless the terms that leave it are in doubt anyway.
     if outcome.missed.max() > (0.0 if any(outcome.stand_ins) else MISFIT):
         # A poor start blunts the evidence that would mend it. Try again from the best that the whole library can do.
-        dense = _least_squares(basis, blocks, _SOUNDEST)
+        dense = dense_fit(basis, blocks, _SOUNDEST)
         for _ in range(_DENSE_PASSES):
             dense = _posterior_mean(basis, combine(linearise(blocks, dense)))
         outcome = min(outcome, _search(basis, blocks, dense, tested), key=lambda each: each.missed.sum())
@@ -114,19 +115,6 @@ def _agrees(posterior: Posterior, previous: Floats) -> bool:
     """Whether a pass kept the terms, and moved no coefficient by a tenth of its standard error."""
     steps = (posterior.members[0] - previous).ravel()[posterior.support]
     return np.array_equal(posterior.support, np.flatnonzero(previous)) and all(np.abs(steps) <= posterior.errors / 10)
-
-
-def _least_squares(basis: Basis, blocks: Sequence[Rows], share: float) -> Floats:
-    """(n_fields, n_terms): a plain fit of every free term, on the share of the rows that is best resolved in time."""
-    crudeness = np.concatenate([block.crudeness for block in blocks])
-    rows = np.argsort(crudeness)[: max(int(share * len(crudeness)), 4 * len(basis.terms))]
-    design = np.concatenate([block.design for block in blocks])[rows]
-    targets = np.concatenate([block.targets for block in blocks])[rows] - design @ basis.fixed.T
-    sizes = np.linalg.norm(design, axis=0) + np.finfo(float).tiny
-    coefficients = basis.fixed.copy()
-    for row, free, target in zip(coefficients, basis.free, targets.T, strict=True):
-        row[free] = np.linalg.lstsq(design[:, free] / sizes[free], target, rcond=1e-5)[0] / sizes[free]
-    return coefficients
 
 
 def _posterior_mean(basis: Basis, evidence: Evidence) -> Floats:

@@ -33,11 +33,15 @@ def stand_ins(basis: Basis, row: int, equation: Equation, tested: Ranges) -> lis
     """
     evidence, present = equation.evidence(), equation.coefficients != 0
     free = np.flatnonzero(basis.free[row])
-    covariance = np.linalg.inv(evidence.precision(free)).astype(np.float64)
+    precision = evidence.precision(free)
+    variances = np.linalg.inv(precision).diagonal()
     sizes = equation.coefficients[free] / evidence.scale[0, free]
     for place in np.flatnonzero((present & ~basis.required[row])[free]).tolist():
-        term, others = free[place], free[_fewest(covariance, place, sizes)]
-        if len(others) and not _restate(basis, term, others, tested):
+        if sizes[place] ** 2 > SAME_FIT * variances[place]:
+            continue
+        term, others = free[place], free[_fewest(precision, place, sizes)]
+        close = len(others) <= 2 or sizes[place] ** 2 < CLOSE_FIT * variances[place]
+        if len(others) and close and not _restate(basis, term, others, tested):
             *first, last = (basis.names[other] for other in others)
             rivals = f"terms {', '.join(first)} and {last} together fit" if first else f"term {last} fits"
             return [
@@ -69,19 +73,19 @@ def unchecked_growth(form: WeakForm, coefficients: Floats) -> list[str]:
     ]
 
 
-def _fewest(covariance: Floats, place: int, sizes: Floats) -> Ints:
-    """The places of a few absent terms that leave the one at `place` needless, or none if all of them do not."""
-    bar, needed = sizes[place] ** 2 / SAME_FIT, np.flatnonzero(sizes == 0)
-    if (misfit := sizes[place] ** 2 / covariance[place, place]) > SAME_FIT:
-        return needed[:0]
+def _fewest(precision: Floats, place: int, sizes: Floats) -> Ints:
+    """The places of a few absent terms that leave the one at `place` needless, given that all of them together do."""
+    bar, present, needed = sizes[place] ** 2 / SAME_FIT, np.flatnonzero(sizes), np.flatnonzero(sizes == 0)
+    row = np.searchsorted(present, place)
     while len(needed):
+        # Inverted afresh: where only the prior bounds some directions, rounding would spoil an update.
+        covariance = np.linalg.inv(precision[np.ix_(*[np.r_[present, needed]] * 2)])
         # Fixing an absent term at zero takes this much off the variance of the present one.
-        losses = covariance[place, needed] ** 2 / covariance[needed, needed]
-        if covariance[place, place] - losses.min() < bar:
+        losses = (covariance[row] ** 2 / covariance.diagonal())[len(present) :]
+        if covariance[row, row] - losses.min() < bar:
             break
-        column = covariance[least := needed[losses.argmin()]]
-        covariance, needed = covariance - np.outer(column, column) / column[least], needed[needed != least]
-    return needed if len(needed) <= 2 or misfit < CLOSE_FIT else needed[:0]
+        needed = np.delete(needed, losses.argmin())
+    return needed
 
 
 def _restate(basis: Basis, term: int, others: Ints, tested: Ranges) -> bool:

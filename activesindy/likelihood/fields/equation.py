@@ -14,7 +14,7 @@ from scipy.optimize import brentq
 
 from activesindy.data.arrays import Floats, Ints
 from activesindy.likelihood.evidence import MOST_INFORMATION, Evidence, coefficient_scale
-from activesindy.likelihood.fields.rows import Residuals, Rows
+from activesindy.likelihood.fields.rows import Residuals, Rows, by_block
 
 ACCURACY = 5e-4
 """No amount of data makes the rate of change more certain than this share of it: grids and solvers have errors too."""
@@ -26,6 +26,10 @@ MISFIT = 0.02
 """A model misfits if, beyond doubt, it misses this share of the rate of change."""
 SLIGHT_ROWS = 12
 """Errors below that share count as this many rows."""
+SLACK = 1.5
+"""The noise of the rows is known only to within this factor in variance."""
+USUAL_SLACK = 1.25
+"""The factor by which it is commonly off."""
 STIFFEST = 100.0
 """The prior allows for terms this many times larger than the rate of change."""
 
@@ -41,7 +45,7 @@ class Equation:
         residuals: (n_rows,).
         fitted: (n_rows,), the right-hand side.
         constant: (n_rows,), the integral of 1.
-        noise: (n_rows,), the share of each row's variance that is sensor noise.
+        noise: (n_rows,), the share of each row's variance that is sensor noise, at the level that was measured.
         excess: (n_rows,), the share that neither noise nor the spacing of the snapshots explains.
         groups: (n_rows,), the test function in time that each row belongs to.
     """
@@ -63,16 +67,16 @@ class Equation:
         values, noise, quadrature, pull = Residuals(*map(np.concatenate, zip(*each, strict=True)))
         design = np.concatenate([block.design for block in blocks])
         noise = noise + FINEST**2 * np.mean((design @ coefficients) ** 2)
-        excess = _excess(values, noise + quadrature)
-        variance = noise + quadrature + excess
+        level, excess = _surplus(values, noise, quadrature)
+        variance = level * noise + quadrature + excess
         weight = variance**-0.5
         sizes = [block.table.shape[1] for block in blocks for _ in block.table]
-        by_block = np.split(1 / variance, np.cumsum([block.constant.size for block in blocks[:-1]], dtype=int))
-        revealed = pull / variance[:, None]
+        products = np.sum(list(map(Rows.noise_products, blocks, by_block(blocks, level / variance))), axis=0)
+        revealed = level * pull / variance[:, None]
         return cls(
             coefficients,
             (design - revealed * values[:, None]) * weight[:, None],
-            sum(map(Rows.design_noise, blocks, by_block), start=-revealed.T @ revealed),
+            products[: len(coefficients), : len(coefficients)] - revealed.T @ revealed,
             values * weight,
             design @ coefficients * weight,
             np.concatenate([block.constant.ravel() for block in blocks]) * weight,
@@ -88,8 +92,10 @@ class Equation:
         units = np.outer(sizes, sizes)
         apparent = self.design.T @ self.design / units + 1e-12 * np.eye(len(sizes))
         shares, directions = eigh(self.clutter / units, apparent)
-        root = np.clip(1 - shares, 0, 1)[:, None] * (directions.T @ apparent) * sizes
-        scores = directions.T @ (self.residuals @ self.design / sizes)
+        # A direction whose signal could be a misjudged level of noise does not count at all.
+        signal, certain = np.clip(1 - shares, 1e-9, 1), np.clip(1 - USUAL_SLACK * shares, 0, 1)
+        root = np.sqrt(signal * certain)[:, None] * (directions.T @ apparent) * sizes
+        scores = np.sqrt(certain / signal) * (directions.T @ (self.residuals @ self.design / sizes))
         information = root.T @ root / (doubt := self._inflation())
         # A prior so wide that rounding would matter on one term would make the search blunt every term's evidence.
         scale = np.minimum(self._scale(), np.sqrt(MOST_INFORMATION / (information.diagonal() + 1e-200)))
@@ -101,9 +107,10 @@ class Equation:
         Rows are weighted by their signal, since that is where a wrong term shows.
         """
         expected, squares = 1 - self.excess, self.residuals**2
-        signal = self.fitted**2 + self.excess
+        # Not `fitted`: where a term's noise dominates a row, that is the residual itself, and picks out the large ones.
+        signal = (self.design @ self.coefficients) ** 2 + self.excess
         for weights in (np.ones_like(signal), np.minimum(signal, np.quantile(signal, 0.95))):
-            surplus = weights @ (squares - 1.5 * expected)
+            surplus = weights @ (squares - SLACK * expected)
             if surplus > 5 * np.sqrt(2 * weights**2 @ expected**2):
                 return float(np.sqrt(weights @ (squares - expected) / (weights @ (self.fitted + self.residuals) ** 2)))
         return 0.0
@@ -153,12 +160,18 @@ def combine(equations: Sequence[Equation]) -> Evidence:
     )
 
 
-def _excess(residuals: Floats, variance: Floats) -> float:
-    """The variance that must be added to every row for the residuals to be as large as expected."""
-    squares = residuals**2
-    if np.mean(squares / variance) <= 1 + 3 * np.sqrt(2 / len(squares)):
-        return 0.0
+def _surplus(residuals: Floats, noise: Floats, quadrature: Floats) -> tuple[float, float]:
+    """What makes the residuals as large as they are: a factor on the noise's variance, and a variance to add to all.
+
+    The factor comes first. A misjudged level of noise shows in every row alike, and a variance added to match it in
+    the noisiest rows would drown the precise ones.
+    """
+    squares, chance = residuals**2, 1 + 3 * np.sqrt(2 / len(residuals))
+    if (ratio := float(np.mean(squares / (noise + quadrature)))) <= chance:
+        return 1.0, 0.0
+    level = min(ratio, SLACK)
+    if np.mean(squares / (variance := level * noise + quadrature)) <= chance:
+        return level, 0.0
     largest = np.log(2 * squares.mean())
-    return float(
-        np.exp(brentq(lambda x: np.mean(squares / (variance + np.exp(x))) - 1, largest - 300, largest, xtol=1e-2))
-    )
+    log = brentq(lambda x: np.mean(squares / (variance + np.exp(x))) - 1, largest - 300, largest, xtol=1e-2)
+    return level, float(np.exp(log))

@@ -1,5 +1,6 @@
 """The weak-form equations of one block of snapshots, and their noise."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -83,6 +84,15 @@ class Rows:
         shares = np.linalg.norm(self.error, axis=0) / (np.linalg.norm(self.table, axis=0) + np.finfo(float).tiny)
         return np.tile(np.median(shares, axis=-1), len(self.table))
 
+    @property
+    def variances(self) -> Floats:
+        """(n_rows, n_columns): the variance that sensor noise gives each integral."""
+        columns, orders, shared = self.response
+        first, second = np.nonzero(columns[:, None] == columns)
+        by_orders = np.zeros((*self.overlap.shape[2:], self.table.shape[-1]))
+        np.add.at(by_orders, (orders[first], orders[second], columns[first]), shared[first, second])
+        return np.tensordot(self.overlap, by_orders, 2).reshape(self.constant.size, -1).clip(min=0)
+
     def residuals(self, field: int, coefficients: Floats) -> Residuals:
         """Hold the equation of one field, with its coefficients (n_terms,), against the rows."""
         balance = np.concatenate([-coefficients, np.eye(len(self.noise))[field]])
@@ -97,9 +107,14 @@ class Rows:
         pull = covariance.reshape(noise.size, -1)[:, : len(coefficients)]
         return Residuals((self.table @ balance).ravel(), noise.ravel(), quadrature.ravel(), pull)
 
-    def design_noise(self, weights: Floats) -> Floats:
-        """(n_terms, n_terms): what noise adds, on average, to the product of `design` with itself under row weights."""
+    def noise_products(self, weights: Floats) -> Floats:
+        """(n_columns, n_columns): what noise adds, on average, to the columns' products under row weights (n_rows,)."""
         overlap = np.tensordot(weights.reshape(self.constant.shape), self.overlap, 2)
         columns, orders, shared = self.response
-        belongs = np.eye(self.table.shape[-1])[columns, : -len(self.noise)]
+        belongs = np.eye(self.table.shape[-1])[columns]
         return np.asarray(belongs.T @ (shared * overlap[np.ix_(orders, orders)]) @ belongs)
+
+
+def by_block(blocks: Sequence[Rows], values: Floats) -> list[Floats]:
+    """Divide values (n_rows,) for the rows of all the blocks among them."""
+    return np.split(values, np.cumsum([block.constant.size for block in blocks[:-1]], dtype=int))

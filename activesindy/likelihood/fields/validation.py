@@ -7,13 +7,12 @@ import numpy as np
 from scipy.special import chdtrc
 
 from activesindy.data.arrays import Floats, Ints
+from activesindy.likelihood.fields.equation import SLACK
 from activesindy.likelihood.fields.rows import Rows
 from activesindy.likelihood.surprise import Surprise
 
 TOLERATED = 0.01
 """An error of this share of the rate of change is no surprise."""
-SLACK = 1.5
-"""The noise of the rows is known only to within this factor in variance."""
 
 
 class Spread(Protocol):
