@@ -21,7 +21,7 @@ class SpectralSolver:
     """The linear terms of each field in itself are solved exactly, and the other terms to fourth order.
 
     Args:
-        equations: The rate of change of each field, in the symbols u, u_x, u_xx and so on.
+        equations: The rate of change of each field, in the symbols u, u_x, u_xx and so on, the axes and t.
         grid: The evenly spaced coordinates of each axis, without the repeated end point.
     """
 
@@ -39,7 +39,9 @@ class SpectralSolver:
             rests.append(sympy.Add(*(value * term for term, value in terms.items())))
         needed = [symbol for symbol in multipliers if any(rest.has(symbol) for rest in rests)]
         self._inputs = [multipliers[symbol] for symbol in needed]
-        self._rests = vectorised(needed, rests)
+        self._places = dict(zip(grid, np.ix_(*grid.values()), strict=True))
+        self._coordinates = [symbol.name for symbol in jet.coordinates]
+        self._rests = vectorised([*needed, *jet.coordinates], rests)
         self._weights: dict[float, tuple[Spectra, ...]] = {}
 
     def solve(self, start: Floats, times: Floats, tolerance: float = 1e-4, most_steps: int = MOST_STEPS) -> Floats:
@@ -51,23 +53,25 @@ class SpectralSolver:
         snapshots[0], spectra, pace = start, fft.rfftn(start, self.shape), 0.0
         for index, gap in enumerate(np.diff(times), start=1):
             count = 2 ** math.ceil(math.log2(max(gap * pace, 1)) - 1e-6)
-            while not (attempt := self.march(spectra, gap, count, tolerance))[1] <= tolerance:
+            while not (attempt := self.march(spectra, gap, count, tolerance, times[index - 1]))[1] <= tolerance:
                 if (count := 2 * count) > most_steps:
                     return snapshots
             spectra, pace = attempt[0], count / gap / (2 if attempt[1] < tolerance / 12 else 1)
             snapshots[index] = fft.irfftn(spectra, self.shape)
         return snapshots
 
-    def march(self, spectra: Spectra, duration: float, count: int, tolerance: float = np.inf) -> tuple[Spectra, float]:
-        """Take `count` equal steps, unless one exceeds the tolerance. Returns the spectra and the largest error."""
-        worst = 0.0
+    def march(
+        self, spectra: Spectra, duration: float, count: int, tolerance: float = np.inf, time: float = 0.0
+    ) -> tuple[Spectra, float]:
+        """Take `count` equal steps from `time`, unless one is too crude. Returns the spectra and the largest error."""
+        worst, step = 0.0, duration / count
         with np.errstate(all="ignore"):
-            whole, half, stage, first, middle, last = self._weights_for(duration / count)
-            for _ in range(count):
-                at_start = self._rest(spectra)
-                at_a = self._rest(a := half * spectra + stage * at_start)
-                at_b = self._rest(half * spectra + stage * at_a)
-                at_c = self._rest(crude := half * a + stage * (2 * at_b - at_start))
+            whole, half, stage, first, middle, last = self._weights_for(step)
+            for now in time + step * np.arange(count):
+                at_start = self._rest(spectra, now)
+                at_a = self._rest(a := half * spectra + stage * at_start, now + step / 2)
+                at_b = self._rest(half * spectra + stage * at_a, now + step / 2)
+                at_c = self._rest(crude := half * a + stage * (2 * at_b - at_start), now + step)
                 spectra = whole * spectra + first * at_start + 2 * middle * (at_a + at_b) + last * at_c
                 error = float(np.linalg.norm(spectra - crude) / (np.linalg.norm(spectra) + 1e-300))
                 if not error <= tolerance:
@@ -75,10 +79,11 @@ class SpectralSolver:
                 worst = max(worst, error)
         return spectra, worst
 
-    def _rest(self, spectra: Spectra) -> Spectra:
+    def _rest(self, spectra: Spectra, time: float) -> Spectra:
         values = [fft.irfftn(spectra[field] * multiplier, self.shape) for field, multiplier in self._inputs]
+        coordinates = [self._places.get(name, time) for name in self._coordinates]
         rests = np.empty((len(spectra), *self.shape))
-        for row, rest in enumerate(self._rests(*values)):
+        for row, rest in enumerate(self._rests(*values, *coordinates)):
             rests[row] = rest
         return np.asarray(fft.rfftn(rests, self.shape))
 

@@ -18,14 +18,21 @@ def wave(times, x):
 
 
 @pytest.mark.parametrize(
-    "text", ["u*v", "u_xxy", "u**2*u_x", "u*v_y", "u_xx + u_yy", "u*u_xx + u_x**2", "sin(u)*v_x", "u_xx + Abs(u)"]
+    "text",
+    [
+        *("u*v", "u_xxy", "u**2*u_x", "u*v_y", "u_xx + u_yy", "u*u_xx + u_x**2", "sin(u)*v_x", "u_xx + Abs(u)"),
+        *("x*u_x", "x**2*y*u_xxy", "u_xx + u_x/x", "sin(x - t)*(u*u_xx + u_x**2)", "u_xx/(2 + x)", "sin(x*u)", "t"),
+        *("v*u_xx + v_x*u_x", "x*(v*u_xy + v_x*u_y)", "exp(-x - t)*u_x", "2*sqrt(2)*u_xx + pi*u"),
+    ],
 )
 def test_the_parts_of_a_term_add_up_to_it(text):
     term = sympy.sympify(text)
     assert sympy.expand(sum(JET.differentiate(source, orders) for orders, source in JET.parts(term)) - term) == 0
 
 
-@pytest.mark.parametrize("text", ["u*u_xx", "u_x**2", "u_x*v_y", "sin(u_x)", "v*u_xxx"])
+@pytest.mark.parametrize(
+    "text", ["u*u_xx", "u_x**2", "u_x*v_y", "sin(u_x)", "v*u_xxx", "v*u_xx", "sign(x)*u_x", "Abs(x)*u_xx"]
+)
 def test_terms_without_a_weak_form_are_refused(text):
     with pytest.raises(ValueError, match="no weak form"):
         JET.parts(sympy.sympify(text))

@@ -17,7 +17,10 @@ _EVEN = 0.02
 
 
 def read_grid(grid: Mapping[str, ArrayLike], periodic: Periodic) -> tuple[dict[str, Floats], set[str]]:
-    """The coordinates (n_points,) of each axis, and the names of the periodic axes."""
+    """The coordinates (n_points,) of each axis in the order given, and the names of the periodic axes.
+
+    An axis of one point is left out: the fields are then on a line.
+    """
     if not isinstance(grid, Mapping) or not all(isinstance(name, str) and name for name in grid):
         raise TypeError("grid must be a dict from the name of each axis to its coordinates, such as {'x': x}.")
     if len(grid) not in (1, 2) or "t" in grid:
@@ -26,22 +29,22 @@ def read_grid(grid: Mapping[str, ArrayLike], periodic: Periodic) -> tuple[dict[s
     wraps = {periodic} if isinstance(periodic, str) else wraps
     if not wraps <= set(grid):
         raise ValueError(f"periodic is True, False or some of the axes {list(grid)}, not {periodic!r}.")
-    points = {name: increasing(values, f"The coordinates of {name}") for name, values in grid.items()}
+    points = {name: _row(values, f"The coordinates of {name}") for name, values in grid.items()}
+    points = {name: x for name, x in points.items() if len(x) != 1} or points
     for name, x in points.items():
         if not FEWEST_POINTS <= len(x) <= MOST_POINTS:
             raise ValueError(f"An axis needs {FEWEST_POINTS} to {MOST_POINTS:,} points, but {name} has {len(x):,}.")
+        if not np.isfinite(x).all() or np.any(np.diff(x) * np.sign(x[-1] - x[0]) <= 0):
+            raise ValueError(f"The coordinates of {name} must be finite, and rise or fall all the way.")
         even, step = np.linspace(x[0], x[-1], len(x), retstep=True)
-        if name in wraps and np.abs(x - even).max() > _EVEN * step:
+        if name in wraps and np.abs(x - even).max() > _EVEN * abs(step):
             raise ValueError(f"The points of {name} are unevenly spaced, which needs periodic=False.")
-    return points, wraps
+    return points, wraps & set(points)
 
 
 def increasing(values: ArrayLike, label: str) -> Floats:
-    """One row of finite numbers, each above the last."""
-    array = np.asarray(values)
-    if array.dtype.kind not in "iuf" or array.ndim != 1:
-        raise ValueError(f"{label} must be one row of numbers, not {array.dtype} of shape {array.shape}.")
-    array = array.astype(float)
+    """One row or column of finite numbers, each above the last, as (n,)."""
+    array = _row(values, label)
     if not np.isfinite(array).all() or np.any(np.diff(array) <= 0):
         raise ValueError(f"{label} must be finite, and each larger than the one before.")
     return array
@@ -50,13 +53,15 @@ def increasing(values: ArrayLike, label: str) -> Floats:
 def read_fields(fields: Mapping[str, ArrayLike], leading: tuple[int, ...], grid: tuple[int, ...]) -> dict[str, Floats]:
     """Real arrays of shape (*leading, *grid). A complex field w becomes w_re and w_im.
 
-    With no grid the values are the states of an ODE, which may be missing (NaN).
+    Dimensions of length 1 do not matter. With no grid the values are the states of an ODE, which may be NaN.
     """
     if not isinstance(fields, Mapping) or not fields or not all(isinstance(name, str) and name for name in fields):
         raise TypeError(f"Expected a dict from names to values, such as {{'u': u}}, not {type(fields).__name__}.")
     real: list[tuple[str, Floats]] = []
     for name, values in fields.items():
         array = np.asarray(values)
+        if grid and array.squeeze().shape == tuple(length for length in (*leading, *grid) if length != 1):
+            array = array.reshape(*leading, *grid)
         if array.dtype.kind not in "iufc":
             raise TypeError(f"{name} must hold numbers, not {array.dtype}.")
         if array.shape != (*leading, *grid):
@@ -70,3 +75,11 @@ def read_fields(fields: Mapping[str, ArrayLike], leading: tuple[int, ...], grid:
     if len(dict(real)) < len(real):
         raise ValueError(f"The fields and the parts of complex ones need different names: {[n for n, _ in real]}.")
     return dict(real)
+
+
+def _row(values: ArrayLike, label: str) -> Floats:
+    """(n,), also from (1, n) or (n, 1), which is how MATLAB keeps a vector."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "iuf" or array.size not in array.shape:
+        raise ValueError(f"{label} must be one row of numbers, not {array.dtype} of shape {array.shape}.")
+    return array.astype(float).ravel()

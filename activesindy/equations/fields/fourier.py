@@ -30,7 +30,7 @@ def multiplier_of(grid: Mapping[str, Floats], orders: tuple[int, ...]) -> Spectr
     factors = []
     for place, (points, order) in enumerate(zip(grid.values(), orders, strict=True), start=1):
         frequencies = fft.rfftfreq if place == len(grid) else fft.fftfreq
-        factor = (2j * np.pi * frequencies(len(points), np.ptp(points) / (len(points) - 1))) ** order
+        factor = (2j * np.pi * frequencies(len(points), (points[-1] - points[0]) / (len(points) - 1))) ** order
         if order % 2 and len(points) % 2 == 0:
             factor[len(points) // 2] = 0  # The slope of the fastest cosine vanishes at every point.
         factors.append(factor)

@@ -1,7 +1,8 @@
 """Calculus on terms that are written in fields and their spatial derivatives: u, u_x, u_xy and so on."""
 
+import math
 from collections.abc import Iterator, Sequence
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 from typing import NamedTuple
 
 import sympy
@@ -22,7 +23,10 @@ class Part(NamedTuple):
 
 
 class Jet:
-    """The symbols of some fields and of their derivatives along some axes."""
+    """The symbols of some fields, of their derivatives along some axes, and of the coordinates.
+
+    The coordinates are t and the axes, less any whose name a field has taken.
+    """
 
     def __init__(self, fields: Sequence[str], axes: Sequence[str]) -> None:
         self.axes = tuple(axes)
@@ -39,6 +43,13 @@ class Jet:
                 "derivative or of a field. Rename one of them."
             )
         self.slopes = tuple(self.symbols[field, step] for step in self.orders(1) for field in self.fields)
+        taken = {*self.fields, *self._meanings}
+        self.coordinates = tuple(symbol for symbol in map(sympy.Symbol, ("t", *axes)) if symbol not in taken)
+
+    @property
+    def names(self) -> list[str]:
+        """All that a term may use: the fields, their derivatives and the coordinates."""
+        return [symbol.name for symbol in (*self.fields, *self._meanings, *self.coordinates)]
 
     def orders(self, highest: int) -> Iterator[Orders]:
         """Every derivative from the first to the `highest` order."""
@@ -56,21 +67,24 @@ class Jet:
 
     def parts(self, term: sympy.Expr) -> list[Part]:
         """Write a term as a sum of derivatives of sources, which hold first derivatives at most, and linearly."""
-        parts, rest = [], sympy.expand(term, power_exp=False)
-        while present := [self._meanings[symbol][1] for symbol in rest.free_symbols if symbol in self._meanings]:
-            orders = max(present, key=lambda orders: (sum(orders), orders))
-            if (potential := self._potential(rest, orders)) is None:
-                break
-            parts.append(Part(orders, potential))
-            rest = sympy.expand(rest - self.differentiate(potential, orders))
-        derivatives = rest.free_symbols - set(self.fields)
-        if any(symbol not in self.slopes or partial(rest, symbol).has(*derivatives) for symbol in derivatives):
+        by_weight: dict[sympy.Expr, sympy.Expr] = {}
+        for summand in sympy.Add.make_args(sympy.expand(term, power_exp=False)):
+            number, factors = summand.as_coeff_Mul()
+            weight, rest = factors.as_independent(*self.fields, *self._meanings, as_Add=False)
+            by_weight[weight] = by_weight.get(weight, 0) + number * rest
+        parts = [
+            weighted
+            for weight, rest in by_weight.items()
+            for part in self._by_parts(rest)
+            for weighted in self._weighted(weight, part)
+        ]
+        if not all(self._is_source(part.source) for part in parts):
             raise ValueError(
                 f"{spell(term)!r} has no weak form, and derivatives of noisy data cannot take its place. A term can "
                 "be a function of the fields, such a function times one first derivative, or a derivative of a "
-                "polynomial written out, such as u*u_xx + u_x**2."
+                "polynomial written out, such as k*u_xx + k_x*u_x. Each may have a smooth factor in the coordinates."
             )
-        return [*parts, Part((0,) * len(self.axes), rest)] if rest != 0 else parts
+        return parts
 
     def response(self, part: Part, field: sympy.Symbol) -> list[Part]:
         """How a part follows a small change e of one field: as the sum of each derivative of source·e."""
@@ -81,9 +95,54 @@ class Jet:
                 direct -= self.differentiate(factor, step)
         return [*pieces, Part(part.orders, direct)] if direct != 0 else pieces
 
-    def _next(self, symbol: sympy.Symbol, step: Orders) -> sympy.Symbol:
+    def _by_parts(self, rest: sympy.Expr) -> list[Part]:
+        """Take the highest derivatives out of an expression, for as long as that can be done."""
+        parts = []
+        while present := [self._meanings[symbol][1] for symbol in rest.free_symbols if symbol in self._meanings]:
+            orders = max(present, key=lambda orders: (sum(orders), orders))
+            if (potential := self._potential(rest, orders)) is not None:
+                parts.append(Part(orders, potential))
+            elif (flux := self._flux(rest, orders)) is not None:
+                parts.append(flux)
+            else:
+                break
+            rest = sympy.expand(rest - self.differentiate(parts[-1].source, parts[-1].orders), power_exp=False)
+        return [*parts, Part((0,) * len(self.axes), rest)] if rest != 0 else parts
+
+    def _weighted(self, weight: sympy.Expr, part: Part) -> Iterator[Part]:
+        """A function w of the coordinates times a part, by Leibniz's rule: w·s′ = (w·s)′ − w′·s, and so on."""
+        real = {symbol: sympy.Dummy(real=True) for symbol in self.coordinates}
+        for moved in product(*(range(order + 1) for order in part.orders)):
+            factor = weight.xreplace(real)
+            for axis, order, count in zip(map(sympy.Symbol, self.axes), part.orders, moved, strict=True):
+                factor = (-1) ** count * math.comb(order, count) * sympy.diff(factor, real.get(axis, axis), count)
+            if factor != 0:
+                left = tuple(order - count for order, count in zip(part.orders, moved, strict=True))
+                yield Part(left, factor.xreplace({dummy: symbol for symbol, dummy in real.items()}) * part.source)
+
+    def _is_source(self, source: sympy.Expr) -> bool:
+        """Whether an expression can be evaluated on noisy data: it is finite, and linear in first derivatives."""
+        derivatives = source.free_symbols & set(self._meanings)
+        linear = all(symbol in self.slopes and not partial(source, symbol).has(*derivatives) for symbol in derivatives)
+        return linear and not source.has(sympy.DiracDelta, sympy.Derivative)
+
+    def _next(self, symbol: sympy.Symbol, step: Orders) -> sympy.Expr:
+        if symbol in self.coordinates:
+            return sympy.Integer(symbol.name == self.axes[step.index(1)])
         field, orders = self._meanings.get(symbol, (symbol, (0,) * len(step)))
         return self.symbols[field, _sum(orders, step)]
+
+    def _flux(self, expression: sympy.Expr, orders: Orders) -> Part | None:
+        """For second derivatives with polynomial factors in the fields, as in k·u_xx: the derivative of k·u_x."""
+        if sum(orders) != 2:
+            return None
+        outer, inner = next(pair for pair in product(self.orders(1), repeat=2) if _sum(*pair) == orders)
+        factors = [partial(expression, self.symbols[field, orders]) for field in self.fields]
+        if not all(factor.free_symbols <= set(self.fields) and factor.is_polynomial() for factor in factors):
+            return None
+        slopes = (self.symbols[field, inner] for field in self.fields)
+        flux = sympy.Add(*map(sympy.Mul, factors, slopes))
+        return Part(outer, flux) if flux != 0 else None
 
     def _potential(self, expression: sympy.Expr, orders: Orders) -> sympy.Expr | None:
         """The polynomial in the fields whose derivative accounts for all the symbols of these orders, if any."""

@@ -29,17 +29,21 @@ def field_library(library: object, n_axes: int) -> Library:
     return library
 
 
-def bind(library: Library, fields: Sequence[str], axes: Sequence[str]) -> Basis:
-    """The basis of a library for some fields. Its inputs are the derivatives that the terms use."""
-    jet = Jet(fields, axes)
+def bind(library: Library, fields: Sequence[str], axes: Sequence[str], controls: Sequence[str] = ()) -> Basis:
+    """The basis of a library for some fields, with no equation for the fields in `controls`.
+
+    Its inputs are those controls, and then the derivatives and the coordinates that the terms use.
+    """
+    jet = Jet([*fields, *controls], axes)
     own = {
         field: [*map(spell, _candidates(each, jet)), *each.extra] if isinstance(each, Library) else each
         for field, each in library.equations.items()
     }
-    derivatives = [symbol.name for symbol in jet.symbols.values()]
-    basis = replace(library, equations=own).bind(fields, derivatives, _candidates(library, jet))
+    basis = replace(library, equations=own).bind(fields, jet.names[len(fields) :], _candidates(library, jet))
     used = {symbol.name for term in basis.terms for symbol in term.free_symbols}
-    return replace(basis, inputs=tuple(name for name in derivatives if name in used))
+    if unknown := sorted(used - set(jet.names)):
+        raise ValueError(f"The terms of a field cannot hold unknown constants. Give {unknown[0]} a value.")
+    return replace(basis, inputs=tuple(name for name in basis.inputs if name in used or name in controls))
 
 
 def _candidates(library: Library, jet: Jet) -> list[sympy.Expr]:
@@ -67,8 +71,8 @@ def _candidates(library: Library, jet: Jet) -> list[sympy.Expr]:
 class Integrands:
     """What must be integrated for each term, and how that responds to noise.
 
-    Both functions take the fields, their first derivatives (all fields along one axis, then the next), and the
-    variance of each field's noise.
+    Both functions take the fields, their first derivatives (all fields along one axis, then the next), the
+    jet's coordinates, and the variance of each field's noise.
 
     Attributes:
         orders: The derivatives that fall on the test functions. The first is none at all.
@@ -102,7 +106,7 @@ def integrands(terms: tuple[sympy.Expr, ...], fields: tuple[str, ...], axes: tup
     ]
     orders = sorted({(0,) * len(axes), *(part.orders for _, part in parts), *(piece.orders for _, piece, _ in pieces)})
     variances = {field: sympy.Dummy() for field in jet.fields}
-    arguments = [*jet.fields, *jet.slopes, *variances.values()]
+    arguments = [*jet.fields, *jet.slopes, *jet.coordinates, *variances.values()]
     return Integrands(
         tuple(orders),
         tuple((index, orders.index(part.orders)) for index, part in parts),
@@ -123,7 +127,7 @@ def vectorised(arguments: Sequence[sympy.Symbol], expressions: Sequence[sympy.Ex
 
 def _unbiased(source: sympy.Expr, variances: dict[sympy.Symbol, sympy.Dummy]) -> sympy.Expr:
     """Hermite's correction: noise raises the mean of u³ by 3σ²u, so integrate u³ − 3σ²u."""
-    if not source.is_polynomial():
+    if not source.is_polynomial(*variances):
         return source
     for field, variance in variances.items():
         steps = range(sympy.degree(source, field) // 2 + 1)

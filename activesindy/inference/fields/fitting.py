@@ -1,6 +1,7 @@
 """The equations of fields, from their snapshots."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -29,6 +30,7 @@ def fit_field(
     *,
     periodic: Periodic = False,
     library: Library | None = None,
+    controls: Sequence[str] = (),
 ) -> Model:
     """Find the partial differential equations that some fields obey.
 
@@ -37,16 +39,22 @@ def fit_field(
             A complex field w is fitted as its parts w_re and w_im.
         times: (n_times,), increasing. They may be uneven, or come in bursts. Runs can have a row of times each.
         grid: The coordinates (n_points,) of one or two axes by name, in the order of the arrays' dimensions.
+            They may rise or fall.
         periodic: Whether the fields wrap around, or the names of the axes along which they do. Other axes need no
             boundary conditions, and may be unevenly spaced.
         library: The candidate terms. By default cubic, with derivatives up to the fourth on one axis and up to the
-            second on two.
+            second on two. Extra terms may use the axes' names, and t for the values in `times`.
+        controls: The names of the fields that are inputs, and get no equation. One that never changes may be (*grid)
+            or a number, and one that is the same along an axis may have length 1 there.
 
     Returns:
         A model whose terms are written in u, u_x, u_xx and so on.
     """
     points, wraps = read_grid(grid, periodic)
-    runs = _read_runs(fields, times, tuple(map(len, points.values())))
+    inputs = [controls] if isinstance(controls, str) else list(controls)
+    runs = _read_runs(fields, times, tuple(map(len, points.values())), inputs)
+    if not (states := [name for name in runs[0][1] if name not in inputs]):
+        raise ValueError("Every field is among the controls, so there is no equation to find.")
     remarks = []
     for place, name in enumerate(points):
         if name in wraps and not all(_wraps(field, place + 1) for _, run in runs for field in run.values()):
@@ -54,26 +62,44 @@ def fit_field(
             remarks.append(f"The last point of {name} does not lead on to the first, so it was not taken as periodic.")
     if lone := sum(len(burst) == 1 for at, _ in runs for burst in bursts(at)):
         remarks.append(f"Left out {lone} of the snapshots, with no other near enough in time to show a rate of change.")
-    form = WeakForm.of(list(runs[0][1]), points, wraps, library)
-    blocks = [rows for at, run in runs for rows in integrate(form, at, [run[name] for name in form.basis.states])]
+    form = WeakForm.of(states, points, wraps, library, inputs)
+    blocks = [rows for at, run in runs for rows in integrate(form, at, [run[name] for name in (*states, *inputs)])]
     model = infer(form, blocks)
     return replace(model, notes=(*model.notes, *remarks))
 
 
-def _read_runs(fields: Any, times: Any, shape: tuple[int, ...]) -> list[Run]:
+def _read_runs(fields: Any, times: Any, shape: tuple[int, ...], controls: list[str]) -> list[Run]:
     listed = list(fields) if isinstance(fields, list | tuple) else [fields]
     separate = isinstance(times, list | tuple | np.ndarray) and len(times) and np.ndim(times[0]) and len(listed) > 1
-    clocks = list(times) if separate else [times] * len(listed)
+    clocks = list(times) if separate and not _is_vector(times) else [times] * len(listed)
     if not listed or len(clocks) != len(listed):
         raise ValueError(f"There are {len(listed)} runs of fields and {len(clocks)} rows of times.")
     runs = []
     for run, clock in zip(listed, clocks, strict=True):
         if len(at := increasing(clock, "times")) < 2:
             raise ValueError(f"A rate of change takes two snapshots or more, but a run has {len(at)}.")
-        runs.append((at, read_fields(run, at.shape, shape)))
+        runs.append((at, read_fields(_spread(run, controls, (len(at), *shape)), at.shape, shape)))
         if set(runs[-1][1]) != set(runs[0][1]):
             raise ValueError(f"Every run needs the same fields, but there are {[*runs[0][1]]} and {[*runs[-1][1]]}.")
     return runs
+
+
+def _is_vector(times: Any) -> bool:
+    """Whether nested times are one row (1, n) or one column (n, 1), and not a row for each run."""
+    return (isinstance(times, np.ndarray) and len(times) == 1) or all(np.size(row) == 1 for row in times)
+
+
+def _spread(run: Any, controls: list[str], shape: tuple[int, ...]) -> Any:
+    """The run with each control repeated to (n_times, *grid). Other shapes are left for `read_fields` to refuse."""
+    for name in controls if isinstance(run, Mapping) else ():
+        if name not in run:
+            raise ValueError(f"controls names {name!r}, but the fields are {list(run)}.")
+        if np.iscomplexobj(run[name]):
+            raise ValueError(f"The control {name} is complex. Give its real and imaginary parts as two controls.")
+        if np.ndim(run[name]) in (0, len(shape) - 1, len(shape)) and not np.ma.is_masked(run[name]):
+            with suppress(ValueError):
+                run = {**run, name: np.broadcast_to(run[name], shape)}
+    return run
 
 
 def _wraps(field: Floats, axis: int) -> bool:

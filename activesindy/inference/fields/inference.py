@@ -60,7 +60,7 @@ class _Outcome(NamedTuple):
 def infer(form: WeakForm, blocks: Sequence[Rows]) -> Model:
     """Select the terms and judge the result, given the rows of one or more blocks."""
     basis, extents = form.basis, np.array([block.extent for block in blocks])
-    tested = {name: (extents[:, row, 0].min(), extents[:, row, 1].max()) for row, name in enumerate(basis.states)}
+    tested = {name: (extents[:, row, 0].min(), extents[:, row, 1].max()) for row, name in enumerate(form.ranged)}
     outcome = _search(basis, blocks, dense_fit(basis, blocks), tested)
     beyond_library = np.zeros(len(basis.states), dtype=bool)
     # A slight misfit is taken for an error of the grid, unless the terms that leave it are in doubt anyway.

@@ -29,7 +29,7 @@ class Axis:
     """One axis of a grid.
 
     Attributes:
-        points: (n_points,), increasing.
+        points: (n_points,), rising or falling. If they fall, lengths along the axis are negative.
         periodic: Whether the point after the last is the first.
         tests: (n_orders, n_modes, n_points). Row m of `tests[k]` integrates the k-th derivative of the data against
             test function m. The smoothest come first.
@@ -47,10 +47,11 @@ class Axis:
 
     def slope(self, values: Floats, axis: int) -> Floats:
         """The first derivative of values that run along this axis in their dimension `axis`."""
+        count, length = len(self.points), self.points[-1] - self.points[0]
         if not self.periodic:
-            return np.asarray(make_interp_spline(self.points, values, 5, axis=axis)(self.points, 1))
-        count = len(self.points)
-        wavenumbers = 2 * np.pi * np.fft.rfftfreq(count, np.ptp(self.points) / (count - 1))
+            unit = (self.points - self.points[0]) / length
+            return np.asarray(make_interp_spline(unit, values, 5, axis=axis)(unit, 1) / length)
+        wavenumbers = 2 * np.pi * np.fft.rfftfreq(count, length / (count - 1))
         spectrum = np.fft.rfft(np.moveaxis(values, axis, -1)) * (1j * wavenumbers)
         return np.moveaxis(np.fft.irfft(spectrum, count), -1, axis)
 
@@ -102,7 +103,7 @@ def _waves(points: Floats, order: int) -> Floats:
     count = len(points)
     turns = np.arange(min(count // 4, MOST_WAVES) + 1)[:, None]
     waves = np.exp(2j * np.pi * turns * np.arange(count) / count)
-    by_parts = -2j * np.pi * turns * (count - 1) / (count * np.ptp(points))
+    by_parts = -2j * np.pi * turns * (count - 1) / (count * (points[-1] - points[0]))
     derivatives = np.stack([waves * by_parts**k for k in range(order + 1)])
     return np.stack([derivatives.imag, derivatives.real], axis=2).reshape(order + 1, -1, count)[:, 1:]
 
@@ -112,7 +113,7 @@ def _beam_modes(points: Floats, order: int) -> Floats:
 
     So no boundary condition is needed, and the highest derivatives are orthogonal as well as the modes themselves.
     """
-    clamped, length = max(order, 1), np.ptp(points)
+    clamped, length = max(order, 1), points[-1] - points[0]
     degree, unit = clamped + 2, (points - points[0]) / length
     breaks = np.linspace(0, 1, min(len(points) // 2, MOST_SPLINES) + 1)
     knots = np.pad(breaks, degree, mode="edge")

@@ -17,11 +17,11 @@ _WATCHED = 512
 
 
 def integrate(form: WeakForm, times: Floats, fields: Sequence[Floats] | Floats) -> list[Rows]:
-    """The rows of each block of one run, whose fields are each (n_times, *grid). Lone snapshots give none."""
+    """The rows of each block of one run, from its states and controls, each (n_times, *grid)."""
     blocks = []
     for burst in bursts(times):
         if len(burst) > 1:
-            length = _block_length([field[burst[0] : burst[-1] + 1] for field in fields])
+            length = _block_length([field[burst[0] : burst[-1] + 1] for field in fields[: len(form.basis.states)]])
             blocks += np.array_split(burst, max(round(len(burst) / length), 1))
     return [form.rows(times[at], np.stack([field[at] for field in fields], axis=1, dtype=float)) for at in blocks]
 

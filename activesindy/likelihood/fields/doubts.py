@@ -53,11 +53,14 @@ def stand_ins(basis: Basis, row: int, equation: Equation, tested: Ranges) -> lis
 
 def unchecked_growth(form: WeakForm, coefficients: Floats) -> list[str]:
     """A doubt if the equations are linear and unstable. What ends such growth is too weak to see while it lasts."""
-    basis = form.basis
-    linear = np.array([term.is_polynomial() and sympy.total_degree(term) <= 1 for term in basis.terms], dtype=bool)
-    if coefficients[:, ~linear].any() or not basis.free[:, ~linear].any():
+    basis, jet = form.basis, Jet(form.basis.states, list(form.axes))
+    own, n = {*jet.fields, *jet.symbols.values()}, len(basis.states)
+    slopes = [[term.diff(symbol) for symbol in term.free_symbols & own] for term in basis.terms]
+    linear = np.array([not any(slope.free_symbols & own for slope in each) for each in slopes], dtype=bool)
+    # Only constant coefficients give each wave a rate of its own.
+    uniform = np.array([all(slope.is_number for slope in each) for each in slopes], dtype=bool)
+    if coefficients[:, ~uniform].any() or not basis.free[:, ~linear].any():
         return []
-    jet, n = Jet(basis.states, list(form.axes)), len(basis.states)
     sides = [sympy.Add(*(value * term for value, term in zip(row, basis.terms, strict=True))) for row in coefficients]
     grid = {name: axis.points for name, axis in form.axes.items()}
     rates = np.zeros((1, n, n), dtype=complex)
@@ -90,11 +93,16 @@ def _fewest(precision: Floats, place: int, sizes: Floats) -> Ints:
 
 def _restate(basis: Basis, term: int, others: Ints, tested: Ranges) -> bool:
     """Whether the others match the term for any fields in the tested range, as a·T + b·T² matches 1 near 300 K."""
-    ranges = np.array([tested[name] for name in basis.states])
-    owners = [max((name for name in basis.states if slope.startswith(f"{name}_")), key=len) for slope in basis.inputs]
-    swings = np.array([np.ptp(tested[name]) for name in owners])
-    low, high = np.append(ranges[:, 0], -swings), np.append(ranges[:, 1], swings)
+    low, high = np.transpose([_range(name, tested) for name in basis.variables])
     values = basis.evaluate(np.random.default_rng(0).uniform(low, high, (_TRIALS, len(low))))[:, [*others, term]]
     values = values[np.isfinite(values).all(axis=1)]
     unexplained = np.linalg.qr(values).R[-1, -1]
     return bool(abs(unexplained) < SAME_TERM * values[:, -1].std() * np.sqrt(len(values)))
+
+
+def _range(name: str, tested: Ranges) -> tuple[float, float]:
+    """The tested range of a variable. A derivative swings as far as its field does."""
+    if name in tested:
+        return tested[name]
+    low, high = tested[max((field for field in tested if name.startswith(f"{field}_")), key=len)]
+    return low - high, high - low

@@ -55,8 +55,8 @@ class Rows:
         constant: (n_time_modes, n_space_modes), the integrals of 1.
         overlap: (n_time_modes, n_space_modes, n_orders, n_orders), the inner products of a test function's derivatives.
         response: How noise reaches the columns through those derivatives.
-        noise: (n_fields,), the standard deviation of the sensor noise.
-        extent: (n_fields, 2), the lowest and highest value of each field.
+        noise: (n_fields,), the standard deviation of the sensor noise of each field that has an equation.
+        extent: (n_ranged, 2), the lowest and highest value of each name in `WeakForm.ranged`.
     """
 
     table: Floats

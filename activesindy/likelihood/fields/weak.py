@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from activesindy.data.arrays import Floats, Ints
 from activesindy.data.fields.grids import Periodic, read_grid
 from activesindy.equations.basis import Basis
+from activesindy.equations.fields.jet import Jet
 from activesindy.equations.fields.terms import Integrands, bind, field_library, integrands
 from activesindy.equations.library import Library
 from activesindy.likelihood.fields.axes import Axis, along, roughness, time_tests
@@ -29,31 +30,51 @@ class WeakForm:
     """A library on a grid, ready to integrate snapshots.
 
     Attributes:
-        basis: The candidate terms. Its states are the fields, and its inputs their derivatives.
+        basis: The candidate terms. Its states are the fields that have an equation.
         axes: The grid's axes by name.
         integrands: What is integrated for each term.
+        controls: The fields that have none. In a snapshot they follow the states.
     """
 
     basis: Basis
     axes: Mapping[str, Axis]
     integrands: Integrands
+    controls: tuple[str, ...] = ()
 
     @classmethod
     def of(
-        cls, fields: Sequence[str], grid: Mapping[str, ArrayLike], periodic: Periodic, library: Library | None = None
+        cls,
+        fields: Sequence[str],
+        grid: Mapping[str, ArrayLike],
+        periodic: Periodic,
+        library: Library | None = None,
+        controls: Sequence[str] = (),
     ) -> Self:
-        """Prepare for the named fields. The other arguments are those of `fit_field`."""
+        """Prepare for the equations of the named fields. The other arguments are those of `fit_field`."""
         points, wraps = read_grid(grid, periodic)
-        basis = bind(field_library(library, len(points)), fields, list(points))
-        parts = integrands(basis.terms, basis.states, tuple(points))
+        basis = bind(field_library(library, len(points)), fields, list(points), controls)
+        parts = integrands(basis.terms, (*fields, *controls), tuple(points))
+        # A factor such as x jumps at the seam, even if the fields do not.
+        wraps -= set(basis.inputs) - set(controls)
         highest = np.max(parts.orders, axis=0)
         axes = {name: Axis.of(points[name], name in wraps, order) for name, order in zip(points, highest, strict=True)}
-        return cls(basis, axes, parts)
+        return cls(basis, axes, parts, tuple(controls))
+
+    @cached_property
+    def jet(self) -> Jet:
+        """The symbols of the states and the controls, their derivatives and the coordinates."""
+        return Jet([*self.basis.states, *self.controls], list(self.axes))
+
+    @property
+    def ranged(self) -> tuple[str, ...]:
+        """The names whose range in the data is recorded: the fields, and the coordinates that the terms use."""
+        used = (symbol.name for symbol in self.jet.coordinates if symbol.name in self.basis.inputs)
+        return *self.basis.states, *self.controls, *used
 
     @property
     def shape(self) -> tuple[int, ...]:
         """(n_fields, *grid): the shape of one snapshot."""
-        return len(self.basis.states), *(len(axis.points) for axis in self.axes.values())
+        return len(self.jet.fields), *(len(axis.points) for axis in self.axes.values())
 
     def rows(self, times: Floats, snapshots: Floats, noise: Floats | None = None) -> Rows:
         """Integrate one block: two or more snapshots close enough in time to interpolate between.
@@ -64,24 +85,28 @@ class WeakForm:
             noise: (n_fields,), the standard deviation of the sensor noise. By default the block's own `noise`.
         """
         noise = self.noise(times, snapshots) if noise is None else noise
-        tests, kept, colour = strongest_modes([axis.tests for axis in self.axes.values()], times, snapshots, noise)
-        projected = np.concatenate([self._project(chunk, noise, tests)[:, kept] for chunk in _chunks(snapshots)])
+        states, spatial = slice(len(self.basis.states)), [axis.tests for axis in self.axes.values()]
+        tests, kept, colour = strongest_modes(spatial, times, snapshots[:, states], noise[states])
+        chunks = _chunks(len(times), snapshots[0, 0].size)
+        with np.errstate(all="ignore"):
+            pieces = [self._project(times[at], snapshots[at], noise, tests)[:, kept] for at in chunks]
+        projected = np.concatenate(pieces)
         if not (finite := np.isfinite(projected).all(axis=(0, 1))[: len(self.basis.terms)]).all():
             raise ValueError(f"The term {self.basis.names[finite.argmin()]} is not finite at some points of the data.")
         fine, crude = time_tests(times)
         is_left = np.arange(projected.shape[-1]) >= len(self.basis.terms)
         table, error = (np.where(is_left, *np.tensordot(rule[::-1], projected, 1)) for rule in (fine, crude - fine))
         ones = contract(np.ones((1, *self.shape[1:])), [axis[0] for axis in tests])[0, kept]
-        values = tuple(range(2, snapshots.ndim))
+        values = self._coordinates(times) | dict(zip(self.ranged, snapshots.swapaxes(0, 1), strict=False))
         return Rows(
             table,
             error,
             np.sum(np.sum((crude - fine) ** 2, axis=-1) / np.sum(fine**2, axis=-1), axis=0),
             np.outer(fine[0].sum(axis=1), ones),
             self._overlap(fine, tests, kept) * colour[:, None, None],
-            self._response(snapshots, noise),
-            noise,
-            np.column_stack([snapshots.min(axis=(0, *values)), snapshots.max(axis=(0, *values))]),
+            self._response(times, snapshots, noise),
+            noise[states],
+            np.array([(values[name].min(), values[name].max()) for name in self.ranged]),
         )
 
     def noise(self, times: Floats, snapshots: Floats) -> Floats:
@@ -93,26 +118,30 @@ class WeakForm:
         sizes = np.abs(snapshots[0]).reshape(self.shape[0], -1).max(axis=1)
         return np.maximum(np.sqrt(np.mean(by_field**2, axis=1)), _ROUNDING * np.where(sizes > 0, sizes, 1e-30))
 
-    def _project(self, snapshots: Floats, noise: Floats, tests: list[Floats]) -> Floats:
-        """(n_times, n_modes, n_columns): the integrals over space of each term, and then of each field."""
+    def _project(self, times: Floats, snapshots: Floats, noise: Floats, tests: list[Floats]) -> Floats:
+        """(n_times, n_modes, n_columns): the integrals over space of each term, and then of each state."""
         n_fields, n_terms = self.basis.shape
-        with np.errstate(all="ignore"):
-            sources = self.integrands.sources(*self._variables(snapshots), *noise**2)
+        sources = self.integrands.sources(*self._variables(times, snapshots), *noise**2)
         parts = [*self.integrands.parts, *((n_terms + field, 0) for field in range(n_fields))]
         columns = np.zeros((n_terms + n_fields, len(snapshots), math.prod(axis.shape[1] for axis in tests)))
-        for (column, place), source in zip(parts, [*sources, *snapshots.swapaxes(0, 1)], strict=True):
+        for (column, place), source in zip(parts, [*sources, *snapshots.swapaxes(0, 1)[:n_fields]], strict=True):
             matrices = [axis[order] for axis, order in zip(tests, self.integrands.orders[place], strict=True)]
             columns[column] += contract(np.broadcast_to(source, snapshots[:, 0].shape), matrices)
         return np.moveaxis(columns, 0, -1)
 
-    def _variables(self, snapshots: Floats) -> list[Floats]:
-        """The fields and their first derivatives, each (n_times, *grid). Derivatives that no term reads are zero."""
+    def _coordinates(self, times: Floats) -> dict[str, Floats]:
+        """The times and the points of each axis, shaped to broadcast against (n_times, *grid)."""
+        places = dict(zip(["t", *self.axes], np.ix_(times, *(axis.points for axis in self.axes.values())), strict=True))
+        return {symbol.name: places[symbol.name] for symbol in self.jet.coordinates}
+
+    def _variables(self, times: Floats, snapshots: Floats) -> list[Floats]:
+        """The fields, their first derivatives and the coordinates. Derivatives that no term reads are zero."""
         fields = np.ascontiguousarray(snapshots.swapaxes(0, 1))
         slopes = [
             axis.slope(fields, place + 2) if self.integrands.uses_slopes else np.zeros_like(fields)
             for place, axis in enumerate(self.axes.values())
         ]
-        return [variable for group in (fields, *slopes) for variable in group]
+        return [variable for group in (fields, *slopes) for variable in group] + [*self._coordinates(times).values()]
 
     def _overlap(self, in_time: Floats, tests: list[Floats], kept: Ints) -> Floats:
         """The inner products of each test function's derivatives: those in space, and last the one in time."""
@@ -124,10 +153,11 @@ class WeakForm:
             overlap = overlap * _inner_products(axis[orders])[mode]
         return overlap
 
-    def _response(self, snapshots: Floats, noise: Floats) -> Response:
+    def _response(self, times: Floats, snapshots: Floats, noise: Floats) -> Response:
         """How noise enters the columns, judged from points scattered over the block."""
         (n_fields, n_terms), n_orders = self.basis.shape, len(self.integrands.orders) + 1
-        variables = self._variables(snapshots[np.linspace(0, len(snapshots) - 1, 4).astype(int)])
+        some = np.linspace(0, len(times) - 1, 4).astype(int)
+        variables = list(np.broadcast_arrays(*self._variables(times[some], snapshots[some])))
         # Noise in a factor adds twice what it adds to the term's variance. Means of two neighbours have half of it.
         variables = [(variable[..., 1:] + variable[..., :-1]).ravel() / 2 for variable in variables]
         golden = np.arange(min(variables[0].size, _NOISE_SAMPLES)) * (5**0.5 - 1) / 2 % 1
@@ -141,9 +171,9 @@ class WeakForm:
         return Response(columns, orders, factors @ factors.T / len(chosen) * (fields[:, None] == fields))
 
 
-def _chunks(snapshots: Floats) -> Iterator[Floats]:
-    step = max(CHUNK // snapshots[0, 0].size, 1)
-    return (snapshots[first:last] for first, last in pairwise(range(0, len(snapshots) + step, step)))
+def _chunks(n_times: int, n_points: int) -> Iterator[slice]:
+    step = max(CHUNK // n_points, 1)
+    return (slice(first, first + step) for first in range(0, n_times, step))
 
 
 def _inner_products(tests: Floats) -> Floats:

@@ -24,7 +24,7 @@ class FieldSystem:
 
     Attributes:
         name: What tables and plots call it.
-        equations: The true rate of change of each field, as text such as `"u_xx - u*u_x"`.
+        equations: The true rate of change of each field, as text such as `"u_xx - u*u_x"`. It may use the axes and t.
         grid: The evenly spaced coordinates of one or two axes, without the repeated end point.
         times: (n_times,), when snapshots are taken.
         start: Each field (*grid) at the first time.
@@ -41,10 +41,10 @@ class FieldSystem:
     @cached_property
     def solver(self) -> SpectralSolver:
         """The equations, ready to be stepped."""
-        derivatives = Jet(list(self.equations), list(self.grid)).symbols.values()
-        names = [*self.equations, *(symbol.name for symbol in derivatives)]
+        points = read_grid(self.grid, periodic=True)[0]
+        names = Jet(list(self.equations), list(points)).names
         sides = {field: parse(text, names) for field, text in self.equations.items()}
-        return SpectralSolver(sides, read_grid(self.grid, periodic=True)[0])
+        return SpectralSolver(sides, points)
 
     def solve(self, start: Mapping[str, ArrayLike] | None = None, times: ArrayLike | None = None) -> dict[str, Floats]:
         """The exact snapshots (n_times, *grid) of each field, by default from the system's start at its times."""
