@@ -1,29 +1,21 @@
 """Any program as an oracle, through CSV files."""
 
-import math
 import os
 import re
-import signal
-import subprocess
-import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import monotonic, sleep
 
 import pandas as pd
-import psutil
 
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
 from activesindy.data.recordings import read_recording
 from activesindy.oracles.piecewise import rows_at, timeline
+from activesindy.oracles.programs import last_words, run_program
 
-QUOTED_BYTES = 2000
-"""How much of the end of a failed program's messages goes into the error."""
 PLACEHOLDERS = ("start", "inputs", "output", "id")
 
 
@@ -80,9 +72,12 @@ class Command:
             ]
             writes_file = any("{output}" in str(argument) for argument in self.arguments)
             log = scratch / "messages.txt"
-            self._run(arguments, log if writes_file else files["output"], log)
+            output = log if writes_file else files["output"]
+            run_program(
+                arguments, name=arguments[0], folder=Path(self.folder), output=output, log=log, timeout=self.timeout
+            )
             if not files["output"].exists() or not files["output"].stat().st_size:
-                raise RuntimeError(f"{arguments[0]} ended without writing its table.{_last_words(log)}")
+                raise RuntimeError(f"{arguments[0]} ended without writing its table.{last_words(log)}")
             return self._read(experiment, files["output"])
 
     def _write(self, experiment: Experiment, start: Path, inputs: Path) -> None:
@@ -93,47 +88,8 @@ class Command:
         held.to_csv(inputs)
         pd.DataFrame([experiment.start], columns=experiment.state_names).to_csv(start, index=False)
 
-    def _run(self, arguments: list[str], output: Path, log: Path) -> None:
-        deadline = monotonic() + (self.timeout or math.inf)
-        # Files, unlike pipes, neither fill up nor stay open for as long as some grandchild lives.
-        with output.open("ab") as stdout, log.open("ab") as stderr:
-            process = subprocess.Popen(
-                arguments, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, process_group=0
-            )
-        try:
-            # A campaign's own time limit can interrupt this loop, but not one long wait.
-            while process.poll() is None:
-                if monotonic() > deadline:
-                    raise TimeoutError(f"{arguments[0]} ran past its limit of {self.timeout:g} s.{_last_words(log)}")
-                sleep(0.01)
-        finally:
-            if process.returncode is None:
-                _kill_tree(process)
-        if process.returncode:
-            raise RuntimeError(f"{arguments[0]} ended with status {process.returncode}.{_last_words(log)}")
-
     def _read(self, experiment: Experiment, output: Path) -> Floats:
         run, *others = read_recording(output, time=self.time, states=experiment.state_names).runs
         if others:
             raise ValueError(f"{self.arguments[0]} reported {1 + len(others)} runs, but one was asked for.")
         return run.states[rows_at(experiment.times, run.times, str(self.arguments[0]))]
-
-
-def _kill_tree(process: subprocess.Popen[bytes]) -> None:
-    """Kill the process group, which holds the orphans, and the descendants, which may have left the group."""
-    descendants = psutil.Process(process.pid).children(recursive=True)
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.kill()
-    for descendant in descendants:
-        with suppress(psutil.NoSuchProcess):
-            descendant.kill()
-    process.wait()
-
-
-def _last_words(log: Path) -> str:
-    with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - QUOTED_BYTES))
-        text = file.read().decode(errors="replace").strip()
-    return f" It said:\n{text}" if text else ""

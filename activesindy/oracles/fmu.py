@@ -1,33 +1,39 @@
 """A Functional Mock-up Unit as an oracle, through FMPy."""
 
-from collections.abc import Mapping
+import pickle
+import sys
+from collections.abc import Collection, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Lock
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from numpy.lib.recfunctions import unstructured_to_structured
-from numpy.typing import NDArray
 
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
 from activesindy.oracles.extras import import_extra
+from activesindy.oracles.fmu_variables import by_variable, scalars_of
 from activesindy.oracles.piecewise import rows_at, timeline
+from activesindy.oracles.programs import run_program
 
-# FMPy changes the working directory while it loads a model, and many models allow one instance in a process.
-_ONE_AT_A_TIME = Lock()
+_SCRIPT = Path(__file__).with_name("fmu_process.py")
+_ROUNDING = 1e-14
+"""A start this close to zero is taken for zero."""
 
 
 class FMU:
-    """An oracle that simulates a fresh instance of an FMU for each experiment. It needs the `fmu` extra.
+    """An oracle that simulates an FMU in a fresh process for each experiment. It needs the `fmu` extra.
+
+    The elements of an array count from 1, as in `x[1]` and `A[2,1]`.
 
     Args:
         path: The .fmu file.
         variables: The model's variable for each state or input that has another name there, as `{"v": "mass.v"}`.
         starts: The parameter that sets each state's start, as `{"v": "v0"}`, where it is not the variable itself.
         parameters: Values to give other variables before every run.
+        interface: "model exchange" solves the model's equations with CVode. "co-simulation" uses the FMU's own
+            solver, whose errors a fit takes for physics. By default the first, if the FMU offers it.
         step: The longest communication step. By default the model's own, or else about 1/500 of the run.
     """
 
@@ -38,59 +44,111 @@ class FMU:
         *,
         starts: Mapping[str, str] | None = None,
         parameters: Mapping[str, float] | None = None,
+        interface: Literal["model exchange", "co-simulation"] | None = None,
         step: float | None = None,
     ) -> None:
         if step is not None and not step > 0:
             raise ValueError(f"step must be positive or None, but got {step!r}.")
         self.path = Path(path).resolve(strict=True)
         self.variables, self.starts, self.parameters = dict(variables or {}), dict(starts or {}), dict(parameters or {})
-        self.step = step
-        declared = import_extra("fmpy", "fmu").read_model_description(self.path).modelVariables
-        self._names = [variable.name for variable in declared]
-        self._inputs = [v.name for v in declared if v.causality == "input" or v.variability == "tunable"]
-        self._settable = {v.name for v in declared if v.start is not None and v.variability != "constant"}
-        self._require([*self.variables.values(), *self.starts.values(), *self.parameters], self._names, "variable")
+        description = import_extra("fmpy", "fmu").read_model_description(self.path)
+        interfaces = {"model exchange": description.modelExchange, "co-simulation": description.coSimulation}
+        offered = [name for name, declared in interfaces.items() if declared]
+        self.interface = interface or ("model exchange" if description.modelExchange else "co-simulation")
+        if self.interface not in offered:
+            raise ValueError(f"{self.path.name} has no interface {self.interface!r}. It offers {offered}.")
+        self.step, self._fixed_step = step, None
+        if self.interface == "co-simulation":
+            self.step, self._fixed_step = _steps(description, step)
+        self._scalars = scalars_of(description.modelVariables)
+        self._require([*self.variables.values(), *self.starts.values()], self._scalars, "variable")
+        self._require(self.parameters, [*self._scalars, *(v.name for v in description.modelVariables)], "variable")
 
     def __call__(self, experiment: Experiment) -> Floats:
         """Simulate the model, and return its readings (n_samples, n_states)."""
         states = [self.variables.get(name, name) for name in experiment.state_names]
         inputs = [self.variables.get(name, name) for name in experiment.control_names]
-        self._require(states, self._names, "variable")
-        self._require(inputs, self._inputs, "input")
+        self._require(states, self._scalars, "variable")
+        self._require(inputs, [name for name, scalar in self._scalars.items() if scalar.is_input], "input")
         setters = [self.starts.get(name, state) for name, state in zip(experiment.state_names, states, strict=True)]
-        if computed := [name for name in setters if name not in self._settable]:
+        if computed := [name for name in setters if not self._scalars[name].is_settable]:
             raise ValueError(
                 f"{self.path.name} computes the start of {computed[0]!r} itself. "
                 "Name the parameter that sets it with starts={...}."
             )
         times, sampled = timeline(experiment)
-        result = self._simulate(
-            stop_time=times[-1],
-            start_values=self.parameters | dict(zip(setters, experiment.start, strict=True)),
-            input=_staircase(times, experiment.control(times), inputs),
-            output=states,
+        self._require_whole_steps(times)
+        readings = self._simulate(
+            times,
+            self.parameters | dict(zip(setters, experiment.start, strict=True)),
+            [dict(zip(inputs, row, strict=True)) for row in experiment.control(times)],
+            states,
+            size=min((abs(value) for value in experiment.start if abs(value) > _ROUNDING), default=1.0),
         )
-        # The switches are looked up too: a model with a fixed step would otherwise apply them late, unnoticed.
-        rows = rows_at(times, result["time"], self.path.name)[sampled]
-        return np.stack([result[state][rows] for state in states], axis=1, dtype=float)
+        # The tolerance allows for a model in single precision.
+        if any(missed := np.abs(readings[0] - experiment.start) > 1e-6 * np.abs(readings).max(axis=0)):
+            column = missed.argmax()
+            raise ValueError(
+                f"{self.path.name} started {states[column]!r} at {readings[0, column]:.9g}, and not at "
+                f"{experiment.start[column]:.9g}. Name the parameter that sets it with starts={{...}}."
+            )
+        return readings[sampled]
 
-    def _require(self, names: list[str], known: list[str], kind: str) -> None:
+    def _require(self, names: Iterable[str], known: Collection[str], kind: str) -> None:
         if unknown := [name for name in names if name not in known]:
             raise ValueError(
-                f"{self.path.name} has no {kind} {unknown[0]!r}. Its {kind}s include {known[:20]}; "
+                f"{self.path.name} has no {kind} {unknown[0]!r}. Its {kind}s include {list(known)[:20]}; "
                 "match your names to them with variables={...}."
             )
 
-    def _simulate(self, **settings: Any) -> Any:
-        fmpy = import_extra("fmpy", "fmu")
-        with _ONE_AT_A_TIME, TemporaryDirectory(prefix="activesindy-", ignore_cleanup_errors=True) as folder:
-            fmpy.extract(self.path, folder)
-            return fmpy.simulate_fmu(
-                folder, start_time=0.0, output_interval=self.step, relative_tolerance=1e-8, **settings
-            )
+    def _require_whole_steps(self, times: Floats) -> None:
+        """Between its fixed steps, a model reports stale states and applies its inputs late."""
+        if self._fixed_step is not None:
+            counts = times / self._fixed_step
+            if len(between := times[np.abs(counts - counts.round()) > 1e-6]):
+                raise ValueError(
+                    f"{self.path.name} has a fixed step of {self._fixed_step:g}, so it computes nothing at "
+                    f"t = {between[0]:.9g}. Put every sample and switch on a multiple of that step."
+                )
+
+    def _simulate(
+        self, times: Floats, start: dict[str, float], inputs: list[dict[str, float]], states: list[str], size: float
+    ) -> Floats:
+        """The states (n_times, n_states), under inputs that are each held until the next time.
+
+        The solver's tolerance suits states as small as `size`.
+        """
+        driven = {self._scalars[name].variable for name in inputs[0]}
+        # An array is set whole, so its other elements must be given their values again at each switch.
+        others = {name: value for name, value in start.items() if name.partition("[")[0] in driven}
+        schedule = times.tolist(), [by_variable(others | row, self._scalars) for row in inputs]
+        scalars = [self._scalars[name] for name in states]
+        settings = {
+            "fmi_type": "ModelExchange" if self.interface == "model exchange" else "CoSimulation",
+            "start_time": 0.0,
+            "stop_time": times[-1],
+            "start_values": by_variable(start, self._scalars),
+            "output": [scalar.variable for scalar in scalars],
+            "output_interval": self.step,
+            "relative_tolerance": 1e-9 if self.interface == "model exchange" else 1e-8,
+        }
+        with TemporaryDirectory(prefix="activesindy-", ignore_cleanup_errors=True) as folder:
+            Path(folder, "job").write_bytes(pickle.dumps((self.path, schedule, size, settings)))
+            command, log = [sys.executable, "-P", str(_SCRIPT), folder], Path(folder, "messages.txt")
+            run_program(command, name=self.path.name, folder=Path.cwd(), output=log, log=log)
+            result = np.load(Path(folder, "result.npy"))
+        result = result[rows_at(times, result["time"], self.path.name)]
+        columns = [result[scalar.variable].reshape(len(times), -1)[:, scalar.index or 0] for scalar in scalars]
+        return np.stack(columns, axis=1, dtype=float)
 
 
-def _staircase(times: Floats, controls: Floats, names: list[str]) -> NDArray[np.void]:
-    """Give each time twice. FMPy takes that for an event: it ends a step there, and holds the inputs in between."""
-    table = np.column_stack([np.repeat(times, 2)[1:], np.repeat(controls, 2, axis=0)[:-1]])
-    return unstructured_to_structured(table, names=["time", *names])
+def _steps(description: Any, step: float | None) -> tuple[float | None, float | None]:
+    """A co-simulation's communication step, and the step that the model is fixed to, if it is."""
+    internal = description.coSimulation.fixedInternalStepSize
+    internal = float(internal) if internal else None
+    if description.coSimulation.canHandleVariableCommunicationStepSize:
+        return step, internal
+    suggested = description.defaultExperiment and description.defaultExperiment.stepSize
+    # Left to choose, FMPy would lengthen this step in a long run.
+    step = step or internal or (float(suggested) if suggested else None)
+    return step, max(step, internal or 0) if step else None

@@ -1,6 +1,8 @@
 """An SBML model as an oracle, through libRoadRunner."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,8 @@ import numpy as np
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
 from activesindy.oracles.extras import import_extra
-from activesindy.oracles.piecewise import is_instant, stretches, timeline
+from activesindy.oracles.piecewise import timeline
+from activesindy.oracles.sbml_document import Document
 
 
 class SBML:
@@ -18,6 +21,7 @@ class SBML:
 
     Species are set and read as concentrations, whatever the size of their compartment. A state is a species or a
     quantity with a rate rule. An input is a boundary species or a global parameter. All else starts as in the file.
+    The model's initial assignments and events see the starts and inputs, but nothing in it can change an input.
 
     Args:
         path: The SBML file. It is read once, so workers on other machines do not need it.
@@ -32,11 +36,14 @@ class SBML:
         *,
         parameters: Mapping[str, float] | None = None,
     ) -> None:
-        self.name, self.document = Path(path).name, Path(path).read_text(encoding="utf-8-sig")
-        self.variables = dict(variables or {})
-        if "<sbml" not in self.document:  # libRoadRunner would take any other text for a path or an address.
+        self.name, text = Path(path).name, Path(path).read_text(encoding="utf-8-sig")
+        self.variables, self.parameters = dict(variables or {}), dict(parameters or {})
+        if "<sbml" not in text:  # libRoadRunner would take any other text for a path or an address.
             raise ValueError(f"{self.name} is not an SBML file: it has no <sbml> element.")
-        runner = self._load()
+        runner = _load(text)
+        self.document: str = runner.getSBML()
+        if not re.search(r'<sbml[^>]* level="3"', self.document):
+            self.document = runner.getSBML(3, 1)
         model = runner.model
         self._species = [*model.getFloatingSpeciesIds(), *model.getBoundarySpeciesIds()]
         computed = set(runner.getAssignmentRuleIds())
@@ -44,48 +51,43 @@ class SBML:
         self._states = [name for name in moving if name not in computed]
         held = [*model.getBoundarySpeciesIds(), *model.getGlobalParameterIds()]
         self._inputs = [name for name in held if name not in computed and name not in moving]
-        self._select(list(self.variables.values()), self._states + self._inputs, "variable")
-        if parameters:
-            # As initial values, they also reach whatever the model's initial assignments derive from them.
-            targets = self._select(list(parameters), self._states + self._inputs, "variable")
-            _assign(runner, [f"init({target})" for target in targets], np.array([*parameters.values()]))
-            self.document = runner.getSBML()
+        self._require([*self.variables.values(), *self.parameters], self._states + self._inputs, "variable")
 
     def __call__(self, experiment: Experiment) -> Floats:
         """Simulate the model, and return its readings (n_samples, n_states)."""
-        states = self._select([self.variables.get(n, n) for n in experiment.state_names], self._states, "state")
-        inputs = self._select([self.variables.get(n, n) for n in experiment.control_names], self._inputs, "input")
-        times, sampled = timeline(experiment)
-        controls = experiment.control(times)
-        runner = self._load()
-        _assign(runner, states, experiment.start)
+        states = [self.variables.get(name, name) for name in experiment.state_names]
+        inputs = [self.variables.get(name, name) for name in experiment.control_names]
+        self._require(states, self._states, "state")
+        self._require(inputs, self._inputs, "input")
+        experiment = replace(experiment, switches=_snapped(experiment.switches, experiment.times))
+        document = Document(self.document)
+        for id, value in (self.parameters | dict(zip(states, experiment.start, strict=True))).items():
+            document.start(id, value)
+        document.hold(dict(zip(inputs, experiment.levels.T, strict=True)), experiment.switches)
+        runner = _load(str(document))
         # The default would leave a picomolar species that starts at zero all error.
         runner.integrator.absolute_tolerance = 1e-12 * np.abs(experiment.start[experiment.start != 0]).min(initial=1)
         runner.integrator.relative_tolerance = 1e-9
-        readings = np.tile(experiment.start, (len(times), 1)).astype(float)
-        for first, last in stretches(controls):
-            _assign(runner, inputs, controls[first])
-            readings[first : last + 1] = (
-                readings[first]
-                if is_instant(times[first], times[last])
-                else runner.simulate(times=times[first : last + 1].tolist(), selections=states)
-            )
-        return readings[sampled]
+        # A bare id would mean a species' amount, not its concentration.
+        selections = [f"[{id}]" if id in self._species else id for id in states]
+        times, sampled = timeline(experiment)
+        if len(times) == 1:
+            return np.array([[runner[selection] for selection in selections]])
+        return np.array(runner.simulate(times=times.tolist(), selections=selections))[sampled]
 
-    def _load(self) -> Any:
-        """A new runner. `reset` would keep changed parameters, and the compiled model is cached anyway."""
-        return import_extra("roadrunner", "sbml").RoadRunner(self.document)
-
-    def _select(self, names: list[str], allowed: list[str], role: str) -> list[str]:
-        """Check ids, and bracket the species: a bare id would mean the amount, not the concentration."""
+    def _require(self, names: list[str], allowed: list[str], role: str) -> None:
         if unknown := [name for name in names if name not in allowed]:
             raise ValueError(
                 f"{self.name} has no {role} {unknown[0]!r} that can be set. The choice includes {allowed[:20]}; "
                 "match your names to them with variables={...}."
             )
-        return [f"[{name}]" if name in self._species else name for name in names]
 
 
-def _assign(runner: Any, selections: list[str], values: Floats) -> None:
-    for selection, value in zip(selections, values, strict=True):
-        runner[selection] = float(value)
+def _snapped(switches: Floats, times: Floats) -> Floats:
+    """Move each switch onto a sample that differs from it by rounding only. The solver refuses so short a step."""
+    nearest = times[np.abs(switches[:, None] - times).argmin(axis=1)]
+    return np.where(np.isclose(nearest, switches, rtol=1e-12, atol=0), nearest, switches)
+
+
+def _load(text: str) -> Any:
+    return import_extra("roadrunner", "sbml").RoadRunner(text)

@@ -17,7 +17,7 @@ from activesindy.oracles.solver import METHODS, integrate
 
 @dataclass(frozen=True, eq=False)
 class Simulator:
-    """An oracle that integrates known equations with torchdiffeq, and adds the errors of a real rig.
+    """An oracle that integrates known equations, and adds the errors of a real rig.
 
     The errors depend on the seed and the experiment's id alone. Each is Gaussian, with a standard deviation given as
     one number, one for each column, or a mapping by name. Wrap it in `Uniform` for errors spread evenly instead.
@@ -131,7 +131,7 @@ class Simulator:
         times, sampled = timeline(experiment)
         slope = self._slope(experiment)
         held = experiment.control(times)
-        states: Floats = self._integrate(lambda t, x, u: slope(clock + t, x, u), start[None], times, held[None])[0]
+        states: Floats = self._integrate(slope.from_time(clock), start[None], times, held[None])[0]
         return states[sampled]
 
     def _with_errors(self, exact: Oracle) -> Noisy:

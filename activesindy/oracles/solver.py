@@ -1,25 +1,28 @@
-"""Integration with torchdiffeq, restarted at each switch of the inputs and stopped promptly if it runs away."""
+"""Integration that is restarted at each switch of the inputs and stopped promptly if it runs away."""
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 import torch
+from scipy.integrate import solve_ivp
 from torchdiffeq import odeint
 
 from activesindy.data.arrays import Floats
 from activesindy.oracles.piecewise import is_instant, stretches
 from activesindy.oracles.slopes import Slope
 
-METHODS: dict[str, dict[str, Any]] = {
-    "lsoda": {"method": "scipy_solver", "options": {"solver": "LSODA"}},
-    # The default norm averages over the batch, which lets calm runs hide the error of a wild one.
-    "dopri5": {"method": "dopri5", "options": {"norm": lambda error: error.abs().max()}},
-}
+METHODS = ("lsoda", "dopri5")
+
+FEWEST_STEPS = {"lsoda": 1000, "dopri5": 250}
+"""The steps in a run whose slope may change with time. Dormand-Prince looks at five times in each."""
 
 BLOW_UP = 1e30
 """A state this many times larger than the start, or than 1, has blown up."""
+
+NEGLIGIBLE = 1e-200
+"""A smaller derivative counts as zero. In the tail of a pulse, LSODA would divide by it and overflow."""
 
 PATIENCE = 3000
 """A solver that covers less than a thousandth of a stretch in this many evaluations for each state has stalled."""
@@ -31,17 +34,23 @@ def integrate(slope: Slope, starts: Floats, times: Floats, controls: Floats, met
     Returns:
         (batch, n_times, n_states).
     """
-    states = np.repeat(starts[None], len(times), axis=0)
+    grid = np.union1d(times, [time for time in slope.landmarks if times[0] < time < times[-1]])
+    controls = controls[:, np.searchsorted(times, grid, side="right") - 1]
+    restarts = {*np.ravel(stretches(controls)).tolist(), *np.flatnonzero(np.isin(grid, slope.landmarks)).tolist()}
+    longest = (times[-1] - times[0]) / FEWEST_STEPS[method] if slope.may_use_time else math.inf
     floor = 1e-3 * tolerance * _typical_size(starts)
     ceiling = BLOW_UP * max(np.abs(starts).max(), 1.0)
-    for first, last in stretches(controls):
+    states = np.repeat(starts[None], len(grid), axis=0)
+    for first, last in pairwise(sorted(restarts)):
         rows = slice(first, last + 1)
-        if is_instant(times[first], times[last]):
+        if is_instant(grid[first], grid[last]):
             states[rows] = states[first]
             continue
-        watched = _Watched(slope, controls[:, first], ceiling, times[first], times[last] - times[first])
-        states[rows] = _solve(watched, states[first], times[rows], method, tolerance, floor)
-    return states.swapaxes(0, 1)
+        watched = _Watched(slope, controls[:, first], ceiling, grid[first], grid[last] - grid[first])
+        with torch.no_grad(), np.errstate(all="ignore"):
+            solve = _lsoda if method == "lsoda" else _dopri5
+            states[rows] = solve(watched, states[first], grid[rows], tolerance, floor, longest)
+    return states[np.searchsorted(grid, times)].swapaxes(0, 1)
 
 
 def _typical_size(starts: Floats) -> Floats:
@@ -52,7 +61,7 @@ def _typical_size(starts: Floats) -> Floats:
 
 @dataclass
 class _Watched:
-    """The slope over one stretch, as torchdiffeq calls it. Left alone, a solver would chase a blow-up for minutes."""
+    """The slope over one stretch, as a solver calls it. Left alone, the solver would chase a blow-up for minutes."""
 
     slope: Slope
     inputs: Floats
@@ -63,12 +72,12 @@ class _Watched:
     time: float = field(init=False)
     states: Floats = field(init=False)
 
-    def __call__(self, t: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        self.time, self.states = t.item(), y.numpy()
+    def __call__(self, time: float, states: Floats) -> Floats:
+        self.time, self.states = time, states
         # On small arrays, a dot product is the cheapest way to notice a huge value or a NaN.
         if not math.sqrt(np.vdot(self.states, self.states)) < self.ceiling:
             raise self.failure("blew up")
-        derivatives = self.slope(self.time, self.states, self.inputs)
+        derivatives = self.slope.evaluate(self.time, self.states, self.inputs)
         if not math.isfinite(np.vdot(derivatives, derivatives)):
             self.states = self.states[[np.abs(derivatives).max(axis=1).argmax()]]
             raise self.failure("has no finite derivative")
@@ -77,7 +86,7 @@ class _Watched:
             if self.time - self.milestone < 1e-3 * self.span:
                 raise self.failure("stalled")
             self.milestone = self.time
-        return torch.from_numpy(derivatives)
+        return np.where(np.abs(derivatives) < NEGLIGIBLE, 0.0, derivatives)
 
     def failure(self, what: str) -> RuntimeError:
         worst = ", ".join(f"{value:.3g}" for value in self.states[np.abs(self.states).max(axis=1).argmax()])
@@ -87,16 +96,39 @@ class _Watched:
         )
 
 
-def _solve(watched: _Watched, starts: Floats, times: Floats, method: str, tolerance: float, floor: Floats) -> Floats:
-    with torch.no_grad(), np.errstate(all="ignore"):
-        try:
-            solution: Floats = odeint(
-                watched, torch.tensor(starts), torch.tensor(times), rtol=tolerance, atol=floor, **METHODS[method]
-            ).numpy()
-        except AssertionError as error:
-            if "underflow in dt" not in str(error):  # Any other assertion is the user's own.
-                raise
-            raise watched.failure("blew up") from error
-    if len(solution) < len(times):
-        raise watched.failure("stalled")
-    return solution
+def _lsoda(slope: _Watched, start: Floats, times: Floats, rtol: float, atol: Floats, longest_step: float) -> Floats:
+    """One run, by SciPy itself: torchdiffeq's wrapper of it rounds the time to single precision."""
+    solution = solve_ivp(
+        lambda t, y: slope(t, y[None])[0],
+        times[[0, -1]],
+        start[0],
+        "LSODA",
+        t_eval=times,
+        rtol=rtol,
+        atol=atol,
+        max_step=longest_step,
+    )
+    if not solution.success:
+        raise slope.failure("stalled")
+    return np.asarray(solution.y.T[:, None])
+
+
+def _dopri5(slope: _Watched, starts: Floats, times: Floats, rtol: float, atol: Floats, longest_step: float) -> Floats:
+    """A batch. The last step ends at the last time, so that it meets a pulse that is there."""
+    # The default norm averages over the batch, which lets calm runs hide the error of a wild one.
+    options = {"norm": lambda error: error.abs().max(), "max_step": longest_step, "step_t": times[-1:].tolist()}
+    try:
+        solution = odeint(
+            lambda t, y: torch.from_numpy(slope(t.item(), y.numpy())),
+            torch.tensor(starts),
+            torch.tensor(times),
+            rtol=rtol,
+            atol=atol,
+            method="dopri5",
+            options=options,
+        )
+    except AssertionError as error:
+        if "underflow in dt" not in str(error):  # Any other assertion is the user's own.
+            raise
+        raise slope.failure("blew up") from error
+    return np.asarray(solution)

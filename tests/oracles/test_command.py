@@ -1,4 +1,7 @@
+import os
 import pickle
+import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -76,6 +79,15 @@ linger('parent')
 """
 
 
+def assert_family_ends(folder):
+    family = [int(path.suffix[1:]) for path in folder.iterdir()]
+    assert len(family) == 3
+    for _ in range(100):  # A kill takes effect when the process is next scheduled.
+        if any(map(alive, family)):
+            time.sleep(0.1)
+    assert not any(map(alive, family))
+
+
 def alive(pid):
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
@@ -89,12 +101,35 @@ def test_a_time_limit_ends_the_whole_process_tree(tmp_path, own, campaigns):
     campaign = asy.Campaign(asy.DesignSpace({"x": (0, 1)}, duration=1.0, samples=11), acquisition="random")
     with pytest.raises(TimeoutError, match="limit of 2 s"):
         campaign.run(python(FAMILY, timeout=own, folder=tmp_path), budget=1, timeout=campaigns)
-    family = [int(path.suffix[1:]) for path in tmp_path.iterdir()]
-    assert len(family) == 3
-    for _ in range(100):  # A kill takes effect when the process is next scheduled.
-        if any(map(alive, family)):
+    assert_family_ends(tmp_path)
+
+
+IN_A_THREAD = """
+import signal, sys
+from concurrent.futures import ThreadPoolExecutor
+import activesindy as asy
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+oracle = asy.oracles.Command([sys.executable, "-S", "-c", sys.argv[1]])
+campaign = asy.Campaign(asy.DesignSpace({"x": (0, 1)}, duration=1.0, samples=11), acquisition="random")
+with ThreadPoolExecutor(1) as pool:
+    if sys.argv[2] == "campaign":
+        campaign.run(oracle, budget=1, executor=pool)
+    pool.submit(oracle, campaign.ask()).result()
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the test program forks")
+@pytest.mark.parametrize(
+    ("name", "send", "caller"), [("SIGINT", "kill", "campaign"), ("SIGINT", "killpg", ""), ("SIGTERM", "killpg", "")]
+)
+def test_a_program_ends_with_its_caller(tmp_path, name, send, caller):
+    with subprocess.Popen([sys.executable, "-c", IN_A_THREAD, FAMILY, caller], cwd=tmp_path, process_group=0) as child:
+        while len([*tmp_path.iterdir()]) < 3 and child.poll() is None:
             time.sleep(0.1)
-    assert not any(map(alive, family))
+        getattr(os, send)(child.pid, signal.Signals[name])
+        assert_family_ends(tmp_path)
+    assert child.returncode == -signal.Signals[name]
 
 
 def test_bad_arguments_are_refused(experiment, tmp_path):

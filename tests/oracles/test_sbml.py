@@ -58,3 +58,78 @@ def test_what_cannot_be_set_is_refused(experiment, tmp_path):
     (tmp_path / "notes.txt").write_text("A -> B")
     with pytest.raises(ValueError, match="not an SBML file"):
         SBML(tmp_path / "notes.txt")
+
+
+def math(content):
+    return f'<math xmlns="http://www.w3.org/1998/Math/MathML">{content}</math>'
+
+
+def rate(id, content):
+    return f'<rateRule variable="{id}">{math(content)}</rateRule>'
+
+
+def event(trigger, id, value, initially="true", delay=None):
+    return (
+        f'<event useValuesFromTriggerTime="true"><trigger initialValue="{initially}" persistent="true">'
+        f"{math(f'<apply><gt/>{trigger}</apply>')}</trigger>"
+        + (f"<delay>{math(f'<cn>{delay}</cn>')}</delay>" if delay else "")
+        + f'<listOfEventAssignments><eventAssignment variable="{id}">{math(f"<cn>{value}</cn>")}</eventAssignment>'
+        "</listOfEventAssignments></event>"
+    )
+
+
+@pytest.fixture
+def model(tmp_path):
+    """Makes an oracle with the parameters x, u and k, all 0 in the file, and with the lists that are given."""
+
+    def model(**lists):
+        lists = {"Parameters": "".join(f'<parameter id="{id}" value="0" constant="false"/>' for id in "xuk"), **lists}
+        body = "".join(f"<listOf{name}>{items}</listOf{name}>" for name, items in lists.items())
+        (path := tmp_path / "model.xml").write_text(
+            '<sbml xmlns="http://www.sbml.org/sbml/level3/version2/core" level="3" version="2">'
+            f'<model id="model">{body}</model></sbml>'
+        )
+        return SBML(path)
+
+    return model
+
+
+def test_starts_and_inputs_reach_initial_assignments_and_replace_their_own(model, experiment):
+    formulas = {"k": "<apply><plus/><ci>x</ci><ci>u</ci></apply>", "x": "<cn>7</cn>", "u": "<cn>7</cn>"}
+    assignments = "".join(f'<initialAssignment symbol="{k}">{math(v)}</initialAssignment>' for k, v in formulas.items())
+    oracle = model(InitialAssignments=assignments, Rules=rate("x", "<ci>k</ci>"))
+    assert_allclose(oracle(experiment({"x": 2}, [0, 1], {"u": [3]})), [[2], [7]])
+    assert_allclose(oracle(experiment({"x": 2}, [0], {"u": [3]})), [[2]])
+
+
+@pytest.mark.parametrize("cause", ["x", "u"])
+def test_starts_and_inputs_trigger_events_at_time_zero(model, experiment, cause):
+    oracle = model(Rules=rate("x", "<ci>k</ci>"), Events=event(f"<ci>{cause}</ci><cn>1</cn>", "k", 5, "false"))
+    assert_allclose(oracle(experiment({"x": 2}, [0, 1], {"u": [2]})), [[2], [7]])
+
+
+@pytest.mark.parametrize("delay", [0, 1])
+def test_a_switch_triggers_an_event_and_the_next_does_not_lose_it(model, experiment, delay):
+    oracle = model(Rules=rate("x", "<ci>k</ci>"), Events=event("<ci>u</ci><cn>1</cn>", "k", 1, delay=delay))
+    run = experiment({"x": 1}, [0, 0.1 + 0.2, 4], {"u": [0, 2, 0]}, [0, 0.3, 0.31])
+    assert_allclose(oracle(run), [[1], [1], [4.7 - delay]], rtol=1e-6)
+
+
+def test_no_event_changes_an_input(model, experiment):
+    oracle = model(Rules=rate("x", "<ci>u</ci>"), Events=event("<ci>x</ci><cn>2</cn>", "u", 0))
+    assert_allclose(oracle(experiment({"x": 1}, [0, 4], {"u": [1]})), [[1], [5]])
+
+
+@pytest.mark.parametrize("amounts", ["true", "false"])
+def test_concentrations_are_set_and_held_whatever_the_compartment_does(model, experiment, amounts):
+    species = (
+        '<species id="{}" compartment="cell" initialAmount="1" hasOnlySubstanceUnits="{}" boundaryCondition="{}" '
+        'constant="false"/>'
+    ).format
+    oracle = model(
+        Compartments='<compartment id="cell" size="1" spatialDimensions="3" constant="false"/>',
+        Species=species("S", amounts, "false") + species("feed", "false", "true"),
+        Rules=rate("cell", "<cn>1</cn>") + rate("x", "<ci>feed</ci>"),
+    )
+    readings = oracle(experiment({"S": 3, "cell": 2, "x": 0}, [0, 4], {"feed": [5]}))
+    assert_allclose(readings, [[3, 2, 0], [1, 6, 20]], rtol=1e-6)

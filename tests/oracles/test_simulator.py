@@ -8,6 +8,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
+from scipy.special import i0e
 
 from activesindy import Simulator
 
@@ -166,3 +167,37 @@ def test_bad_arguments_are_refused(make, message):
 def test_an_experiment_on_another_system_is_refused(experiment):
     with pytest.raises(ValueError, match=r"experiment has states \['y'\]"):
         Simulator({"x": "-x"})(experiment({"y": 1}, TIMES))
+
+
+@pytest.mark.parametrize("method", ["lsoda", "dopri5"])
+@pytest.mark.parametrize(
+    ("dynamics", "area"),
+    [
+        ({"x": "exp(-((t - 6.1)/0.00001)**2)/0.00001"}, np.sqrt(np.pi)),
+        ({"x": "1000*(sign(t - 6.1) - sign(t - 6.101))"}, 2),
+        ({"x": "exp(-2000*cos(t/2)**2)"}, 4 * np.pi * i0e(1000)),
+        (lambda t, x: [torch.exp(-(((t - 6.1) / 0.02) ** 2))], 0.02 * np.sqrt(np.pi)),
+    ],
+)
+def test_no_pulse_in_time_is_stepped_over(experiment, method, dynamics, area):
+    readings = Simulator(dynamics, method=method)(experiment({"x": 1}, [0, 10]))
+    assert readings[-1, 0] == pytest.approx(1 + area, rel=1e-5)
+
+
+def test_a_state_at_rest_survives_the_far_tail_of_a_pulse(experiment):
+    readings = Simulator({"x": "-x + exp(-((t - 6)/0.2)**2)"})(experiment({"x": 0}, [0, 10]))
+    assert readings[-1, 0] == pytest.approx(0.2 * np.sqrt(np.pi) * np.exp(0.01 - 4), rel=1e-6)
+
+
+def test_a_float32_network_is_solved_in_double_precision_and_left_as_it_was(experiment):
+    layer = torch.nn.Linear(1, 1, bias=False)
+    torch.nn.init.constant_(layer.weight, -0.5)
+
+    def slope(t, x):
+        derivative = torch.zeros(1)
+        derivative += layer(x)
+        return derivative
+
+    for dynamics in (slope, lambda t, x: layer(x)):
+        assert Simulator(dynamics)(experiment({"x": 1}, [0, 2]))[-1, 0] == pytest.approx(np.exp(-1), rel=1e-6)
+    assert layer.weight.dtype == torch.float32
