@@ -81,8 +81,23 @@ def _build(node: ast.expr, names: Sequence[str]) -> sympy.Expr:
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
             return _ARITHMETIC[type(op)](_build(left, names), _build(right, names))
         case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]) if name in FUNCTIONS:
-            return FUNCTIONS[name](_build(argument, names))
+            return _apply(name, _build(argument, names))
     raise ValueError(f"{ast.unparse(node)!r} is not arithmetic or one of the functions {', '.join(FUNCTIONS)}")
+
+
+def _apply(name: str, argument: sympy.Expr) -> sympy.Expr:
+    """A function's value, unless SymPy would spend hours on the digits of a huge constant."""
+    # SymPy turns exp(n*log(2)) into the whole number 2**n.
+    logarithms = [term for term in sympy.Add.make_args(argument) if term.has(sympy.log)]
+    if name == "exp" and any(abs(term.as_coeff_Mul(rational=True)[0]) > MAX_POWER for term in logarithms):
+        raise ValueError(f"powers go up to {MAX_POWER}")
+    return _within_range(FUNCTIONS[name](_within_range(argument)))
+
+
+def _within_range(expression: sympy.Expr) -> sympy.Expr:
+    if any(part.is_number and abs(complex(part)) == math.inf for part in sympy.postorder_traversal(expression)):
+        raise ValueError("it holds a constant that is not a finite floating-point number")
+    return expression
 
 
 def _power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:

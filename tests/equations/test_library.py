@@ -34,6 +34,12 @@ def test_text_outside_the_grammar_is_refused(text):
         parse(text, ["x", "y"])
 
 
+@pytest.mark.parametrize("text", ["sin(exp(exp(20)))*x", "cos(cosh(1e9))", "exp(99999999999*log(2))", "exp(exp(20))"])
+def test_a_constant_too_large_to_compute_is_refused(text):
+    with pytest.raises(ValueError, match="Cannot read"):
+        parse(text, ["x"])
+
+
 def test_knowledge_lands_on_the_right_coefficients():
     library = Library(
         1, require={"y": ["sin(x)"]}, forbid={"y": ["1"]}, fix={"x": {"y": 2}}, signs={"y": {"y": -1}},
