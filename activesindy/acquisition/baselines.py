@@ -25,8 +25,10 @@ class Drawn(AcquisitionFunction):
 
     @t_batch_mode_transform(assert_output_shape=False)
     def forward(self, X: torch.Tensor) -> torch.Tensor:
-        """Score (batch, q, dimension) as (batch,)."""
-        return -(X - torch.as_tensor(self.points[0]).to(X)).square().sum(dim=(-2, -1))
+        """Score (batch, q, dimension) as (batch,). Each pending point has used up one of the preferred points."""
+        pending = self.points[:0] if self.X_pending is None else self.X_pending.numpy(force=True)
+        following = avoiding(np.roll(self.points, -len(pending), axis=0), pending)
+        return -(X - torch.as_tensor(np.resize(following, X.shape[-2:])).to(X)).square().sum(dim=(-2, -1))
 
     def explain(self, point: Floats) -> str:
         """Where the points came from."""

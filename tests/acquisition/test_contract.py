@@ -78,6 +78,15 @@ def test_one_seed_gives_one_result_and_global_random_state_is_left_alone(acquisi
         np.testing.assert_array_equal(points_of(propose(acquisition, situation())), first)
 
 
+@pytest.mark.parametrize("name", ["random", "sobol"])
+def test_a_baseline_moves_on_from_the_points_that_botorch_marks_as_pending(name):
+    function = resolve(name).build(situation(fitted=False))
+    bounds = torch.tensor([[0.0] * 4, [1.0] * 4], dtype=torch.float64)
+    for sequential in (True, False):
+        points, _ = optimize_acqf(function, bounds, q=3, num_restarts=1, raw_samples=4, sequential=sequential)
+        np.testing.assert_allclose(points, function.points[:3], atol=1e-4)
+
+
 def test_a_pending_experiment_is_not_proposed_again(acquisition):
     pending = points_of(propose(acquisition, situation()))
     assert np.abs(points_of(propose(acquisition, situation(pending=pending))) - pending).max() >= 1e-3
