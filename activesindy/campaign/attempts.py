@@ -1,12 +1,17 @@
 """One call of an oracle, within a time limit. This is the part of a campaign that runs on a worker."""
 
 import ctypes
+import pickle
 import threading
+import traceback
 from concurrent.futures import Future, wait
+from typing import TypeVar
 
 from numpy.typing import ArrayLike
 
 from activesindy.data.experiment import Experiment, Oracle
+
+Outcome = TypeVar("Outcome")
 
 # A note survives the trip back from another process, and leaves the exception its own type and traceback.
 MARK = "Raised by the oracle."
@@ -26,10 +31,37 @@ def attempt(oracle: Oracle, experiment: Experiment, timeout: float | None) -> Ar
         raise
 
 
+def attempt_remotely(oracle: Oracle, experiment: Experiment, timeout: float | None) -> ArrayLike:
+    """Like `attempt`, for another process. An outcome that cannot be unpickled would break the whole pool."""
+    try:
+        return attempt(lambda experiment: _sent(oracle(experiment)), experiment, timeout)
+    except Exception as error:
+        if _arrives_whole(error):
+            raise
+        stand_in = RuntimeError(traceback.format_exception_only(error)[0].strip())
+        stand_in.add_note("".join(traceback.format_tb(error.__traceback__)))
+    stand_in.add_note(MARK)
+    raise stand_in  # Outside the handler, or the original would travel with it as its context.
+
+
 def is_oracle_fault(error: BaseException) -> bool:
     """Whether the experiment is to blame, and not the executor that was to run it."""
     # Dask raises KilledWorker once the same task has brought down several workers.
     return MARK in getattr(error, "__notes__", ()) or type(error).__name__ == "KilledWorker"
+
+
+def _sent(outcome: Outcome) -> Outcome:
+    """The copy that another process would receive."""
+    copy: Outcome = pickle.loads(pickle.dumps(outcome))
+    return copy
+
+
+def _arrives_whole(error: Exception) -> bool:
+    try:
+        copy = _sent(error)
+        return is_oracle_fault(copy) and str(copy) == str(error)
+    except Exception:
+        return False
 
 
 def _within(timeout: float, oracle: Oracle, experiment: Experiment) -> ArrayLike:

@@ -4,7 +4,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,11 +12,12 @@ from typing import Any
 from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
-from activesindy.campaign.attempts import attempt, is_oracle_fault
+from activesindy.campaign.attempts import attempt, attempt_remotely, is_oracle_fault
 from activesindy.campaign.desk import Desk
 from activesindy.campaign.ledger import Entry
 from activesindy.data import limits
 from activesindy.data.experiment import Experiment, Oracle
+from activesindy.oracles.programs import interrupt_programs
 
 MAX_WORKERS = 1000
 PATIENCE = 5
@@ -58,6 +59,9 @@ class Runner:
                             bar.set_postfix_str(self.desk.verdict() or "no model", refresh=False)
                         bar.update(min(self._spent(), self.budget) - bar.n)
                         callback(experiment)
+            except KeyboardInterrupt:
+                interrupt_programs()
+                raise
             finally:
                 self._withdraw()
         self._raise_if_broken()
@@ -93,7 +97,8 @@ class Runner:
 
     def _submit(self, experiment: Experiment) -> Future[ArrayLike]:
         if self.executor is not None:
-            return self.executor.submit(attempt, self.oracle, experiment, self.timeout)
+            call = attempt if isinstance(self.executor, ThreadPoolExecutor) else attempt_remotely
+            return self.executor.submit(call, self.oracle, experiment, self.timeout)
         future: Future[ArrayLike] = Future()
         try:
             future.set_result(attempt(self.oracle, experiment, self.timeout))

@@ -1,6 +1,7 @@
 """An append-only log of events, in one SQLite file or in memory."""
 
 import json
+import os
 import sqlite3
 import threading
 import weakref
@@ -8,7 +9,9 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from time import monotonic
 from typing import Any
+from urllib.parse import quote
 
 Event = dict[str, Any]
 
@@ -16,7 +19,7 @@ FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"ASdy")
 BUSY_SECONDS = 120.0
 DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
-SCHEMA = "CREATE TABLE events (position INTEGER PRIMARY KEY, body TEXT NOT NULL, checksum INTEGER NOT NULL) STRICT"
+SCHEMA = "CREATE TABLE events (position INTEGER PRIMARY KEY, body TEXT NOT NULL, checksum INTEGER NOT NULL)"
 
 
 class Store:
@@ -137,10 +140,12 @@ class Store:
                 stack.enter_context(self._turn)
                 database = self._memory
             else:
-                uri = f"{self.path.as_uri()}?mode=rw"
-                database = sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None)
+                # With its slashes escaped too, a network path is not taken for a host, which SQLite refuses.
+                uri = f"file:{quote(os.fsencode(self.path), safe='')}?mode=rw"
+                database = sqlite3.connect(uri, uri=True, timeout=0.1, isolation_level=None, factory=_Patient)
                 stack.enter_context(closing(database))
                 database.execute("PRAGMA synchronous = EXTRA")  # A commit then survives a power cut too.
+                database.execute("PRAGMA fullfsync = ON")  # On macOS, that takes this as well.
             stack.callback(database.rollback)
             yield database
 
@@ -155,6 +160,19 @@ class Store:
 
     def _damaged(self, finding: str) -> ValueError:
         return ValueError(f"{self.path} is damaged or is not a campaign file ({finding}). It was left untouched")
+
+
+class _Patient(sqlite3.Connection):
+    """A connection that waits for a lock in short spells, because Ctrl-C cannot end SQLite's own wait."""
+
+    def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        deadline = monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                return super().execute(sql, parameters)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or monotonic() > deadline:
+                    raise
 
 
 def _holding(events: Sequence[Event]) -> Store:

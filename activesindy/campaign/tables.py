@@ -1,6 +1,7 @@
 """A campaign's record as tables, and tables as CSV files."""
 
 from collections.abc import Callable, Mapping, Sequence
+from hashlib import sha256
 from os import PathLike
 from pathlib import Path
 
@@ -14,8 +15,10 @@ from activesindy.campaign.regimes import Grouping
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
 from activesindy.data.space import DesignSpace
+from activesindy.data.writing import write_file, write_files
 
 FORMULA_STARTS = ("=", "+", "-", "@")
+CHECKSUMS = ".activesindy-export"
 
 
 def history(ledger: Ledger, planner: Planner) -> pd.DataFrame:
@@ -78,22 +81,43 @@ def blank_readings(experiment: Experiment) -> pd.DataFrame:
 
 
 def export(tables: Mapping[str, pd.DataFrame], folder: Path) -> None:
-    """Write tables as CSV files by name. A file that begins with other columns is the user's own, and is refused."""
-    files = {folder / f"{name}.csv": table for name, table in tables.items()}
-    for path, table in files.items():
-        if path.exists() and not path.read_bytes().startswith(",".join(table.columns[:2]).encode()):
-            raise ValueError(f"{path} is not from an earlier export. Move it, or choose another folder.")
+    """Write tables as CSV files by name, all or none. Only an earlier export's unedited files are replaced."""
+    files = {folder / f"{name}.csv": _as_csv(table) for name, table in tables.items()}
+    present = {path: path.read_bytes() for path in files if path.exists()}
+    record = folder / CHECKSUMS
+    if record.exists() or not _is_unrecorded_export(present, files):
+        known = record.read_bytes().split() if record.exists() else []
+        for path, content in present.items():
+            if content != files[path] and _checksum(content) not in known:
+                raise ValueError(
+                    f"{path} is not from an earlier export, or was edited since. Move it, or choose another folder."
+                )
     folder.mkdir(parents=True, exist_ok=True)
-    for path, table in files.items():
-        write_csv(table, path)
+    # The record goes first and lists both versions, so an export that is cut short can be repeated.
+    checksums = sorted({_checksum(content) for content in [*present.values(), *files.values()]})
+    write_files({record: b"\n".join(checksums), **files})
 
 
 def write_csv(table: pd.DataFrame, path: str | PathLike[str]) -> None:
-    """Write a table so that a spreadsheet shows its text as text, and reads none of it as a formula."""
+    """Write one table as a CSV file."""
+    write_file(path, _as_csv(table))
+
+
+def _is_unrecorded_export(present: Mapping[Path, bytes], files: Mapping[Path, bytes]) -> bool:
+    """Whether this is an export of version 0.1, which kept no checksums: every file is there, with its whole header."""
+    return all(present.get(path, b"").splitlines()[:1] == content.splitlines()[:1] for path, content in files.items())
+
+
+def _checksum(content: bytes) -> bytes:
+    return sha256(content).hexdigest().encode()
+
+
+def _as_csv(table: pd.DataFrame) -> bytes:
+    """A table in which a spreadsheet shows text as text, and reads none of it as a formula."""
     inert = table.rename(columns=_inert).apply(
         lambda column: column if column.dtype.kind != "O" else column.map(_inert)
     )
-    inert.to_csv(path, index=False, float_format="%.15g")
+    return str(inert.to_csv(index=False, float_format="%.15g")).encode(errors="replace")
 
 
 def _inert(cell: object) -> object:

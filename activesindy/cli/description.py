@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import activesindy as asy
+from activesindy.cli.sheets import command_line
 
 Built = TypeVar("Built")
 
@@ -57,7 +58,7 @@ def create(path: Path) -> asy.Campaign:
     except OtherSettingsError as error:
         advice = (
             f"Undo the change, or carry the runs into a new campaign: copy {path} to new.toml, then run "
-            f"`activesindy report {database(path)} --csv data`, `activesindy init new.toml` and "
+            f"`{command_line('report', database(path), '--csv', 'data')}`, `activesindy init new.toml` and "
             "`activesindy add new.toml data/readings.csv`."
         )
         raise ValueError(f"{path}: {str(error).replace(PYTHON_ADVICE, advice)}") from error
@@ -70,7 +71,7 @@ def reopen(path: Path) -> asy.Campaign:
     if path.suffix.lower() != ".toml":
         return asy.Campaign.open(path)
     if not database(path).exists():
-        raise ValueError(f"There is no {database(path)}. Start the campaign with: activesindy init {path}")
+        raise ValueError(f"There is no {database(path)}. Start the campaign with: {command_line('init', path)}")
     return create(path)
 
 

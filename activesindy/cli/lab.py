@@ -9,6 +9,7 @@ from pathlib import Path
 
 import activesindy as asy
 from activesindy.cli import description, notation, sheets
+from activesindy.data.writing import write_file
 
 
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -58,11 +59,11 @@ def init(arguments: argparse.Namespace) -> None:
     if path.suffix.lower() != ".toml":
         raise ValueError(f"A campaign is described in a file that ends in .toml, not in {path}.")
     if not path.exists():
-        path.write_text(description.EXAMPLE, encoding="utf-8")
+        write_file(path, description.EXAMPLE)
         print(f"Wrote {path}. Describe your rig in it, then run this command again.")
         return
     campaign = description.create(path)
-    print(f"{campaign}. Its record is {description.database(path)}.\nNext: activesindy ask {path}")
+    print(f"{campaign}. Its record is {description.database(path)}.\nNext: {sheets.command_line('ask', path)}")
 
 
 def ask(arguments: argparse.Namespace) -> None:

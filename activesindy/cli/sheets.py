@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+import shlex
+import sys
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -45,7 +48,16 @@ def hand_out(experiment: asy.Experiment, campaign: Path, *, new: bool) -> str:
         for name, path in zip(experiment.state_names, experiment.expected.median.T, strict=True):
             course = f"between {path.min():.3g} and {path.max():.3g}, ending at {path[-1]:.3g}"
             lines.append(f"  Expect    {name} {'to run away, if the model is right' if 'nan' in course else course}")
-    return "\n".join([*lines, f"  Then      activesindy tell {campaign} {experiment.id} {readings}"])
+    return "\n".join([*lines, f"  Then      {command_line('tell', campaign, experiment.id, readings)}"])
+
+
+def command_line(*arguments: str | int | Path) -> str:
+    """An `activesindy` command that can be pasted into a shell, whatever its files are called."""
+    words = [f"./{word}" if isinstance(word, Path) and str(word).startswith("-") else str(word) for word in arguments]
+    if sys.platform == "win32":
+        quoted = [word if re.fullmatch(r"[\w.:/\\-]+", word) else f'"{word}"' for word in words]
+        return " ".join(["activesindy", *quoted])
+    return shlex.join(["activesindy", *words])
 
 
 def _move_aside(stale: list[Path]) -> list[str]:

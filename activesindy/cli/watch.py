@@ -7,13 +7,14 @@ import sys
 import textwrap
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
-from io import BufferedIOBase
+from io import BufferedIOBase, BytesIO
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import activesindy as asy
 from activesindy.cli import notation
+from activesindy.data.writing import write_file
 
 if TYPE_CHECKING:
     from activesindy.data.tables.lines import Line
@@ -87,7 +88,9 @@ def watch(arguments: argparse.Namespace) -> None:
         blocks.close()
     reporter.finish()
     if arguments.plot:
-        asy.plots.stream(monitor).savefig(arguments.plot, dpi=120)
+        picture = BytesIO()
+        asy.plots.stream(monitor).savefig(picture, format=Path(arguments.plot).suffix[1:] or "png", dpi=120)
+        write_file(arguments.plot, picture.getvalue())
 
 
 def _later_than(last: float, blocks: Iterator[Block]) -> Iterator[Block]:

@@ -4,8 +4,9 @@ import json
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple
+
+from activesindy.data.writing import write_file
 
 Rows = list[dict[str, Any]]
 
@@ -38,10 +39,9 @@ class Archive:
 
     def save(self, key: Key, rows: Rows) -> None:
         """Store a campaign whole or not at all."""
-        with NamedTemporaryFile("w", encoding="utf-8", dir=self.folder, suffix=".partial", delete=False) as file:
-            json.dump({"key": key, "settings": self.settings, "rows": rows}, file)
         # Names are the user's text, so they stay out of the file's name.
-        Path(file.name).replace(self.folder / f"campaign-{sha256(json.dumps(key).encode()).hexdigest()[:16]}.json")
+        path = self.folder / f"campaign-{sha256(json.dumps(key).encode()).hexdigest()[:16]}.json"
+        write_file(path, json.dumps({"key": key, "settings": self.settings, "rows": rows}))
 
     def _read(self, path: Path) -> tuple[Key, Rows]:
         try:

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from sympy.printing.latex import latex_escape
 
 from activesindy.data.arrays import Floats
+from activesindy.data.writing import write_file
 from activesindy.equations.basis import Basis
 from activesindy.equations.flow import VectorField
 from activesindy.equations.simulation import Inputs, integrate, iterate, ordered
@@ -164,7 +165,7 @@ class Model:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON."""
-        Path(path).write_text(json.dumps(self.to_json(), ensure_ascii=False), encoding="utf-8")
+        write_file(path, json.dumps(self.to_json(), ensure_ascii=False))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 from activesindy.campaign import Campaign
 from activesindy.campaign.settings import versions
+from activesindy.data.writing import write_file
 from activesindy.equations.text import right_side
 from activesindy.inference.model import Model
 from activesindy.plots import campaign as plots
@@ -46,7 +47,7 @@ def write_report(campaign: Campaign, path: str | PathLike[str], title: str | Non
         settings={name: json.dumps(value, ensure_ascii=False) for name, value in campaign.settings.to_json().items()},
         versions=pd.DataFrame({"at the start": campaign.versions, "now": versions()}).reset_index(names="package"),
     )
-    target.write_bytes(page.encode(errors="replace"))
+    write_file(target, page.encode(errors="replace"))
 
 
 def _equations(model: Model) -> list[str]:

@@ -8,7 +8,6 @@ from dataclasses import asdict
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats
 from activesindy.data.fields.grids import Periodic, read_grid
+from activesindy.data.writing import write_file
 from activesindy.equations.library import Library
 from activesindy.equations.pysindy_libraries import as_library
 from activesindy.inference.model import Model
@@ -178,10 +178,7 @@ class OnlineSINDy:
             "endings": to_plain(self._endings),
             "origin": self.origin,
         }
-        with TemporaryDirectory(dir=Path(path).parent) as folder:
-            draft = Path(folder, "monitor.json")
-            draft.write_text(json.dumps(stored), encoding="utf-8")
-            draft.replace(path)
+        write_file(path, json.dumps(stored))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:

@@ -1,3 +1,4 @@
+import json
 import multiprocessing
 import os
 import signal
@@ -17,6 +18,13 @@ import activesindy as asy
 SIMULATOR = asy.Simulator({"x": "-0.3*x + 2*y", "y": "-2*x - 0.3*y"}, noise=0.02)
 
 
+class Trip(Exception):
+    """It can be pickled, but not unpickled."""
+
+    def __init__(self, channel, level):
+        super().__init__(f"channel {channel} tripped at {level}")
+
+
 @dataclass
 class Faulty:
     """An oracle that can be pickled, and goes wrong in one way on experiment 1."""
@@ -32,6 +40,12 @@ class Faulty:
             time.sleep(0.01)
         if self.fault == "raise":
             raise RuntimeError("overpressure")
+        if self.fault == "trip":
+            raise Trip(2, 5)
+        if self.fault == "json":  # This exception loses its notes when it is pickled.
+            json.loads("")
+        if self.fault == "generator":
+            return (row for row in SIMULATOR(experiment))
         return {"nan": np.full((31, 2), np.nan), "shape": np.zeros(3), "none": None}[self.fault]
 
 
@@ -47,7 +61,15 @@ def run(campaign, oracle, budget=4, **options):
 
 @pytest.mark.parametrize(
     ("fault", "reason"),
-    [("raise", "RuntimeError: overpressure"), ("nan", "NaN"), ("shape", "shape"), ("none", "None")],
+    [
+        ("raise", "RuntimeError: overpressure"),
+        ("nan", "NaN"),
+        ("shape", "shape"),
+        ("none", "None"),
+        ("trip", "channel 2 tripped at 5"),
+        ("json", "Expecting value"),
+        ("generator", "generator"),
+    ],
 )
 @pytest.mark.parametrize("pooled", [False, True])
 def test_a_fault_is_a_failed_run_with_its_reason(make, assert_found, request, fault, reason, pooled):

@@ -1,5 +1,7 @@
 import base64
 import io
+import shlex
+import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -231,3 +233,12 @@ def test_the_plots_show_the_campaigns_own_numbers(make, rig, play):
         plots.landscape(campaign, ["x", "z"])
     with pytest.raises(ValueError, match="fitted runs"):
         plots.runs(campaign, ids=[9])
+
+
+@pytest.mark.parametrize("name", ["./-my rig's $(x).toml", "a;b.toml"])
+def test_printed_commands_can_be_pasted_into_a_shell(command, name):
+    command("init", name)
+    sheet = command(*shlex.split(command("init", name).split("Next: activesindy")[1]))
+    line = sheet.split("activesindy ")[-1]
+    words = subprocess.run(["sh", "-c", f"printf '%s\\n' {line}"], capture_output=True, text=True).stdout.splitlines()
+    assert words == ["tell", name, "0", name.replace(".toml", "-0-readings.csv")]

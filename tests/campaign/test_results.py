@@ -184,6 +184,24 @@ def test_an_export_replaces_an_earlier_one_but_not_the_users_own_file(make, rig,
     assert (tmp_path / "readings.csv").read_text() == "t,x,y"
 
 
+def test_an_export_spares_a_file_that_only_looks_like_its_own_or_was_edited(make, rig, play, tmp_path):
+    campaign = play(make(), rig)
+    campaign.export(tmp_path / "edited")
+    notes = (tmp_path / "edited" / "history.csv").read_text() + "1,my own row\n"
+    for path in (tmp_path / "history.csv", tmp_path / "edited" / "history.csv"):
+        path.write_text(notes)
+        with pytest.raises(ValueError, match="not from an earlier export"):
+            campaign.export(path.parent)
+        assert path.read_text() == notes
+
+
+def test_an_export_replaces_one_that_kept_no_checksums(make, rig, play, tmp_path):
+    (campaign := play(make(), rig, 2)).export(tmp_path)
+    (tmp_path / ".activesindy-export").unlink()
+    play(campaign, rig).export(tmp_path)
+    assert len(pd.read_csv(tmp_path / "history.csv")) == 3
+
+
 def test_a_notebook_shows_the_model_and_the_runs_with_text_escaped(make, rig, play):
     campaign = play(make(), rig, 2)
     campaign.fail(campaign.ask(), "<script>x</script>")

@@ -1,8 +1,10 @@
+import _thread
 import multiprocessing
 import resource
 import shutil
 import signal
 import sqlite3
+import threading
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +16,7 @@ import pytest
 
 import activesindy as asy
 from activesindy.campaign.ledger import pack, unpack
+from activesindy.campaign.store import Store
 
 FORMAT_1 = Path(__file__).with_name("format-1.db")
 
@@ -208,3 +211,30 @@ def test_no_experiment_is_started_whose_result_could_not_be_written(make, rig, t
     with pytest.raises(OSError, match="readonly"):
         asy.Campaign.open(path).run(lambda experiment: calls.append(experiment) or rig(experiment), 2, progress=False)
     assert not calls
+
+
+def test_a_network_path_of_windows_reaches_sqlite_whole(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # Here it is one odd file name.
+    store = Store(Path(r"\\server\share\100% #1.db"))
+    store.create({"first": 1})
+    assert store.first() == {"first": 1}
+
+
+def test_the_file_needs_no_recent_sqlite_and_is_synced_fully(path):
+    (store := Store(path)).create({})
+    with store._connect() as database:
+        assert "STRICT" not in database.execute("SELECT sql FROM sqlite_master").fetchone()[0]
+        assert database.execute("PRAGMA fullfsync").fetchone() == (1,)
+
+
+def test_a_wait_for_a_lock_lasts_until_its_release_or_until_ctrl_c(path):
+    (store := Store(path)).create({})
+    with closing(sqlite3.connect(path, isolation_level=None, check_same_thread=False)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        (release := threading.Timer(3, other.rollback)).start()
+        threading.Timer(0.3, _thread.interrupt_main).start()
+        with pytest.raises(KeyboardInterrupt):
+            store.append(1, [{}])
+        assert other.in_transaction
+        assert store.append(1, [{}])
+        release.join()
