@@ -15,6 +15,9 @@ from activesindy.oracles.extras import import_extra
 from activesindy.oracles.piecewise import timeline
 from activesindy.oracles.sbml_document import Document
 
+_EARLY_EDITION = re.compile(r'<sbml[^>]* level="(1"|2" version="1")')
+"""Finds the editions that have no initial assignments, in the text that libRoadRunner writes."""
+
 
 class SBML:
     """An oracle that simulates a fresh copy of an SBML model for each experiment. It needs the `sbml` extra.
@@ -41,9 +44,11 @@ class SBML:
         if "<sbml" not in text:  # libRoadRunner would take any other text for a path or an address.
             raise ValueError(f"{self.name} is not an SBML file: it has no <sbml> element.")
         runner = _load(text)
-        self.document: str = runner.getSBML()
-        if not re.search(r'<sbml[^>]* level="3"', self.document):
-            self.document = runner.getSBML(3, 1)
+        self.document: str = runner.getSBML()  # With any submodels flattened.
+        if _EARLY_EDITION.search(self.document):
+            self.document = runner.getCurrentSBML(2, 4)
+        if _EARLY_EDITION.search(self.document):  # A conversion fails silently.
+            raise ValueError(f"{self.name} is in an early edition of SBML. Save it as level 2 version 4, or later.")
         model = runner.model
         self._species = [*model.getFloatingSpeciesIds(), *model.getBoundarySpeciesIds()]
         computed = set(runner.getAssignmentRuleIds())

@@ -10,7 +10,7 @@ _TIME = '<csymbol encoding="text" definitionURL="http://www.sbml.org/sbml/symbol
 
 
 class Document:
-    """A model of SBML level 3, open for editing. Species are given as concentrations."""
+    """A model of SBML level 2 version 2 or later, open for editing. Species are given as concentrations."""
 
     def __init__(self, text: str) -> None:
         self._tree = parseString(text)

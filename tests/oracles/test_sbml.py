@@ -133,3 +133,21 @@ def test_concentrations_are_set_and_held_whatever_the_compartment_does(model, ex
     )
     readings = oracle(experiment({"S": 3, "cell": 2, "x": 0}, [0, 4], {"feed": [5]}))
     assert_allclose(readings, [[3, 2, 0], [1, 6, 20]], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("level", "version"), [(1, 2), (2, 1), (2, 2), (2, 3), (2, 4), (2, 5)])
+def test_older_editions_take_starts_and_inputs_too(tmp_path, experiment, level, version):
+    namespace = f"level{level}" + (f"/version{version}" if (level, version) > (2, 1) else "")
+    id, size = ("name", "volume") if level == 1 else ("id", "size")
+    product = math("<apply><times/><ci>cell</ci><ci>u</ci><ci>S</ci></apply>")
+    law = '<kineticLaw formula="cell*u*S"/>' if level == 1 else f"<kineticLaw>{product}</kineticLaw>"
+    (path := tmp_path / "model.xml").write_text(
+        f'<sbml xmlns="http://www.sbml.org/sbml/{namespace}" level="{level}" version="{version}"><model>'
+        f'<listOfCompartments><compartment {id}="cell" {size}="2"/></listOfCompartments>'
+        f'<listOfSpecies><species {id}="S" compartment="cell" initialAmount="1"/></listOfSpecies>'
+        f'<listOfParameters><parameter {id}="u" value="0"/></listOfParameters>'
+        f'<listOfReactions><reaction {id}="decay"><listOfReactants><speciesReference species="S"/></listOfReactants>'
+        f"{law}</reaction></listOfReactions></model></sbml>"
+    )
+    readings = SBML(path)(experiment({"S": 3}, [0, 2], {"u": [1, 0.5]}, [0, 1]))
+    assert_allclose(readings[:, 0], 3 * np.exp([0, -1.5]), rtol=1e-6)
