@@ -45,9 +45,10 @@ class SBML:
             raise ValueError(f"{self.name} is not an SBML file: it has no <sbml> element.")
         runner = _load(text)
         self.document: str = runner.getSBML()  # With any submodels flattened.
+        for version in (1, 2):  # Each early edition converts to only one of these, and the other fails silently.
+            if _EARLY_EDITION.search(self.document):
+                self.document = runner.getCurrentSBML(3, version)
         if _EARLY_EDITION.search(self.document):
-            self.document = runner.getCurrentSBML(2, 4)
-        if _EARLY_EDITION.search(self.document):  # A conversion fails silently.
             raise ValueError(f"{self.name} is in an early edition of SBML. Save it as level 2 version 4, or later.")
         model = runner.model
         self._species = [*model.getFloatingSpeciesIds(), *model.getBoundarySpeciesIds()]
