@@ -31,7 +31,8 @@ def stand_ins(basis: Basis, row: int, equation: Equation, tested: Ranges) -> lis
     A lone travelling wave obeys u_t = −c·u_x, and a steady spiral a rigid rotation, whatever their true equations.
     That the shorter model wins says nothing about other starts.
     """
-    evidence, present = equation.evidence(), equation.coefficients != 0
+    # Faint directions are no ground for keeping a term, but to ignore them would let almost any terms stand in.
+    evidence, present = equation.evidence(slack=1.0), equation.coefficients != 0
     free = np.flatnonzero(basis.free[row])
     precision = evidence.precision(free)
     variances = np.linalg.inv(precision).diagonal()

@@ -28,8 +28,6 @@ SLIGHT_ROWS = 12
 """Errors below that share count as this many rows."""
 SLACK = 1.5
 """The noise of the rows is known only to within this factor in variance."""
-USUAL_SLACK = 1.25
-"""The factor by which it is commonly off."""
 STIFFEST = 100.0
 """The prior allows for terms this many times larger than the rate of change."""
 
@@ -85,15 +83,17 @@ class Equation:
             np.repeat(np.arange(len(sizes)), sizes),
         )
 
-    def evidence(self) -> Evidence:
-        """What the rows say about this equation's coefficients, allowing for errors that do not average out."""
+    def evidence(self, slack: float = SLACK) -> Evidence:
+        """What the rows say about this equation's coefficients, allowing for errors that do not average out.
+
+        A direction counts only as far as its signal would remain if the noise had `slack` times the variance.
+        """
         # Noise in the terms looks like information. Along each direction, only the share that is signal counts.
         sizes = np.sqrt(np.sum(self.design**2, axis=0) + np.abs(self.clutter.diagonal()) + 1e-200)
         units = np.outer(sizes, sizes)
         apparent = self.design.T @ self.design / units + 1e-12 * np.eye(len(sizes))
         shares, directions = eigh(self.clutter / units, apparent)
-        # A direction whose signal could be a misjudged level of noise does not count at all.
-        signal, certain = np.clip(1 - shares, 1e-9, 1), np.clip(1 - USUAL_SLACK * shares, 0, 1)
+        signal, certain = np.clip(1 - shares, 1e-9, 1), np.clip(1 - slack * shares, 0, 1)
         root = np.sqrt(signal * certain)[:, None] * (directions.T @ apparent) * sizes
         scores = np.sqrt(certain / signal) * (directions.T @ (self.residuals @ self.design / sizes))
         information = root.T @ root / (doubt := self._inflation())
