@@ -91,11 +91,12 @@ class WeakForm:
         with np.errstate(all="ignore"):
             pieces = [self._project(times[at], snapshots[at], noise, tests)[:, kept] for at in chunks]
         projected = np.concatenate(pieces)
-        if not (finite := np.isfinite(projected).all(axis=(0, 1))[: len(self.basis.terms)]).all():
-            raise ValueError(f"The term {self.basis.names[finite.argmin()]} is not finite at some points of the data.")
+        if len(broken := np.flatnonzero(~np.isfinite(projected[..., : len(self.basis.terms)]).all(axis=(0, 1)))):
+            raise ValueError(f"The term {self.basis.names[broken[0]]} is not finite at some points of the data.")
         fine, crude = time_tests(times)
         is_left = np.arange(projected.shape[-1]) >= len(self.basis.terms)
-        table, error = (np.where(is_left, *np.tensordot(rule[::-1], projected, 1)) for rule in (fine, crude - fine))
+        integrals = (np.tensordot(rule, projected, 1) for rule in (fine, crude - fine))
+        table, error = (np.where(is_left, slopes, plain) for plain, slopes in integrals)
         ones = contract(np.ones((1, *self.shape[1:])), [axis[0] for axis in tests])[0, kept]
         values = self._coordinates(times) | dict(zip(self.ranged, snapshots.swapaxes(0, 1), strict=False))
         return Rows(
