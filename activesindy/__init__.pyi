@@ -17,10 +17,11 @@ from .data.experiment import Experiment as Experiment
 from .data.fields.space import FieldSpace as FieldSpace
 from .data.space import DesignSpace as DesignSpace
 from .equations.library import Library as Library
+from .equations.mechanism import Mechanism as Mechanism
 from .inference.ensemble import EnsembleSINDy as EnsembleSINDy
 from .inference.fields import fit_field as fit_field
 from .inference.model import Model as Model
-from .inference.recorded import fit as fit
+from .inference.trajectories.recorded import fit as fit
 from .oracles import Simulator as Simulator
 from .report import write_report as write_report
 from .streaming import OnlineSINDy as OnlineSINDy

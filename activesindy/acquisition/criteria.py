@@ -6,7 +6,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from activesindy.data.arrays import Floats, Ints
-from activesindy.equations.basis import Basis
+from activesindy.equations.structure import Structure
 from activesindy.inference.posterior import Posterior
 from activesindy.information.metrics import Metric
 from activesindy.likelihood.evidence import Evidence
@@ -56,13 +56,13 @@ class Spectral:
 
 @dataclass(frozen=True, eq=False)
 class RelativeError:
-    """−log of the mean squared relative error that would remain in the coefficients, whichever rival is true.
+    """−log of the mean squared relative error that would remain in the parameters, whichever rival is true.
 
     The best model and its rivals are merged into one Gaussian. Their disagreement is part of its covariance, so
     telling rivals apart and sharpening the kept terms are one aim, and terms that are ruled out cost nothing.
 
     Attributes:
-        columns: (k,), the coefficients that any rival has.
+        columns: (k,), the shared parameters that any rival has.
         root: (k, k), a square root of their covariance.
         importance: (k, k), the loss as a quadratic form in the coordinates of `root`.
     """
@@ -72,22 +72,36 @@ class RelativeError:
     importance: Floats
 
     @classmethod
-    def of(cls, basis: Basis, posterior: Posterior, evidence: Evidence) -> Self:
-        members = (posterior.members[:MOST_RIVALS] * basis.free).reshape(-1, basis.free.size)
-        weights = posterior.weights[:MOST_RIVALS]
-        weights, columns = weights / weights.sum(), np.flatnonzero(members.any(axis=0))
-        values, precision = (members / evidence.scale.ravel())[:, columns], evidence.resolvable().precision(columns)
+    def of(cls, posterior: Posterior, evidence: Evidence) -> Self:
+        structure, members, weights = (
+            posterior.structure,
+            posterior.members[:MOST_RIVALS],
+            posterior.weights[:MOST_RIVALS],
+        )
+        active = structure.active(members) & structure.free
+        weights, columns = weights / weights.sum(), np.flatnonzero(active.any(axis=0))
+        scale, precision = evidence.scale[columns], evidence.resolvable().precision(columns)
+        values, active = members[:, columns] / scale, active[:, columns]
         apart = values - weights @ values
         covariance = (apart.T * weights) @ apart
-        for weight, kept in zip(weights, values != 0, strict=True):
+        for weight, kept in zip(weights, active, strict=True):
             covariance[np.ix_(kept, kept)] += weight * np.linalg.inv(precision[np.ix_(kept, kept)])
-        variances, axes = np.linalg.eigh(covariance)
-        root = axes * np.sqrt(np.maximum(variances, 0))
         # A term's error counts against its size when present. Unlikely terms have large errors, and would take over
         # the design if they were only weighted by their probability, so that is squared.
-        inclusion = weights @ (values != 0)
+        inclusion = weights @ active
         importance = inclusion**3 / (weights @ values**2 + covariance.diagonal() * inclusion)
-        return cls(columns, root * evidence.scale.ravel()[columns, None], (root.T * importance) @ root)
+        own = structure.is_constant[columns]
+        importance[own] = (inclusion * scale)[own] ** 2 * _relative(structure, columns[own]) ** 2
+        shared = structure.shared[columns]
+        variances, axes = np.linalg.eigh(covariance[np.ix_(shared, shared)])
+        root = axes * np.sqrt(np.maximum(variances, 0))
+        return cls(columns[shared], root * scale[shared, None], (root.T * importance[shared]) @ root)
+
+    @classmethod
+    def of_ranges(cls, structure: Structure) -> Self:
+        """For constants of which only the ranges are known."""
+        columns = np.flatnonzero(structure.is_constant & structure.shared)
+        return cls(columns, np.eye(len(columns)), np.diag(_relative(structure, columns) ** 2))
 
     @property
     def size(self) -> int:
@@ -97,9 +111,14 @@ class RelativeError:
         return 0.0
 
     def describe(self, gain: float) -> str:
-        return f"It is predicted to cut the relative error of the coefficients most, by {-np.expm1(-gain / 2):.0%}."
+        return f"It is predicted to cut the relative error of the parameters most, by {-np.expm1(-gain / 2):.0%}."
 
     def __call__(self, information: Floats) -> Floats:
         remaining = np.linalg.inv(np.eye(len(self.root)) + self.root.T @ information @ self.root)
         loss = np.einsum("...ij,ij->...", remaining, self.importance)
         return np.asarray(-np.log(np.maximum(loss, 1e-300)))
+
+
+def _relative(structure: Structure, columns: Ints) -> Floats:
+    """The relative change of some constants for a unit of their coordinates."""
+    return np.array([structure.constant(column).relative_width for column in columns])

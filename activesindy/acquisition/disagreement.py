@@ -1,5 +1,6 @@
 """Choose the experiment on which the plausible models disagree most (Fasel et al., 2022)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,27 +14,40 @@ from activesindy.acquisition.protocol import Situation
 from activesindy.data import limits
 from activesindy.data.arrays import Floats
 from activesindy.data.space import DesignSpace
-from activesindy.inference.fitting import Fit
-from activesindy.inference.prediction import draw
+from activesindy.equations.flow import VectorField
+from activesindy.inference.infer import Fit
+from activesindy.inference.trajectories.prediction import draw, forecast, sizes
 
 
 class EnsembleSpread(AcquisitionFunction):
     """The variance of ẋ over an ensemble, summed along the predicted run, in units of the sensors' noise.
+
+    Where states are hidden or mechanisms compete, models can only be compared by their readings, so those are used.
 
     Of several points, pending ones first, each counts only the spread that measuring the earlier ones would leave.
 
     Args:
         space: What the points mean.
         fit: Its best model predicts the runs.
-        members: (n_members, n_states, n_terms), the coefficients of the ensemble.
+        members: The ensemble: vector fields, or coefficients (n_members, n_states, n_terms) for the best model's terms.
         X_pending: (n_pending, dimension).
     """
 
-    def __init__(self, space: DesignSpace, fit: Fit, members: Floats, X_pending: torch.Tensor | None = None) -> None:
+    def __init__(
+        self,
+        space: DesignSpace,
+        fit: Fit,
+        members: Sequence[VectorField] | Floats,
+        X_pending: torch.Tensor | None = None,
+    ) -> None:
         super().__init__(model=None)
-        self.space, self.fit = space, fit
-        step = space.duration / (space.samples - 1)
-        self.deviations = (members - members.mean(axis=0)) * step / fit.noise.over(step)[:, None] / len(members) ** 0.5
+        structure = fit.model.structure
+        if isinstance(members, np.ndarray):
+            values = structure.flat(members, structure.coordinates(fit.model.posterior.best))
+            members = [VectorField(structure, member) for member in values]
+        self.space, self.best, self.members = space, fit.model, members
+        self._by_readings = structure.mechanistic or bool(space.hidden_misses)
+        self.names = space.measured_names if self._by_readings else space.state_names
         self.set_X_pending(X_pending)
 
     @concatenate_pending_points
@@ -45,33 +59,39 @@ class EnsembleSpread(AcquisitionFunction):
     def explain(self, point: Floats) -> str:
         """Which equation the models disagree on at a point (dimension,)."""
         variances = np.square(self._differences(point[None])[0]).sum(axis=0).mean(axis=0)
-        state, size = self.space.state_names[variances.argmax()], variances.max() ** 0.5
+        state, size = self.names[variances.argmax()], variances.max() ** 0.5
         return (
             f"The plausible models disagree most on this run, above all about {state}: "
-            f"by {size:.2g} times its noise from one sample to the next."
+            f"by {size:.2g} times its noise{'' if self._by_readings else ' from one sample to the next'}."
         )
 
     def _spread(self, points: Floats) -> Floats:
         """(batch,) for points (batch, q, dimension)."""
         unique, index = np.unique(points.reshape(-1, points.shape[-1]), axis=0, return_inverse=True)
-        differences = self._differences(unique).reshape(len(unique), len(self.deviations), -1)
+        differences = self._differences(unique).reshape(len(unique), len(self.members), -1)
         grams = (differences @ differences.swapaxes(1, 2))[index.reshape(points.shape[:2])]
         # The pending points come last and are measured first.
         grams = grams[:, ::-1]
         spread = np.trace(grams[:, 0], axis1=1, axis2=2)
-        known = np.eye(len(self.deviations)) + grams[:, :-1].cumsum(axis=1)
+        known = np.eye(len(self.members)) + grams[:, :-1].cumsum(axis=1)
         total: Floats = spread + np.einsum("bqij,bqji->b", np.linalg.pinv(known, hermitian=True), grams[:, 1:])
         return total
 
     def _differences(self, points: Floats) -> Floats:
-        """(n, n_members, samples, n_states): each member's ẋ less the mean. It is 0 once a run has diverged."""
-        start, times, controls, sampled = self.space.schedule(points)
-        model = self.fit.model
-        states = model.field.rollout(start, times, controls, self.fit.noise.sensor)
-        terms = model.basis.evaluate(np.concatenate([states, controls], axis=2)[sampled])
-        terms = np.where(np.isfinite(terms).all(axis=1, keepdims=True), terms, 0)
-        differences: Floats = terms.reshape(len(points), 1, self.space.samples, -1) @ self.deviations.swapaxes(1, 2)
-        return differences
+        """(n, n_members, samples, n_names): what each member says, less the mean. It is 0 once a run has diverged."""
+        space, model, noise = self.space, self.best, sizes(self.best, self.names)[0]
+        start, times, controls, sampled = space.schedule(points)
+        run = (space.state_names, start), times, controls, self.names
+        if self._by_readings:
+            said = np.array([forecast(member, model, *run)[sampled] for member in self.members]) / noise
+        else:
+            states, step = forecast(model.field, model, *run)[sampled], space.duration / (space.samples - 1)
+            said = np.array([member.slope(states, controls[sampled], times[sampled]) for member in self.members])
+            said *= step / np.sqrt(noise**2 + step * np.square([model.model_error.get(name, 0) for name in self.names]))
+        with np.errstate(all="ignore"):
+            apart = (said - said.mean(axis=0)) / len(said) ** 0.5
+        apart = np.where(np.abs(apart).max(axis=(0, 2))[:, None] < 1e100, apart, 0.0)
+        return apart.reshape(len(said), len(points), space.samples, -1).swapaxes(0, 1)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from activesindy.acquisition.criteria import RelativeError
 from activesindy.acquisition.disagreement import Disagreement
 from activesindy.acquisition.entropy_search import EntropySearch
 from activesindy.acquisition.fim import FIM
-from activesindy.acquisition.increment import FIMIncrement, Foresight
+from activesindy.acquisition.increment import Aim, FIMIncrement
 from activesindy.acquisition.protocol import Acquisition, Situation
 from activesindy.data.arrays import Floats, Ints
 from activesindy.data.fields.space import FieldSpace
@@ -39,13 +39,12 @@ class FieldFIM:
         space, fit = situation.space, situation.fit
         if not (isinstance(space, FieldSpace) and isinstance(fit, FieldFit)):
             raise ValueError("FieldFIM needs a FieldSpace, and a model of its fields.")
-        criterion = RelativeError.of(situation.basis, fit.model.posterior, fit.evidence)
-        rehearsal = _Rehearsal(space, fit, criterion.columns, situation.rng)
+        criterion = RelativeError.of(fit.model.posterior, fit.evidence)
+        preview = _FieldPreview(space, fit, criterion.columns, situation.rng)
         return FIMIncrement(
-            criterion,
-            [Foresight(rehearsal.predicted)],
+            [Aim(criterion, preview.predicted)],
             situation.pending,
-            lambda: np.array([rehearsal.information(run) for run in fit.runs]),
+            lambda: np.array([preview.information(run) for run in fit.runs]),
         )
 
 
@@ -60,7 +59,7 @@ class _OnceSolvable:
         if isinstance(space, FieldSpace) and isinstance(fit, FieldFit):
             terms = np.flatnonzero(fit.model.coefficients * situation.basis.free)
             last = situation.finished[-1:]
-            if len(terms) and np.isfinite(_Rehearsal(space, fit, terms, situation.rng).predicted(last)).all():
+            if len(terms) and np.isfinite(_FieldPreview(space, fit, terms, situation.rng).predicted(last)).all():
                 return self.acquisition.build(situation)
         return Sobol().build(situation)
 
@@ -77,7 +76,7 @@ def for_fields(acquisition: Acquisition) -> Acquisition:
     )
 
 
-class _Rehearsal:
+class _FieldPreview:
     """Runs experiments on the best model. Every candidate meets the same noise, so that scores vary smoothly."""
 
     def __init__(self, space: FieldSpace, fit: FieldFit, columns: Ints, rng: np.random.Generator) -> None:

@@ -9,7 +9,8 @@ from botorch.acquisition import AcquisitionFunction
 from activesindy.data.arrays import Floats
 from activesindy.data.space import DesignSpace
 from activesindy.equations.basis import Basis
-from activesindy.inference.fitting import Fit
+from activesindy.equations.structure import Structure
+from activesindy.inference.infer import Fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Situation:
         failed: (n_failed, dimension), the experiments on which the rig failed.
         rng: The source of all randomness in this round.
         seed: The same in every round of a campaign, for a sequence that continues from round to round.
+        structures: The rival forms of the equations. By default there is one, with the terms of `basis`.
     """
 
     space: DesignSpace
@@ -35,6 +37,10 @@ class Situation:
     failed: Floats
     rng: np.random.Generator
     seed: int = 0
+    structures: tuple[Structure, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "structures", self.structures or (Structure(self.basis),))
 
 
 @runtime_checkable

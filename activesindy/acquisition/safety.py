@@ -13,8 +13,9 @@ from activesindy.acquisition.search import Sieve, candidates
 from activesindy.data.arrays import Floats, Mask
 from activesindy.data.space import DesignSpace, Settings
 from activesindy.equations.flow import VectorField
-from activesindy.inference.fitting import Fit
-from activesindy.inference.prediction import draw
+from activesindy.inference.infer import Fit
+from activesindy.inference.model import Model
+from activesindy.inference.trajectories.prediction import draw, forecast
 
 CONFIDENCE = 0.95
 """A run that is less safe than stated survives all the scenarios with at most one minus this probability."""
@@ -41,14 +42,14 @@ class Scenarios:
         fields: The models.
         start_misses: (n_scenarios, n_states).
         input_misses: (n_scenarios, segments, n_controls).
-        tolerance: (n_states,), for the integrator.
+        model: Its noise sets the integrator's accuracy.
     """
 
     space: DesignSpace
     fields: list[VectorField]
     start_misses: Floats
     input_misses: Floats
-    tolerance: Floats
+    model: Model
 
     @classmethod
     def drawn(cls, space: DesignSpace, fit: Fit, rng: np.random.Generator) -> Self:
@@ -60,9 +61,9 @@ class Scenarios:
             unit = rng.uniform(-1, 1, size) if space.miss_shape == "uniform" else rng.standard_normal(size)
             return unit * [space.misses.get(name, 0.0) for name in names]
 
-        fields = [VectorField(fit.model.basis, coefficients) for coefficients in draw(fit, rng, count)]
+        fields = draw(fit, rng, count)
         starts, inputs = misses(space.state_names), misses(space.control_names, space.segments)
-        return cls(space, fields, starts, inputs, fit.noise.sensor)
+        return cls(space, fields, starts, inputs, fit.model)
 
     def safe(self, points: Floats, limits: Band, then_rest: bool) -> Floats:
         """Those of the points (n, dimension) whose runs stay within the limits in every scenario.
@@ -81,7 +82,8 @@ class Scenarios:
             if not len(alive):
                 break
             controls = levels[alive][:, segment] + input_miss[segment % space.segments]
-            states = field.rollout(start[alive] + start_miss, np.tile(times, (len(alive), 1)), controls, self.tolerance)
+            begin, clock = (space.state_names, start[alive] + start_miss), np.tile(times, (len(alive), 1))
+            states = forecast(field, self.model, begin, clock, controls, space.state_names)
             alive = alive[_within(limits, states).all(axis=1)]
         return points[alive]
 

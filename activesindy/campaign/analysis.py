@@ -9,15 +9,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from activesindy.campaign import remarks
 from activesindy.campaign.bench import Bench
 from activesindy.campaign.ledger import Entry, Ledger
-from activesindy.campaign.odes import Belief
 from activesindy.campaign.regimes import Grouping, Ids
 from activesindy.campaign.store import Event
 from activesindy.campaign.study import Study
-from activesindy.inference.fitting import Fit
+from activesindy.inference.infer import Fit
 from activesindy.inference.model import Model
+from activesindy.information.metrics import effective_dimension
 from activesindy.likelihood.surprise import Surprise
 
 LOOK_BACK = 5
@@ -85,7 +87,7 @@ class Analyst:
     def __init__(self, study: Study, seed: int) -> None:
         self._study, self._seed = study, seed
         self._latest: tuple[object, Findings] | None = None
-        self._beliefs: dict[int, Belief] = {}
+        self._beliefs: dict[int, Model] = {}
         self._surprises: dict[int, Surprise] = {}
         self._earlier: dict[tuple[Ids, int | None], Regime] = {}
 
@@ -107,7 +109,7 @@ class Analyst:
             return []
         stage = findings.stage
         summary = {"runs": stage.runs, "effective_dimension": stage.effective_dimension}
-        belief = self._study.remember(replace(findings.fit, model=stage.model))
+        belief = stage.model.to_json()
         return [
             {"type": "stage", "key": findings.key, "grouping": vars(findings.grouping), **summary, "belief": belief}
         ]
@@ -121,7 +123,7 @@ class Analyst:
                 tuple(stored["runs"]),
                 len(stored["grouping"]["regimes"]) - 1,
                 bool(stored["grouping"]["doubtful"]),
-                self._belief(ledger, index).model,
+                self._belief(ledger, index),
                 stored["effective_dimension"],
             )
             for index, stored in enumerate(ledger.stages)
@@ -134,10 +136,10 @@ class Analyst:
             return None
         if entry.id not in self._surprises:
             belief = self._belief(ledger, entry.stage)
-            self._surprises[entry.id] = self._study.score(belief.model, belief, entry)
+            self._surprises[entry.id] = self._study.score(belief, belief, entry)
         return self._surprises[entry.id]
 
-    def _belief(self, ledger: Ledger, stage: int) -> Belief:
+    def _belief(self, ledger: Ledger, stage: int) -> Model:
         if stage not in self._beliefs:
             self._beliefs[stage] = self._study.recall(ledger.stages[stage]["belief"])
         return self._beliefs[stage]
@@ -158,15 +160,15 @@ class Analyst:
         older = enumerate(map(bench.present, grouping.regimes[:-1]))
         earlier = tuple(self._regime(ledger, number, ids) for number, ids in older if ids)
         model = remarks.qualify(fit.model, grouping, results, earlier[-1].model if earlier else None)
-        dimension = self._study.effective_dimension(fit)
+        dimension = float(effective_dimension(fit.evidence.precision(np.flatnonzero(fit.model.structure.free))))
         stage = Stage(len(key[0]), runs, len(grouping.regimes) - 1, bool(grouping.doubtful), model, dimension)
         guide = bench.guide(grouping) or runs
         return Findings(key, grouping, stage, fit, (guide, bench.fit(guide)), earlier)
 
-    def _settled_beliefs(self, ledger: Ledger, last: int) -> list[tuple[Ids, Belief]]:
+    def _settled_beliefs(self, ledger: Ledger, last: int) -> list[tuple[Ids, Model]]:
         recent = range(max(0, last + 1 - LOOK_BACK), last + 1)
         beliefs = [(tuple(ledger.stages[index]["runs"]), self._belief(ledger, index)) for index in recent]
-        return [(runs, belief) for runs, belief in beliefs if belief.model.verdict == "settled"]
+        return [(runs, belief) for runs, belief in beliefs if belief.verdict == "settled"]
 
     def _regime(self, ledger: Ledger, number: int, runs: Ids) -> Regime:
         """An earlier regime, refitted from its own last stage if it had one."""

@@ -8,10 +8,9 @@ import numpy as np
 
 from activesindy.campaign import regimes
 from activesindy.campaign.ledger import Entry
-from activesindy.campaign.odes import Belief
 from activesindy.campaign.regimes import Grouping, Ids, Inquiry
 from activesindy.campaign.study import Study
-from activesindy.inference.fitting import Fit
+from activesindy.inference.infer import Fit
 from activesindy.inference.model import Model
 from activesindy.likelihood.surprise import Surprise
 
@@ -27,7 +26,7 @@ class Bench:
     study: Study
     entries: Mapping[int, Entry]
     seed: int
-    start: Belief | None
+    start: Model | None
     _fits: dict[Ids, Fit] = field(default_factory=dict)
 
     def present(self, ids: Ids) -> Ids:
@@ -69,14 +68,14 @@ class Bench:
         grouping = grouping.admitting(cleared + recordings, list(filter(inquiry.conflicts, recordings)))
         return replace(inquiry, grouping=grouping).review(grouping.unplaced(fresh))
 
-    def look_back(self, grouping: Grouping, past: Sequence[tuple[Ids, Belief]]) -> Grouping:
+    def look_back(self, grouping: Grouping, past: Sequence[tuple[Ids, Model]]) -> Grouping:
         """Look for a change that was too small to show in one run, given recent beliefs and the runs behind them."""
         current = self.present(grouping.regimes[-1])
         suspects = []
         for runs, belief in past if grouping.watching and not grouping.doubtful else ():
             since = tuple(id for id in self.entries if id in current and id not in runs)
             if set(runs) < set(current) and all(map(self._is_testable, since)):
-                suspects.append((regimes.drift(belief.model, self.fit(current).model), runs, belief, since))
+                suspects.append((regimes.drift(belief, self.fit(current).model), runs, belief, since))
         if not suspects or (worst := max(suspects, key=itemgetter(0)))[0] < regimes.DRIFTING:
             return grouping
         _, runs, belief, since = worst
@@ -87,7 +86,7 @@ class Bench:
         own = self.model(grouping.doubtful) if grouping.doubtful and not grouping.blended else None
         if own is None:
             return ()
-        trial = _Trial(self, self.fit(grouping.regimes[-1]))
+        trial = _Trial(self, self.fit(grouping.regimes[-1]).model)
         plausible = all(trial.misfit(own, id).p_value > regimes.UNCLEAR for id in grouping.doubtful)
         return self.present(grouping.doubtful) if plausible else ()
 
@@ -124,9 +123,9 @@ class Bench:
     def _is_testable(self, id: int) -> bool:
         return self.entries[id].planned is not None and not self.entries[id].vouched
 
-    def _inquiry(self, grouping: Grouping, trusted: Ids, belief: Belief | None = None) -> Inquiry:
-        yardstick = belief or self.fit(trusted)
-        return Inquiry(grouping, trusted, yardstick.model, _Trial(self, yardstick))
+    def _inquiry(self, grouping: Grouping, trusted: Ids, belief: Model | None = None) -> Inquiry:
+        yardstick = belief or self.fit(trusted).model
+        return Inquiry(grouping, trusted, yardstick, _Trial(self, yardstick))
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +133,7 @@ class _Trial:
     """A bench that scores runs by the noise of one fit."""
 
     bench: Bench
-    yardstick: Belief | Fit
+    yardstick: Model
     _misfits: dict[tuple[Model, int], Surprise] = field(default_factory=dict)
 
     def model(self, ids: Ids) -> Model | None:

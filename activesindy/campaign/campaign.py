@@ -28,8 +28,8 @@ from activesindy.data.experiment import Experiment, Oracle
 from activesindy.data.recordings import Source
 from activesindy.data.space import DesignSpace
 from activesindy.inference.ensemble import EnsembleSINDy
-from activesindy.inference.fitting import Fit
 from activesindy.inference.model import Model
+from activesindy.inference.trajectories.fitting import TrajectoryFit
 
 MAX_BATCH = 1000
 MAX_BUDGET = 100_000
@@ -40,7 +40,8 @@ class Campaign:
 
     Args:
         space: The experiments that the rig can run. With a `FieldSpace`, a result is a dict of each field's snapshots.
-        library: The candidate terms: a `Library`, or a polynomial or Fourier library of PySINDy. By default, cubic.
+        library: What is known: a `Library` of terms (or one of PySINDy's), a `Mechanism`, or rival ones in a dict by
+            name. By default, a cubic library.
         acquisition: How experiments are chosen: "fim", "pes", "nes", "disagreement", "sobol", "random" or an object.
         seed: With the results, it decides everything that the campaign does.
         path: A file in which each change is committed before the call returns. If it exists, the campaign in it is
@@ -66,7 +67,7 @@ class Campaign:
         self.settings = settings = Settings.checked(space, library, acquisition, seed, method)
         self.path = None if path is None else _absolute(path)
         self.stop_reason: str | None = None
-        names = space.state_names, space.control_names
+        names = space.state_names, space.control_names, space.measured_names
         self._study = settings.study()
         self._analyst = Analyst(self._study, settings.seed)
         self._planner = Planner(settings, self._study, self._analyst)
@@ -115,7 +116,7 @@ class Campaign:
 
         Args:
             experiment: The experiment or its id.
-            states: (n_samples, n_states), with NaN where nothing was measured. Or a DataFrame or a file with a column
+            states: (n_samples, n_measured), with NaN where nothing was measured. Or a DataFrame or a file with a column
                 for each state; if it has columns for the time or the inputs, these count as what was actually run.
             start: (n_states,), the start that was actually set.
             levels: (n_segments, n_controls), the inputs that were actually applied.
@@ -177,7 +178,7 @@ class Campaign:
         failing, the run stops early and raises the oracle's last exception.
 
         Args:
-            oracle: A function from an experiment to its readings (n_samples, n_states).
+            oracle: A function from an experiment to its readings (n_samples, n_measured).
             budget: The most experiments that the campaign may have, earlier and failed ones included.
             until: A rule from `stopping`, or any function of the campaign that returns a reason to stop or None.
                 None spends the whole budget.
@@ -215,9 +216,9 @@ class Campaign:
         return self._analyst.findings(self._journal.read()).stage.model
 
     @property
-    def fit(self) -> Fit:
+    def fit(self) -> TrajectoryFit:
         """The fit behind the model, with its information and the noise-free states of `stages[-1].runs`."""
-        if not isinstance(fit := self._analyst.findings(self._journal.read()).fit, Fit):
+        if not isinstance(fit := self._analyst.findings(self._journal.read()).fit, TrajectoryFit):
             raise ValueError("This needs the trajectories of an ODE. A campaign on fields has its model and history.")
         return fit
 

@@ -11,21 +11,15 @@ from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
 from activesindy.data.fields.grids import read_fields
 from activesindy.equations.basis import Basis
+from activesindy.equations.structure import Structure
 from activesindy.inference.fields.inference import FieldFit
+from activesindy.inference.infer import Fit
 from activesindy.inference.model import Model
-from activesindy.information.metrics import effective_dimension
 from activesindy.likelihood.fields.blocks import integrate
 from activesindy.likelihood.fields.rows import Rows
 from activesindy.likelihood.fields.validation import field_surprise
 from activesindy.likelihood.fields.weak import WeakForm
 from activesindy.likelihood.surprise import Surprise
-
-
-@dataclass(frozen=True, eq=False)
-class Memory:
-    """What is stored of a fit. Rows carry their own noise and a fit needs no warm start, so the model is enough."""
-
-    model: Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +33,10 @@ class FieldStudy:
     def basis(self) -> Basis:
         """The candidate terms."""
         return self.form.basis
+
+    @property
+    def structures(self) -> tuple[Structure, ...]:
+        return (Structure(self.form.basis),)
 
     def read(self, experiment: Experiment, result: Any, **options: Any) -> tuple[Experiment, Floats]:
         """Checked readings, from a dict with the snapshots (n_samples, *grid) of each field."""
@@ -57,28 +55,20 @@ class FieldStudy:
         """Refuse: tables hold no fields."""
         raise ValueError("A campaign on fields takes no recordings. To fit them with its runs, use fit_field.")
 
-    def fit(self, entries: Sequence[Entry], rng: np.random.Generator, start: Memory | None) -> FieldFit:
+    def fit(self, entries: Sequence[Entry], rng: np.random.Generator, guess: Model | None) -> FieldFit:
         """Fit runs."""
         return FieldFit.of(self.form, [self._rows(entry) for entry in entries])
 
-    def expect(self, fit: FieldFit, experiment: Experiment, rng: np.random.Generator) -> None:
+    def expect(self, fit: Fit, experiment: Experiment, rng: np.random.Generator) -> None:
         """Nothing: bands around every snapshot would be three times the size of the result."""
 
-    def score(self, model: Model, yardstick: Memory | FieldFit, entry: Entry) -> Surprise:
+    def score(self, model: Model, reference: Model, entry: Entry) -> Surprise:
         """How far a run lies from a model."""
         return field_surprise(model, self._rows(entry))
 
-    def effective_dimension(self, fit: FieldFit) -> float:
-        """Over how many directions the information on the library's coefficients is spread."""
-        return float(effective_dimension(fit.evidence.precision(np.flatnonzero(self.basis.free))))
-
-    def remember(self, fit: FieldFit) -> dict[str, Any]:
-        """A fit's model, as plain dicts and lists."""
-        return fit.model.to_json()
-
-    def recall(self, stored: Mapping[str, Any]) -> Memory:
-        """The inverse of `remember`."""
-        return Memory(Model.from_json(stored))
+    def recall(self, stored: Mapping[str, Any]) -> Model:
+        """The model of a stage."""
+        return Model.from_json(stored)
 
     def columns(self, entry: Entry) -> dict[str, Floats]:
         """A run as the columns of a table, with a row for each time and grid point."""

@@ -93,13 +93,13 @@ class Ledger:
     """The state after some events. It is never changed in place, so an interrupt cannot leave it half updated.
 
     Attributes:
-        names: The names of the states and of the inputs.
+        names: The names of the states, of the inputs, and of what is measured.
         position: The number of events so far, the settings included.
         entries: The experiments and recordings; an id is an index.
         stages: The stored "stage" events: what was believed each time that new data led to a proposal.
     """
 
-    names: tuple[tuple[str, ...], tuple[str, ...]]
+    names: tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]
     position: int = 1
     entries: tuple[Entry, ...] = ()
     stages: tuple[Event, ...] = field(default=(), repr=False)
@@ -166,7 +166,10 @@ class Ledger:
 
     def _new(self, event: Event) -> Entry:
         settings = _unpacked(event["settings"])
-        experiment = Experiment(len(self.entries), *self.names, reason=event["reason"], **settings)
+        states, controls, measured = self.names
+        experiment = Experiment(
+            len(self.entries), states, controls, reason=event["reason"], measured=measured, **settings
+        )
         if event["type"] == "added":
             readings, corrects = unpack(event["readings"]), event.get("corrects")
             entry = Entry(experiment, None, "done", readings, arrival=self.position, corrects=corrects)

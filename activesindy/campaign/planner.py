@@ -63,7 +63,10 @@ class Planner:
         groups = [ledger.entries[id] for id in ids], taken, ledger.having("failed")
         finished, pending, failed = (_points(space, entries) for entries in groups)
         rng = np.random.default_rng([self.settings.seed, 1, len(ledger.entries)])
-        return Situation(space, self.study.basis, fit, finished, pending, failed, rng, self.settings.seed)
+        structures = self.study.structures
+        return Situation(
+            space, structures[0].basis, fit, finished, pending, failed, rng, self.settings.seed, structures
+        )
 
     def _space(self, ledger: Ledger, findings: Findings | None) -> DesignSpace:
         """The design space, or for a rig that cannot be reset the part of it that starts where the rig is now."""

@@ -49,27 +49,27 @@ def amended(
 
 
 def read_result(experiment: Experiment, result: Readings, **options: Any) -> tuple[Experiment, Floats]:
-    """The readings (n_samples, n_states) in an array or a table, and the experiment with any times and inputs in it."""
+    """The readings (n_samples, n_measured) in an array or a table, and the experiment with any times and inputs."""
     if isinstance(result, pd.DataFrame | str | PathLike):
         experiment, readings = _from_table(experiment, result, **options)
     elif options:
         raise TypeError(f"{', '.join(options)} cannot be given with an array. Only a table takes options.")
     else:
         readings = _numbers(result, "the readings")
-    shape = (len(experiment.times), len(experiment.state_names))
+    shape = (len(experiment.times), len(experiment.measured))
     if readings.shape == shape[:1] and shape[1] == 1:
         readings = readings[:, None]
     if readings.shape != shape:
         raise ValueError(
             f"Expected readings of shape {shape}, a row for each sample time and a column for each of "
-            f"{', '.join(experiment.state_names)}, but got {readings.shape}.{_shape_advice(readings.shape, shape)}"
+            f"{', '.join(experiment.measured)}, but got {readings.shape}.{_shape_advice(readings.shape, shape)}"
         )
     if np.isinf(readings).any():
         row, column = np.argwhere(np.isinf(readings))[0]
-        raise ValueError(f"{experiment.state_names[column]} is infinite in row {row}. Write NaN for a missing reading.")
+        raise ValueError(f"{experiment.measured[column]} is infinite in row {row}. Write NaN for a missing reading.")
     if (count := np.isfinite(readings).any(axis=1).sum()) < 2:
         raise ValueError(f"The readings are NaN in all but {count} of the rows, so the run cannot be used.")
-    if silent := list(compress(experiment.state_names, map(all, np.isnan(readings).T))):
+    if silent := list(compress(experiment.measured, map(all, np.isnan(readings).T))):
         _warn([f"The run has no readings of {', '.join(silent)}."])
     return experiment, readings
 
@@ -85,7 +85,7 @@ def _from_table(
 ) -> tuple[Experiment, Floats]:
     is_frame = isinstance(source, pd.DataFrame)
     table = from_frame(source, "the table") if is_frame else open_tables(Path(source).expanduser(), as_names(sheet))[0]
-    states = experiment.state_names
+    states = experiment.measured
     cells = np.column_stack([read_numbers(table.find(name), table, decimal) for name in states])
     working = [np.isfinite(column).any() for column in cells.T]
     if not any(working):
@@ -132,7 +132,7 @@ def read_runs(data: Source | Sequence[Source], **options: Any) -> tuple[Trajecto
 
 def time_column(experiment: Experiment) -> str:
     """What tables call the time: "t", unless a state or an input has that name."""
-    return "time" if "t" in (*experiment.state_names, *experiment.control_names) else "t"
+    return "time" if "t" in (*experiment.state_names, *experiment.measured, *experiment.control_names) else "t"
 
 
 def _on_plan(times: Floats, planned: Experiment) -> Floats:

@@ -13,6 +13,7 @@ from typing import Protocol, Self
 import numpy as np
 from scipy.special import chdtrc
 
+from activesindy.data.arrays import Floats
 from activesindy.inference.model import Model
 
 Ids = tuple[int, ...]
@@ -92,17 +93,23 @@ class Grouping:
 
 def same_terms(one: Model, other: Model) -> bool:
     """Whether two models differ at most in their coefficients."""
-    return np.array_equal(one.posterior.support, other.posterior.support)
+    return one.posterior.has_terms_of(other.posterior)
 
 
 def drift(before: Model, after: Model) -> float:
     """By how many standard errors the further runs in `after` moved a coefficient. It needs no refit."""
-    if not same_terms(before, after) or not len(support := before.posterior.support):
-        return 0.0
-    old, new = before.posterior.errors**2, after.posterior.errors**2
+    shift, old, new = _compared(before, after)
     # Each fit estimates the noise anew, so the difference of two close variances means little.
-    variance = np.maximum(old - new, old / 4)
-    return float(np.max(np.abs(after.coefficients - before.coefficients).ravel()[support] / np.sqrt(variance)))
+    variance = np.maximum(old.diagonal() - new.diagonal(), old.diagonal() / 4)
+    return float(np.max(np.abs(shift) / np.sqrt(variance), initial=0.0))
+
+
+def _compared(one: Model, other: Model) -> tuple[Floats, Floats, Floats]:
+    """How far the fitted parameters moved (k,), and their two covariances (k, k). Empty unless the terms agree."""
+    first = one.posterior
+    labels = [name for name, place in first.labels.items() if first.errors[place] > 0 and same_terms(one, other)]
+    (old, before), (new, after) = first.marginal(labels), other.posterior.marginal(labels)
+    return new - old, before, after
 
 
 @dataclass(frozen=True)
@@ -166,12 +173,13 @@ class Inquiry:
             return 0.0
         if own is None:  # Too scant to be fitted alone, as when a sensor was out.
             return min(self.trial.misfit(self.reference, id).p_value for id in doubtful)
-        if np.allclose(own.coefficients, self.reference.coefficients, rtol=LEAST_CHANGE, atol=0):
+        new, old = (model.posterior.marginal([*own.posterior.labels])[0] for model in (own, self.reference))
+        if same_terms(own, self.reference) and np.allclose(new, old, rtol=LEAST_CHANGE, atol=0):
             return 1.0
         apart = self._chi2(self.reference, self.trusted) + self._chi2(own, doubtful)
         gain = (self._chi2(joint, self.trusted + doubtful) - apart) / max(1.0, self._noisiness(own, doubtful))
-        terms = max(len(own.posterior.support), len(self.reference.posterior.support), 1)
-        gain += TERM_PRICE * max(0, len(joint.posterior.support) - terms)
+        terms = max(len(own.posterior.labels), len(self.reference.posterior.labels), 1)
+        gain += TERM_PRICE * max(0, len(joint.posterior.labels) - terms)
         if not np.isfinite(gain):
             return 0.0
         # Most changes are of one coefficient, and a test for just that sees smaller ones.
@@ -196,7 +204,7 @@ class Inquiry:
         if own is None or own.verdict == "inadequate" or not self._is_coherent(ids):
             return False
         gains = [self._preference(own, id) for id in ids]
-        shared = min(gains[0], gains[-1]) > 0 and sum(gains) - max(gains) > TERM_PRICE + len(own.posterior.support) / 2
+        shared = min(gains[0], gains[-1]) > 0 and sum(gains) - max(gains) > TERM_PRICE + len(own.posterior.labels) / 2
         return shared and self.agreement(ids) < CHANGED
 
     def _could_be_new(self, ids: Ids) -> bool:
@@ -228,9 +236,9 @@ class Inquiry:
 
 def _largest_single_change(one: Model, other: Model) -> float:
     """The χ² gained by letting just one coefficient differ between two independent fits with the same terms."""
-    if not same_terms(one, other) or not len(support := one.posterior.support):
+    shift, before, after = _compared(one, other)
+    if not len(shift):
         return 0.0
-    errors = np.hypot(one.posterior.errors, other.posterior.errors)
-    precision = np.linalg.pinv((one.posterior.covariance + other.posterior.covariance) / np.outer(errors, errors))
-    shift = (other.coefficients - one.coefficients).ravel()[support] / errors
+    errors = np.sqrt((before + after).diagonal())
+    precision, shift = np.linalg.pinv((before + after) / np.outer(errors, errors)), shift / errors
     return float(np.max((precision @ shift) ** 2 / precision.diagonal()))

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from functools import cache
 from importlib.metadata import version
 from numbers import Integral
@@ -15,15 +15,15 @@ from activesindy.acquisition.fields import for_fields
 from activesindy.campaign.fields import FieldStudy
 from activesindy.campaign.odes import OdeStudy
 from activesindy.campaign.store import Store
+from activesindy.campaign.structures import structures_for
 from activesindy.campaign.study import Study
 from activesindy.data.fields.space import FieldSpace
 from activesindy.data.limits import Constraint
 from activesindy.data.space import DesignSpace
 from activesindy.equations.fields.terms import field_library
-from activesindy.equations.library import Library
-from activesindy.equations.pysindy_libraries import as_library
+from activesindy.equations.knowledge import Knowledge, as_knowledge, knowledge_from_json, knowledge_to_json
 from activesindy.inference.ensemble import EnsembleSINDy
-from activesindy.inference.fitting import resolve_method
+from activesindy.inference.trajectories.fitting import check_method, resolve_method
 from activesindy.likelihood.fields.weak import WeakForm
 
 PACKAGES = ("activesindy", "botorch", "gpytorch", "numpy", "pysindy", "scipy", "torch")
@@ -39,7 +39,7 @@ class Settings:
     """The arguments of a `Campaign`, checked and resolved."""
 
     space: DesignSpace
-    library: Library
+    library: Knowledge
     acquisition: Acquisition
     seed: int
     method: str | EnsembleSINDy
@@ -53,15 +53,16 @@ class Settings:
             raise TypeError(f"space must be a DesignSpace, not {space!r}. To reopen a file, use Campaign.open.")
         if not isinstance(seed, Integral) or seed < 0:
             raise ValueError(f"seed must be a whole number from 0 up, not {seed!r}.")
-        resolve_method(method)
+        ensemble = resolve_method(method)
         acquisitions.check_limits(space)
         if isinstance(space, FieldSpace):
             if method != "likelihood":
                 raise ValueError("Fields are fitted in one way only, so leave method out.")
             for_fields(acquisitions.resolve(acquisition))
-            terms = field_library(library, len(space.grid))
+            terms: Knowledge = field_library(library, len(space.grid))
         else:
-            terms = as_library(library, (*space.state_names, *space.control_names))
+            terms = as_knowledge(library, (*space.state_names, *space.control_names))
+            check_method(ensemble, structures_for(space, terms))
         return cls(space, terms, acquisitions.resolve(acquisition), int(seed), method)
 
     @property
@@ -72,14 +73,16 @@ class Settings:
     def study(self) -> Study:
         """What reads and fits the results."""
         if isinstance(space := self.space, FieldSpace):
-            return FieldStudy(WeakForm.of(space.field_names, space.grid, True, self.library))
-        return OdeStudy(space, self.library.bind(space.state_names, space.control_names), self.method)
+            return FieldStudy(
+                WeakForm.of(space.field_names, space.grid, True, field_library(self.library, len(space.grid)))
+            )
+        return OdeStudy(space, structures_for(space, self.library), self.method)
 
     def to_json(self) -> dict[str, Any]:
         """Plain dicts and lists. The user's own objects appear as `{"object": the name of their class}`."""
         stored = {
             "space": self.space.to_json(),
-            "library": self.library.to_json(),
+            "library": knowledge_to_json(self.library),
             "acquisition": acquisitions.to_json(self.acquisition) or _named(self.acquisition),
             "seed": self.seed,
             "method": self.method if isinstance(self.method, str) else _ensemble(self.method),
@@ -107,7 +110,7 @@ class Settings:
         fitter = stored["method"] if isinstance(stored["method"], str) else method or EnsembleSINDy(**stored["method"])
         return cls.checked(
             (FieldSpace if "grid" in stored["space"] else DesignSpace).from_json(stored["space"], constraints),
-            Library.from_json(stored["library"]),
+            knowledge_from_json(stored["library"]),
             acquisition or acquisitions.from_json(stored["acquisition"]),
             stored["seed"],
             method or fitter,
@@ -117,7 +120,7 @@ class Settings:
         """A new store for these settings, or the one at `path` if it has the same."""
         store, own = Store(path), self.to_json()
         store.create({"type": "settings", "settings": own, "versions": versions()})
-        if differences := list(_differences(store.first()["settings"], own, "")):
+        if differences := list(_differences(_completed(store.first()["settings"]), own, "")):
             raise OtherSettingsError(
                 f"{path} holds a campaign with other settings: {'; '.join(differences)}. {PYTHON_ADVICE}"
             )
@@ -130,13 +133,29 @@ def versions() -> dict[str, str]:
     return {package: version(package) for package in PACKAGES}
 
 
+def _completed(stored: Mapping[str, Any]) -> Any:
+    """Stored settings with the default of each option that did not exist when they were stored."""
+    options = {option.name: option for option in fields(DesignSpace) if "grid" not in stored["space"]}
+    defaults = {name: option.default for name, option in options.items() if option.default is not MISSING}
+    defaults |= {name: option.default_factory() for name, option in options.items() if callable(option.default_factory)}
+    completed = {
+        "space": defaults | stored["space"],
+        "library": knowledge_to_json(knowledge_from_json(stored["library"])),
+    }
+    if not _own(stored["acquisition"]):
+        completed["acquisition"] = acquisitions.to_json(acquisitions.from_json(stored["acquisition"])) or {}
+    if isinstance(stored["method"], Mapping):
+        completed["method"] = _ensemble(EnsembleSINDy()) | dict(stored["method"])
+    return json.loads(json.dumps({**stored, **completed}))
+
+
 def _differences(stored: Any, given: Any, name: str) -> Iterator[str]:
     both_dicts = isinstance(stored, Mapping) and isinstance(given, Mapping)
     # The order of the states and of the inputs is that of the columns.
     ordered = name in ("space.states", "space.controls")
-    if both_dicts and (list(stored) == list(given) if ordered else stored.keys() == given.keys()):
-        for key in stored:
-            yield from _differences(stored[key], given[key], f"{name}.{key}".lstrip("."))
+    if both_dicts and (list(stored) == list(given) if ordered else name == "space" or stored.keys() == given.keys()):
+        for key in {**stored, **given}:
+            yield from _differences(stored.get(key), given.get(key), f"{name}.{key}".lstrip("."))
     elif both_dicts or stored != given:
         there, here = (json.dumps(value, ensure_ascii=False) for value in (stored, given))
         yield f"{name} is {there} there and {here} here"

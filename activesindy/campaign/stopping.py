@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from activesindy.acquisition import Situation
@@ -17,7 +18,7 @@ from activesindy.campaign.regimes import same_terms
 from activesindy.data import limits
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
-from activesindy.inference.prediction import forecast
+from activesindy.inference.trajectories.prediction import draw, forecast
 
 __all__ = ["any_of", "confirmed", "diminishing_gain", "effective_dimension", "horizon", "precise", "settled"]
 
@@ -57,8 +58,9 @@ def precise(share: float) -> Rule:
 
     def rule(campaign: Progress) -> str | None:
         model = campaign.stages[-1].model
-        table = model.summary()
-        if model.verdict == "settled" and (table.high - table.coefficient <= share * table.coefficient.abs()).all():
+        table = pd.concat([model.summary().rename(columns={"coefficient": "value"}), model.constants])
+        margins = np.maximum(table.high - table.value, table.value - table.low)
+        if model.verdict == "settled" and (margins <= share * table.value.abs()).all():
             return f"Every coefficient is known to within {100 * share:g}%."
         return None
 
@@ -153,8 +155,10 @@ def _growing(stages: Sequence[Stage], count: int) -> Sequence[Stage]:
 
 
 def _gain(before: Stage, after: Stage) -> float:
-    old, new = (np.linalg.slogdet(stage.model.posterior.covariance)[1] for stage in (before, after))
-    return float(old - new) / 2 / max(len(after.model.posterior.support), 1) / (len(after.runs) - len(before.runs))
+    last = after.model.posterior
+    labels = [name for name, place in last.labels.items() if last.errors[place] > 0]
+    old, new = (np.linalg.slogdet(stage.model.posterior.marginal(labels)[1])[1] for stage in (before, after))
+    return float(old - new) / 2 / max(len(labels), 1) / (len(after.runs) - len(before.runs))
 
 
 def _distances(situation: Situation, last: Experiment, length: float, widths: Floats) -> Floats:
@@ -166,6 +170,7 @@ def _distances(situation: Situation, last: Experiment, length: float, widths: Fl
     times = np.union1d(np.linspace(0, length, HORIZON_STEPS), switches[switches < length])
     controls = last.control((times + np.diff(times, append=length) / 2) % space.duration)
     start = last.start if space.reset else space.starts.low
-    paths = forecast(situation.fit, start[None], times[None], controls[None], situation.rng, HORIZON_DRAWS)[:, 0]
+    run, fit = ((space.state_names, start[None]), times[None], controls[None], space.state_names), situation.fit
+    paths = np.array([forecast(field, fit.model, *run)[0] for field in draw(fit, situation.rng, HORIZON_DRAWS)])
     centre = np.median(np.nan_to_num(paths), axis=0)
     return np.asarray(np.linalg.norm((paths - centre) / widths, axis=-1))

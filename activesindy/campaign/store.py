@@ -15,7 +15,8 @@ from urllib.parse import quote
 
 Event = dict[str, Any]
 
-FORMAT = 1
+FORMAT = 2
+"""Its stages hold models of the second format. Those in a file of format 1 stay as they are, and are still read."""
 APPLICATION_ID = int.from_bytes(b"ASdy")
 BUSY_SECONDS = 120.0
 DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
@@ -94,6 +95,7 @@ class Store:
                 _insert(database, position, events)
             except sqlite3.IntegrityError:
                 return False
+            database.execute(f"PRAGMA user_version = {FORMAT}")
             database.execute("COMMIT")
         return True
 

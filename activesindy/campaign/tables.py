@@ -77,7 +77,7 @@ def waveform(experiment: Experiment) -> pd.DataFrame:
 
 def blank_readings(experiment: Experiment) -> pd.DataFrame:
     """The sample times, and an empty column for each state to be filled in."""
-    return pd.DataFrame({time_column(experiment): experiment.times, **dict.fromkeys(experiment.state_names, np.nan)})
+    return pd.DataFrame({time_column(experiment): experiment.times, **dict.fromkeys(experiment.measured, np.nan)})
 
 
 def export(tables: Mapping[str, pd.DataFrame], folder: Path) -> None:

@@ -111,7 +111,7 @@ class Holdout:
         grid, field = np.tile(times, (RUNS, 1)), true_field(system)
         rough = system.oracle(tolerance=1e-5).solve(starts[:RUNS], once, held[:RUNS]).std(axis=(0, 1))
         spread = np.where(rough > 0, rough, 1.0)
-        states, _ = field.trace(starts[:RUNS], grid, controls, 1e-9 * spread, MOST_STEPS)
+        states = field.rollout(starts[:RUNS], grid, controls, 1e-9 * spread, MOST_STEPS)
         return cls(system, times, controls, states, spread)
 
     def score(self, model: Model) -> dict[str, float | bool]:

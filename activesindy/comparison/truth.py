@@ -42,8 +42,10 @@ def _sensitivities(field: VectorField, experiment: Experiment, tolerance: Floats
     """The derivatives (n_samples, n_states, n_states + k) of the states by the start and the log-coefficients."""
     times, sampled = timeline(experiment)
     controls, columns, n = experiment.control(times), np.flatnonzero(field.coefficients), len(experiment.start)
-    (states,), (steps,) = field.trace(experiment.start[None], times[None], controls[None], tolerance, MOST_STEPS)
-    transitions, effects = field.sensitivities(np.hstack([states, controls])[:-1], np.diff(times), steps, columns)
+    arguments = field.begun(field.basis.states, experiment.start[None], times[None], controls[None])
+    links = field.trace(arguments, np.diff(times)[None], tolerance, MOST_STEPS)
+    states, (transitions, effects) = links.arguments[0, :, :n], field.sensitivities(links, columns)
+    transitions, effects = transitions[:-1], effects[:-1]
     chain = [np.eye(n, n + len(columns))]
     for transition, effect in zip(transitions, effects * field.coefficients.flat[columns], strict=True):
         chain.append(transition @ chain[-1] + np.hstack([np.zeros((n, n)), effect]))

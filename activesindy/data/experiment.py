@@ -12,7 +12,7 @@ from activesindy.data.trajectory import Trajectory
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """The readings that the current model expects, each (n_samples, n_states).
+    """The readings that the current model expects, each (n_samples, n_measured).
 
     Attributes:
         median: The central prediction.
@@ -39,6 +39,7 @@ class Experiment:
         levels: (n_segments, n_controls), the inputs from each switch on.
         reason: Why it was chosen.
         expected: The predicted readings, once there is a model to predict them.
+        measured: The states or outputs that a result has a column for. By default, the states.
     """
 
     id: int
@@ -50,6 +51,10 @@ class Experiment:
     levels: Floats
     reason: str = ""
     expected: Response | None = None
+    measured: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "measured", self.measured or self.state_names)
 
     @property
     def controls(self) -> Floats:
@@ -62,7 +67,7 @@ class Experiment:
         return np.take(self.levels, segment, axis=0, mode="clip")
 
     def trajectory(self, states: Floats) -> Trajectory:
-        """Join readings (n_samples, n_states) to their inputs. A switch between samples gets an unmeasured row."""
+        """Join readings (n_samples, n_measured) to their inputs. A switch between samples gets an unmeasured row."""
         inner = self.switches[(self.switches > self.times[0]) & (self.switches < self.times[-1])]
         unsampled = np.setdiff1d(inner, self.times)
         places = np.searchsorted(self.times, unsampled)
@@ -71,8 +76,8 @@ class Experiment:
             np.insert(states.astype(float), places, np.nan, axis=0),
         )
         rows = np.insert(np.arange(len(self.times)), places, places).tolist()
-        return Trajectory(times, padded, self.control(times), f"experiment {self.id}", rows)
+        return Trajectory(times, padded, self.control(times), f"experiment {self.id}", rows, held=True)
 
 
 Oracle = Callable[[Experiment], ArrayLike]
-"""Runs an experiment and returns its readings: (n_samples, n_states), or a DataFrame with a column for each state."""
+"""Runs an experiment and returns its readings: (n_samples, n_measured), or a DataFrame with those columns."""

@@ -65,6 +65,7 @@ class DesignSpace:
         samples: The number of samples in an experiment, at most 100,000. Or a fixed schedule of times from 0 to
             `duration`, which is then kept in `times`, and its length here.
         times: The fixed schedule, or None.
+        measured: The states, or a mechanism's outputs, that a result has a column for. By default every state.
         spacing: The smallest and largest gap between samples. If given, the sample times are designed too.
         reset: False for one running system: each experiment then continues from where the last one ended.
         constraints: Comparisons such as "x + y <= 3", in which a state stands for its start and an input for each
@@ -85,6 +86,7 @@ class DesignSpace:
     duration: float
     samples: int
     times: Sequence[float] | None = None
+    measured: Sequence[str] = ()
     spacing: tuple[float, float] | None = None
     reset: bool = True
     constraints: Sequence[Constraint] = ()
@@ -110,6 +112,17 @@ class DesignSpace:
     def control_names(self) -> tuple[str, ...]:
         """The names of the inputs, in column order."""
         return tuple(self.controls)
+
+    @property
+    def measured_names(self) -> tuple[str, ...]:
+        """The names of a result's columns."""
+        return tuple(self.measured) or self.state_names
+
+    @property
+    def hidden_misses(self) -> dict[str, float]:
+        """For each state that is not measured, the standard deviation by which the rig misses its start."""
+        factor = 3**-0.5 if self.miss_shape == "uniform" else 1.0
+        return {name: factor * self.misses.get(name, 0.0) for name in self.states if name not in self.measured_names}
 
     @cached_property
     def starts(self) -> Knobs:
@@ -201,7 +214,8 @@ class DesignSpace:
     def experiment(self, point: ArrayLike, id: int = 0) -> Experiment:
         """The experiment at a point (dimension,)."""
         start, levels, times = self.settings(np.asarray(point, dtype=float)[None])
-        return Experiment(id, self.state_names, self.control_names, start[0], times[0], self.switches.copy(), levels[0])
+        settings = start[0], times[0], self.switches.copy(), levels[0]
+        return Experiment(id, self.state_names, self.control_names, *settings, measured=self.measured_names)
 
     def point(self, experiment: Experiment) -> Floats:
         """(dimension,): where an experiment lies in the unit cube. Settings that are fixed here are ignored."""
@@ -284,6 +298,7 @@ def _checked(space: DesignSpace) -> dict[str, Any]:
         "duration": duration,
         "samples": samples,
         "times": times,
+        "measured": _names(space.measured),
         "spacing": None if space.spacing is None else limits.gaps(space.spacing, duration / (samples - 1)),
         "constraints": limits.constraints(space.constraints),
         "steps": limits.by_name(space.steps, "steps", limits.positive, states | controls),
@@ -293,6 +308,13 @@ def _checked(space: DesignSpace) -> dict[str, Any]:
         "safety": limits.number(space.safety, "safety"),
         "misses": limits.by_name(space.misses, "misses", limits.positive, states | controls),
     }
+
+
+def _names(measured: Sequence[str] | None) -> tuple[str, ...]:
+    names = (measured,) if isinstance(measured, str) else tuple(measured or ())
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise ValueError(f"measured lists the name of each sensor once, as in ['x'], not {measured!r}.")
+    return names
 
 
 def _check_together(space: DesignSpace) -> None:

@@ -1,7 +1,8 @@
 """Measured runs, in the form that every fit reads."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from activesindy.data.arrays import Floats
 
@@ -18,6 +19,9 @@ class Trajectory:
         rows: What messages call each row. Rows count from 0 if this is None.
         limits: (n_samples, n_states, 2), the lowest and highest value that a censored reading may have, such as -inf
             and 0.2 for "<0.2". Its place in `states` is NaN, as are the limits of all other readings.
+        held: Whether the inputs are known to have been held. Otherwise they may be samples of a smooth signal.
+        start: The states that were set at the first time, with the standard deviation by which each was missed.
+        continues: Whether it begins where the run before it ended.
     """
 
     times: Floats
@@ -26,6 +30,9 @@ class Trajectory:
     label: str = ""
     rows: Sequence[object] | None = None
     limits: Floats | None = None
+    held: bool = False
+    start: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    continues: bool = False
 
     def locate(self, *rows: int) -> str:
         """Name rows as the user knows them."""
@@ -51,3 +58,12 @@ class Recording:
     runs: tuple[Trajectory, ...]
     units: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+
+    def reading(self, names: Sequence[str]) -> Self:
+        """The recording with only some of its measured columns."""
+        places = [self.states.index(name) for name in names]
+        runs = (
+            replace(run, states=run.states[:, places], limits=None if run.limits is None else run.limits[:, places])
+            for run in self.runs
+        )
+        return replace(self, states=tuple(names), runs=tuple(runs))

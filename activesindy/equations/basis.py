@@ -1,16 +1,18 @@
 """A library bound to the names of one system."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import sympy
 from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats, Mask
-from activesindy.equations import kernels
-from activesindy.equations.expressions import parse, spell
+from activesindy.equations import operations
+from activesindy.equations.expressions import spell
+from activesindy.equations.operations import Op, Program
 from activesindy.equations.tape import Tape, record
 
 
@@ -18,17 +20,15 @@ from activesindy.equations.tape import Tape, record
 class Basis:
     """The candidate terms of every equation, and what is known of their coefficients.
 
-    Coefficients are (n_states, n_terms). Flattened, the one of a state and a term stands at
-    `state * n_terms + term`, which is called its column.
-
     Attributes:
         states: The names that have an equation.
-        inputs: The other names that terms may use.
+        inputs: The names that are set from outside.
         terms: The candidate terms, as SymPy expressions.
         free: (n_states, n_terms), the coefficients that a fit may set.
         required: (n_states, n_terms), the free ones that every model must have.
         fixed: (n_states, n_terms), the values of those that are not free; 0 elsewhere.
         signs: (n_states, n_terms), 1 or -1 where the sign is known; 0 elsewhere.
+        constants: The names of the unknown numbers that terms may use.
     """
 
     states: tuple[str, ...]
@@ -38,11 +38,22 @@ class Basis:
     required: Mask
     fixed: Floats
     signs: Floats
+    constants: tuple[str, ...] = ()
 
     @property
     def variables(self) -> tuple[str, ...]:
         """The states, then the inputs."""
         return self.states + self.inputs
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        """All that a term may use: the variables, the time and the constants. A variable may be called t too."""
+        return (*self.variables, "" if "t" in self.variables + self.constants else "t", *self.constants)
+
+    @cached_property
+    def timed(self) -> bool:
+        """Whether any term uses the time."""
+        return any(term.has(sympy.Symbol(self.arguments[len(self.variables)])) for term in self.terms)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -51,56 +62,55 @@ class Basis:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        """The terms as text that SymPy reads."""
+        """The terms as text that `parse` reads."""
         return tuple(map(spell, self.terms))
 
     @cached_property
     def complexity(self) -> Floats:
         """(n_terms,): the degree of a monomial. Each function or quotient adds one."""
-        return np.array([_complexity(term) for term in self.terms], dtype=float)
+        return np.array([_complexity(term, self.constants) for term in self.terms], dtype=float)
 
     @cached_property
     def tape(self) -> Tape:
-        return record(self.terms, self.variables, len(self.states))
+        return record(self.terms, self.arguments, self.states + self.constants)
 
-    def label(self, column: int | np.integer) -> str:
-        """Name a coefficient for a message."""
-        state, term = divmod(int(column), len(self.terms))
-        return f"{self.names[term]} in the equation for {self.states[state]}"
-
-    def evaluate(self, values: ArrayLike) -> Floats:
-        """The library matrix (..., n_terms) at values (..., n_states + n_inputs)."""
+    def evaluate(self, variables: ArrayLike, times: ArrayLike = 0.0, constants: ArrayLike = ()) -> Floats:
+        """The library matrix (..., n_terms); NaN where a term is undefined. The shapes are those of `join`."""
         tape, count = self.tape, len(self.terms)
-        program = kernels.Program(
-            tape.code[tape.term_needs.any(axis=0)], tape.constants, np.arange(count), tape.terms, np.ones(count)
-        )
-        return self.run(program, values, count)
+        code = tape.filling(tape.values)
+        code[code[:, 0] == Op.ROOT, 0] = Op.POW
+        program = Program(code, tape.numbers, np.arange(count), tape.values, np.ones(count))
+        return run(program, self.join(variables, times, constants), count)
 
-    def run(self, program: kernels.Program, values: ArrayLike, n_outputs: int) -> Floats:
-        """The outputs (..., n_outputs) of part of the tape, at values (..., n_states + n_inputs)."""
-        array = np.array(values, dtype=float, order="C")
-        if array.shape[-1:] != (len(self.variables),):
-            raise ValueError(f"Expected a last axis of {', '.join(self.variables)}, but the shape is {array.shape}.")
-        table = kernels.evaluate(program, array.reshape(-1, len(self.variables)), n_outputs)
-        return table.reshape(*array.shape[:-1], n_outputs)
+    def join(self, variables: ArrayLike, times: ArrayLike = 0.0, constants: ArrayLike = ()) -> Floats:
+        """The arguments (..., n_arguments) at variables (..., n_variables), times (...) and constants (..., n)."""
+        shape, count = np.shape(variables), len(self.variables)
+        if shape[-1:] != (count,):
+            raise ValueError(f"Expected a last axis of {', '.join(self.variables)}, but the shape is {shape}.")
+        arguments = np.empty((*shape[:-1], count + 1 + len(self.constants)))
+        arguments[..., :count], arguments[..., count], arguments[..., count + 1 :] = variables, times, constants
+        return arguments
 
-    def to_json(self) -> dict[str, Any]:
-        knowledge = {name: getattr(self, name).tolist() for name in ("free", "required", "fixed", "signs")}
-        return {"states": list(self.states), "inputs": list(self.inputs), "terms": list(self.names), **knowledge}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        states, inputs = tuple(stored["states"]), tuple(stored["inputs"])
-        terms = tuple(parse(text, states + inputs) for text in stored["terms"])
-        shape = (len(states), len(terms))
-        free, required = (np.array(stored[name], dtype=bool).reshape(shape) for name in ("free", "required"))
-        fixed, signs = (np.array(stored[name], dtype=float).reshape(shape) for name in ("fixed", "signs"))
-        return cls(states, inputs, terms, free, required, fixed, signs)
+    def widened(self, terms: Sequence[sympy.Expr], offered: Mask) -> Self:
+        """The basis with more terms at its end, free in the equations that `offered` (n_states, n_terms) marks."""
+        index = {term: place for place, term in enumerate(dict.fromkeys([*self.terms, *terms]))}
+        more = ((0, 0), (0, len(index) - len(self.terms)))
+        free, required = np.pad(self.free, more), np.pad(self.required, more)
+        fixed, signs = np.pad(self.fixed, more), np.pad(self.signs, more)
+        for term, equations in zip(terms, offered.T, strict=True):
+            free[:, index[term]] |= equations & (fixed[:, index[term]] == 0)
+        return replace(self, terms=tuple(index), free=free, required=required, fixed=fixed, signs=signs)
 
 
-def _complexity(term: sympy.Expr) -> float:
+def run(program: Program, arguments: Floats, n_outputs: int) -> Floats:
+    """The outputs (..., n_outputs) of a program at arguments (..., n_arguments)."""
+    table = operations.evaluate(program, arguments.reshape(-1, arguments.shape[-1]), n_outputs)
+    return table.reshape(*arguments.shape[:-1], n_outputs)
+
+
+def _complexity(term: sympy.Expr, constants: tuple[str, ...]) -> float:
     if term.is_Atom or term.is_number:
-        return float(term.is_Symbol)
+        return float(term.is_Symbol and term.name not in constants)
     if term.is_Pow and term.exp.is_Integer and term.exp > 0:
-        return int(term.exp) * _complexity(term.base)
-    return sum(map(_complexity, term.args)) + float(not (term.is_Mul or term.is_Add))
+        return int(term.exp) * _complexity(term.base, constants)
+    return sum(_complexity(part, constants) for part in term.args) + float(not (term.is_Mul or term.is_Add))

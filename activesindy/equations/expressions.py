@@ -6,7 +6,7 @@ import math
 import operator
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import sympy
 from sympy.printing.str import StrPrinter
@@ -15,12 +15,14 @@ FUNCTIONS = {
     name: getattr(sympy, name)
     for name in ("sin", "cos", "tan", "atan", "sinh", "cosh", "tanh", "exp", "log", "sqrt", "sign", "Abs")
 } | {"abs": sympy.Abs}
+EXTREMES = {"min": sympy.Min, "max": sympy.Max, "Min": sympy.Min, "Max": sympy.Max}
 MAX_LENGTH = 2000
 MAX_POWER = 64
 
 _CONSTANTS = {"pi": sympy.pi, "E": sympy.E}
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
 _NEEDS_REWRITING = re.compile(r"""(?P<string>'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|`(?P<quoted>[^`]*)`|\w+|\^""")
+_NAME = re.compile(r"`(?P<quoted>[^`]+)`|Symbol\('(?P<symbol>[^']+)'\)|(?<![\w.])(?P<word>[^\W\d]\w*+)(?!\s*\()")
 
 
 def parse(text: str, names: Sequence[str]) -> sympy.Expr:
@@ -36,13 +38,29 @@ def parse(text: str, names: Sequence[str]) -> sympy.Expr:
         raise ValueError(f"Cannot read {text!r}: write products with *, and names with spaces in backticks.") from None
     except (ValueError, TypeError, ArithmeticError) as error:
         raise ValueError(f"Cannot read {text!r}: {error}.") from None
+    return _real(expression, text)
+
+
+def _real(expression: sympy.Expr, text: str) -> sympy.Expr:
     if expression.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo, sympy.I):
         raise ValueError(f"Cannot read {text!r}: it is not a finite real number anywhere.")
     return expression
 
 
+def parse_with(text: str, variables: Sequence[str], constants: Mapping[str, object]) -> sympy.Expr:
+    """`parse` in some variables, the time t and some constants. Those that are numbers take their place."""
+    known = {sympy.Symbol(name): sympy.Float(value) for name, value in constants.items() if isinstance(value, float)}
+    expression = parse(text, list(dict.fromkeys([*variables, *constants, "t"])))
+    return _real(expression.xreplace(known), text) if known else expression
+
+
+def mentioned(text: str) -> list[str]:
+    """The names in an expression, other than those of functions, in their order."""
+    return [match["quoted"] or match["symbol"] or match["word"] for match in _NAME.finditer(text)]
+
+
 def spell(expression: sympy.Expr) -> str:
-    """Text that both `parse` and SymPy read back as the same expression."""
+    """Text that `parse` reads back as the same expression. So does SymPy, unless a name needs backticks."""
     return str(_Speller({"full_prec": False}).doprint(expression))
 
 
@@ -82,7 +100,10 @@ def _build(node: ast.expr, names: Sequence[str]) -> sympy.Expr:
             return _ARITHMETIC[type(op)](_build(left, names), _build(right, names))
         case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]) if name in FUNCTIONS:
             return _apply(name, _build(argument, names))
-    raise ValueError(f"{ast.unparse(node)!r} is not arithmetic or one of the functions {', '.join(FUNCTIONS)}")
+        case ast.Call(func=ast.Name(id=name), args=[_, _, *_] as arguments, keywords=[]) if name in EXTREMES:
+            return EXTREMES[name](*(_build(argument, names) for argument in arguments))
+    functions = ", ".join(name for name in (*FUNCTIONS, *EXTREMES) if name.islower())
+    raise ValueError(f"{ast.unparse(node)!r} is not arithmetic or one of the functions {functions}")
 
 
 def _apply(name: str, argument: sympy.Expr) -> sympy.Expr:
@@ -114,7 +135,9 @@ def _power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
 
 class _Speller(StrPrinter):
     def _print_Symbol(self, symbol: sympy.Symbol) -> str:
-        return str(symbol.name) if _is_plain(symbol.name) else f"Symbol({symbol.name!r})"
+        if _is_plain(symbol.name):
+            return str(symbol.name)
+        return f"Symbol({symbol.name!r})" if "`" in symbol.name else f"`{symbol.name}`"
 
     def _print_Exp1(self, _: sympy.Expr) -> str:
         return "exp(1)"  # A column may be called E.

@@ -1,37 +1,87 @@
-"""The vector field ẋ = Θ(x, u)ξ: batched slopes, rollouts and sensitivities."""
+"""A structure with values for its parameters: batched slopes, rollouts, outputs and sensitivities."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats, Ints
-from activesindy.equations import kernels
-from activesindy.equations.basis import Basis
+from activesindy.equations import explicit, implicit
+from activesindy.equations.basis import Basis, run
+from activesindy.equations.explicit import Forcing, System
+from activesindy.equations.operations import Program
+from activesindy.equations.structure import Structure
 
 MOST_STEPS = 128
-"""An interval that needs more Runge–Kutta steps than this counts as divergent."""
+"""An interval that needs more explicit steps than this counts as divergent."""
+STIFF_STEPS = 16
+"""Wide ranges make any equations stiff, so with constants an interval that needs more is integrated implicitly."""
+IMPLICIT = -1
+"""The count of steps that marks such an interval."""
+
+_NO_FORCING = Forcing(np.arange(0), np.arange(0), np.arange(0), np.zeros(0))
+
+
+class Links(NamedTuple):
+    """Intervals that were integrated, each from its own row of arguments. The leading axes are the same in all."""
+
+    arguments: Floats  # (..., n_arguments)
+    spans: Floats
+    steps: Ints  # 0 where the interval diverged
+    tolerance: Floats  # (n_states,)
+
+
+class Expansion(NamedTuple):
+    """Some quantities at each row, to first order."""
+
+    values: Floats  # (n_rows, n)
+    by_state: Floats  # (n_rows, n, n_states)
+    by_parameter: Floats  # (n_rows, n, n_columns)
 
 
 @dataclass(frozen=True, eq=False)
 class VectorField:
-    """A basis with coefficients (n_states, n_terms). Only the terms in use are ever evaluated."""
+    """A structure with its parameters θ (n_parameters,). Only the terms in use are ever evaluated."""
 
-    basis: Basis
-    coefficients: Floats
+    structure: Structure
+    values: Floats
 
-    def slope(self, states: ArrayLike, controls: ArrayLike | None = None) -> Floats:
-        """ẋ (..., n_states) at states (..., n_states) and controls (..., n_controls)."""
-        return self.basis.run(self.slope_program, _joined(states, controls), len(self.coefficients))
+    @classmethod
+    def of(cls, basis: Basis, coefficients: Floats) -> Self:
+        """The field of coefficients (n_states, n_terms) on a basis with no constants."""
+        return cls(Structure(basis), coefficients.ravel())
 
-    def jacobian(self, states: ArrayLike, controls: ArrayLike | None = None) -> Floats:
-        """∂ẋ/∂x (..., n_states, n_states) at states (..., n_states) and controls (..., n_controls)."""
+    @property
+    def basis(self) -> Basis:
+        return self.structure.basis
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        """(n_states, n_terms)."""
+        return self.structure.coefficients(self.values)
+
+    def arguments(self, variables: ArrayLike, times: ArrayLike = 0.0, runs: ArrayLike = -1) -> Floats:
+        """The arguments (..., n_arguments) at states and inputs (..., n_variables), at times and in runs (...)."""
+        structure = self.structure
+        numbers = structure.numbers(structure.coordinates(self.values), runs) if structure.constants else ()
+        return self.basis.join(variables, times, numbers)
+
+    def slope(self, states: ArrayLike, controls: ArrayLike | None = None, times: ArrayLike = 0.0) -> Floats:
+        """ẋ (..., n_states) at states (..., n_states), controls (..., n_controls) and times (...)."""
+        return run(self.system.slope, self.arguments(_joined(states, controls), times), len(self.coefficients))
+
+    def jacobian(self, states: ArrayLike, controls: ArrayLike | None = None, times: ArrayLike = 0.0) -> Floats:
+        """∂ẋ/∂x (..., n_states, n_states), for the arguments of `slope`."""
         n = len(self.coefficients)
-        flat = self.basis.run(self.jacobian_program, _joined(states, controls), n * n)
+        flat = run(self.system.jacobian, self.arguments(_joined(states, controls), times), n * n)
         return flat.reshape(*flat.shape[:-1], n, n)
 
-    def rollout(self, start: Floats, times: Floats, controls: Floats, tolerance: Floats) -> Floats:
+    def rollout(
+        self, start: Floats, times: Floats, controls: Floats, tolerance: Floats, most_steps: int = MOST_STEPS
+    ) -> Floats:
         """The states (batch, n_times, n_states), which are NaN once a run has diverged.
 
         Args:
@@ -39,71 +89,148 @@ class VectorField:
             times: (batch, n_times), never decreasing.
             controls: (batch, n_times, n_controls), each row held until the next.
             tolerance: (n_states,), a bound on the error of each interval.
+            most_steps: The explicit steps that an interval may take.
         """
-        return self.trace(start, times, controls, tolerance)[0]
-
-    def trace(
-        self, start: Floats, times: Floats, controls: Floats, tolerance: Floats, most_steps: int = MOST_STEPS
-    ) -> tuple[Floats, Ints]:
-        """`rollout`, with the steps (batch, n_times - 1) that each interval took, for `sensitivities`."""
-        (batch, n_times), (n, _) = np.shape(times), self.basis.shape
+        (batch, n_times), n = np.shape(times), len(self.coefficients)
         expected = ((batch, n), (batch, n_times, len(self.basis.inputs)), (n,))
         if (found := (np.shape(start), np.shape(controls), np.shape(tolerance))) != expected:
             raise ValueError(f"The start, controls and tolerance must have the shapes {expected}, not {found}.")
-        spans, inputs = _plain(np.diff(times).T), _plain(np.swapaxes(controls, 0, 1))
-        states, steps = kernels.rollout(
-            self.slope_program, self.jacobian_program, _plain(start), spans, inputs, _plain(tolerance), most_steps
-        )
-        return states.swapaxes(0, 1), steps.T
+        arguments = self.arguments(_joined(np.repeat(np.expand_dims(start, 1), n_times, axis=1), controls), times)
+        return self.trace(arguments, np.diff(times), tolerance, most_steps).arguments[..., :n]
 
-    def advance(self, variables: Floats, spans: Floats, tolerance: Floats) -> tuple[Floats, Ints]:
-        """Integrate states and held inputs (n_rows, n_variables) over spans (n_rows,), each row on its own.
+    def trace(self, arguments: Floats, spans: Floats, tolerance: Floats, most_steps: int = MOST_STEPS) -> Links:
+        """Roll out arguments (batch, n_times, n_arguments) from their first states, over spans (batch, n_times - 1).
+
+        The links have the leading axes (batch, n_times), and the last of each run is empty.
+        """
+        table, tolerance = _plain(arguments.swapaxes(0, 1)), _plain(tolerance)
+        spans, steps = np.vstack([spans.T, np.zeros(len(spans))]).copy(), np.zeros(table.shape[:2], dtype=np.int64)
+        steps[:-1] = explicit.rollout(self.system, table, spans[:-1], tolerance, self._explicit(most_steps))
+        if self._may_be_stiff and len(failed := np.flatnonzero(np.isnan(table[-1, :, 0]))):
+            implicit.rollout(self.system, _NO_FORCING, table, spans[:-1], tolerance, failed)
+            steps[:-1][(steps[:-1] == 0) & np.isfinite(table[1:, :, 0])] = IMPLICIT
+        return Links(table.swapaxes(0, 1), spans.T, steps.T, tolerance)
+
+    def advance(self, arguments: Floats, spans: Floats, tolerance: Floats) -> tuple[Floats, Links]:
+        """Integrate arguments (n_rows, n_arguments) over spans (n_rows,), each row on its own.
+
+        Returns the ends (n_rows, n_states), which are NaN where a row diverged, and the links.
+        """
+        ends, steps = explicit.advance(self.system, arguments, spans, tolerance, self._explicit(MOST_STEPS))
+        if self._may_be_stiff and (failed := steps == 0).any():
+            ends[failed] = implicit.advance(self.system, _NO_FORCING, arguments[failed], spans[failed], tolerance, 0)[0]
+            steps[failed & np.isfinite(ends[:, 0])] = IMPLICIT
+        return ends, Links(arguments, spans, steps, tolerance)
+
+    def sensitivities(self, links: Links, columns: Ints, runs: ArrayLike = -1) -> tuple[Floats, Floats]:
+        """Differentiate links, which lie in `runs` (n_rows,). Their leading axes are flattened into rows.
 
         Returns:
-            The ends (n_rows, n_states) and the steps (n_rows,) that they took; NaN and 0 where a row diverged.
+            The derivatives of the ends by the starts (n_rows, n_states, n_states) and by the parameters
+            in `columns` (n_rows, n_states, n_columns). Both are 0 where a link has no steps.
         """
-        return kernels.advance(
-            self.slope_program, self.jacobian_program, _plain(variables), spans, tolerance, MOST_STEPS
-        )
+        n, width, forcing = len(self.coefficients), len(columns), self._forcing(columns)
+        spans, steps = links.spans.ravel(), links.steps.ravel()
+        arguments = np.ascontiguousarray(links.arguments).reshape(len(spans), -1)
+        jacobian = self.system.jacobian
+        code = self.basis.tape.filling(np.append(jacobian.registers, forcing.registers))
+        system = self.system._replace(jacobian=jacobian._replace(code=code))
+        transitions, effects = explicit.differentiate(system, forcing, arguments, spans, steps, n, width)
+        transitions, effects = transitions.reshape(len(spans), n, n), effects.reshape(len(spans), n, width)
+        if self._may_be_stiff and (stiff := steps == IMPLICIT).any():
+            both = implicit.advance(system, forcing, arguments[stiff], spans[stiff], links.tolerance, n + width)[1]
+            transitions[stiff], effects[stiff] = both[..., :n], both[..., n:]
+        return transitions, self._by_coordinate(effects, arguments, columns, runs)
 
-    def sensitivities(self, variables: Floats, spans: Floats, steps: Ints, columns: Ints) -> tuple[Floats, Floats]:
-        """Differentiate `advance`, given the steps that it took.
+    def observe(self, arguments: Floats) -> Floats:
+        """The states and outputs (..., n_observables) at arguments (..., n_arguments)."""
+        states, count = arguments[..., : len(self.coefficients)], len(self.structure.outputs)
+        return np.concatenate([states, self._sides(arguments)[..., :count]], axis=-1) if count else states
 
-        Returns:
-            The derivatives of the ends by the starts (n_rows, n_states, n_states) and by the coefficients
-            in `columns` (n_rows, n_states, n_columns). Both are 0 where `steps` is.
+    def started(self, arguments: Floats) -> Floats:
+        """Arguments (..., n_arguments) with the starts that the structure knows in place of those states."""
+        arguments, structure = arguments.copy(), self.structure
+        if structure.starts:
+            known = [structure.states.index(state) for state in structure.starts]
+            arguments[..., known] = self._sides(arguments)[..., len(structure.outputs) :]
+        return arguments
+
+    def begun(self, names: Sequence[str], start: Floats, times: Floats, controls: Floats) -> Floats:
+        """Arguments for `trace`, given the start (batch, n_names) of some states. The structure knows the others.
+
+        The times and controls are those of `rollout`.
         """
-        tape, (n, n_terms) = self.basis.tape, self.basis.shape
-        states, terms = np.divmod(columns, n_terms)
-        needs = tape.partial_needs[self._used].any(axis=0) | tape.term_needs[terms].any(axis=0)
-        program = self.jacobian_program._replace(code=tape.code[needs])
-        located = np.column_stack([states, tape.terms[terms]])
-        transitions, effects = kernels.differentiate(
-            self.slope_program, program, located, _plain(variables), spans, steps, n
-        )
-        return transitions.reshape(len(spans), n, n), effects.reshape(len(spans), n, len(columns))
+        states = np.zeros((*times.shape, len(self.coefficients)))
+        states[:, 0, [self.structure.states.index(name) for name in names]] = start
+        arguments = self.arguments(_joined(states, controls), times)
+        arguments[:, 0] = self.started(arguments[:, 0])
+        return arguments
+
+    def expand_sides(self, arguments: Floats, columns: Ints, runs: ArrayLike = -1) -> Expansion:
+        """The outputs, then the known starts, at arguments (n_rows, n_arguments) in `runs` (n_rows,)."""
+        structure, tape, width = self.structure, self.structure.side_tape, arguments.shape[1]
+        sides, by, registers = tape.partials.T
+        program = Program(tape.filling(registers), tape.numbers, sides * width + by, registers.copy(), tape.factors)
+        partials = run(program, arguments, len(tape.values) * width).reshape(len(arguments), -1, width)
+        effects, own = np.zeros((*partials.shape[:2], len(columns))), structure.is_constant[columns]
+        effects[..., own] = partials[..., structure.argument[columns[own] - self.coefficients.size]]
+        by_state = np.ascontiguousarray(partials[..., : len(self.coefficients)])
+        return Expansion(self._sides(arguments), by_state, self._by_coordinate(effects, arguments, columns, runs))
 
     @cached_property
-    def _used(self) -> Ints:
-        return np.flatnonzero(self.coefficients.any(axis=0))
-
-    @cached_property
-    def slope_program(self) -> kernels.Program:
-        tape = self.basis.tape
+    def system(self) -> System:
+        """The right-hand side as the kernels read it."""
+        tape, n = self.basis.tape, len(self.coefficients)
         states, terms = np.nonzero(self.coefficients)
-        code = tape.code[tape.term_needs[self._used].any(axis=0)]
-        weights = _plain(self.coefficients[states, terms])
-        return kernels.Program(code, tape.constants, states.copy(), tape.terms[terms], weights)
+        slope = self._program(states.copy(), tape.values[terms], self.coefficients[states, terms])
+        states, by, registers, weights = self._partials
+        own = by < n
+        jacobian = self._program((states * n + by)[own], registers[own], weights[own])
+        return System(slope, jacobian, len(self.basis.variables))
 
     @cached_property
-    def jacobian_program(self) -> kernels.Program:
-        tape = self.basis.tape
-        terms, by, registers = tape.partials.T
-        weights = self.coefficients[:, terms] * tape.factors
+    def _partials(self) -> tuple[Ints, Ints, Ints, Floats]:
+        """The summands of the right-hand side's derivatives: the equation, argument, register and weight of each."""
+        terms, by, registers = self.basis.tape.partials.T
+        weights = self.coefficients[:, terms] * self.basis.tape.factors
         states, partials = np.nonzero(weights)
-        code = tape.code[tape.partial_needs[self._used].any(axis=0)]
-        outputs = states * len(weights) + by[partials]
-        return kernels.Program(code, tape.constants, outputs, registers[partials], weights[states, partials])
+        return states, by[partials], registers[partials], weights[states, partials]
+
+    @property
+    def _may_be_stiff(self) -> bool:
+        return self.structure.mechanistic or bool(self.structure.constants)
+
+    def _explicit(self, most_steps: int) -> int:
+        return min(most_steps, STIFF_STEPS) if self._may_be_stiff else most_steps
+
+    def _program(self, outputs: Ints, registers: Ints, weights: Floats) -> Program:
+        return Program(self.basis.tape.filling(registers), self.basis.tape.numbers, outputs, registers, weights)
+
+    def _sides(self, arguments: Floats) -> Floats:
+        tape, count = self.structure.side_tape, len(self.structure.side_tape.values)
+        program = Program(tape.filling(tape.values), tape.numbers, np.arange(count), tape.values, np.ones(count))
+        return run(program, np.ascontiguousarray(arguments), count)
+
+    def _forcing(self, columns: Ints) -> Forcing:
+        structure, own = self.structure, self.structure.is_constant[columns]
+        plain = columns[~own]
+        terms = self.basis.tape.values[structure.term[plain]]
+        forcing = Forcing(np.flatnonzero(~own), structure.equation[plain], terms, np.ones(len(plain)))
+        if not own.any():
+            return forcing
+        states, by, registers, weights = self._partials
+        constant, summand = np.nonzero(structure.argument[columns[own] - self.coefficients.size, None] == by)
+        inner = np.flatnonzero(own)[constant], states[summand], registers[summand], weights[summand]
+        return Forcing._make(map(np.append, forcing, inner))
+
+    def _by_coordinate(self, effects: Floats, arguments: Floats, columns: Ints, runs: ArrayLike) -> Floats:
+        """Turn derivatives by the values of constants into those by their coordinates, in place."""
+        for place in np.flatnonzero(self.structure.is_constant[columns]):
+            index = columns[place] - self.coefficients.size
+            constant = self.structure.constants[index]
+            slope = constant.slope(arguments[:, self.structure.argument[index]])
+            effects[..., place] *= np.reshape(slope * (constant.run is None or np.equal(runs, constant.run)), (-1, 1))
+        return effects
 
 
 def _joined(states: ArrayLike, controls: ArrayLike | None) -> ArrayLike:

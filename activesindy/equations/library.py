@@ -11,7 +11,9 @@ import numpy as np
 import sympy
 
 from activesindy.equations.basis import Basis
-from activesindy.equations.expressions import parse, spell
+from activesindy.equations.constants import Constant, Known, checked_constants
+from activesindy.equations.expressions import mentioned, parse_with, spell
+from activesindy.equations.structure import Structure
 
 MAX_COEFFICIENTS = 5000
 
@@ -22,9 +24,10 @@ class Library:
 
     Args:
         degree: The highest degree of the monomials in states and controls.
-        extra: More terms, as text such as `"sin(x)"` or `"x/(1 + x)"`.
+        extra: More terms, as text such as `"sin(x)"` or `"x/(1 + x)"`. They may use the time `t` since the run began.
         derivatives: The highest order of spatial derivative, for fields.
         constant: Whether 1 is a term.
+        constants: A range (low, high) for each unknown number inside a term, as in `{"K": (0.1, 10)}`.
         require: Terms that an equation must have, as in `{"x": ["y"]}`.
         forbid: Terms that an equation cannot have, as in `{"x": ["1", "x**3"]}`.
         fix: Known coefficients, as in `{"x": {"y": 1.0}}`.
@@ -37,6 +40,7 @@ class Library:
     derivatives: int = 0
     _: KW_ONLY
     constant: bool = True
+    constants: Mapping[str, Known] = field(default_factory=dict)
     require: Mapping[str, Sequence[str]] = field(default_factory=dict)
     forbid: Mapping[str, Sequence[str]] = field(default_factory=dict)
     fix: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
@@ -51,6 +55,7 @@ class Library:
             "degree": int(self.degree),
             "derivatives": int(self.derivatives),
             "extra": _texts(() if self.extra is None else self.extra),
+            "constants": checked_constants(self.constants),
             "require": {state: _texts(terms) for state, terms in _mapping("require", self.require).items()},
             "forbid": {state: _texts(terms) for state, terms in _mapping("forbid", self.forbid).items()},
             "fix": {state: _numbers("fix", terms) for state, terms in _mapping("fix", self.fix).items()},
@@ -61,6 +66,21 @@ class Library:
             object.__setattr__(self, name, value)
         if any(abs(sign) != 1 for terms in self.signs.values() for sign in terms.values()):
             raise ValueError(f"Each of signs must be 1 or -1, but they are {self.signs}.")
+        if unused := [name for name in self.constants if name not in self.mentioned]:
+            raise ValueError(f"No term of the library uses the constant {unused[0]}.")
+
+    @property
+    def mentioned(self) -> set[str]:
+        """The names in the terms that were given as text."""
+        own = (library.extra for library in self.equations.values() if isinstance(library, Library))
+        texts = chain(self.extra, *own, *self.require.values(), *self.fix.values())
+        return {name for text in texts for name in mentioned(text)}
+
+    def structure(self, states: Sequence[str], inputs: Sequence[str] = ()) -> Structure:
+        """The library and its constants, bound to the names of one system."""
+        basis = self.bind(states, inputs)
+        ranges = ((name, known) for name, known in self.constants.items() if isinstance(known, tuple))
+        return Structure(basis, tuple(Constant(name, *known) for name, known in ranges))
 
     def bind(
         self, states: Sequence[str], inputs: Sequence[str] = (), terms: Sequence[sympy.Expr] | None = None
@@ -69,26 +89,32 @@ class Library:
         names = (*states, *inputs)
         if len(set(names)) < len(names):
             raise ValueError(f"The states and controls need different names, but they are {', '.join(names)}.")
+        if clashes := [name for name in self.constants if name in names]:
+            raise ValueError(f"{clashes[0]} is a state or a control, so it cannot be a constant of the library.")
         for option in ("require", "forbid", "fix", "signs", "equations"):
             if unknown := [state for state in getattr(self, option) if state not in states]:
                 raise ValueError(
                     f"The library's {option} names {unknown[0]!r}, but the states are {', '.join(states)}."
                 )
 
-        shared = self._candidates(names, len(states), terms)
+        shared = self._candidates(names, len(states), terms, self.constants)
         offered = []
         for state in states:
             own = self.equations.get(state)
-            candidates = own._candidates(names, len(states), None) if isinstance(own, Library) else shared
+            candidates = (
+                own._candidates(names, len(states), None, self.constants) if isinstance(own, Library) else shared
+            )
             stated = (*self.require.get(state, ()), *self.fix.get(state, ()))
-            offered.append([*candidates, *(_term(text, names) for text in stated)])
+            offered.append([*candidates, *(_term(text, names, self.constants) for text in stated)])
         index = {term: position for position, term in enumerate(dict.fromkeys(chain(*offered)))}
         if not index:
             raise ValueError("The library has no terms. Raise its degree, or give extra terms.")
         check_size(len(states), len(index))
 
         free, required = np.zeros((2, len(states), len(index)), dtype=bool)
-        basis = Basis(tuple(states), tuple(inputs), tuple(index), free, required, *np.zeros((2, *free.shape)))
+        fixed, signs = np.zeros((2, *free.shape))
+        unknown_numbers = tuple(name for name, known in self.constants.items() if isinstance(known, tuple))
+        basis = Basis(tuple(states), tuple(inputs), tuple(index), free, required, fixed, signs, unknown_numbers)
         for row, candidates in enumerate(offered):
             free[row, [index[term] for term in candidates]] = True
             self._impose(basis, row)
@@ -112,20 +138,22 @@ class Library:
         }
         return cls(**{**stored, "equations": equations})
 
-    def _candidates(self, names: Sequence[str], n_states: int, terms: Sequence[sympy.Expr] | None) -> list[sympy.Expr]:
+    def _candidates(
+        self, names: Sequence[str], n_states: int, terms: Sequence[sympy.Expr] | None, constants: Mapping[str, Known]
+    ) -> list[sympy.Expr]:
         if terms is None:
             check_size(n_states, math.comb(len(names) + self.degree, len(names)))
             symbols = [sympy.Symbol(name) for name in names]
             degrees = range(0 if self.constant else 1, self.degree + 1)
             terms = [sympy.Mul(*factors) for d in degrees for factors in combinations_with_replacement(symbols, d)]
-        return [*terms, *(_term(text, names) for text in self.extra)]
+        return [*terms, *(_term(text, names, constants) for text in self.extra)]
 
     def _impose(self, basis: Basis, row: int) -> None:
         """Write what is known about one equation into its row of the basis."""
         state = basis.states[row]
 
         def find(text: str) -> tuple[int, int]:
-            if (term := _term(text, basis.variables)) not in basis.terms:
+            if (term := _term(text, basis.variables, self.constants)) not in basis.terms:
                 raise ValueError(f"{text!r} is named for the equation of {state}, but is not in the library.")
             return row, basis.terms.index(term)
 
@@ -150,8 +178,8 @@ def check_size(n_states: int, n_terms: int) -> None:
         )
 
 
-def _term(text: str, names: Sequence[str]) -> sympy.Expr:
-    term = parse(text, names)
+def _term(text: str, names: Sequence[str], constants: Mapping[str, Known]) -> sympy.Expr:
+    term = parse_with(text, names, constants)
     factor, rest = term.as_coeff_Mul()
     if factor != 1 and rest.is_polynomial():
         raise ValueError(f"A term has no coefficient of its own: write {spell(rest)!r} for {text!r}.")
@@ -181,6 +209,8 @@ def _numbers(option: str, terms: object) -> dict[str, float]:
 def _own_library(own: Library | Sequence[str]) -> Library:
     if not isinstance(own, Library):
         return Library(0, own, constant=False)
-    if own.require or own.forbid or own.fix or own.signs or own.equations:
-        raise ValueError("Give require, forbid, fix and signs to the outer library, not to that of one equation.")
+    if own.require or own.forbid or own.fix or own.signs or own.equations or own.constants:
+        raise ValueError(
+            "Give constants, require, forbid, fix and signs to the outer library, not to that of one equation."
+        )
     return own

@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import sympy
 from numpy.typing import ArrayLike
 from scipy.integrate import LSODA
 
@@ -16,6 +18,8 @@ from activesindy.equations.flow import VectorField
 Inputs = ArrayLike | Callable[[float], ArrayLike]
 
 _TOLERANCE = 1e-9
+_RAMP = 1e-7
+"""The width over which a sign changes, against the size of its argument."""
 _DIVERGENT = 1e12
 """A state this many times larger than any that was seen has diverged."""
 _STALLED = 1e-9
@@ -27,12 +31,15 @@ def integrate(field: VectorField, start: ArrayLike, times: ArrayLike, controls: 
     states, at, held = _prepare(field, start, times, controls)
     sizes = np.maximum(sizes, np.abs(states[0]))
     sizes[sizes == 0] = 1.0
+    field = _with_stiction(field, np.append(sizes, np.abs(held).max(axis=0)))
     # The solver restarts wherever the input may jump, so that it cannot step over a pulse.
-    jumps = np.arange(1, len(at) - 1) if callable(controls) else np.flatnonzero(np.diff(held[:-1], axis=0).any(1)) + 1
+    varying = callable(controls) or field.basis.timed
+    jumps = np.arange(1, len(at) - 1) if varying else np.flatnonzero(np.diff(held[:-1], axis=0).any(1)) + 1
     for first, last in pairwise(np.unique([0, *jumps, len(at) - 1])):
 
         def slope(elapsed: float, state: Floats, first: int = first) -> Floats:
-            return field.slope(state, np.ravel(controls(at[first] + elapsed)) if callable(controls) else held[first])
+            now = at[first] + elapsed
+            return field.slope(state, np.ravel(controls(now)) if callable(controls) else held[first], now - at[0])
 
         piece = slice(first, last + 1)
         if not _solve(slope, at[piece] - at[first], states[piece], sizes):
@@ -48,6 +55,24 @@ def iterate(field: VectorField, start: ArrayLike, times: ArrayLike, controls: In
             break
         states[step] = following
     return _reported(states, at)
+
+
+def _with_stiction(field: VectorField, sizes: Floats) -> VectorField:
+    """The field with each sign made a steep ramp, given the sizes (n_variables,) of the variables.
+
+    Where dry friction holds a body, a true step would flip at every step of the solver. On the ramp it comes to rest.
+    """
+    basis = field.basis
+    point = dict(zip(map(sympy.Symbol, basis.arguments), field.arguments(sizes, 1.0), strict=True))
+
+    def ramp(argument: sympy.Expr) -> sympy.Expr:
+        size = sum(abs(complex(part.subs(point))) for part in sympy.Add.make_args(argument))
+        return sympy.tanh(argument / (_RAMP * size or 1.0))
+
+    if not any(term.has(sympy.sign) for term in basis.terms):
+        return field
+    terms = tuple(term.replace(sympy.sign, ramp) for term in basis.terms)
+    return VectorField(replace(field.structure, basis=replace(basis, terms=terms)), field.values)
 
 
 def _solve(slope: Callable[[float, Floats], Floats], times: Floats, states: Floats, sizes: Floats) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.basis import Basis
+from activesindy.equations.structure import Structure
 
 
 def right_side(basis: Basis, coefficients: Floats) -> str:
@@ -18,6 +19,11 @@ def right_side(basis: Basis, coefficients: Floats) -> str:
         parts.append(f"{'-' if value < 0 else '+'} {product}")
     text = " ".join(parts) or "0"
     return f"-{text[2:]}" if text.startswith("-") else text.removeprefix("+ ")
+
+
+def right_sides(structure: Structure, values: Floats) -> list[str]:
+    """Every equation's terms under θ (n_parameters,). Constants keep their names."""
+    return [right_side(structure.basis, row) for row in structure.coefficients(values)]
 
 
 def difference(basis: Basis, best: Floats, rival: Floats) -> str:

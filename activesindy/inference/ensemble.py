@@ -9,6 +9,7 @@ import numpy as np
 
 from activesindy.data.arrays import Floats, Mask
 from activesindy.equations.basis import Basis
+from activesindy.equations.structure import Structure
 from activesindy.inference.posterior import Posterior
 from activesindy.likelihood.trajectories.weak import WeakForm
 
@@ -55,8 +56,9 @@ class EnsembleSINDy:
             return regression.solve(counts, regression.choose(self.optimizer, counts, offered)), offered
         return regression.solve(counts, offered, self.threshold), offered
 
-    def posterior(self, basis: Basis, weak: WeakForm, rng: np.random.Generator) -> Posterior:
+    def posterior(self, structure: Structure, weak: WeakForm, rng: np.random.Generator) -> Posterior:
         """The plain ensemble's answer: the terms that most members chose, refitted, with their bootstrap spread."""
+        basis = structure.basis
         members, offered = self.members(basis, weak, rng)
         kept = basis.free & ((members != 0).sum(axis=0) >= self.inclusion * np.maximum(offered.sum(axis=0), 1))
         regression = _Regression(basis, weak)
@@ -67,7 +69,10 @@ class EnsembleSINDy:
         voters = np.concatenate([best[None], members[~(kept & ~offered).any(axis=(1, 2))]])
         _, first, votes = np.unique(voters != 0, axis=0, return_index=True, return_counts=True)
         order = np.lexsort((-votes, first > 0))
-        return Posterior(voters[first[order]], votes[order] / votes.sum(), spread.T @ spread / (self.n_models - 1))
+        ranked = structure.flat(voters[first[order]])
+        # The regression holds the constants where they are, so it knows nothing of their errors.
+        covariance = np.pad(spread.T @ spread, (0, np.count_nonzero(structure.active(ranked[0])) - spread.shape[1]))
+        return Posterior(structure, ranked, votes[order] / votes.sum(), covariance / (self.n_models - 1))
 
 
 class _Regression:

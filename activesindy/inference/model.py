@@ -3,8 +3,7 @@
 import html
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -16,22 +15,23 @@ from numpy.typing import ArrayLike
 from sympy.printing.latex import latex_escape
 
 from activesindy.data.arrays import Floats
+from activesindy.data.findings import VERDICTS, Finding, Verdict, ranked
 from activesindy.data.writing import write_file
 from activesindy.equations.basis import Basis
+from activesindy.equations.expressions import spell
 from activesindy.equations.flow import VectorField
 from activesindy.equations.simulation import Inputs, integrate, iterate, ordered
-from activesindy.equations.text import right_side
+from activesindy.equations.structure import Structure
+from activesindy.equations.text import right_sides
+from activesindy.inference import storage
 from activesindy.inference.posterior import Posterior
 
 if TYPE_CHECKING:
     import pysindy
 
-Verdict = Literal["settled", "undecided", "inadequate"]
 Kind = Literal["ode", "map", "field"]
 
-FORMAT_VERSION = 1
 _LEFT_SIDES = {"ode": "{}'", "map": "{}[k+1]", "field": "{}_t"}
-_Z_95 = 1.959964
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,25 +39,48 @@ class Model:
     """Equations found from data. Printing it shows them with the verdict and its causes.
 
     Attributes:
-        basis: The candidate terms.
-        posterior: The best set of terms and its rivals.
-        verdict: "settled" if no rival comes close and the residuals look like noise; "undecided" if the data leave
-            terms in doubt; "inadequate" if the library cannot explain the data.
-        notes: Sentences that give the causes.
+        posteriors: The candidates, the best first: one for each rival mechanism and each distinct optimum.
+        findings: Records of the verdict's causes, and remarks: each has a `code`, a `severity` and a `message`.
         tested: The range of each variable in the data. Nothing is known of the equations outside it.
-        noise: The estimated standard deviation of each state's sensor noise.
+        noise: The estimated standard deviation of each sensor's noise.
+        model_error: That of the error which each equation builds up in a unit of time.
         units: The unit of each column whose header gave one.
         kind: "ode" for dx/dt, "map" for the next state, "field" for ∂u/∂t.
     """
 
-    basis: Basis
-    posterior: Posterior
-    verdict: Verdict
-    notes: tuple[str, ...]
+    posteriors: tuple[Posterior, ...]
+    findings: tuple[Finding, ...]
     tested: Mapping[str, tuple[float, float]]
     noise: Mapping[str, float]
+    model_error: Mapping[str, float] = field(default_factory=dict)
     units: Mapping[str, str] = field(default_factory=dict)
     kind: Kind = "ode"
+
+    @property
+    def verdict(self) -> Verdict:
+        """It is "inadequate" if a finding is a misfit, "undecided" if one is a doubt, and otherwise "settled"."""
+        severities = {finding.severity for finding in self.findings}
+        return next((verdict for severity, verdict in VERDICTS.items() if severity in severities), "settled")
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The messages of the findings."""
+        return tuple(finding.message for finding in self.findings)
+
+    @property
+    def posterior(self) -> Posterior:
+        """The best set of terms and its rivals."""
+        return self.posteriors[0]
+
+    @property
+    def structure(self) -> Structure:
+        """The form of the best equations."""
+        return self.posterior.structure
+
+    @property
+    def basis(self) -> Basis:
+        """Their candidate terms."""
+        return self.structure.basis
 
     @property
     def states(self) -> tuple[str, ...]:
@@ -72,41 +95,77 @@ class Model:
     @property
     def coefficients(self) -> Floats:
         """(n_states, n_terms), over `basis.terms`."""
-        return np.array(self.posterior.members[0])
+        return self.structure.coefficients(self.posterior.best)
 
     @property
     def equations(self) -> dict[str, sympy.Expr]:
-        """The right-hand side of each state, as a SymPy expression."""
+        """The right-hand side of each state, as a SymPy expression with the fitted numbers in place."""
+        terms = [self.structure.substituted(term, self.posterior.best) for term in self.basis.terms]
         return {
-            state: sympy.Add(*(float(row[term]) * self.basis.terms[term] for term in np.flatnonzero(row)))
+            state: sympy.Add(*(float(row[term]) * terms[term] for term in np.flatnonzero(row)))
             for state, row in zip(self.states, self.coefficients, strict=True)
         }
 
-    @cached_property
+    @property
+    def outputs(self) -> dict[str, sympy.Expr]:
+        """What each of a mechanism's outputs is, likewise."""
+        structure = self.structure
+        return {name: structure.substituted(output, self.posterior.best) for name, output in structure.outputs.items()}
+
+    @property
+    def constants(self) -> pd.DataFrame:
+        """A row for each constant in use, indexed by name: its value, and the low and high end of a 95% interval."""
+        posterior, structure, rows = self.posterior, self.structure, {}
+        for column, interval in zip(posterior.support, posterior.intervals, strict=True):
+            if structure.is_constant[column]:
+                constant = structure.constant(column)
+                rows[constant.label] = constant.value([posterior.members[0, column], *interval])
+        table = np.reshape(list(rows.values()), (-1, 3))
+        return pd.DataFrame(table, pd.Index(list(rows), name="constant"), ["value", "low", "high"])
+
+    @property
+    def probabilities(self) -> pd.Series:
+        """The probability of each rival mechanism by name, the likeliest first, if one of them is right."""
+        chances = pd.Series([each.weights.sum() for each in self.posteriors], name="probability")
+        return chances.groupby([each.structure.name for each in self.posteriors], sort=False).sum()
+
+    @property
     def field(self) -> VectorField:
         """The right-hand sides, compiled for batches."""
-        return VectorField(self.basis, self.coefficients)
+        return self.posterior.field
+
+    def with_findings(self, *findings: Finding) -> Self:
+        """The model with more findings, from which its verdict follows as from the others."""
+        return replace(self, findings=ranked([*self.findings, *findings]))
 
     def summary(self) -> pd.DataFrame:
         """A row for each kept term: its coefficient, a 95% interval given these terms, and its probability."""
-        support = self.posterior.support
-        states, terms = np.divmod(support, len(self.basis.terms))
-        values, margins = self.coefficients.ravel()[support], _Z_95 * self.posterior.errors
+        posterior, structure = self.posterior, self.structure
+        own = ~structure.is_constant[posterior.support]
+        columns, (low, high) = posterior.support[own], posterior.intervals[own].T
         return pd.DataFrame(
             {
-                "state": [self.states[state] for state in states],
-                "term": [self.basis.names[term] for term in terms],
-                "coefficient": values,
-                "low": values - margins,
-                "high": values + margins,
-                "inclusion": self.posterior.inclusion.ravel()[support],
+                "state": [self.states[state] for state in structure.equation[columns]],
+                "term": [self.basis.names[term] for term in structure.term[columns]],
+                "coefficient": posterior.best[columns],
+                "low": low,
+                "high": high,
+                "inclusion": structure.flat(posterior.inclusion)[columns],
             }
         )
 
     def rivals(self, count: int = 5) -> pd.DataFrame:
         """The likeliest models, this one first: a row for each, with its right-hand sides, indexed by probability."""
-        sides = [[right_side(self.basis, row) for row in member] for member in self.posterior.members[:count]]
-        return pd.DataFrame(sides, pd.Index(self.posterior.weights[:count], name="probability"), list(self.states))
+        found = [
+            (weight, each.structure, values)
+            for each in self.posteriors
+            for weight, values in zip(each.weights, each.members, strict=True)
+        ]
+        found = [found[0], *sorted(found[1:], key=lambda rival: -rival[0])][:count]
+        sides = [
+            dict(zip(structure.states, right_sides(structure, values), strict=True)) for _, structure, values in found
+        ]
+        return pd.DataFrame(sides, pd.Index([weight for weight, *_ in found], name="probability"))
 
     def simulate(self, start: ArrayLike, times: ArrayLike, controls: Inputs | None = None) -> Floats:
         """Solve the equations. A run that diverges gives a RuntimeWarning, and NaN from there on.
@@ -137,6 +196,7 @@ class Model:
 
     def to_numpy(self) -> Callable[..., Floats]:
         """A plain function from states (..., n_states) and any controls (..., n_controls) to (..., n_states)."""
+        self._check_autonomous("to_numpy")
         symbols = [sympy.Symbol(name) for name in self.basis.variables]
         sides = sympy.lambdify(symbols, list(self.equations.values()), "numpy", dummify=True)
 
@@ -161,7 +221,9 @@ class Model:
 
         if self.kind != "ode":
             raise ValueError(f"Only ODEs export to pysindy.SINDy, and this model is of a {self.kind}.")
-        return export(self.basis, self.coefficients)
+        self._check_autonomous("to_pysindy")
+        terms = tuple(self.structure.substituted(term, self.posterior.best) for term in self.basis.terms)
+        return export(replace(self.basis, terms=terms, constants=()), self.coefficients)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON."""
@@ -178,28 +240,34 @@ class Model:
     def to_json(self) -> dict[str, Any]:
         """The model as plain dicts and lists."""
         return {
-            "format": FORMAT_VERSION,
+            "format": storage.FORMAT_VERSION,
             "kind": self.kind,
             "verdict": self.verdict,
-            "notes": list(self.notes),
+            "findings": [storage.finding_to_json(finding) for finding in self.findings],
             "tested": {name: [float(low), float(high)] for name, (low, high) in self.tested.items()},
             "noise": {name: float(level) for name, level in self.noise.items()},
+            "model_error": {name: float(level) for name, level in self.model_error.items()},
             "units": dict(self.units),
-            "basis": self.basis.to_json(),
-            "posterior": self.posterior.to_json(),
+            "posteriors": [storage.posterior_to_json(posterior) for posterior in self.posteriors],
         }
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        """The inverse of `to_json`."""
-        if stored["format"] != FORMAT_VERSION:
-            raise ValueError(f"The model has format {stored['format']}. Upgrade activesindy to read it.")
-        basis, posterior = Basis.from_json(stored["basis"]), Posterior.from_json(stored["posterior"])
-        if posterior.members.shape[1:] != basis.shape:
-            raise ValueError("The model's coefficients do not match its terms.")
-        tested = {name: (low, high) for name, (low, high) in stored["tested"].items()}
-        verdict, notes = stored["verdict"], tuple(stored["notes"])
-        return cls(basis, posterior, verdict, notes, tested, stored["noise"], stored["units"], stored["kind"])
+        """The inverse of `to_json`, for this format or an earlier one."""
+        stored = storage.upgraded(stored)
+        return cls(
+            tuple(map(storage.posterior_from_json, stored["posteriors"])),
+            tuple(map(storage.finding_from_json, stored["findings"])),
+            {name: (low, high) for name, (low, high) in stored["tested"].items()},
+            stored["noise"],
+            stored.get("model_error", {}),
+            stored["units"],
+            stored["kind"],
+        )
+
+    def _check_autonomous(self, export: str) -> None:
+        if self.basis.timed and any(side.has(sympy.Symbol("t")) for side in self.equations.values()):
+            raise ValueError(f"{export} has no place for the time, which these equations use. Use simulate.")
 
     def _repr_html_(self) -> str:
         table = self.summary().to_html(index=False, float_format="{:.4g}".format)
@@ -207,11 +275,16 @@ class Model:
 
     def __repr__(self) -> str:
         left = _LEFT_SIDES[self.kind].format
-        sides = zip(self.states, self.coefficients, strict=True)
+        sides = zip(self.states, right_sides(self.structure, self.posterior.best), strict=True)
+        chances = ", ".join(f"{name} {chance:.1%}" for name, chance in self.probabilities.items())
+        constants = self.constants.itertuples()
         ranges = ", ".join(f"{name} from {low:.3g} to {high:.3g}" for name, (low, high) in self.tested.items())
         return "\n".join(
             [
-                *(f"{left(state)} = {right_side(self.basis, row)}" for state, row in sides),
+                *(f"{left(state)} = {side}" for state, side in sides),
+                *(f"{name} = {spell(output)}" for name, output in self.structure.outputs.items()),
+                *(f"  {name} = {value:.4g} ({low:.4g} to {high:.4g})" for name, value, low, high in constants),
+                *([f"Probabilities: {chances}"] if len(self.probabilities) > 1 else []),
                 f"Verdict: {self.verdict}",
                 *(f"  {note}" for note in self.notes),
                 *([f"  Tested for {ranges}."] if ranges else []),

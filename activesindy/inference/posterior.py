@@ -1,57 +1,94 @@
-"""The best set of terms and its rivals."""
+"""What is believed of one structure's parameters."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from activesindy.data.arrays import Floats, Ints
+from activesindy.equations.flow import VectorField
+from activesindy.equations.structure import Structure
+
+Z_95 = 1.959964
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Models with different terms, each with its best coefficients.
+    """Sets of terms of one structure, each with its best parameters, about one optimum of the constants.
 
     Attributes:
-        members: (n_members, n_states, n_terms), the best model first.
-        weights: (n_members,), their probabilities.
-        covariance: (k, k), that of the best model's coefficients, in the order of `support`.
+        structure: The equations.
+        members: (n_members, n_parameters), the best first.
+        weights: (n_members,), their probabilities among all the candidates of a model.
+        covariance: (k, k), that of the best member's parameters, in the order of `support`.
+        profiled: (n_constants, 2), the 95% intervals of the coordinates, if they were taken from profiles.
     """
 
+    structure: Structure
     members: Floats
     weights: Floats
     covariance: Floats
+    profiled: Floats | None = None
+
+    @classmethod
+    def point(cls, structure: Structure, values: Floats, variance: float = 0.0) -> Self:
+        """One θ (n_parameters,), with the same variance for all its parameters and their pairs."""
+        size = np.count_nonzero(structure.active(values))
+        return cls(structure, values[None], np.ones(1), np.full((size, size), variance))
 
     @property
+    def best(self) -> Floats:
+        """(n_parameters,): the likeliest θ."""
+        return np.array(self.members[0])
+
+    @cached_property
+    def field(self) -> VectorField:
+        return VectorField(self.structure, self.best)
+
+    @cached_property
     def support(self) -> Ints:
-        """(k,): the columns of the best model's terms."""
-        return np.flatnonzero(self.members[0])
+        """(k,): the columns of the best member's terms and constants."""
+        return np.flatnonzero(self.structure.active(self.members[0]))
 
     @property
     def errors(self) -> Floats:
-        """(k,): the standard errors of the best model's coefficients."""
+        """(k,): the standard errors of those parameters."""
         return np.sqrt(self.covariance.diagonal())
 
     @property
+    def intervals(self) -> Floats:
+        """(k, 2): their 95% intervals."""
+        intervals = self.best[self.support, None] + Z_95 * np.outer(self.errors, [-1, 1])
+        constant = self.structure.is_constant[self.support]
+        places = self.support[constant] - self.structure.basis.free.size
+        intervals[constant] = intervals[constant].clip(-1, 1) if self.profiled is None else self.profiled[places]
+        return intervals
+
+    @property
     def inclusion(self) -> Floats:
-        """(n_states, n_terms): the probability that each term is present."""
-        return np.tensordot(self.weights, self.members != 0, axes=1).astype(float).clip(max=1.0)
+        """(n_states, n_terms): the probability that each term is present, if this structure is right."""
+        shares = self.weights / max(self.weights.sum(), 1e-300)
+        return self.structure.coefficients(shares @ (self.members != 0)).astype(float).clip(max=1.0)
 
-    def to_json(self) -> dict[str, Any]:
-        flat = self.members.reshape(len(self.members), -1)
-        members = [{"columns": np.flatnonzero(row).tolist(), "values": row[row != 0].tolist()} for row in flat]
-        return {
-            "shape": list(self.members.shape[1:]),
-            "members": members,
-            "weights": self.weights.tolist(),
-            "covariance": self.covariance.tolist(),
-        }
+    @cached_property
+    def labels(self) -> dict[str, int]:
+        """The place in `support` of each parameter that all runs share, by name."""
+        shared = self.structure.shared
+        return {self.structure.label(column): place for place, column in enumerate(self.support) if shared[column]}
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        members = np.zeros((len(stored["members"]), *stored["shape"]))
-        for member, sparse in zip(members, stored["members"], strict=True):
-            member.put(sparse["columns"], sparse["values"])
-        size = np.count_nonzero(members[0])
-        covariance = np.array(stored["covariance"], dtype=float).reshape(size, size)
-        return cls(members, np.array(stored["weights"], dtype=float), covariance)
+    def marginal(self, labels: Sequence[str]) -> tuple[Floats, Floats]:
+        """The values (n,) and covariance (n, n) of parameters by name, in the user's units. An absent one is 0."""
+        values, slopes = self.best[self.support], np.ones(len(self.support))
+        for place in np.flatnonzero(self.structure.is_constant[self.support]):
+            constant = self.structure.constant(self.support[place])
+            values[place] = constant.value(values[place])
+            slopes[place] = constant.slope(values[place])
+        places = [self.labels.get(label, -1) for label in labels]
+        covariance = np.pad(self.covariance * np.outer(slopes, slopes), (0, 1))
+        return np.append(values, 0.0)[places], covariance[np.ix_(places, places)]
+
+    def has_terms_of(self, other: "Posterior") -> bool:
+        """Whether the two best members differ at most in their numbers."""
+        return self.structure.name == other.structure.name and self.labels.keys() == other.labels.keys()

@@ -1,14 +1,15 @@
 """The term search: from evidence to the best set of terms and its rivals."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
 from scipy.special import softmax
 
 from activesindy.data.arrays import Floats, Ints, Mask
-from activesindy.equations.basis import Basis
-from activesindy.inference.descent import WRONG_SIGN, Problem, descend, eliminate, survey
+from activesindy.equations.structure import Structure
+from activesindy.inference.descent import LEAST_PRICE, WRONG_SIGN, Problem, descend, eliminate, survey
 from activesindy.inference.posterior import Posterior
 from activesindy.likelihood.evidence import PRIOR_WIDTH, Evidence
 
@@ -25,67 +26,79 @@ _CROWDED = 10
 """With more terms than this in each equation, the library is imitating something, and a thorough search is wasted."""
 
 
-def select(evidence: Evidence, basis: Basis, starts: Sequence[Floats] = ()) -> Posterior:
+def select(evidence: Evidence, structure: Structure, starts: Sequence[Floats] = ()) -> Posterior:
     """Search the sets of terms.
 
     Args:
-        evidence: What the data say about every column of the basis.
-        basis: The terms, and what is known about them.
-        starts: Coefficients (n_states, n_terms) whose terms are worth starting from.
+        evidence: What the data say about every free parameter.
+        structure: The terms, and what is known about them.
+        starts: Some θ (n_parameters,) whose terms are worth starting from.
     """
-    members, scores = rank(evidence, basis, starts)
-    return weigh(evidence, basis, members, scores)
+    members, scores = rank(evidence, structure, starts)
+    return weigh(evidence, structure, members, scores)
 
 
-def rank(evidence: Evidence, basis: Basis, starts: Sequence[Floats] = ()) -> tuple[Floats, Floats]:
-    """The best models (n_members, n_states, n_terms) and their scores (n_members,), lowest first."""
-    search = _Search(evidence.resolvable(), basis)
-    sets = [search.problem.required, search.pruned(), *(start.ravel()[search.columns] != 0 for start in starts)]
+def rank(
+    evidence: Evidence, structure: Structure, starts: Sequence[Floats] = (), about: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """The best models (n_members, n_parameters) and their scores (n_members,), lowest first.
+
+    A structure with constants needs the θ that the evidence is `about`.
+    """
+    about = structure.fixed if about is None else about
+    if not structure.optional.any() and (structure.constants or structure.mechanistic):
+        return about[None], np.zeros(1)
+    search = _Search(evidence.resolvable(), structure, about)
+    sets = [search.problem.required, search.pruned(), *(start[search.columns] != 0 for start in starts)]
     search.descend(np.array(sets))
     for _ in range(_MOST_ROUNDS):
         best = search.best()
         search.challenge(best)
-        if best.sum() > _CROWDED * len(basis.states) or np.array_equal(best, search.best()):
+        if best.sum() > _CROWDED * len(structure.states) or np.array_equal(best, search.best()):
             break
     search.add_neighbours(search.best())
     return search.ranking()
 
 
-def weigh(evidence: Evidence, basis: Basis, members: Floats, scores: Floats) -> Posterior:
-    """The posterior of ranked models (n_members, n_states, n_terms), with the best one's covariance."""
-    support = np.flatnonzero(members[0])
-    fitted = basis.free.ravel()[support]
-    scale = evidence.scale.ravel()[support[fitted]]
+def weigh(evidence: Evidence, structure: Structure, members: Floats, scores: Floats) -> Posterior:
+    """The posterior of ranked models (n_members, n_parameters), with the best one's covariance."""
+    support = np.flatnonzero(structure.active(members[0]))
+    fitted = structure.free[support]
+    scale = evidence.scale[support[fitted]]
     covariance = np.zeros((len(support), len(support)))
     inverse = np.linalg.inv(evidence.resolvable().precision(support[fitted]))
     covariance[np.ix_(fitted, fitted)] = (inverse + inverse.T) / 2 * np.outer(scale, scale)
-    return Posterior(members, softmax(-scores / 2), covariance)
+    return Posterior(structure, members, softmax(-scores / 2), covariance)
 
 
-def prices(basis: Basis) -> Floats:
-    """(n_states, n_terms): −2 log of the prior odds of each term.
+@lru_cache(maxsize=64)
+def prices(structure: Structure) -> Floats:
+    """(n_parameters,): −2 log of the prior odds of each term.
 
     Simple terms are likelier. So are those of a small family: among many of one degree, some will fit by chance.
     """
+    basis = structure.basis
     family = basis.free @ (basis.complexity[:, None] == basis.complexity).astype(float)
     crowding: Floats = 2 * np.log(np.maximum(family, 1))
-    return BASE_PRICE + DEGREE_PRICE * basis.complexity + crowding
+    return structure.flat(BASE_PRICE + DEGREE_PRICE * basis.complexity + crowding, LEAST_PRICE)
 
 
 class _Search:
-    """The sets scored so far, as masks over the free columns."""
+    """The sets scored so far, as masks over the free columns. Constants that are not in use stay as they are."""
 
-    def __init__(self, evidence: Evidence, basis: Basis) -> None:
-        self.basis, self.columns = basis, np.flatnonzero(basis.free)
-        self.width = PRIOR_WIDTH * evidence.scale.ravel()[self.columns]
-        self.equations: Ints = self.columns // len(basis.terms)
-        vector = evidence.vector - evidence.information @ basis.fixed.ravel()
+    def __init__(self, evidence: Evidence, structure: Structure, about: Floats) -> None:
+        idle = structure.is_constant & ~structure.active(about)
+        self.structure, self.fixed = structure, np.where(idle, about, structure.fixed)
+        self.columns = np.flatnonzero(structure.free & ~idle)
+        self.width = PRIOR_WIDTH * evidence.scale[self.columns]
+        self.equations: Ints = structure.equation[self.columns]
+        vector = evidence.vector - evidence.information @ self.fixed
         self.problem = Problem(
             evidence.precision(self.columns) * PRIOR_WIDTH**2,
             vector[self.columns] * self.width,
-            prices(basis).ravel()[self.columns],
-            basis.signs.ravel()[self.columns],
-            basis.required.ravel()[self.columns],
+            prices(structure)[self.columns],
+            structure.signs[self.columns],
+            ~structure.optional[self.columns],
         )
         self.found: dict[bytes, tuple[float, Floats]] = {}
 
@@ -114,7 +127,7 @@ class _Search:
         """Find the best sets that do without one of its terms, or two of one equation, and go on from those."""
         optional = np.flatnonzero(best & ~self.problem.required)
         pairs = [pair for pair in combinations(optional, 2) if self.equations[pair[0]] == self.equations[pair[1]]]
-        if len(optional) > _CROWDED * len(self.basis.states):
+        if len(optional) > _CROWDED * len(self.structure.states):
             optional, pairs = optional[:_CROWDED], []
         groups = [*((column,) for column in optional), *pairs[:_MOST_PAIRS]]
         bans = np.zeros((len(groups), len(best)), dtype=bool)
@@ -123,7 +136,7 @@ class _Search:
         # Rebuilding the whole equation escapes where the remaining terms only made sense with the banned one.
         singles = bans[: len(optional)]
         rebuilt = best & (self.equations != self.equations[optional, None])
-        # A true term has no stand-in, and a search without it would go on adding patches.
+        # Without a true term the search would go on adding others to make up for it, so its moves are limited.
         found = self.descend(np.vstack([best & ~bans, rebuilt]), np.vstack([bans, singles]), _CHALLENGE_MOVES)
         self.descend(found[:_FOLLOWED])
 
@@ -143,6 +156,7 @@ class _Search:
         if scores[0] > WRONG_SIGN / 2:
             scores -= WRONG_SIGN * np.round(scores[0] / WRONG_SIGN)  # Only a required term can be forced to that.
         close = int(np.count_nonzero(scores <= scores[0] + WINDOW))
-        members = np.tile(self.basis.fixed.ravel(), (close, 1))
+        members = np.tile(self.fixed, (close, 1))
         members[:, self.columns] = self.width * np.array([values for _, values in ranked[:close]])
-        return members.reshape(close, *self.basis.shape), scores[:close]
+        members[:, self.structure.is_constant] = members[:, self.structure.is_constant].clip(-1, 1)
+        return members, scores[:close]

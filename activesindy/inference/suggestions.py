@@ -9,15 +9,13 @@ import sympy
 
 from activesindy.equations.basis import Basis
 from activesindy.equations.library import Library
-from activesindy.inference.objective import Estimate, Objective
-from activesindy.inference.preparation import term_scales
-from activesindy.inference.refinement import refine
+from activesindy.inference.optimiser import Estimate, retune
+from activesindy.inference.search import Solution, search
 
 CONVINCING = 10.0
 """The drop in score that a wider library must bring."""
 _MOST_COEFFICIENTS = 400
 _LARGEST_SEARCH = 1500
-_MOST_ROWS = 4000
 
 
 @dataclass(frozen=True)
@@ -28,55 +26,49 @@ class Suggestion:
     sufficient: bool
 
 
-def missing_terms(objective: Objective, estimate: Estimate) -> Suggestion | None:
-    """Try common functions of every variable, and monomials of one degree more, in every equation."""
-    narrow = objective.basis
-    functions = _functions(objective, estimate)
-    return _search(objective, estimate, _widened(narrow, [*chain(*functions.values()), *_monomials(narrow)]))
+def missing_terms(best: Solution) -> Suggestion | None:
+    """Try common functions of every variable, and monomials of one degree more, in every open equation."""
+    structure = best.estimate.structure
+    terms = [*chain(*_functions(best).values()), *_monomials(structure.basis)]
+    terms = [term for term in terms if term not in structure.basis.terms or structure.mechanistic]
+    equations = structure.basis.free.any(axis=1) | structure.mechanistic
+    return _search(best.estimate, structure.basis.widened(terms, np.outer(equations, np.ones(len(terms), dtype=bool))))
 
 
-def imitated_terms(objective: Objective, estimate: Estimate) -> Suggestion | None:
+def imitated_terms(best: Solution) -> Suggestion | None:
     """Try common functions of a variable in place of its powers, as sin(x) for x and x³."""
-    narrow, functions = objective.basis, _functions(objective, estimate)
-    basis = _widened(narrow, list(chain(*functions.values())))
-    free = np.zeros(basis.shape, dtype=bool)
-    free[:, : len(narrow.terms)] = narrow.free & ((estimate.coefficients != 0) | (narrow.complexity <= 1))
-    for state, term in np.argwhere(narrow.free & (estimate.coefficients != 0)):
+    narrow, functions = best.estimate.structure.basis, _functions(best)
+    present = narrow.free & (best.estimate.structure.coefficients(best.estimate.values) != 0)
+    basis = replace(narrow, free=present | (narrow.free & (narrow.complexity <= 1)))
+    for state, term in np.argwhere(present):
         if len(symbols := narrow.terms[term].free_symbols) == 1:
-            free[state, [basis.terms.index(function) for function in functions[symbols.pop()]]] = True
-    return _search(objective, estimate, replace(basis, free=free & basis.free))
+            terms = [each for each in functions.get(symbols.pop(), ()) if _is_allowed(narrow, state, each)]
+            basis = basis.widened(terms, np.outer(np.eye(len(present), dtype=bool)[state], np.ones(len(terms), bool)))
+    return _search(best.estimate, basis)
 
 
-def _search(objective: Objective, estimate: Estimate, basis: Basis) -> Suggestion | None:
-    """Refine the estimate on a basis with more terms at its end. None if they do not help."""
-    n_old, rows = len(objective.basis.terms), np.arange(min(len(objective.series), _MOST_ROWS))
-    if not basis.free[:, n_old:].any() or basis.free.sum() > _LARGEST_SEARCH:
+def _is_allowed(basis: Basis, state: int, term: sympy.Expr) -> bool:
+    return term not in basis.terms or bool(basis.free[state, basis.terms.index(term)])
+
+
+def _search(estimate: Estimate, basis: Basis) -> Suggestion | None:
+    """Search from the estimate on a basis with more terms. None if they do not help."""
+    narrow, structure = estimate.structure, replace(estimate.structure, basis=basis)
+    new = structure.free & (structure.adopt(narrow, narrow.free.astype(float)) == 0) & ~structure.is_constant
+    if not new.any() or basis.free.sum() > _LARGEST_SEARCH:
         return None
-    padded = np.pad(estimate.coefficients, ((0, 0), (0, len(basis.terms) - n_old)))
-    objective, estimate = objective.on(rows), Estimate(padded, estimate.states[rows], estimate.noise)
-    scale, undefined = term_scales(basis, objective.series, estimate.states, objective.slope)
-    wider = replace(objective, basis=replace(basis, free=basis.free & ~undefined), scale=scale)
-    before = wider.retune(estimate)
-    after = refine(wider, before).best
+    values = structure.adopt(narrow, estimate.values)
+    before = retune(Estimate(estimate.likelihood.under(structure, values), values))
+    after = search(before)
 
-    strength = np.abs(after.coefficients) / scale
-    strength[:, :n_old] = 0.0
-    if after.score > before.score - CONVINCING or not strength.any():
+    strength = new * np.abs(after.estimate.values) / before.likelihood.scale
+    if not after.estimate.score <= before.score - CONVINCING or not strength.any():
         return None
-    left = wider.examine(after)
-    if left.large.any() and left.share.max() > 0.5 * wider.examine(before).share.max():
+    left = after.residuals
+    if left.large.any() and left.share.max() > 0.5 * before.likelihood.residuals(before.values).share.max():
         return None
-    columns = np.argsort(-strength, axis=None)[: np.count_nonzero(strength)]
-    return Suggestion(tuple(map(basis.label, columns)), not left.large.any())
-
-
-def _widened(basis: Basis, terms: list[sympy.Expr]) -> Basis:
-    """The basis with more terms, which are open to every equation that is not wholly known."""
-    new = tuple(term for term in dict.fromkeys(terms) if term not in basis.terms)
-    free = np.hstack([basis.free, np.repeat(basis.free.any(axis=1, keepdims=True), len(new), axis=1)])
-    more = ((0, 0), (0, len(new)))
-    knowledge = np.pad(basis.required, more), np.pad(basis.fixed, more), np.pad(basis.signs, more)
-    return Basis(basis.states, basis.inputs, basis.terms + new, free, *knowledge)
+    columns = np.argsort(-strength)[: np.count_nonzero(strength)]
+    return Suggestion(tuple(map(structure.label, columns)), not left.large.any())
 
 
 def _monomials(basis: Basis) -> list[sympy.Expr]:
@@ -86,11 +78,9 @@ def _monomials(basis: Basis) -> list[sympy.Expr]:
     return list(Library(max(degrees, default=0)).bind(basis.states, basis.inputs).terms)
 
 
-def _functions(objective: Objective, estimate: Estimate) -> dict[sympy.Symbol, list[sympy.Expr]]:
+def _functions(best: Solution) -> dict[sympy.Symbol, list[sympy.Expr]]:
     """For each variable, the common functions that suit its range."""
-    variables = np.hstack([estimate.states, objective.series.controls])
-    symbols = map(sympy.Symbol, objective.basis.variables)
-    return {x: _suited(x, values.min(), values.max()) for x, values in zip(symbols, variables.T, strict=True)}
+    return {sympy.Symbol(name): _suited(sympy.Symbol(name), *span) for name, span in best.residuals.tested.items()}
 
 
 def _suited(x: sympy.Symbol, low: float, high: float) -> list[sympy.Expr]:

@@ -35,8 +35,9 @@ def coefficients(dynamics: Dynamics, inputs: Sequence[str]) -> dict[str, dict[sy
     if isinstance(dynamics, Mapping):
         return {state: _summands(parse(str(text), [*dynamics, *inputs])) for state, text in dynamics.items()}
     field = _field(dynamics, inputs)
+    terms = [field.structure.substituted(term, field.values) for term in field.basis.terms]
     return {
-        state: _summands(sympy.Add(*(float(c) * term for c, term in zip(row, field.basis.terms, strict=True) if c)))
+        state: _summands(sympy.Add(*(float(c) * term for c, term in zip(row, terms, strict=True) if c)))
         for state, row in zip(field.basis.states, field.coefficients, strict=True)
     }
 
@@ -50,7 +51,9 @@ def _field(dynamics: Dynamics, inputs: Sequence[str]) -> VectorField:
         raise TypeError(f"Expected a fitted Model or equations such as {{'x': '-x'}}, not {type(dynamics).__name__}.")
     equations = coefficients(dynamics, inputs).values()
     basis = Library().bind(list(dynamics), inputs, [term for equation in equations for term in equation])
-    return VectorField(basis, np.array([[equation.get(term, 0.0) for term in basis.terms] for equation in equations]))
+    return VectorField.of(
+        basis, np.array([[equation.get(term, 0.0) for term in basis.terms] for equation in equations])
+    )
 
 
 def _summands(expression: sympy.Expr) -> dict[sympy.Expr, float]:
@@ -89,7 +92,7 @@ class Flow:
         grid = np.broadcast_to(times, (len(starts), len(times)))
 
         def trace(tolerance: Floats) -> Floats:
-            return self.field.trace(starts, grid, self.held(grid.shape), tolerance, _MOST_STEPS)[0]
+            return self.field.rollout(starts, grid, self.held(grid.shape), tolerance, _MOST_STEPS)
 
         # A rough pass finds the size of each state, so that the accuracy does not depend on units.
         sizes = np.abs(trace(np.full(starts.shape[1], np.inf))).max(axis=1)

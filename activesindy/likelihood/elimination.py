@@ -14,6 +14,11 @@ class Eliminated(ABC):
 
     effects: Floats
 
+    @property
+    def direct_effects(self) -> Floats:
+        """(n_rows, n_outputs, n_columns): the derivative of the outputs by the parameters."""
+        return np.zeros((len(self.effects), 0, self.effects.shape[-1]))
+
     @cached_property
     @abstractmethod
     def chain(self) -> kalman.Chain: ...
@@ -28,10 +33,10 @@ class Eliminated(ABC):
 
     @cached_property
     def residuals(self) -> Floats:
-        """(n_rows, n_states): standardised one-step prediction errors; 0 where there is no reading."""
+        """(n_rows, n_observables): standardised one-step prediction errors; 0 where there is no reading."""
         return self.filtered.innovations * np.sqrt(self.filtered.precisions)
 
     @cached_property
     def regressors(self) -> Floats:
-        """(n_rows, n_states, n_columns): what a change of the coefficients takes off the residuals."""
-        return kalman.whiten(self.chain, self.filtered, self.effects)
+        """(n_rows, n_observables, n_columns): what a change of the parameters takes off the residuals."""
+        return kalman.whiten(self.chain, self.filtered, self.effects, self.direct_effects)

@@ -1,4 +1,4 @@
-"""What data say about the coefficients. Trajectories, fields and streams all reduce to this one statistic."""
+"""What data say about the parameters. Trajectories, fields and streams all reduce to this one statistic."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 
 from activesindy.data.arrays import Floats, Ints
+from activesindy.equations.structure import Structure
 
 PRIOR_WIDTH = 20.0
-"""The prior standard deviation of a coefficient, in units of its scale."""
+"""The prior standard deviation of a parameter, in units of its scale."""
 
 MOST_INFORMATION = 1e10
 """Beyond this precision of a coefficient of typical size, rounding would decide between models."""
@@ -16,12 +17,12 @@ MOST_INFORMATION = 1e10
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """A Gaussian likelihood of the flattened coefficients: χ²(ξ) = ξᵀHξ − 2gᵀξ + constant.
+    """A Gaussian likelihood of the parameters: χ²(θ) = θᵀHθ − 2gᵀθ + constant.
 
     Attributes:
-        information: H, (n_columns, n_columns): the Fisher information.
-        vector: g, (n_columns,).
-        scale: (n_states, n_terms), the size at which a term alone would drive its state. See `coefficient_scale`.
+        information: H, (n_parameters, n_parameters): the Fisher information.
+        vector: g, (n_parameters,).
+        scale: (n_parameters,), their typical sizes. See `parameter_scale`.
     """
 
     information: Floats
@@ -34,14 +35,19 @@ class Evidence:
 
     def resolvable(self) -> Self:
         """The same evidence, tempered if it is sharper than float64 can compare."""
-        sharpest = np.max(self.information.diagonal() * self.scale.ravel() ** 2)
+        sharpest = np.max(self.information.diagonal() * self.scale**2)
         return self.tempered(sharpest / MOST_INFORMATION) if sharpest > MOST_INFORMATION else self
 
     def precision(self, columns: Ints) -> Floats:
-        """The posterior precision (k, k) of the coefficients in `columns` (k,), each in units of its scale."""
-        scale = self.scale.ravel()[columns]
+        """The posterior precision (k, k) of the parameters in `columns` (k,), each in units of its scale."""
+        scale = self.scale[columns]
         scaled = self.information[np.ix_(columns, columns)] * np.outer(scale, scale)
         return scaled + np.eye(len(columns)) / PRIOR_WIDTH**2
+
+
+def parameter_scale(structure: Structure, coefficients: Floats) -> Floats:
+    """(n_parameters,), given the `coefficient_scale`. A constant's range is one prior deviation to either side."""
+    return structure.flat(coefficients, 1 / PRIOR_WIDTH)
 
 
 def coefficient_scale(slope: Floats, mean: Floats, deviation: Floats) -> Floats:

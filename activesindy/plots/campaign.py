@@ -15,7 +15,7 @@ from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
 from activesindy.data.trajectory import Trajectory
 from activesindy.inference.model import Model
-from activesindy.inference.prediction import expect
+from activesindy.inference.trajectories.prediction import expect
 
 MOST_RUNS = 6
 CURVE_POINTS = 200
@@ -67,7 +67,7 @@ def residuals(campaign: Campaign) -> Figure:
     figure = _figure(9, 1.3 * len(fit.model.states) + 0.7)
     panels = figure.subplots(len(fit.model.states), sharex=True, squeeze=False)[:, 0]
     for place, (run, states) in enumerate(zip(fit.runs, fit.states, strict=True)):
-        path = fit.model.field.rollout(states[:1], run.times[None], run.controls[None], fit.noise.sensor)[0]
+        path = fit.model.field.rollout(states[:1], run.times[None], run.controls[None], fit.noise.over(0.0))[0]
         across = place + 0.9 * ((run.times - run.times[0]) / np.ptp(run.times) - 0.5)
         for panel, errors in zip(panels, ((run.states - path) / fit.noise.sensor).T, strict=True):
             panel.plot(across, errors, ".", markersize=3, color=("tab:blue", "black")[place % 2])

@@ -13,10 +13,11 @@ from activesindy.data.trajectory import Trajectory
 from activesindy.equations.basis import Basis
 from activesindy.equations.library import Library
 from activesindy.equations.pysindy_libraries import as_library
+from activesindy.equations.structure import Structure
 from activesindy.inference.fields import infer
-from activesindy.inference.fitting import discover
 from activesindy.inference.model import Model
-from activesindy.inference.prediction import surprise
+from activesindy.inference.trajectories.fitting import discover
+from activesindy.inference.trajectories.prediction import surprise
 from activesindy.likelihood.fields.blocks import integrate
 from activesindy.likelihood.fields.validation import field_surprise
 from activesindy.likelihood.fields.weak import WeakForm
@@ -43,8 +44,8 @@ class States:
 
     def fit(self, times: Floats, samples: Floats) -> tuple[Model, Test]:
         """The model, and a test of it."""
-        fit = discover(self.basis, [_run(times, samples)], rng=np.random.default_rng(0))
-        return fit.model, lambda times, samples: surprise(fit.model, fit.noise, _run(times, samples))
+        fit = discover([Structure(self.basis)], self.basis.states, [_run(times, samples)], rng=np.random.default_rng(0))
+        return fit.model, lambda times, samples: surprise(fit.model, fit.model, self.basis.states, _run(times, samples))
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,7 +58,7 @@ def lacking(review: Review) -> list[str]:
     basis, own = rich.review.setup.basis, {*map(sympy.Symbol, review.setup.basis.variables)}
     given = offered(rich) | np.array([not term.free_symbols <= own for term in basis.terms])
     earned = rich.earning(given, _CAUTION * persistence(review.track.residuals).max())
-    return [basis.label(column) for column in np.flatnonzero(earned & ~given)]
+    return [rich.review.setup.structure.label(column) for column in np.flatnonzero(earned & ~given)]
 
 
 @lru_cache(maxsize=16)

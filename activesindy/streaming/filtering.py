@@ -11,7 +11,7 @@ import numpy as np
 from activesindy.data.arrays import Floats, Ints
 from activesindy.equations.compiling import compiled
 from activesindy.equations.flow import MOST_STEPS, VectorField
-from activesindy.equations.kernels import Program, execute
+from activesindy.equations.operations import Program, execute
 from activesindy.streaming.samples import LARGEST
 
 GATE = 4.0
@@ -61,9 +61,9 @@ def follow(
     residuals, steps = np.full((n_rows, n), np.nan), np.zeros(n_rows, np.int64)
     trail = Trail(path, ends, steps, slack, residuals, table[:, 1 : 1 + n].copy())
     belief = Belief(*(part.copy() for part in belief))
-    memory, work = np.zeros((len(field.basis.tape.constants), 1)), np.zeros((4, n, 1 + n))
+    memory, work = np.zeros((len(field.basis.tape.numbers), 1)), np.zeros((4, n, 1 + n))
     room = _Room(memory, np.zeros((n, 1)), np.zeros((n * n, 1)), *work)
-    _follow(field.slope_program, field.jacobian_program, discrete, table, variances, belief, trail, room)
+    _follow(field.system.slope, field.system.jacobian, discrete, table, variances, belief, trail, room)
     return trail, belief
 
 

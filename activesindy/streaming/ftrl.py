@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats, Ints
+from activesindy.data.findings import Finding
 from activesindy.equations.compiling import compiled
 from activesindy.inference.model import Model
 from activesindy.inference.posterior import Posterior
@@ -188,9 +189,8 @@ class FTRLLearner:
         return np.asarray(self.state.memory[2] + self.setup.basis.fixed)
 
     def _model(self, coefficients: Floats, detectors: Model) -> Model:
-        size = np.count_nonzero(coefficients)
-        posterior = Posterior(coefficients[None], np.ones(1), np.full((size, size), np.nan))
-        return replace(detectors, posterior=posterior, verdict="undecided", notes=(_NOTE,))
+        posterior = Posterior.point(self.setup.structure, coefficients.ravel(), np.nan)
+        return replace(detectors, posteriors=(posterior,), findings=(Finding("ftrl", "doubt", _NOTE),))
 
     def _begin(self, last: Floats) -> State:
         basis = self.setup.basis

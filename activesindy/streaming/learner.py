@@ -139,4 +139,4 @@ def _verdict_on(review: Review) -> Model:
 @lru_cache(maxsize=16)
 def _field(basis: Basis, estimate: Estimate) -> VectorField:
     """Setting one up costs more than filtering a sample."""
-    return VectorField(basis, estimate.coefficients)
+    return VectorField.of(basis, estimate.coefficients)

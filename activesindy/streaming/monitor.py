@@ -30,7 +30,7 @@ from activesindy.streaming.regime import Ending, Learner, Setup
 from activesindy.streaming.samples import Layout, Values
 from activesindy.streaming.storage import from_plain, to_plain
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHORTEST_MEMORY = 50
 
 
@@ -185,7 +185,7 @@ class OnlineSINDy:
         """Read a monitor that `save` wrote. It goes on exactly as the saved one would have."""
         try:
             stored = json.loads(Path(path).read_bytes())
-            if stored["format"] != FORMAT_VERSION:
+            if stored["format"] not in (1, FORMAT_VERSION):
                 raise ValueError(f"it has format {stored['format']}")
             settings, library, method = stored["settings"], stored["settings"]["library"], stored["settings"]["method"]
             settings["library"] = library and Library.from_json(library)

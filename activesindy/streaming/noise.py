@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from activesindy.data.arrays import Floats
-from activesindy.inference.preparation import SENSOR_FLOOR
 from activesindy.likelihood.trajectories.linearisation import START_WIDTH
+from activesindy.likelihood.trajectories.preparation import SENSOR_FLOOR
 from activesindy.streaming.filtering import GATE, Variances
 from activesindy.streaming.track import Track
 
@@ -91,8 +91,8 @@ def _leaps(track: Track, sizes: Sizes) -> Iterator[Variances]:
 def _likelier(track: Track, sizes: Sizes) -> Variances:
     (sensor, relative, drift, _), smoothed = track.variances, track.smoothed
     readings, links = (
-        (smoothed.sensor_pull**2, smoothed.sensor_stiffness),
-        (smoothed.link_pull**2, smoothed.link_stiffness),
+        (smoothed.sensor_score**2, smoothed.sensor_information),
+        (smoothed.link_score**2, smoothed.link_information),
     )
     return sizes.bounded(
         _stepped(sensor, np.ones((len(track.path), 1)), *readings, price=0.0, proof=0.0),

@@ -8,11 +8,12 @@ from typing import Self
 import numpy as np
 
 from activesindy.data.arrays import Floats
+from activesindy.data.findings import Finding
 from activesindy.data.trajectory import Trajectory
+from activesindy.inference.checks import conclude
 from activesindy.inference.model import Model
 from activesindy.inference.posterior import Posterior
 from activesindy.inference.selection import select
-from activesindy.inference.verdict import conclude
 from activesindy.likelihood.trajectories.series import Series, spread_of
 from activesindy.streaming import noise, notes
 from activesindy.streaming.filtering import Variances
@@ -75,7 +76,7 @@ class Review:
             variances = sizes.bounded((0.1 * deviation) ** 2, 0 * mean, deviation**2 + mean**2)
         else:
             # With too much model error, the first fit would take sensor noise for a fast decay.
-            roughness = Series.of([Trajectory(times[:, 0], readings, inputs)]).roughness()
+            roughness = Series.of(setup.basis.states, [Trajectory(times[:, 0], readings, inputs)]).roughness()
             variances = sizes.bounded(roughness**2, 0 * mean, movement / sizes.step)
             variances = noise.likeliest(Track.along(setup, table, setup.basis.fixed, variances, start), sizes).variances
         return cls(setup, table, Summary.none(setup.basis), Estimate(setup.basis.fixed, variances, start))
@@ -132,19 +133,19 @@ class Review:
         basis, posterior = self.setup.basis, self._posterior
         lasting = noise.persistence(self._moved.residuals)
         if lasting.max() > 1.2:
-            posterior = select(self.summary.evidence.tempered(lasting.max()), basis, [posterior.members[0]])
+            posterior = select(self.summary.evidence.tempered(lasting.max()), self.setup.structure, [posterior.best])
         variables, n = self.summary.variables, len(basis.states)
         resting = (variables.high - variables.low)[:n] < 3 * np.sqrt(self._reading_variance)
-        return conclude(
-            basis,
-            posterior,
-            misfits=[*notes.misfits(basis.states, lasting, self.track)],
-            doubts=[*notes.doubts(basis.states, resting, posterior.members[0], lacking)],
-            remarks=[*notes.remarks(self.track, self.estimate.gliding)],
-            tested=self.summary.tested(basis),
-            noise=dict(zip(basis.states, np.sqrt(self._reading_variance).tolist(), strict=True)),
-            kind=self.setup.kind,
-        )
+        found = [
+            *(Finding("unexplained", "misfit", note) for note in notes.misfits(basis.states, lasting, self.track)),
+            *(
+                Finding("stream", "doubt", note)
+                for note in notes.doubts(basis.states, resting, posterior.field.coefficients, lacking)
+            ),
+            *(Finding("stream", "remark", note) for note in notes.remarks(self.track, self.estimate.gliding)),
+        ]
+        levels = dict(zip(basis.states, np.sqrt(self._reading_variance).tolist(), strict=True))
+        return conclude(posterior, found, self.summary.tested(basis), levels, self.setup.kind)
 
     def _moments_until(self, row: int) -> tuple[Moments, Moments, Moments]:
         """Of the variables, terms and slopes. The last two set the prior, so noise keeps them from zero at rest."""
@@ -173,7 +174,7 @@ class Review:
         """The estimate after one more step; None if that would hardly differ."""
         if looser := noise.loosened(self.track, self._sizes):
             return replace(self.estimate, variances=looser)
-        best, retuned = self._posterior.members[0], noise.likeliest(self._moved, self._sizes)
+        best, retuned = self._posterior.field.coefficients, noise.likeliest(self._moved, self._sizes)
         change = (best - self.coefficients).ravel()
         slight = change @ self.summary.information @ change < 4 * np.count_nonzero(best) + 4
         if slight and noise.alike(self.track, retuned, self._sizes):
@@ -187,11 +188,11 @@ class Review:
 
     @cached_property
     def _posterior(self) -> Posterior:
-        return select(self.summary.evidence, self.setup.basis, [self.coefficients])
+        return select(self.summary.evidence, self.setup.structure, [self.coefficients.ravel()])
 
     @cached_property
     def _moved(self) -> Track:
-        return self.track.moved(self._posterior.members[0] - self.coefficients)
+        return self.track.moved(self._posterior.field.coefficients - self.coefficients)
 
     @property
     def _reading_variance(self) -> Floats:

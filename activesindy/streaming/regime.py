@@ -5,12 +5,13 @@ Samples travel as a table with a row for each: the time, the states, then the co
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
-import numpy as np
-
 from activesindy.data.arrays import Floats
+from activesindy.data.findings import Finding
 from activesindy.equations.basis import Basis
+from activesindy.equations.structure import Structure
 from activesindy.inference.model import Kind, Model
 from activesindy.inference.posterior import Posterior
 from activesindy.likelihood.fields.weak import WeakForm
@@ -34,6 +35,14 @@ class Setup:
     memory: float
     form: WeakForm | None = None
 
+    def __post_init__(self) -> None:
+        if self.basis.constants or self.basis.timed:
+            raise ValueError("A monitor's terms cannot use the time or unknown constants. Use fit for those.")
+
+    @cached_property
+    def structure(self) -> Structure:
+        return Structure(self.basis)
+
     @property
     def row_size(self) -> int:
         """The columns of a table of samples."""
@@ -41,10 +50,8 @@ class Setup:
 
     def blank_model(self) -> Model:
         """The model of a regime that has only just begun."""
-        size = np.count_nonzero(self.basis.fixed)
-        posterior = Posterior(self.basis.fixed[None], np.ones(1), np.zeros((size, size)))
-        notes = ("There are too few samples since the start or the last change.",)
-        return Model(self.basis, posterior, "undecided", notes, {}, {}, kind=self.kind)
+        found = Finding("few_readings", "doubt", "There are too few samples since the start or the last change.")
+        return Model((Posterior.point(self.structure, self.structure.fixed),), (found,), {}, {}, kind=self.kind)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ class Regression:
 
     def __init__(self, review: Review, widths: Floats | float) -> None:
         evidence, values = review.summary.evidence, review.coefficients.ravel()
-        self.review, self.widths, self.width = review, widths, (widths * evidence.scale).ravel()
+        self.review, self.widths, self.width = review, widths, np.ravel(widths) * evidence.scale
         self.information = evidence.information * np.outer(self.width, self.width)
         self.score = (evidence.vector - evidence.information @ values) * self.width
         self.excess = max(self.information.diagonal().max() / MOST_INFORMATION, 1.0)

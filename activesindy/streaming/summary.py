@@ -67,7 +67,7 @@ class Summary:
     @property
     def evidence(self) -> Evidence:
         scale = coefficient_scale(self.slopes.size, self.terms.mean, np.sqrt(self.terms.variance))
-        return Evidence(self.information, self.vector, scale)
+        return Evidence(self.information, self.vector, scale.ravel())
 
     def tested(self, basis: Basis) -> dict[str, tuple[float, float]]:
         """The range of each variable."""

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from activesindy.data.arrays import Floats
-from activesindy.equations.flow import VectorField
+from activesindy.equations.flow import Links, VectorField
 from activesindy.likelihood import kalman
 from activesindy.likelihood.elimination import Eliminated
 from activesindy.streaming.filtering import GATE, Belief, Variances, follow
@@ -51,7 +51,7 @@ class Track(Eliminated):
     @classmethod
     def along(cls, setup: Setup, table: Floats, coefficients: Floats, variances: Variances, start: Floats) -> Self:
         """Filter from a guess `start` (n_states,). Nothing could vet the first readings, so they are skipped."""
-        n, field, discrete = len(start), VectorField(setup.basis, coefficients), setup.kind == "map"
+        n, field, discrete = len(start), VectorField(setup.structure, coefficients.ravel()), setup.kind == "map"
         belief = Belief(start, np.diag(variances.ignorance), np.zeros(n))
         trail, belief = follow(field, discrete, table, variances, belief)
 
@@ -62,15 +62,16 @@ class Track(Eliminated):
             effects = np.where(np.eye(n)[..., None], terms, 0.0).reshape(len(table), n, -1)
         else:
             spans = np.diff(table[:, 0], append=table[-1, 0])
-            transitions, effects = field.sensitivities(variables, spans, trail.steps, np.arange(coefficients.size))
+            links = Links(field.arguments(variables), spans, trail.steps, variances.sensor)
+            transitions, effects = field.sensitivities(links, np.arange(coefficients.size))
         with np.errstate(all="ignore"):
             sound = (trail.steps > 0) & np.isfinite(effects.sum(axis=(1, 2)) + transitions.sum(axis=(1, 2)))
         effects[~sound] = 0.0
         defects, misfits = trail.ends - np.roll(trail.path, -1, axis=0), trail.readings - trail.path
         misfits[0] = np.nan
         skipped = int(np.sum(np.isnan(trail.readings) & ~np.isnan(trail.residuals)))
-        expected, links = np.vstack([trail.path[:1], trail.ends[:-1]]), (spans * sound, transitions, effects, defects)
-        return cls(variances, belief, trail.path, expected, *links, misfits, trail.slack, skipped)
+        expected, parts = np.vstack([trail.path[:1], trail.ends[:-1]]), (spans * sound, transitions, effects, defects)
+        return cls(variances, belief, trail.path, expected, *parts, misfits, trail.slack, skipped)
 
     @cached_property
     def chain(self) -> kalman.Chain:
@@ -93,11 +94,13 @@ class Track(Eliminated):
         effects = np.zeros((n_rows, n, width + n))
         effects[..., :width], effects[0, :, width:] = self.effects[row:], np.eye(n)
         chain = self.chain._replace(transitions=self.transitions[row:], link_variance=self.chain.link_variance[row:])
-        return kalman.whiten(chain, kalman.Filtered(*(part[row:] for part in self.filtered)), effects)
+        return kalman.whiten(
+            chain, kalman.Filtered(*(part[row:] for part in self.filtered)), effects, effects[:, :0].copy()
+        )
 
     def likeliest_jump(self) -> int:
         """The link in which a jump of the states would explain most."""
-        pull, stiffness = self.smoothed.link_pull, self.smoothed.link_stiffness
+        pull, stiffness = self.smoothed.link_score, self.smoothed.link_information
         return int(np.argmax(np.sum(pull**2 / np.where(stiffness > 0, stiffness, np.inf), axis=1)))
 
     def moved(self, change: Floats) -> Self:

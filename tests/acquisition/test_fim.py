@@ -6,9 +6,9 @@ import torch
 
 import activesindy as asy
 from activesindy.acquisition.criteria import RelativeError
-from activesindy.acquisition.matrices import Rehearsal, noise_aware
 from activesindy.inference.posterior import Posterior
 from activesindy.likelihood.evidence import Evidence
+from activesindy.likelihood.trajectories.preview import Preview
 
 
 def situation_after(system, budget):
@@ -29,29 +29,29 @@ def test_the_predicted_information_is_that_of_a_finite_difference_jacobian(situa
     def run(nudge):
         members = model.posterior.members.copy()
         members[0].flat[columns] += nudge[2:]
-        nudged = replace(model, posterior=replace(model.posterior, members=members))
+        nudged = replace(model, posteriors=(replace(model.posterior, members=members),))
         return (nudged.simulate(experiment.start + nudge[:2], experiment.times) / fit.noise.sensor).ravel()
 
     jacobian = np.column_stack([(run(h) - run(-h)) / 2e-4 for h in 1e-4 * np.eye(2 + len(columns))])
     expected = np.linalg.inv(np.linalg.inv(jacobian.T @ jacobian)[2:, 2:])
-    paths, _ = Rehearsal(situation.space, fit).predicted(model.field, point[None])
-    predicted = noise_aware(fit, columns)(model.field, paths)[0]
+    preview, values = Preview.of(situation.space, fit.likelihood), model.posterior.best
+    predicted = preview.information(values, preview.predict(values, point[None]), columns)[0]
     np.testing.assert_allclose(np.linalg.eigvals(np.linalg.solve(expected, predicted)).real, 1, atol=0.03)
 
 
 def test_with_one_model_the_criterion_is_the_mean_relative_variance():
-    basis, rng = asy.Library(2).bind(["x"]), np.random.default_rng(0)
+    structure, rng = asy.Library(2).structure(["x"]), np.random.default_rng(0)
     known, new = (1e4 * rows.T @ rows for rows in rng.normal(size=(2, 9, 3)))
     values = np.array([2.0, -0.5, 30.0])
-    posterior = Posterior(values[None, None], np.ones(1), np.linalg.inv(known))
-    criterion = RelativeError.of(basis, posterior, Evidence(known, known @ values, np.ones((1, 3))))
+    posterior = Posterior(structure, values[None], np.ones(1), np.linalg.inv(known))
+    criterion = RelativeError.of(posterior, Evidence(known, known @ values, np.ones(3)))
     assert criterion(new) == pytest.approx(-np.log(np.sum(np.linalg.inv(known + new).diagonal() / values**2)), abs=1e-3)
 
 
 def test_telling_two_rivals_apart_is_worth_more_than_sharpening_what_they_share():
-    basis, known = asy.Library(2, constant=False).bind(["x"]), 1e4 * np.ones((2, 2))
-    posterior = Posterior(np.eye(2)[:, None], np.full(2, 0.5), np.eye(1))
-    criterion = RelativeError.of(basis, posterior, Evidence(known, known[0], np.ones((1, 2))))
+    structure, known = asy.Library(2, constant=False).structure(["x"]), 1e4 * np.ones((2, 2))
+    posterior = Posterior(structure, np.eye(2), np.full(2, 0.5), np.eye(1))
+    criterion = RelativeError.of(posterior, Evidence(known, known[0], np.ones(2)))
     assert criterion(100 * np.array([[1, -1], [-1, 1]])) > criterion(1e6 * np.ones((2, 2))) + 3
 
 

@@ -14,9 +14,8 @@ DECAY = System("decay", {"x": "-2*x"}, asy.DesignSpace({"x": 1.0}, duration=1.0,
 
 def model_of(*coefficients):
     """A model of x' with these coefficients of 1, x and x²."""
-    members = np.array([[coefficients]], dtype=float)
-    posterior = Posterior(members, np.ones(1), np.eye(np.count_nonzero(members)))
-    return asy.Model(asy.Library(2).bind(["x"]), posterior, "settled", (), {}, {})
+    posterior = Posterior.point(asy.Library(2).structure(["x"]), np.array(coefficients, dtype=float))
+    return asy.Model((posterior,), (), {}, {})
 
 
 def test_exact_terms_ignore_spelling_and_values():

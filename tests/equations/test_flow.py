@@ -11,7 +11,7 @@ from activesindy.equations.flow import VectorField
 
 def field_of(equations, inputs=(), library=None):
     basis = Library(**(library or {"degree": 2}), fix=equations).bind(list(equations), inputs)
-    return VectorField(basis, basis.fixed)
+    return VectorField.of(basis, basis.fixed)
 
 
 LORENZ = {"x": {"x": -10, "y": 10, "u": 1}, "y": {"x": 28, "y": -1, "x*z": -1}, "z": {"x*y": 1, "z": -8 / 3}}
@@ -27,7 +27,7 @@ def test_every_allowed_function_and_its_derivative_match_sympy():
     def library(at):
         return np.column_stack(np.broadcast_arrays(*exact(*at.T)))
 
-    field = VectorField(basis, coefficients)
+    field = VectorField.of(basis, coefficients)
     np.testing.assert_allclose(basis.evaluate(points), library(points), rtol=1e-12)
     np.testing.assert_allclose(field.slope(points), library(points) @ coefficients.T, atol=1e-10)
     differences = [(library(points + h) - library(points - h)) @ coefficients.T / 2e-6 for h in 1e-6 * np.eye(2)]
@@ -55,21 +55,21 @@ def test_a_divergent_run_leaves_its_batch_alone():
 def test_a_stiff_equilibrium_has_the_right_transition():
     field = field_of({"x": {"x": -60, "y": 1}, "y": {"y": -1}})
     at, span = np.zeros((1, 2)), np.array([0.5])
-    _, steps = field.advance(at, span, np.full(2, 1e-3))
-    transition, _ = field.sensitivities(at, span, steps, np.arange(0))
+    _, links = field.advance(field.arguments(at), span, np.full(2, 1e-3))
+    transition, _ = field.sensitivities(links, np.arange(0))
     np.testing.assert_allclose(transition[0], expm(0.5 * np.array([[-60, 1], [0, -1]])), atol=1e-5)
 
 
 def test_sensitivities_match_finite_differences():
     field, rng = field_of(LORENZ, ["u"]), np.random.default_rng(2)
     variables, spans, tolerance = rng.normal(0, 8, (100, 4)), rng.uniform(0, 0.1, 100), np.full(3, 1e-7)
-    _, steps = field.advance(variables, spans, tolerance)
+    _, links = field.advance(field.arguments(variables), spans, tolerance)
     columns = np.arange(field.coefficients.size)
-    transitions, effects = field.sensitivities(variables, spans, steps, columns)
+    transitions, effects = field.sensitivities(links, columns)
 
     def ends(shift, change):
-        changed = VectorField(field.basis, field.coefficients + change.reshape(3, -1))
-        return changed.advance(variables + shift, spans, tolerance)[0]
+        changed = VectorField.of(field.basis, field.coefficients + change.reshape(3, -1))
+        return changed.advance(changed.arguments(variables + shift), spans, tolerance)[0]
 
     for i, h in enumerate(1e-4 * np.eye(4)[:3]):
         expected = (ends(h, 0 * columns) - ends(-h, 0 * columns)) / 2e-4

@@ -3,11 +3,9 @@ import json
 import numpy as np
 import pysindy
 import pytest
-import sympy
 
 from activesindy import Library
-from activesindy.equations.basis import Basis
-from activesindy.equations.expressions import parse, spell
+from activesindy.equations.expressions import parse
 from activesindy.equations.pysindy_libraries import as_library
 
 AWKWARD = ["S", "I", "E", "lambda", "flow rate", "µ", "it's", "sin", "2", "a^b"]
@@ -21,9 +19,8 @@ def test_the_default_is_cubic_with_a_constant():
 
 def test_any_name_survives_being_spelled():
     basis = Library(2, ["sin(sin)", "exp(-`flow rate`)", "lambda^3", "µ**3"]).bind(AWKWARD)
-    assert Basis.from_json(json.loads(json.dumps(basis.to_json()))).terms == basis.terms
-    for term in basis.terms[:66]:
-        assert sympy.sympify(spell(term), {name: sympy.Symbol(name) for name in AWKWARD}) == term
+    assert tuple(parse(name, basis.variables) for name in basis.names) == basis.terms
+    assert {"`flow rate`", "`lambda`**3", "sin(sin)"} <= set(basis.names)
 
 
 @pytest.mark.parametrize(

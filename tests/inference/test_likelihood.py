@@ -1,72 +1,92 @@
 """The recursions against dense linear algebra, and the whole likelihood against its statistical promises."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+from scipy.linalg import block_diag
 from scipy.stats import kstest, multivariate_normal
 
 import activesindy as asy
 from activesindy.data.trajectory import Trajectory
-from activesindy.inference import kalman, objective
-from activesindy.inference.fitting import discover
-from activesindy.inference.prediction import draw, surprise
+from activesindy.inference.trajectories.fitting import discover
+from activesindy.inference.trajectories.prediction import draw, surprise
+from activesindy.likelihood import kalman
+from activesindy.likelihood.trajectories import likelihood
+from activesindy.likelihood.trajectories.term_effects import TermEffects
 
-ROWS, N, K = 9, 3, 4
+ROWS, N, OUTPUTS, K = 9, 3, 2, 4
 
 
 @pytest.fixture(params=range(3))
 def linear(request):
-    """A random chain with missing readings and a break, and the same as one Gaussian over all states."""
+    """A random chain with outputs, missing readings, a break and a known start, and the same as one Gaussian."""
     rng = np.random.default_rng(request.param)
     transitions, effects = rng.normal(0, 0.6, (ROWS, N, N)), rng.normal(size=(ROWS, N, K))
-    defects, misfits = rng.normal(size=(2, ROWS, N))
-    links, sensor, start = *rng.uniform(0.01, 0.5, (2, ROWS, N)), rng.uniform(5, 20, N)
-    links[[4, -1]], misfits[rng.random((ROWS, N)) < 0.25] = np.inf, np.nan
+    outputs, direct = rng.normal(size=(ROWS, OUTPUTS, N)), rng.normal(size=(ROWS, OUTPUTS, K))
+    defects, misfits = rng.normal(size=(ROWS, N)), rng.normal(size=(ROWS, N + OUTPUTS))
+    links, sensor, start = (
+        rng.uniform(0.01, 0.5, (ROWS, N)),
+        rng.uniform(0.01, 0.5, misfits.shape),
+        rng.uniform(5, 20, N),
+    )
+    links[4], transitions[-1], misfits[rng.random(misfits.shape) < 0.25] = np.inf, 0.0, np.nan
 
     recursion, drive, shocks = np.eye(ROWS * N), np.zeros((ROWS, N, 1 + K)), np.tile(start, (ROWS, 1))
     for k in np.flatnonzero(np.isfinite(links[:, 0])):
-        recursion[(k + 1) * N : (k + 2) * N, k * N : (k + 1) * N] = -transitions[k]
-        drive[k + 1], shocks[k + 1] = np.c_[defects[k], effects[k]], links[k]
-    response = np.linalg.inv(recursion)
-    dense = response @ drive.reshape(-1, 1 + K), response * shocks.ravel() @ response.T
-    return kalman.Chain(transitions, defects, misfits, links, sensor, start), effects, *dense
+        row = (k + 1) % ROWS
+        recursion[row * N : (row + 1) * N, k * N : (k + 1) * N] = -transitions[k]
+        drive[row], shocks[row] = np.c_[defects[k], effects[k]], links[k]
+    response, seen = np.linalg.inv(recursion), ~np.isnan(misfits.ravel())
+    mean, covariance = response @ drive.reshape(-1, 1 + K), response * shocks.ravel() @ response.T
+    sensors = block_diag(*(np.vstack([np.eye(N), output]) for output in outputs))[seen]
+    return SimpleNamespace(
+        chain=kalman.Chain(transitions, defects, misfits, links, sensor, start, outputs),
+        effects=(effects, direct),
+        seen=seen,
+        mean=mean[:, 0],
+        cross=covariance @ sensors.T,
+        total=sensors @ covariance @ sensors.T + np.diag(sensor.ravel()[seen]),
+        errors=misfits.ravel()[seen] - sensors @ mean[:, 0],
+        jacobian=sensors @ mean[:, 1:] + np.pad(direct, ((0, 0), (N, 0), (0, 0))).reshape(-1, K)[seen],
+    )
 
 
 def test_the_filter_gives_the_dense_likelihood_and_information(linear):
-    chain, effects, mean, covariance = linear
-    seen = ~np.isnan(chain.misfits.ravel())
-    total = (covariance + np.diag(chain.sensor_variance.ravel()))[np.ix_(seen, seen)]
-    errors, jacobian = (chain.misfits.ravel() - mean[:, 0])[seen], mean[seen, 1:]
-
-    filtered = kalman.forward(chain)
+    filtered = kalman.forward(linear.chain)
     residuals = (filtered.innovations * np.sqrt(filtered.precisions)).ravel()
-    regressors = kalman.whiten(chain, filtered, effects).reshape(-1, K)
-    deviance = residuals @ residuals - np.log(filtered.precisions.ravel()[seen] / (2 * np.pi)).sum()
-    assert deviance == pytest.approx(-2 * multivariate_normal(cov=total).logpdf(errors))
-    np.testing.assert_allclose(regressors.T @ regressors, jacobian.T @ np.linalg.solve(total, jacobian))
-    np.testing.assert_allclose(residuals @ regressors, errors @ np.linalg.solve(total, jacobian))
+    regressors = kalman.whiten(linear.chain, filtered, *linear.effects).reshape(-1, K)
+    deviance = residuals @ residuals - np.log(filtered.precisions.ravel()[linear.seen] / (2 * np.pi)).sum()
+    weighted = np.linalg.solve(linear.total, linear.jacobian)
+    assert deviance == pytest.approx(-2 * multivariate_normal(cov=linear.total).logpdf(linear.errors))
+    np.testing.assert_allclose(regressors.T @ regressors, linear.jacobian.T @ weighted)
+    np.testing.assert_allclose(residuals @ regressors, linear.errors @ weighted)
 
 
 def test_the_smoother_gives_the_dense_states_and_leave_one_out_errors(linear):
-    chain, _, mean, covariance = linear
-    seen = ~np.isnan(chain.misfits.ravel())
-    precision = np.linalg.inv((covariance + np.diag(chain.sensor_variance.ravel()))[np.ix_(seen, seen)])
-    pull = precision @ (chain.misfits.ravel() - mean[:, 0])[seen]
-
-    smoothed = kalman.backward(chain, kalman.forward(chain))
-    np.testing.assert_allclose(smoothed.deviations.ravel(), mean[:, 0] + covariance[:, seen] @ pull)
-    np.testing.assert_allclose(smoothed.sensor_pull.ravel()[seen], pull)
-    np.testing.assert_allclose(smoothed.sensor_stiffness.ravel()[seen], precision.diagonal())
+    precision = np.linalg.inv(linear.total)
+    smoothed = kalman.backward(linear.chain, kalman.forward(linear.chain))
+    np.testing.assert_allclose(smoothed.deviations.ravel(), linear.mean + linear.cross @ precision @ linear.errors)
+    np.testing.assert_allclose(smoothed.sensor_score.ravel()[linear.seen], precision @ linear.errors)
+    np.testing.assert_allclose(smoothed.sensor_information.ravel()[linear.seen], precision.diagonal())
 
 
 def test_the_smoother_stays_sound_on_a_long_unstable_chain():
     rng, ones = np.random.default_rng(0), np.ones((5000, 2))
     transitions = np.array([[1.05, 0.3], [-0.2, 1.02]]) + rng.normal(0, 0.01, (5000, 2, 2))
-    chain = kalman.Chain(transitions, 0 * ones, rng.normal(size=ones.shape), 0.01 * ones, ones, np.full(2, 9.0))
-    stiffness = kalman.backward(chain, kalman.forward(chain)).sensor_stiffness
+    chain = kalman.Chain(
+        transitions,
+        0 * ones,
+        rng.normal(size=ones.shape),
+        np.vstack([0.01 * ones[1:], [np.inf] * 2]),
+        ones,
+        np.full(2, 9.0),
+    )
+    stiffness = kalman.backward(chain, kalman.forward(chain)).sensor_information
     assert np.all((stiffness > 0) & (stiffness < 1))
 
 
-TIMES, BASIS = np.linspace(0, 3, 60), asy.Library(2).bind(["x"])
+TIMES, QUADRATIC = np.linspace(0, 3, 60), [asy.Library(2).structure(["x"])]
 
 
 def decay(rng, rate=1.0, start=2.0):
@@ -76,7 +96,7 @@ def decay(rng, rate=1.0, start=2.0):
 
 def test_intervals_match_the_cramer_rao_bound_and_cover_the_truth():
     rng = np.random.default_rng(0)
-    fits = [discover(BASIS, [decay(rng), decay(rng, start=-2.0)], rng=rng) for _ in range(60)]
+    fits = [discover(QUADRATIC, ["x"], [decay(rng), decay(rng, start=-2.0)], rng=rng) for _ in range(60)]
     exact = [fit.model.summary().iloc[0] for fit in fits if fit.model.summary().term.tolist() == ["x"]]
     jacobian = np.c_[np.exp(-TIMES), 2 * TIMES * np.exp(-TIMES)] / 0.02
     bound = np.sqrt(np.linalg.inv(jacobian.T @ jacobian)[1, 1] / 2)
@@ -89,21 +109,33 @@ def test_intervals_match_the_cramer_rao_bound_and_cover_the_truth():
 @pytest.fixture(scope="module")
 def fit():
     rng = np.random.default_rng(1)
-    return discover(BASIS, [decay(rng, start=start) for start in np.linspace(-3, 3, 40)], rng=rng)
+    return discover(QUADRATIC, ["x"], [decay(rng, start=start) for start in np.linspace(-3, 3, 40)], rng=rng)
 
 
 def test_surprise_is_uniform_on_the_same_system_and_tiny_on_another(fit):
     rng = np.random.default_rng(2)
-    assert kstest([surprise(fit.model, fit.noise, decay(rng)).p_value for _ in range(60)], "uniform").pvalue > 0.01
-    assert surprise(fit.model, fit.noise, decay(rng, rate=1.5)).p_value < 1e-9
+    assert (
+        kstest([surprise(fit.model, fit.model, ["x"], decay(rng)).p_value for _ in range(60)], "uniform").pvalue > 0.01
+    )
+    assert surprise(fit.model, fit.model, ["x"], decay(rng, rate=1.5)).p_value < 1e-9
 
 
 def test_draws_have_the_posterior_spread(fit):
-    rates = draw(fit, np.random.default_rng(3), 4000)[:, 0, 1]
+    rates = np.array([field.values[1] for field in draw(fit, np.random.default_rng(3), 4000)])
     assert rates.std() == pytest.approx(fit.model.posterior.errors[0], rel=0.1)
 
 
 def test_evidence_in_pieces_is_nearly_that_of_the_whole(fit, monkeypatch):
-    monkeypatch.setattr(objective, "MOST_ENTRIES", 2000)
-    pieces = discover(BASIS, fit.runs, rng=np.random.default_rng(1))
+    monkeypatch.setattr(likelihood, "MOST_ENTRIES", 2000)
+    pieces = discover(QUADRATIC, ["x"], fit.runs, rng=np.random.default_rng(1))
     np.testing.assert_allclose(pieces.evidence.information.diagonal(), fit.evidence.information.diagonal(), rtol=0.05)
+
+
+def test_quadrature_gives_the_regressors_of_a_term_that_is_on_the_tape():
+    fitted = asy.Campaign((system := asy.systems.van_der_pol()).space, system.library)
+    fitted.run(system.oracle(), 2, until=None, progress=False)
+    model, structure = fitted.model, fitted.model.structure
+    linear = fitted.fit.likelihood.expand(model.posterior.best, np.flatnonzero(structure.equation == 1))
+    effects = TermEffects.of(model.field, linear)
+    found = effects.regressors(structure.basis.evaluate(effects.variables), 1)
+    assert np.all(np.linalg.norm(found - linear.regressors, axis=(0, 1)) < 0.02 * np.linalg.norm(found, axis=(0, 1)))

@@ -9,13 +9,14 @@ import sympy
 
 from activesindy import Library, Model
 from activesindy.inference.posterior import Posterior
-from activesindy.inference.verdict import conclude
 
 
 def known(equations, inputs=()):
-    basis = Library(1, fix=equations).bind(list(equations), inputs)
-    covariance = 1e-4 * np.eye(np.count_nonzero(basis.fixed))
-    return conclude(basis, Posterior(basis.fixed[None], np.ones(1), covariance), tested={basis.states[0]: (-1.0, 1.0)})
+    structure = Library(1, fix=equations).structure(list(equations), inputs)
+    posterior = Posterior(
+        structure, structure.fixed[None], np.ones(1), 1e-4 * np.eye(np.count_nonzero(structure.fixed))
+    )
+    return Model((posterior,), (), {structure.states[0]: (-1.0, 1.0)}, {}).with_findings()
 
 
 PENDULUM = {"S": {"S_t": 1}, "S_t": {"sin(S)": -2.5, "`fan %`": 0.5, "1": 0.25}}
@@ -73,7 +74,7 @@ def test_a_file_of_the_first_format_still_opens():
     np.testing.assert_allclose(model.to_numpy()([2.0, 1.0]), [1, -4.4], rtol=0.02)
 
 
-@pytest.mark.parametrize(("text", "message"), [("{", "not a model"), (json.dumps({"format": 2}), "Upgrade")])
+@pytest.mark.parametrize(("text", "message"), [("{", "not a model"), (json.dumps({"format": 3}), "Upgrade")])
 def test_a_damaged_or_newer_file_is_refused(tmp_path, text, message):
     (tmp_path / "model.json").write_text(text)
     with pytest.raises(ValueError, match=message):

@@ -8,6 +8,7 @@ from scipy.integrate import odeint
 from scipy.signal import lfilter, lsim
 
 import activesindy as asy
+from activesindy.data.findings import Finding
 
 QUADRATIC = asy.Library(degree=2)
 
@@ -232,4 +233,6 @@ def test_a_map_far_from_zero(terms):
 def test_the_terms_of_a_change_are_flagged_until_both_models_are_settled(hunt):
     [change] = watched(*hunt((0.8, 1.2))).changes
     assert "uncertain" not in repr(change)
-    assert "uncertain" in repr(replace(change, after=replace(change.after, verdict="undecided")))
+    assert "uncertain" in repr(
+        replace(change, after=change.after.with_findings(Finding("rival_terms", "doubt", "A rival.")))
+    )

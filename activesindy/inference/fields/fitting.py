@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats
 from activesindy.data.fields.grids import Periodic, increasing, read_fields, read_grid
+from activesindy.data.findings import Finding
 from activesindy.equations.library import Library
 from activesindy.inference.fields.inference import infer
 from activesindy.inference.model import Model
@@ -65,7 +65,7 @@ def fit_field(
     form = WeakForm.of(states, points, wraps, library, inputs)
     blocks = [rows for at, run in runs for rows in integrate(form, at, [run[name] for name in (*states, *inputs)])]
     model = infer(form, blocks)
-    return replace(model, notes=(*model.notes, *remarks))
+    return model.with_findings(*(Finding("grid", "remark", remark) for remark in remarks))
 
 
 def _read_runs(fields: Any, times: Any, shape: tuple[int, ...], controls: list[str]) -> list[Run]:

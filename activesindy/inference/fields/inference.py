@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from activesindy.data.arrays import Floats, Mask
+from activesindy.data.findings import Finding
 from activesindy.equations.basis import Basis
+from activesindy.equations.structure import Structure
+from activesindy.inference.checks import conclude
+from activesindy.inference.infer import Fit
 from activesindy.inference.model import Model
 from activesindy.inference.posterior import Posterior
 from activesindy.inference.selection import select
-from activesindy.inference.verdict import conclude
 from activesindy.likelihood.evidence import Evidence
 from activesindy.likelihood.fields.doubts import Ranges, stand_ins, unchecked_growth
 from activesindy.likelihood.fields.equation import MISFIT, Equation, combine, linearise
@@ -25,18 +29,14 @@ _MOST_PASSES = 12
 
 
 @dataclass(frozen=True, eq=False)
-class FieldFit:
+class FieldFit(Fit):
     """A model of fields, with what it takes to design the next run.
 
     Attributes:
-        model: The equations.
-        evidence: What the runs say about every coefficient of the library.
         form: The library on the grid.
         runs: The rows of each run's blocks.
     """
 
-    model: Model
-    evidence: Evidence
     form: WeakForm
     runs: Sequence[list[Rows]]
 
@@ -45,7 +45,11 @@ class FieldFit:
         """Fit the rows of some runs."""
         blocks = [rows for run in runs for rows in run]
         model = infer(form, blocks)
-        return cls(model, combine(linearise(blocks, model.coefficients)), form, runs)
+        return cls(model, (), form, runs)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return combine(linearise([rows for run in self.runs for rows in run], self.model.coefficients))
 
 
 class _Outcome(NamedTuple):
@@ -73,10 +77,14 @@ def infer(form: WeakForm, blocks: Sequence[Rows]) -> Model:
         beyond_library = np.array([equation.missed() > 0 for equation in linearise(blocks, dense)])
 
     misfits, doubts = _findings(basis, outcome, beyond_library)
-    doubts += unchecked_growth(form, outcome.posterior.members[0])
+    doubts += unchecked_growth(form, outcome.posterior.field.coefficients)
     levels = np.sqrt(np.mean([block.noise**2 for block in blocks], axis=0))
     noise = dict(zip(basis.states, levels.tolist(), strict=True))
-    return conclude(basis, outcome.posterior, misfits=misfits, doubts=doubts, tested=tested, noise=noise, kind="field")
+    found = [
+        *(Finding("unexplained", "misfit", note) for note in misfits),
+        *(Finding("field", "doubt", note) for note in doubts),
+    ]
+    return conclude(outcome.posterior, found, tested, noise, "field")
 
 
 def _findings(basis: Basis, outcome: _Outcome, beyond_library: Mask) -> tuple[list[str], list[str]]:
@@ -102,8 +110,8 @@ def _search(basis: Basis, blocks: Sequence[Rows], coefficients: Floats, tested: 
     """Select terms and linearise about them, until neither changes."""
     equations = linearise(blocks, coefficients)
     for attempt in range(_MOST_PASSES):
-        posterior = select(combine(equations), basis, [coefficients] if attempt else [])
-        converged, coefficients = _agrees(posterior, coefficients), posterior.members[0]
+        posterior = select(combine(equations), Structure(basis), [coefficients.ravel()] if attempt else [])
+        converged, coefficients = _agrees(posterior, coefficients), posterior.field.coefficients
         equations = linearise(blocks, coefficients)
         if converged:
             break
@@ -113,7 +121,7 @@ def _search(basis: Basis, blocks: Sequence[Rows], coefficients: Floats, tested: 
 
 def _agrees(posterior: Posterior, previous: Floats) -> bool:
     """Whether a pass kept the terms, and moved no coefficient by a tenth of its standard error."""
-    steps = (posterior.members[0] - previous).ravel()[posterior.support]
+    steps = (posterior.best - previous.ravel())[posterior.support]
     return np.array_equal(posterior.support, np.flatnonzero(previous)) and all(np.abs(steps) <= posterior.errors / 10)
 
 

@@ -36,7 +36,7 @@ def stand_ins(basis: Basis, row: int, equation: Equation, tested: Ranges) -> lis
     free = np.flatnonzero(basis.free[row])
     precision = evidence.precision(free)
     variances = np.linalg.inv(precision).diagonal()
-    sizes = equation.coefficients[free] / evidence.scale[0, free]
+    sizes = equation.coefficients[free] / evidence.scale[free]
     for place in np.flatnonzero((present & ~basis.required[row])[free]).tolist():
         if sizes[place] ** 2 > SAME_FIT * variances[place]:
             continue

@@ -98,7 +98,7 @@ class Equation:
         scores = np.sqrt(certain / signal) * (directions.T @ (self.residuals @ self.design / sizes))
         information = root.T @ root / (doubt := self._inflation())
         # A prior so wide that rounding would matter on one term would make the search blunt every term's evidence.
-        scale = np.minimum(self._scale(), np.sqrt(MOST_INFORMATION / (information.diagonal() + 1e-200)))
+        scale = np.minimum(self._scale()[0], np.sqrt(MOST_INFORMATION / (information.diagonal() + 1e-200)))
         return Evidence(information, information @ self.coefficients + scores @ root / doubt, scale)
 
     def missed(self) -> float:
@@ -156,7 +156,7 @@ def combine(equations: Sequence[Equation]) -> Evidence:
     return Evidence(
         block_diag(*(part.information for part in parts)),
         np.concatenate([part.vector for part in parts]),
-        np.vstack([part.scale for part in parts]),
+        np.concatenate([part.scale for part in parts]),
     )
 
 

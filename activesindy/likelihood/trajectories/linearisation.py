@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from activesindy.data.arrays import Floats, Ints, Mask
-from activesindy.equations.flow import VectorField
+from activesindy.equations.flow import Links, VectorField
+from activesindy.equations.structure import Structure
 from activesindy.likelihood import kalman
 from activesindy.likelihood.elimination import Eliminated
 from activesindy.likelihood.trajectories.series import Series
@@ -15,30 +16,32 @@ from activesindy.likelihood.trajectories.series import Series
 CORE = 3.0
 """Model error is Gaussian up to this many standard deviations."""
 TAIL = 10.0
-"""The degrees of freedom of its heavy tail, which lets a link give way where the linearisation or the model fails."""
+"""The degrees of freedom of its heavy tail, which widens a link where the linearisation or the model fails."""
 INTEGRATION_ERROR = 0.3
 """The tolerance of the integrator's coarser solution, in units of the noise. The one used is some 30 times closer."""
 DIVERGED_LINK = 40.0
 """What a link that cannot be integrated adds to −2 log L."""
 START_WIDTH = 3.0
 """The prior standard deviation of a run's start, in units of the state's spread."""
+EXACT_START = 1e-6
+"""That of a start which is known."""
 
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """Standard deviations, each (n_states,).
+    """Standard deviations.
 
     Attributes:
-        sensor: Of each reading.
-        drift: Of the model error that builds up in a unit of time. Its variance grows in proportion to time.
+        sensor: (n_observables,), of each reading. For what is not read, the resolution at which it matters.
+        drift: (n_states,), of the model error that builds up in a unit of time. Its variance grows with the time.
     """
 
     sensor: Floats
     drift: Floats
 
     def over(self, span: float | Floats) -> Floats:
-        """The noise of a reading that is predicted this far ahead."""
-        return np.sqrt(self.sensor**2 + self.drift**2 * span)
+        """The noise (..., n_states) of a state that is predicted this far ahead."""
+        return np.sqrt(self.sensor[: len(self.drift)] ** 2 + self.drift**2 * span)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,95 +49,165 @@ class Linearisation(Eliminated):
     """A model and a path, with the first-order effect of changing either.
 
     Attributes:
-        series: The data.
-        spread: (n_states,), the standard deviation of each state.
+        structure: The equations.
+        series: The data, with a column for each observable.
+        spread: (n_observables,), the standard deviation of each.
         noise: The noise that weighs the readings and links.
+        links: The intervals along the path, as they were integrated.
+        expected: (n_rows, n_observables), what the path would make them read.
+        misfits: (n_rows, n_observables), the readings less that.
         transitions: (n_rows, n_states, n_states), the derivative of each link's end by its start.
-        effects: (n_rows, n_states, n_columns), its derivative by some coefficients.
+        effects: (n_rows, n_states, n_columns), its derivative by some parameters.
         defects: (n_rows, n_states), how far each link's end lies from the path's next row.
-        misfits: (n_rows, n_states), the readings less the path.
+        outputs: (n_rows, n_outputs, n_states + n_columns), the derivatives of the outputs.
         sound: (n_rows,), the links that could be integrated.
-        slack: (n_rows, n_states), the variance that the heavy tail adds to each link.
+        tail: (n_rows, n_states), the variance that the heavy tail adds to each link.
+        restart: (n_rows, n_states), the variance of the next row's states where a link is not sound.
     """
 
+    structure: Structure
     series: Series
     spread: Floats
     noise: Noise
+    links: Links
+    expected: Floats
+    misfits: Floats
     transitions: Floats
     effects: Floats
     defects: Floats
-    misfits: Floats
+    outputs: Floats
     sound: Mask
-    slack: Floats
+    tail: Floats
+    restart: Floats
 
     @classmethod
     def about(
         cls, field: VectorField, states: Floats, series: Series, spread: Floats, noise: Noise, columns: Ints
     ) -> Self:
-        """Linearise about a path (n_rows, n_states), for the coefficients in `columns`."""
-        variables = np.hstack([states, series.controls])
-        ends, steps = field.advance(variables, series.spans, INTEGRATION_ERROR * noise.over(series.step))
-        transitions, effects = field.sensitivities(variables, series.spans, steps, columns)
+        """Linearise about a path (n_rows, n_states), for the parameters in `columns`."""
+        arguments = field.arguments(np.hstack([states, series.controls]), series.times, series.run)
+        ends, links = field.advance(arguments, series.spans, INTEGRATION_ERROR * noise.over(series.step))
         ends[:-1] -= states[1:]
-        checksum = ends.sum(axis=1) + transitions.sum(axis=(1, 2)) + effects.sum(axis=(1, 2))
+        return cls.along(field, links, ends, series, spread, noise, columns)
+
+    @classmethod
+    def along(
+        cls,
+        field: VectorField,
+        links: Links,
+        defects: Floats,
+        series: Series,
+        spread: Floats,
+        noise: Noise,
+        columns: Ints,
+    ) -> Self:
+        """Linearise about links that are integrated already, given their defects (n_rows, n_states)."""
+        structure, n, arguments = field.structure, defects.shape[1], links.arguments.reshape(len(series), -1)
+        transitions, effects = field.sensitivities(links, columns, series.run)
+        checksum = defects.sum(axis=1) + transitions.sum(axis=(1, 2)) + effects.sum(axis=(1, 2))
         sound = series.linked & np.isfinite(checksum)
-        ends[~sound] = effects[~sound] = 0.0
-        slack = np.maximum(ends**2 - CORE**2 * series.spans[:, None] * noise.drift**2, 0.0) / TAIL
-        return cls(series, spread, noise, transitions, effects, ends, series.readings - states, sound, slack)
+        defects[~sound] = effects[~sound] = transitions[~sound] = 0.0
+        tail = np.maximum(defects**2 - CORE**2 * series.spans[:, None] * noise.drift**2, 0.0) / TAIL
+
+        expected, outputs = arguments[:, :n], np.zeros((len(series), 0, n + len(columns)))
+        before, restart = np.flatnonzero(series.opening) - 1, np.full(defects.shape, np.inf)
+        start, variance = series.start[before + 1, :n], series.start_variance[before + 1, :n]
+        if structure.outputs or structure.starts:
+            sides, count = field.expand_sides(arguments, columns, series.run), len(structure.outputs)
+            outputs = np.concatenate([sides.by_state[:, :count], sides.by_parameter[:, :count]], axis=-1)
+            defined = np.isfinite(outputs.sum(axis=-1))
+            outputs[~defined] = 0.0
+            expected = np.hstack([expected, np.where(defined, sides.values[:, :count], np.nan)])
+            for side, state in enumerate(map(structure.states.index, structure.starts), count):
+                start[:, state], variance[:, state] = sides.values[before + 1, side], 0.0
+                effects[before, state] = sides.by_parameter[before + 1, side]
+        if (known := np.isfinite(start)).any():
+            defects[before] = np.where(known, start - arguments[before + 1, :n], 0.0)
+            restart[before] = np.where(
+                known, variance + (EXACT_START * spread[:n]) ** 2, (START_WIDTH * spread[:n]) ** 2
+            )
+        parts = transitions, effects, defects, outputs, sound, tail, restart
+        return cls(structure, series, spread, noise, links, expected, series.readings - expected, *parts)
 
     @cached_property
     def chain(self) -> kalman.Chain:
-        variance = self.series.spans[:, None] * self.noise.drift**2 + self.slack
-        variance[~self.sound] = np.inf
-        sensor_variance, start_variance = self.noise.sensor**2 * self.series.profile, (START_WIDTH * self.spread) ** 2
-        return kalman.Chain(self.transitions, self.defects, self.misfits, variance, sensor_variance, start_variance)
+        n = len(self.noise.drift)
+        variance = self.series.spans[:, None] * self.noise.drift**2 + self.tail
+        return kalman.Chain(
+            self.transitions,
+            self.defects,
+            self.misfits,
+            np.where(self.sound[:, None], variance, self.restart),
+            self.noise.sensor**2 * self.series.profile,
+            (START_WIDTH * self.spread[:n]) ** 2,
+            self.outputs[..., :n].copy(),
+        )
 
     @property
-    def strain(self) -> Floats:
-        """(n_rows, n_states): each link's slack, against the variance that it has anyway. Past 1 it gives way."""
-        return self.slack / self.noise.over(self.series.spans[:, None]) ** 2
+    def direct_effects(self) -> Floats:
+        return self.outputs[..., len(self.noise.drift) :].copy()
 
-    def damage(self) -> float:
-        """What the links that gave way or diverged add to −2 log likelihood."""
-        strain, diverged = self.strain, np.count_nonzero(self.series.linked & ~self.sound)
-        return float(TAIL * np.sum(np.log1p(strain) - strain / (1 + strain)) + DIVERGED_LINK * diverged)
+    @property
+    def tail_ratio(self) -> Floats:
+        """(n_rows, n_states): what the tail adds to each link's variance, against what it has anyway."""
+        return self.tail / self.noise.over(self.series.spans[:, None]) ** 2
+
+    @property
+    def unknown_starts(self) -> int:
+        """How many states the readings must place at the start of a stretch."""
+        return int(np.count_nonzero(self.restart[~self.series.linked] >= self.chain.start_variance))
+
+    def penalty(self) -> float:
+        """What the links in the tail, and all that could not be computed, add to −2 log likelihood."""
+        ratio, series = self.tail_ratio, self.series
+        failed = np.count_nonzero(series.linked & ~self.sound) + np.count_nonzero(
+            np.isnan(self.misfits[series.measured])
+        )
+        return float(TAIL * np.sum(np.log1p(ratio) - ratio / (1 + ratio)) + DIVERGED_LINK * failed)
 
     def deviance(self) -> float:
         """−2 log likelihood, up to a constant."""
         precisions = self.filtered.precisions * self.spread**2  # Free of units, so that the constant is too.
-        return float(np.sum(self.residuals**2) - np.log(precisions[precisions > 0]).sum() + self.damage())
+        return float(np.sum(self.residuals**2) - np.log(precisions[precisions > 0]).sum() + self.penalty())
 
     def normal_equations(self) -> tuple[Floats, Floats]:
-        """The Fisher information (k, k) and the score (k,) of the coefficients, with the states eliminated."""
+        """The Fisher information (k, k) and the score (k,) of the parameters, with the states eliminated."""
         regressors = self.regressors.reshape(self.residuals.size, self.effects.shape[-1])
         return regressors.T @ regressors, self.residuals.ravel() @ regressors
 
     def moved(self, change: Floats) -> Self:
-        """The linear model after the coefficients have changed by `change` (n_columns,)."""
-        return replace(self, defects=self.defects + self.effects @ change)
+        """The linear model after the parameters have changed by `change` (n_columns,)."""
+        n, misfits = len(self.noise.drift), self.misfits.copy()
+        misfits[:, n:] -= self.outputs[..., n:] @ change
+        return replace(self, defects=self.defects + self.effects @ change, misfits=misfits)
 
     def with_likelier_noise(self, floor: Noise, n_fitted: int = 0) -> Self:
         """One fixed-point step towards the noise of greatest marginal likelihood.
 
-        Fitted coefficients take up part of the noise, so their number is allowed for. Drift at its floor stays there.
+        Fitted parameters take up part of the noise, so their number is allowed for. Drift at its floor stays there.
         """
-        smoothed, series = self.smoothed, self.series
+        smoothed, series, n = self.smoothed, self.series, len(self.noise.drift)
         spare = max(1 - n_fitted / series.measured.sum(), 0.5)
-        sensor = _rescaled(self.noise.sensor, smoothed.sensor_pull, smoothed.sensor_stiffness, series.profile, spare)
-        sensor, drift = np.maximum(sensor, floor.sensor), self.noise.drift
+        sensor = _rescaled(self.noise.sensor, smoothed.sensor_score, smoothed.sensor_information, series.profile, spare)
+        sensor, drift = np.maximum(resolved(sensor, self.spread, series.hidden), floor.sensor), self.noise.drift
         if np.any(drift > floor.drift):
-            drift = _rescaled(drift, smoothed.link_pull, smoothed.link_stiffness, series.spans[:, None], spare)
+            drift = _rescaled(drift, smoothed.link_score, smoothed.link_information, series.spans[:, None], spare)
             # Beside a large model error the sensor noise is hardly determined, and from 0 it could never recover.
-            sensor = np.maximum(sensor, 0.1 * drift * np.sqrt(series.step))
+            sensor[:n] = np.maximum(sensor[:n], 0.1 * drift * np.sqrt(series.step))
         return replace(self, noise=Noise(sensor, np.maximum(drift, floor.drift)))
 
-    def taut(self) -> Self:
-        """The linear model with no link allowed to give way."""
-        return replace(self, slack=np.zeros_like(self.slack))
+    def gaussian(self) -> Self:
+        """The linear model without the heavy tail."""
+        return replace(self, tail=np.zeros_like(self.tail))
 
 
-def _rescaled(deviation: Floats, pull: Floats, stiffness: Floats, weights: Floats, spare: float) -> Floats:
-    """MacKay's update of standard deviations (n_states,): the squared disturbances over the freedom that they took."""
-    squares, freedom = np.sum(weights * pull**2, axis=0), spare * np.sum(weights * stiffness, axis=0)
+def resolved(sensor: Floats, spread: Floats, hidden: Mask) -> Floats:
+    """The noise (n_observables,), in which what is hidden matters to the same share of its spread as the best read."""
+    return np.where(hidden, spread * np.min((sensor / spread)[~hidden]), sensor) if hidden.any() else sensor
+
+
+def _rescaled(deviation: Floats, score: Floats, information: Floats, weights: Floats, spare: float) -> Floats:
+    """MacKay's update of standard deviations (n,): the squared disturbances over the freedom that they took."""
+    squares, freedom = np.sum(weights * score**2, axis=0), spare * np.sum(weights * information, axis=0)
     ratio = np.divide(squares, freedom, out=np.ones_like(squares), where=deviation**2 * freedom > 1e-3)
     return np.asarray(deviation * np.sqrt(ratio))

@@ -15,6 +15,7 @@ from activesindy.data.trajectory import Trajectory
 GAP = 12.0
 """A pause this many times longer than the intervals around it splits a run in two."""
 _MAD_TO_DEVIATION = 1.4826
+_BY_ROW = ("rows", "readings", "controls", "times", "run", "opening", "profile", "start", "start_variance")
 _NEIGHBOURS = np.array([1, 1, 1, 1, 0, 1, 1, 1, 1], dtype=bool)
 
 
@@ -23,51 +24,82 @@ class Series:
     """Rows of all runs. Link k leads from row k to row k + 1, unless row k ends a run.
 
     Attributes:
-        readings: (n_rows, n_states), NaN where there is none.
+        names: What each column of readings is of.
+        runs: The runs as they were given.
+        rows: (n_rows,), the place of each row among all of theirs.
+        readings: (n_rows, n_names), NaN where there is none.
         controls: (n_rows, n_controls), held over each link.
-        spans: (n_rows,), the duration of each link; 0 at the end of a run.
-        profile: (n_rows, n_states), the variance of each reading, against that of its sensor.
+        times: (n_rows,), since the run began.
+        spans: (n_rows,), the duration of each link.
+        linked: (n_rows,), the rows that another follows.
+        run: (n_rows,), the run that each row is from.
+        opening: (n_rows,), the rows at which a run was started, and at which known starts therefore hold.
+        profile: (n_rows, n_names), the variance of each reading, against that of its sensor.
+        start: (n_rows, n_names), at an opening row the state that was set; NaN elsewhere.
+        start_variance: (n_rows, n_names), that of the rig's miss of it.
     """
 
+    names: tuple[str, ...]
+    runs: Sequence[Trajectory]
+    rows: Ints
     readings: Floats
     controls: Floats
+    times: Floats
     spans: Floats
+    linked: Mask
+    run: Ints
+    opening: Mask
     profile: Floats
+    start: Floats
+    start_variance: Floats
 
     @classmethod
-    def of(cls, runs: Sequence[Trajectory]) -> Self:
-        spans = np.concatenate([np.diff(run.times, append=run.times[-1]) for run in runs], dtype=float)
-        around = np.maximum(maximum_filter(spans, footprint=_NEIGHBOURS), np.median(spans))
+    def of(cls, names: Sequence[str], runs: Sequence[Trajectory], *, split: bool = True) -> Self:
+        """Join runs whose columns have these names. With `split`, the states start afresh after a long pause."""
         readings = np.concatenate([run.states for run in runs], dtype=float)
+        # A hidden state that was set gets an empty column, to hold its start.
+        names = list(dict.fromkeys([*names, *(name for run in runs for name in run.start)]))
+        readings = np.pad(readings, ((0, 0), (0, len(names) - readings.shape[1])), constant_values=np.nan)
         controls = np.concatenate([run.controls for run in runs], dtype=float)
-        return cls(readings, controls, np.where((spans > GAP * around) & (around > 0), 0.0, spans), _dwell(readings))
+        times = np.concatenate([run.times - run.times[0] for run in runs], dtype=float)
+        owners = np.repeat(np.arange(len(runs)), [len(run.times) for run in runs])
+        first = np.diff(owners, prepend=-1) > 0
+        opening = first & ~np.array([run.continues for run in runs])[owners]
+        spans, linked = np.where(np.roll(first, -1), 0.0, np.diff(times, append=0)), ~np.roll(opening, -1)
+        if split and spans.any():
+            around = np.maximum(maximum_filter(spans, footprint=_NEIGHBOURS), np.median(spans[spans > 0]))
+            linked &= spans <= GAP * around
+        start, miss = np.full((2, *readings.shape), np.nan)
+        for row in np.flatnonzero(opening):
+            for name, known in runs[owners[row]].start.items():
+                start[row, names.index(name)], miss[row, names.index(name)] = known
+        links = (times, spans * linked, linked, owners, opening)
+        return cls(
+            tuple(names), runs, np.arange(len(times)), readings, controls, *links, _dwell(readings), start, miss**2
+        )
 
     def __len__(self) -> int:
         return len(self.spans)
 
     @cached_property
-    def runs(self) -> list[slice]:
+    def stretches(self) -> list[slice]:
+        """The rows of each unbroken chain of links."""
         return [slice(first, last) for first, last in pairwise([0, *(np.flatnonzero(~self.linked) + 1)])]
 
     @cached_property
     def measured(self) -> Mask:
-        """(n_rows, n_states): where there is a reading."""
+        """(n_rows, n_names): where there is a reading."""
         return ~np.isnan(self.readings)
 
     @cached_property
     def hidden(self) -> Mask:
-        """(n_states,): the states that have no reading at all."""
+        """(n_names,): the columns that have no reading at all."""
         return np.asarray(~self.measured.any(axis=0))
-
-    @cached_property
-    def linked(self) -> Mask:
-        """(n_rows,): the rows that another follows."""
-        return self.spans > 0
 
     @cached_property
     def step(self) -> float:
         """The mean time between rows."""
-        return float(self.spans.sum() / max(self.linked.sum(), 1)) or 1.0
+        return float(self.spans.sum() / max(np.count_nonzero(self.spans), 1)) or 1.0
 
     @cached_property
     def clock(self) -> Floats:
@@ -76,32 +108,55 @@ class Series:
         return np.append(0.0, np.cumsum(steps[:-1]))
 
     @cached_property
-    def run_index(self) -> Ints:
-        """(n_rows,): the run of each row."""
+    def stretch_index(self) -> Ints:
+        """(n_rows,): the stretch of each row."""
         return np.cumsum(~self.linked) - ~self.linked
 
     def take(self, rows: Ints) -> Self:
         """The series of these rows alone, which increase. A run ends wherever rows are skipped."""
-        spans = np.where(np.diff(rows, append=0) == 1, self.spans[rows], 0.0)
-        return type(self)(self.readings[rows], self.controls[rows], spans, self.profile[rows])
+        linked = self.linked[rows] & (np.diff(rows, append=0) == 1)
+        kept = {name: getattr(self, name)[rows] for name in _BY_ROW}
+        return replace(self, **kept, spans=self.spans[rows] * linked, linked=linked)
+
+    def columns(self, names: Sequence[str]) -> Self:
+        """The series with a column for each of these names, which is empty if nothing read it."""
+        if tuple(names) == self.names:
+            return self
+        places = [self.names.index(name) if name in self.names else -1 for name in names]
+
+        def placed(table: Floats, empty: float = np.nan) -> Floats:
+            return np.column_stack([table, np.full(len(self), empty)]).take(places, axis=1)
+
+        readings, profile = placed(self.readings), placed(self.profile, 1.0)
+        start, variance = placed(self.start), placed(self.start_variance)
+        return replace(
+            self, names=tuple(names), readings=readings, profile=profile, start=start, start_variance=variance
+        )
+
+    def locate(self, rows: Ints, most: int) -> str:
+        """Name up to `most` rows as the user knows them, run by run."""
+        firsts = np.cumsum([0, *(len(run.times) for run in self.runs)])
+        owners, given = self.run[rows[:most]], self.rows[rows[:most]]
+        places = [self.runs[run].locate(*(given[owners == run] - firsts[run]).tolist()) for run in np.unique(owners)]
+        return "; ".join(places) + (f"; and {len(rows) - most} more" if len(rows) > most else "")
 
     def without(self, readings: Mask) -> Self:
-        """The series with these readings (n_rows, n_states) set aside."""
+        """The series with these readings (n_rows, n_names) set aside."""
         return replace(self, readings=np.where(readings, np.nan, self.readings))
 
     def interpolated(self) -> Floats:
-        """(n_rows, n_states): the readings with their gaps bridged by straight lines."""
+        """(n_rows, n_names): the readings with their gaps bridged by straight lines."""
         states = self.readings.copy()
         for state in np.flatnonzero(~self.measured.all(axis=0)):
             column, seen = states[:, state], self.measured[:, state]
             usual = np.median(column[seen]) if seen.any() else 0.0
-            for run in self.runs:
+            for run in self.stretches:
                 known, clock = seen[run], self.clock[run]
                 column[run] = np.interp(clock, clock[known], column[run][known]) if known.any() else usual
         return states
 
     def roughness(self) -> Floats:
-        """(n_states,): an upper estimate of the sensor noise, from differences that cancel a smooth signal."""
+        """(n_names,): an upper estimate of the sensor noise, from differences that cancel a smooth signal."""
         levels = []
         for state in range(self.readings.shape[1]):
             differences = (np.abs(self._differences(state, order)) for order in (1, 4))
@@ -109,14 +164,14 @@ class Series:
         return np.array([_MAD_TO_DEVIATION * level for level in levels], dtype=np.float64)
 
     def rounding(self) -> Floats:
-        """(n_states,): the noise from rounding, for the sensors that have coarse levels."""
+        """(n_names,): the noise from rounding, for the sensors that have coarse levels."""
         return np.array([_quantum(column) / np.sqrt(12) for column in self.readings.T], dtype=np.float64)
 
     def _differences(self, state: int, order: int) -> Floats:
         """Divided differences of one state's readings, within each run."""
         rows = np.flatnonzero(self.measured[:, state])
         windows = rows[np.arange(max(len(rows) - order, 0))[:, None] + np.arange(order + 1)]
-        windows = windows[self.run_index[windows[:, 0]] == self.run_index[windows[:, -1]]]
+        windows = windows[self.stretch_index[windows[:, 0]] == self.stretch_index[windows[:, -1]]]
         weights = difference_weights(self.clock[windows])
         differences: Floats = np.sum(weights * self.readings[windows, state], axis=1)
         return differences

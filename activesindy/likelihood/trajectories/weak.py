@@ -10,7 +10,6 @@ import numpy as np
 from scipy.signal import upfirdn
 
 from activesindy.data.arrays import Floats
-from activesindy.equations.basis import Basis
 from activesindy.likelihood.trajectories.series import Series
 
 _NARROWEST, _WIDEST = 3, 2048
@@ -24,33 +23,27 @@ class WeakForm:
     Attributes:
         matrix: (n_windows, n_terms), the weighted mean of each term.
         slopes: (n_windows, n_states), that of each state's derivative.
-        width: The number of links in a window.
     """
 
     matrix: Floats
     slopes: Floats
-    width: int
 
 
-def weak_form(basis: Basis, series: Series, states: Floats, noise: Floats) -> WeakForm:
-    """The regression on states (n_rows, n_states) with no gaps, whose noise is about `noise` (n_states,)."""
-    spans, following = series.spans[:, None], np.roll(states, -1, axis=0)
-    ends = (basis.evaluate(np.hstack([end, series.controls])) for end in (states, following))
-    integrals = sum(ends, np.zeros(())) * spans / 2
-    table = np.hstack([spans, following - states, integrals]) * series.linked[:, None]
-    table[~np.isfinite(table)] = 0.0
-
+def weak_form(series: Series, states: Floats, terms: tuple[Floats, Floats], width: int) -> WeakForm:
+    """The regression on states (n_rows, n_states), given the terms (n_rows, n_terms) at both ends of each link."""
     n = states.shape[1]
-    width = _best_width(table[:, : 1 + n], series, noise)
+    table = np.hstack([_moves(series, states), (terms[0] + terms[1]) * series.spans[:, None] / 2])
+    table[~np.isfinite(table)] = 0.0
     rows = _windows(table, series, width)
     rows /= rows[:, 0].mean()
-    return WeakForm(rows[:, 1 + n :], rows[:, 1 : 1 + n], width)
+    return WeakForm(rows[:, 1 + n :], rows[:, 1 : 1 + n])
 
 
-def _best_width(table: Floats, series: Series, noise: Floats) -> int:
-    """Widen the windows until the slopes stand clear of the noise, or widening only flattens them."""
+def best_width(series: Series, states: Floats, noise: Floats) -> int:
+    """Widen the windows until the slopes stand clear of the noise (n_states,), or widening only flattens them."""
+    table = _moves(series, states)
     best, clarity, width = _NARROWEST, np.zeros(len(noise)), _NARROWEST
-    while width <= min(_WIDEST, np.bincount(series.run_index).max() // 4) and clarity.min() < _SIGNAL_TO_NOISE:
+    while width <= min(_WIDEST, np.bincount(series.stretch_index).max() // 4) and clarity.min() < _SIGNAL_TO_NOISE:
         passed = np.linalg.norm(np.diff(_bump(width), prepend=0, append=0)) * noise
         wider = np.sqrt(np.mean(_windows(table, series, width)[:, 1:] ** 2, axis=0)) / passed
         # Slopes that are still all noise stay near 1 whatever the width, which is no reason to stop.
@@ -60,6 +53,11 @@ def _best_width(table: Floats, series: Series, noise: Floats) -> int:
     return best if clarity.max() > 3 else _NARROWEST
 
 
+def _moves(series: Series, states: Floats) -> Floats:
+    """(n_rows, 1 + n_states): how far the time and the states move over each link."""
+    return np.where(series.linked[:, None], np.column_stack([series.spans, np.roll(states, -1, axis=0) - states]), 0.0)
+
+
 def _bump(width: int) -> Floats:
     return np.sin(np.pi * np.arange(1, width + 1) / (width + 1)) ** 2
 
@@ -67,5 +65,5 @@ def _bump(width: int) -> Floats:
 def _windows(table: Floats, series: Series, width: int) -> Floats:
     """Weighted sums over each run's links. Windows that hang over an end are cut there."""
     stride = max(1, width // 3)
-    rows = np.vstack([upfirdn(_bump(width), table[run], down=stride, axis=0) for run in series.runs])
+    rows = np.vstack([upfirdn(_bump(width), table[run], down=stride, axis=0) for run in series.stretches])
     return np.compress(rows[:, 0] > 0, rows, axis=0)

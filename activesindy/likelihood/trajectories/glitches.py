@@ -4,8 +4,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter, median_filter, rank_filter
 
 from activesindy.data.arrays import Floats, Ints, Mask
-from activesindy.inference.objective import Estimate
-from activesindy.likelihood.trajectories.residuals import Residuals
+from activesindy.likelihood.trajectories.linearisation import Linearisation
 from activesindy.likelihood.trajectories.series import Series
 
 LEAP = 6.0
@@ -19,13 +18,13 @@ _AROUND = np.array([1, 1, 1, 0, 0, 0, 1, 1, 1], dtype=bool)[:, None]
 
 
 def suspects(series: Series) -> Mask:
-    """(n_rows, n_states): the readings that leap away and back, or sit at a sensor's limit. It needs no model."""
+    """(n_rows, n_names): the readings that leap away and back, or sit at a sensor's limit. It needs no model."""
     found, noise = np.zeros_like(series.measured), series.roughness()
     for state, column in enumerate(series.readings.T):
         sentinels = True
         while sentinels:
             rows = np.flatnonzero(series.measured[:, state] & ~found[:, state])
-            leaps = rows[_leaps(column[rows], series.run_index[rows], noise[state])]
+            leaps = rows[_leaps(column[rows], series.stretch_index[rows], noise[state])]
             # A value that leaps twice is a sentinel, even where it is too dense to stand out. It may hide others.
             values, counts = np.unique(column[leaps], return_counts=True)
             found[leaps, state] = True
@@ -37,7 +36,7 @@ def suspects(series: Series) -> Mask:
 
 
 def stale(series: Series) -> Mask:
-    """(n_rows, n_states): the copies that a logger makes of a slow sensor's last reading.
+    """(n_rows, n_names): the copies that a logger makes of a slow sensor's last reading.
 
     A coarse sensor repeats itself too, but moves on by single levels. A system at rest does so only in stretches.
     """
@@ -52,19 +51,22 @@ def stale(series: Series) -> Mask:
     return found
 
 
-def upheld(series: Series, aside: Mask, estimate: Estimate, profile: Floats) -> Mask:
-    """The readings that stay aside: a model fitted without them does not go most of the way towards them."""
+def upheld(series: Series, aside: Mask, fitted: Floats, noise: Floats) -> Mask:
+    """The readings that stay aside: a model fitted without them does not go most of the way towards them.
+
+    The arrays are (n_rows, n_names), with the fitted value and the noise of each reading.
+    """
     if not aside.any():
         return aside
-    leap, noise = series.readings - series.without(aside).interpolated(), estimate.noise.sensor * np.sqrt(profile)
-    return aside & (np.abs(series.readings - estimate.states) > np.maximum(0.4 * np.abs(leap), 4 * noise))
+    leap = series.readings - series.without(aside).interpolated()
+    return aside & (np.abs(series.readings - fitted) > np.maximum(0.4 * np.abs(leap), 4 * noise))
 
 
-def outliers(residuals: Residuals) -> Mask:
-    """(n_rows, n_states): the lone readings that lie far from what all the others predict."""
-    smoothed = residuals.linear.taut().smoothed
-    errors = np.abs(smoothed.sensor_pull) / np.sqrt(np.maximum(smoothed.sensor_stiffness, 1e-300))
-    limit = np.sqrt(2 * np.log(errors.size / FALSE_ALARM) * residuals.memory.max())
+def outliers(linear: Linearisation, memory: float) -> Mask:
+    """(n_rows, n_names): the lone readings that lie far from what all the others predict."""
+    smoothed = linear.gaussian().smoothed
+    errors = np.abs(smoothed.sensor_score) / np.sqrt(np.maximum(smoothed.sensor_information, 1e-300))
+    limit = np.sqrt(2 * np.log(errors.size / FALSE_ALARM) * memory)
     if errors.max() < limit:
         return np.zeros(errors.shape, dtype=bool)
     # A wrong model or a kick to the system puts a whole stretch off, not one reading.

@@ -4,10 +4,11 @@ import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.basis import Basis
-from activesindy.equations.flow import VectorField
 from activesindy.equations.library import Library
 from activesindy.equations.text import right_side
 from activesindy.inference.posterior import Posterior
+from activesindy.inference.search import Solution
+from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
 from activesindy.likelihood.trajectories.series import Series
 
 _LEAST_ROWS = 12
@@ -16,10 +17,20 @@ _CLEARLY_MOVING = 10.0
 _MOST_QUADRATICS = 45
 
 
-def conserved_totals(states: tuple[str, ...], series: Series, sensor: Floats) -> list[str]:
+def conserved(best: Solution, likelihood: TrajectoryLikelihood) -> list[str]:
+    """What a library's fit conserves. Whoever states a mechanism knows that already."""
+    if likelihood.structure.mechanistic:
+        return []
+    totals = _totals(likelihood.structure.states, likelihood.series, likelihood.noise.sensor)
+    if totals or not best.residuals.acceptable or likelihood.structure.basis.timed:
+        return totals
+    return _quadratics(best.posterior, np.array([*best.residuals.tested.values()]).T)
+
+
+def _totals(states: tuple[str, ...], series: Series, sensor: Floats) -> list[str]:
     """Weighted sums of the readings that vary by no more than their noise (n_states,), though each part does."""
     rows = np.flatnonzero(series.measured.all(axis=1))
-    _, runs, counts = np.unique(series.run_index[rows], return_inverse=True, return_counts=True)
+    _, runs, counts = np.unique(series.stretch_index[rows], return_inverse=True, return_counts=True)
     if (freedom := len(rows) - len(counts)) < _LEAST_ROWS:
         return []
     readings = series.readings[rows] / sensor
@@ -35,23 +46,24 @@ def conserved_totals(states: tuple[str, ...], series: Series, sensor: Floats) ->
     return [_spelled(basis, total) for total in totals]
 
 
-def conserved_quadratics(basis: Basis, posterior: Posterior, variables: Floats, rng: np.random.Generator) -> list[str]:
+def _quadratics(posterior: Posterior, box: Floats) -> list[str]:
     """A quadratic in the states, such as an energy, that the equations conserve within their uncertainty.
 
-    It is tested throughout the box around the variables (n_rows, n_variables), since any short arc lies on a conic.
+    It is tested throughout the box (2, n_variables) around the data, since any short arc lies on a conic.
     """
-    n, best = len(basis.states), posterior.members[0]
+    basis, best = posterior.structure.basis, posterior.field.coefficients
+    n, own = len(basis.states), ~posterior.structure.is_constant[posterior.support]
     if not 1 < n * (n + 3) // 2 - 1 < _MOST_QUADRATICS or not best.any(axis=1).all():
         return []
     quadratics = Library(2, constant=False).bind(basis.states)
-    points = rng.uniform(variables.min(axis=0), variables.max(axis=0), (8 * len(quadratics.terms), variables.shape[1]))
-    slopes = VectorField(basis, best).slope(points)
+    points = np.random.default_rng(0).uniform(box[0], box[1], (8 * len(quadratics.terms), box.shape[1]))
+    slopes = posterior.field.slope(points)
     rates = (quadratics.evaluate(points[:, :n] + slopes) - quadratics.evaluate(points[:, :n] - slopes)) / 2
     sizes = np.linalg.norm(rates, axis=0)
     if not np.all(sizes > 0) or not np.isfinite(sizes).all():
         return []
     leaks, axes = np.linalg.eigh((rates / sizes).T @ (rates / sizes))
-    uncertainty = np.max(posterior.errors / np.abs(best.flat[posterior.support]))
+    uncertainty = np.max(posterior.errors[own] / np.abs(best[best != 0]))
     return (
         [_spelled(quadratics, _sparse(axes[:, :1].T)[0] / sizes)] if leaks[0] < min(2 * uncertainty, 0.01) ** 2 else []
     )

@@ -1,0 +1,83 @@
+"""What an experiment is worth for telling apart rivals that share no parameters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from activesindy.acquisition.increment import Aim
+from activesindy.data.arrays import Floats
+from activesindy.data.space import DesignSpace
+from activesindy.inference.search import Solution
+from activesindy.inference.trajectories.observations import of_runs
+from activesindy.likelihood.trajectories.preview import Prediction, Preview
+
+ACCEPTED_ERROR = 0.01
+"""A smaller chance of choosing the wrong rival is not worth lowering further."""
+MOST_RIVALS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class WrongChoice:
+    """−log of Bhattacharyya's bound on the chance that the wrong rival would lead after the experiments.
+
+    It reads diagonal matrices, which hold the χ² by which each rival would miss the best model's readings.
+
+    Attributes:
+        overlaps: (n_rivals,), the root of the product of each one's probability and that of the best.
+        names: What to call the best model, and then each rival.
+    """
+
+    overlaps: Floats
+    names: tuple[str, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.overlaps)
+
+    def penalty(self, before: float) -> float:
+        return 0.0
+
+    def describe(self, gain: float) -> str:
+        best, *others = self.names
+        if rivals := [name for name in dict.fromkeys(others) if name != best]:
+            return f"It is predicted to tell {best} from {' and '.join(rivals)} best."
+        return "It is predicted to tell apart the models that fit alike so far."
+
+    def __call__(self, information: Floats) -> Floats:
+        misses = np.diagonal(information, axis1=-2, axis2=-1)
+        return np.asarray(-np.log(ACCEPTED_ERROR + np.exp(-misses / 8) @ self.overlaps))
+
+
+def discrimination(space: DesignSpace, solutions: tuple[Solution, ...]) -> list[Aim]:
+    """The aim of telling the best solution from the others, if any of them is still in the running."""
+    weights = np.array([each.posterior.weights.sum() for each in solutions])
+    overlaps = np.sqrt(weights[0] * weights[1 : 1 + MOST_RIVALS])
+    if not (rivals := np.flatnonzero(overlaps > ACCEPTED_ERROR)).size:
+        return []
+    best, *others = (_Rival(space, solutions[index]) for index in (0, *(rivals + 1)))
+
+    def misses(points: Floats) -> Floats:
+        own = best.preview.predict(best.values, points)
+        readings = dict(zip(best.preview.structure.observables, np.moveaxis(own.readings, -1, 0), strict=True))
+        table = np.column_stack([other.miss(points, readings) for other in others])
+        return np.where(own.diverged[:, None], np.nan, table)[..., None] * np.eye(len(others))
+
+    names = tuple(each.preview.structure.name for each in (best, *others))
+    return [Aim(WrongChoice(overlaps[rivals], names), misses)]
+
+
+class _Rival:
+    def __init__(self, space: DesignSpace, solution: Solution) -> None:
+        posterior, structure = solution.posterior, solution.posterior.structure
+        self.preview, self.values = Preview.of(space, of_runs(solution)), posterior.best
+        kept = (structure.free & structure.shared)[posterior.support]
+        errors = posterior.errors[kept]
+        variances, axes = np.linalg.eigh(posterior.covariance[np.ix_(kept, kept)] / np.outer(errors, errors))
+        self.columns, self.root = posterior.support[kept], errors[:, None] * axes * np.sqrt(np.maximum(variances, 0))
+
+    def miss(self, points: Floats, readings: dict[str, Floats]) -> Floats:
+        """(n,): the χ² by which it would miss these readings (n, n_rows) of the runs at points (n, dimension)."""
+        own: Prediction = self.preview.predict(self.values, points)
+        unread = np.full(own.readings.shape[:2], np.nan)
+        other = np.stack([readings.get(name, unread) for name in self.preview.structure.observables], axis=-1)
+        return np.nan_to_num(self.preview.distance(self.values, own, other, self.columns, self.root))

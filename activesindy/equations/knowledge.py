@@ -1,0 +1,61 @@
+"""What a user may state about the equations: nothing, candidate terms, a mechanism, or rival mechanisms."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from activesindy.equations.library import Library
+from activesindy.equations.mechanism import Mechanism
+from activesindy.equations.pysindy_libraries import as_library
+
+MAX_RIVALS = 50
+
+Rivals = Mapping[str, Mechanism]
+Knowledge = Library | Mechanism | Rivals
+
+
+def as_knowledge(library: object, names: Sequence[str]) -> Knowledge:
+    """What the argument `library` stands for, given the names of the states and controls."""
+    if not isinstance(library, Mechanism | Mapping):
+        return as_library(library, names)
+    rivals_of(library)
+    return library if isinstance(library, Mechanism) else dict(library)
+
+
+def rivals_of(library: object) -> Rivals:
+    """The mechanisms in the argument `library`, by name; none if it is of another kind."""
+    if isinstance(library, Mechanism):
+        return {"model": library}
+    if not isinstance(library, Mapping):
+        return {}
+    if not library or not all(isinstance(name, str) and isinstance(each, Mechanism) for name, each in library.items()):
+        raise TypeError("Rivals are a dict from names to Mechanisms. To state equations, write Mechanism({...}).")
+    if len(library) > MAX_RIVALS:
+        raise ValueError(f"There are {len(library)} rivals, and the limit is {MAX_RIVALS}.")
+    return library
+
+
+def check_measurable(rivals: Rivals, names: Sequence[str]) -> None:
+    """Refuse a reading that some mechanism cannot predict, since rivals are scored on the same ones."""
+    for rival, mechanism in rivals.items():
+        if unknown := [name for name in names if name not in mechanism.observables]:
+            whose = f"mechanism {rival!r}" if len(rivals) > 1 else "the mechanism"
+            raise ValueError(
+                f"{unknown[0]} is measured, but {whose} has only {', '.join(mechanism.observables)}. "
+                "Say in its outputs what the sensor reads."
+            )
+
+
+def knowledge_to_json(knowledge: Knowledge) -> dict[str, Any]:
+    """Plain dicts and lists."""
+    if isinstance(knowledge, Library):
+        return knowledge.to_json()
+    if isinstance(knowledge, Mechanism):
+        return {"mechanism": knowledge.to_json()}
+    return {"rivals": {name: mechanism.to_json() for name, mechanism in knowledge.items()}}
+
+
+def knowledge_from_json(stored: Mapping[str, Any]) -> Knowledge:
+    """The inverse of `knowledge_to_json`."""
+    if "rivals" in stored:
+        return {name: Mechanism.from_json(each) for name, each in stored["rivals"].items()}
+    return Mechanism.from_json(stored["mechanism"]) if "mechanism" in stored else Library.from_json(stored)

@@ -1,0 +1,185 @@
+"""Equations whose form the user knows, with unknown constants."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import sympy
+
+from activesindy.equations.basis import Basis
+from activesindy.equations.constants import Constant, Known, checked_constants, number_or_range
+from activesindy.equations.expressions import mentioned, parse_with, spell
+from activesindy.equations.library import Library
+from activesindy.equations.structure import Structure
+
+
+@dataclass(frozen=True)
+class Mechanism:
+    """Known equations with unknown constants. Any name that is no state, constant or `t` must be an input.
+
+    Args:
+        equations: Each state's rate of change, as in `{"s": "u - V*s/(K + s)"}`.
+        constants: For each, a range (low, high) or a known number. A positive range is searched on a log scale.
+        outputs: What sensors read besides the states, as in `{"OD": "a*X"}`.
+        starts: Where a state begins in every run: a number, a range, or an expression in constants and inputs.
+        per_run: The constants that have a value for each run, named `k[0]`, `k[1]` and so on.
+        corrections: Terms that the search may add to the equations.
+    """
+
+    equations: Mapping[str, str]
+    constants: Mapping[str, Known] = field(default_factory=dict)
+    _: KW_ONLY
+    outputs: Mapping[str, str] = field(default_factory=dict)
+    starts: Mapping[str, Known | str] = field(default_factory=dict)
+    per_run: Sequence[str] = ()
+    corrections: Library | None = None
+
+    def __post_init__(self) -> None:
+        normal = {
+            "equations": _texts("equations", self.equations),
+            "constants": checked_constants(self.constants),
+            "outputs": _texts("outputs", self.outputs),
+            "starts": {state: _start(state, start) for state, start in _mapping("starts", self.starts).items()},
+            "per_run": (self.per_run,) if isinstance(self.per_run, str) else tuple(self.per_run),
+        }
+        for name, value in normal.items():
+            object.__setattr__(self, name, value)
+        self._check_names()
+
+    @property
+    def states(self) -> tuple[str, ...]:
+        """The names that have an equation."""
+        return tuple(self.equations)
+
+    @property
+    def observables(self) -> tuple[str, ...]:
+        """All that a sensor could read: the states, then the outputs."""
+        return (*self.equations, *self.outputs)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The names in the equations that nothing here defines, and that must therefore be inputs."""
+        return tuple(name for name in self._mentioned if name not in (*self._defined, "t", "pi"))
+
+    def structure(self, inputs: Sequence[str] = (), name: str = "model") -> Structure:
+        """The mechanism bound to the inputs of one system."""
+        if clashes := [each for each in inputs if each in self._defined]:
+            raise ValueError(f"{clashes[0]} is an input, so the mechanism cannot use that name for something else.")
+        if unknown := [each for each in self.inputs if each not in inputs]:
+            known = f"the inputs are {', '.join(inputs)}" if inputs else "there are no inputs"
+            raise ValueError(
+                f"The mechanism uses {unknown[0]}, which is no state or constant, and {known}. Give it a range or a "
+                "number in constants, or name it in controls."
+            )
+        variables = (*self.states, *inputs)
+        sides = [parse_with(text, variables, self.constants) for text in self.equations.values()]
+        outputs = {output: parse_with(text, variables, self.constants) for output, text in self.outputs.items()}
+        constants = [
+            Constant(each, *known, 0 if each in self.per_run else None)
+            for each, known in self.constants.items()
+            if isinstance(known, tuple)
+        ]
+        starts = {}
+        for state, start in self.starts.items():
+            if isinstance(start, tuple):
+                constants.append(Constant(f"{state}(0)", *start, run=0))
+                starts[state] = sympy.Symbol(constants[-1].name)
+            else:
+                starts[state] = parse_with(str(start), inputs, self.constants)
+        basis = _given(self.states, tuple(inputs), sides)
+        if self.corrections is not None:
+            offered = self.corrections.structure(self.states, inputs)
+            basis, constants = _corrected(basis, offered.basis), [*constants, *offered.constants]
+        constants.sort(key=lambda constant: constant.run is not None)
+        basis = replace(basis, constants=tuple(constant.name for constant in constants))
+        return Structure(basis, tuple(constants), outputs, starts, mechanistic=True, name=name)
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain dicts and lists."""
+        return {
+            "equations": dict(self.equations),
+            "constants": dict(self.constants),
+            "outputs": dict(self.outputs),
+            "starts": dict(self.starts),
+            "per_run": list(self.per_run),
+            "corrections": self.corrections and self.corrections.to_json(),
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        """The inverse of `to_json`."""
+        corrections = stored.get("corrections")
+        return cls(**{**stored, "corrections": corrections and Library.from_json(corrections)})
+
+    @property
+    def _defined(self) -> list[str]:
+        return [*self.equations, *self.constants, *self.outputs]
+
+    @property
+    def _mentioned(self) -> list[str]:
+        texts = [*self.equations.values(), *self.outputs.values(), *self.starts.values()]
+        return list(dict.fromkeys(name for text in texts if isinstance(text, str) for name in mentioned(text)))
+
+    def _check_names(self) -> None:
+        if not self.equations:
+            raise ValueError("A mechanism needs at least one equation, such as {'x': '-k*x'}.")
+        if not isinstance(self.corrections, Library | None):
+            raise TypeError(f"corrections is a Library, such as Library(2), not {self.corrections!r}.")
+        names = [*self._defined, *(self.corrections.constants if self.corrections else ())]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"{twice[0]} names two things. States, constants and outputs need different names.")
+        if unused := [name for name in self.constants if name not in self._mentioned]:
+            raise ValueError(f"No equation, output or start uses the constant {unused[0]}.")
+        if unknown := [state for state in self.starts if state not in self.equations]:
+            raise ValueError(f"starts names {unknown[0]!r}, but the states are {', '.join(self.states)}.")
+        if unknown := [name for name in self.per_run if not isinstance(self.constants.get(name), tuple)]:
+            raise ValueError(f"per_run names {unknown[0]!r}, which has no range in constants.")
+
+
+def _given(states: tuple[str, ...], inputs: tuple[str, ...], sides: list[sympy.Expr]) -> Basis:
+    """A basis that holds each summand of the right-hand sides as a fixed term."""
+    summands = [[summand.as_coeff_Mul() for summand in sympy.Add.make_args(side)] for side in sides]
+    terms = list(dict.fromkeys(term for side in summands for _, term in side))
+    fixed = np.zeros((len(states), len(terms)))
+    for row, side in zip(fixed, summands, strict=True):
+        for factor, term in side:
+            row[terms.index(term)] += float(factor)
+    none = np.zeros(fixed.shape, dtype=bool)
+    return Basis(states, inputs, tuple(terms), none, none, fixed, 0 * fixed)
+
+
+def _corrected(given: Basis, offered: Basis) -> Basis:
+    """The given terms with the offered ones, but for those that only restate an unknown multiple of a given one."""
+    variables, free = [sympy.Symbol(name) for name in (*given.variables, "t")], offered.free.copy()
+    for state, term in np.argwhere(given.fixed):
+        factor, rest = given.terms[term].as_independent(*variables, as_Add=False)
+        if factor.free_symbols and rest in offered.terms:
+            free[state, offered.terms.index(rest)] = False
+    basis = given.widened(offered.terms, free)
+    places = [basis.terms.index(term) for term in offered.terms]
+    basis.required[:, places] = offered.required & basis.free[:, places]
+    basis.signs[:, places] = offered.signs * basis.free[:, places]
+    basis.fixed[:, places] += offered.fixed
+    return basis
+
+
+def _mapping(option: str, value: object) -> Mapping[str, object]:
+    if not isinstance(value, Mapping) or not all(isinstance(name, str) and name for name in value):
+        raise TypeError(f"{option} takes a dict by name, not {value!r}.")
+    return value
+
+
+def _texts(option: str, value: object) -> dict[str, str]:
+    return {name: _text(f"{name} in {option}", text) for name, text in _mapping(option, value).items()}
+
+
+def _text(subject: str, text: object) -> str:
+    if not isinstance(text, str | int | float | sympy.Expr):
+        raise TypeError(f"{subject} is text such as '-k*x', or a SymPy expression, not {text!r}.")
+    return text if isinstance(text, str) else spell(sympy.S(text))
+
+
+def _start(state: str, start: object) -> Known | str:
+    subject = f"The start of {state}"
+    return _text(subject, start) if isinstance(start, str | sympy.Expr) else number_or_range(start, subject)

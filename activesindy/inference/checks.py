@@ -1,0 +1,183 @@
+"""The checks that every model must pass, whatever data it came from."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import compress
+
+import numpy as np
+
+from activesindy.data.findings import Finding
+from activesindy.equations.structure import Structure
+from activesindy.equations.text import difference, listed
+from activesindy.inference.identifiability import at_bounds, other_optima, undetermined
+from activesindy.inference.model import Kind, Model
+from activesindy.inference.posterior import Posterior
+from activesindy.inference.search import Solution
+from activesindy.inference.suggestions import imitated_terms, missing_terms
+
+SETTLING_ODDS = 20.0
+"""The best model must be this many times likelier than any rival."""
+SETTLING_ERRORS = 5.0
+"""Each coefficient must lie this many standard errors from zero."""
+READINGS_PER_PARAMETER = 12
+"""With fewer readings than this for each parameter, the noise is too uncertain to settle anything."""
+SLIGHT = 0.02
+"""An unexplained share of a rate of change below this is only a doubt, unless some term would explain it."""
+_MOST_NAMED = 4
+
+Ranges = Mapping[str, tuple[float, float]]
+Check = Callable[[Solution, Sequence[Posterior]], Iterator[Finding]]
+"""From the best solution and all posteriors, its own first, to what is wrong with it."""
+
+
+def check(best: Solution, posteriors: Sequence[Posterior]) -> list[Finding]:
+    """Run `CHECKS`. A model that passes them is also held against terms from outside its library."""
+    found = [finding for each in CHECKS for finding in each(best, posteriors)]
+    if all(finding.severity == "remark" for finding in found) and (better := imitated_terms(best)):
+        message = f"A term from outside the library explains the data better: {listed(better.terms, _MOST_NAMED)}."
+        found.append(Finding("better_term", "doubt", message, better.terms))
+    return found
+
+
+def dropped(first: Solution, best: Solution, structures: Sequence[Structure]) -> Iterator[Finding]:
+    """Name the terms that a pattern in the residuals cost the `first` solution, and those that were undefined."""
+    used = best.estimate.structure
+    if names := tuple(map(used.label, np.flatnonzero((first.posterior.best != 0) & (best.posterior.best == 0)))):
+        message = f"Left out, being no larger than the pattern in the residuals: {listed(names, _MOST_NAMED)}."
+        yield Finding("distrusted_terms", "remark", message, names)
+    offered = next(structure.basis for structure in structures if structure.name == used.name)
+    lost = offered.free & ~used.basis.free[:, : len(offered.terms)]
+    if names := tuple(compress(offered.names, map(any, lost.T))):
+        message = f"Left out, being undefined for part of the data: {listed(names, 2 * _MOST_NAMED)}."
+        yield Finding("undefined_terms", "remark", message, names)
+
+
+def conclude(
+    posterior: Posterior, found: Iterable[Finding], tested: Ranges, noise: Mapping[str, float], kind: Kind
+) -> Model:
+    """The model of a posterior whose residuals were checked elsewhere."""
+    return Model((posterior,), (), tested, noise, kind=kind).with_findings(*found, *of_posteriors([posterior], tested))
+
+
+def _too_few(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
+    if _is_scant(best):
+        count = best.estimate.likelihood.count
+        yield Finding("few_readings", "doubt", f"{count} readings are too few to check the equations.")
+
+
+def _resting(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
+    if names := best.residuals.resting:
+        message = f"{', '.join(names)} hardly moved beyond the noise, so the data say little of the dynamics."
+        yield Finding("resting", "doubt", message, names)
+
+
+def _unexplained(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
+    residuals, structure = best.residuals, best.estimate.structure
+    names = tuple(compress(structure.states, residuals.large))
+    shares = ", ".join(
+        f"{share:.1%} for {name}" for name, share in zip(names, residuals.share[residuals.large], strict=True)
+    )
+    said = f"The equations leave part of the rate of change unexplained: {shares}."
+    suggestion = missing_terms(best) if names and not _is_scant(best) else None
+    slight = not suggestion and residuals.share.max() < SLIGHT
+    if names and ((suggestion and suggestion.sufficient) or (residuals.patterned and not slight)):
+        yield Finding("unexplained", "misfit", said if suggestion else f"{said} What is left has a pattern.", names)
+        if suggestion:
+            message = f"The terms that would help most: {listed(suggestion.terms, _MOST_NAMED)}."
+            yield Finding("missing_terms", "misfit", message, suggestion.terms)
+        if not (suggestion and suggestion.sufficient):
+            message = "No common term accounts for all of it. A state may be missing, or the system may have changed."
+            yield Finding("missing_state", "misfit", message)
+        return
+    if names and slight:
+        yield Finding("unexplained", "doubt", f"{said} That is slight, but no common term accounts for it.", names)
+    elif names and residuals.ample and not suggestion:
+        yield Finding("random_forcing", "remark", f"{said} It looks like random forcing.", names)
+    elif names:
+        message = f"{said} The data cannot tell random forcing from a missing term or state."
+        yield Finding("unexplained", "doubt", message, names)
+    if residuals.jumps:
+        message = f"The equations cannot follow the states after {residuals.jumps}. Was the system disturbed?"
+        yield Finding("jumps", "doubt", message)
+
+
+def _patterned(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
+    if best.residuals.patterned:
+        message = (
+            f"About {best.residuals.memory.max():.0f} neighbouring residuals move together, so the intervals are wider "
+            "and a term needs more evidence."
+        )
+        yield Finding("correlated_residuals", "remark", message)
+
+
+def _parameters(best: Solution, posteriors: Sequence[Posterior]) -> Iterator[Finding]:
+    return of_posteriors(posteriors, best.residuals.tested)
+
+
+def of_posteriors(posteriors: Sequence[Posterior], tested: Ranges) -> Iterator[Finding]:
+    """The checks that need no residuals, given the range of each variable."""
+    best = posteriors[0]
+    yield from _contradictions(best)
+    yield from _constant_inputs(best.structure, tested)
+    yield from _rival_terms(best)
+    close = [other for other in posteriors[1:] if other.weights[0] * SETTLING_ODDS > best.weights[0]]
+    yield from _rival_structures(posteriors, close)
+    yield from other_optima(best, [other for other in close if other.structure.name == best.structure.name])
+    yield from _vague(best)
+    yield from undetermined(best)
+    yield from at_bounds(best)
+
+
+def _is_scant(best: Solution) -> bool:
+    estimate = best.estimate
+    shared = estimate.structure.shared[estimate.structure.fitted(estimate.values)]
+    return bool(best.residuals.spare - np.sum(~shared) < READINGS_PER_PARAMETER * max(shared.sum(), 1))
+
+
+def _contradictions(posterior: Posterior) -> Iterator[Finding]:
+    for name in map(posterior.structure.label, np.flatnonzero(posterior.best * posterior.structure.signs < 0)):
+        yield Finding("wrong_sign", "misfit", f"The data contradict the sign given for {name}.", (name,))
+
+
+def _constant_inputs(structure: Structure, tested: Ranges) -> Iterator[Finding]:
+    basis = structure.basis
+    used = {str(symbol) for term in np.flatnonzero(basis.free.any(axis=0)) for symbol in basis.terms[term].free_symbols}
+    for name, (low, high) in tested.items():
+        if low == high and name in used:
+            message = f"{name} never varied from {low:g}, so its effect cannot be told from that of other terms."
+            yield Finding("constant_input", "doubt", message, (name,))
+
+
+def _rival_terms(posterior: Posterior) -> Iterator[Finding]:
+    structure, weights, members = posterior.structure, posterior.weights, posterior.members
+    if not len(close := np.flatnonzero(weights[1:] * SETTLING_ODDS > weights[0]) + 1):
+        return
+    inclusion = structure.flat(posterior.inclusion)
+    disputed = np.flatnonzero(((members[close] != 0) != (members[0] != 0)).any(axis=0) & structure.optional)
+    disputed = disputed[np.argsort(np.abs(inclusion[disputed] - 0.5))]
+    terms = listed([f"{structure.label(column)} ({inclusion[column]:.0%})" for column in disputed], _MOST_NAMED)
+    message = f"In doubt, with the probability of being present: {terms}."
+    yield Finding("doubtful_terms", "doubt", message, tuple(map(structure.label, disputed)))
+    for rival in close[:2]:
+        other = difference(structure.basis, *structure.coefficients(members[[0, rival]]))
+        message = f"A rival with probability {weights[rival]:.0%}, against {weights[0]:.0%}, has {other}."
+        yield Finding("rival_terms", "doubt", message)
+
+
+def _rival_structures(posteriors: Sequence[Posterior], close: Sequence[Posterior]) -> Iterator[Finding]:
+    names = tuple(dict.fromkeys(each.structure.name for each in (posteriors[0], *close)))
+    if len(names) > 1:
+        chances = [sum(each.weights.sum() for each in posteriors if each.structure.name == name) for name in names]
+        rivals = listed([f"{name} ({chance:.0%})" for name, chance in zip(names, chances, strict=True)], _MOST_NAMED)
+        yield Finding("rival_mechanisms", "doubt", f"The data do not yet choose between {rivals}.", names)
+
+
+def _vague(posterior: Posterior) -> Iterator[Finding]:
+    support = posterior.support
+    weak = (np.abs(posterior.best[support]) < SETTLING_ERRORS * posterior.errors) & ~posterior.structure.is_constant[
+        support
+    ]
+    if names := tuple(map(posterior.structure.label, support[weak])):
+        yield Finding("vague", "doubt", f"Poorly determined: the coefficient of {listed(names, _MOST_NAMED)}.", names)
+
+
+CHECKS: tuple[Check, ...] = (_too_few, _resting, _unexplained, _patterned, _parameters)

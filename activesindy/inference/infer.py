@@ -1,0 +1,151 @@
+"""The one way from data to a verdict: start, search, weigh and check."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from activesindy.data.arrays import Floats
+from activesindy.data.findings import Finding
+from activesindy.equations.structure import Structure
+from activesindy.inference import checks
+from activesindy.inference.model import Kind, Model
+from activesindy.inference.optimiser import Estimate
+from activesindy.inference.posterior import Posterior
+from activesindy.inference.profiles import profiled
+from activesindy.inference.search import Solution, discounted, search
+from activesindy.inference.selection import WINDOW
+from activesindy.likelihood.evidence import Evidence
+
+MOST_REVISIONS = 5
+MOST_OPTIMA = 3
+DISTINCT = 4.0
+"""Two optima are distinct if a constant differs by this many of its standard errors in each."""
+
+
+class Start(NamedTuple):
+    """An estimate to search from, and other θ (n_parameters,) whose terms are worth a try."""
+
+    estimate: Estimate
+    others: Sequence[Floats] = ()
+
+
+class Observations(Protocol):
+    """One kind of data, as `infer` sees it."""
+
+    @property
+    def kind(self) -> Kind: ...
+
+    def starts(self, structure: Structure, guess: Model | None, rng: np.random.Generator) -> Iterator[Iterable[Start]]:
+        """Groups of starts, the cheapest first. The next is only asked for while no fit is acceptable."""
+
+    def revised(self, best: Solution) -> Self | None:
+        """The data as the best fit shows that they should be read, such as without a glitch; None if they are."""
+
+    def findings(self, best: Solution) -> Iterable[Finding]:
+        """What only this kind of data can show."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A model, with what the choice of the next experiment needs.
+
+    Attributes:
+        model: The answer.
+        solutions: The estimate and the evidence behind each of `model.posteriors` that could be fitted.
+    """
+
+    model: Model
+    solutions: tuple[Solution, ...]
+
+    @property
+    def evidence(self) -> Evidence:
+        """What the data say about all parameters of the best structure."""
+        return self.solutions[0].evidence
+
+
+def infer(
+    structures: Sequence[Structure], data: Observations, guess: Model | None = None, *, rng: np.random.Generator
+) -> Fit:
+    """Fit rival structures to the same readings, and judge the result. It depends on nothing but the arguments.
+
+    Args:
+        structures: One or more, with different names.
+        data: What was observed.
+        guess: An earlier model, to start from.
+        rng: Draws the starts.
+    """
+    with np.errstate(all="ignore"):  # Rivals may overflow. They then score infinity, and lose.
+        solutions = _solve(structures, data, guess, rng)
+        for _ in range(MOST_REVISIONS):
+            if (revised := data.revised(solutions[0])) is None:
+                break
+            data, guess = revised, _model(solutions, structures, data.kind)
+            solutions = _solve(structures, data, guess, rng)
+
+        first, *rivals = _weighed(solutions)
+        best = profiled(discounted(first) if first.residuals.patterned else first)
+        weights = best.posterior.weights * first.posterior.weights.sum() / best.posterior.weights.sum()
+        best = replace(best, posterior=replace(best.posterior, weights=weights))
+        model = _model([best, *rivals], structures, data.kind)
+        found = [*checks.check(best, model.posteriors), *data.findings(best), *checks.dropped(first, best, structures)]
+        return Fit(model.with_findings(*found), (best, *rivals))
+
+
+def _solve(
+    structures: Sequence[Structure], data: Observations, guess: Model | None, rng: np.random.Generator
+) -> list[Solution]:
+    """The distinct optima of all structures, the best first."""
+    solutions = []
+    for structure in structures:
+        found: list[Solution] = []
+        for group in data.starts(structure, guess, rng):
+            found += [each for start in group if np.isfinite((each := search(*start)).estimate.score)]
+            if any(solution.residuals.acceptable for solution in found):
+                break
+        solutions += _distinct(sorted(found, key=_score))
+    if not solutions:
+        raise ValueError("The equations diverge, or are undefined, wherever the fit tried them. Check their ranges.")
+    return sorted(solutions, key=_score)
+
+
+def _distinct(ranked: Sequence[Solution]) -> list[Solution]:
+    kept: list[Solution] = []
+    for solution in ranked:
+        if _score(solution) < _score(ranked[0]) + WINDOW and all(_apart(solution, other) for other in kept):
+            kept.append(solution)
+    return kept[:MOST_OPTIMA]
+
+
+def _apart(one: Solution, other: Solution) -> bool:
+    first, second, structure = one.posterior, other.posterior, one.estimate.structure
+    if not np.array_equal(first.support, second.support):
+        return False
+    gaps = np.abs(first.best - second.best)[first.support] - DISTINCT * np.maximum(first.errors, second.errors)
+    return bool(np.any(gaps[(structure.is_constant & structure.shared)[first.support]] > 0))
+
+
+def _weighed(solutions: Sequence[Solution]) -> list[Solution]:
+    """The solutions with probabilities that add up to 1. Residuals that move together are less evidence."""
+    gaps = (np.array([*map(_score, solutions)]) - _score(solutions[0])) / solutions[0].residuals.memory.max()
+    odds = [
+        each.posterior.weights / each.posterior.weights[0] * np.exp(-gap / 2)
+        for each, gap in zip(solutions, gaps, strict=True)
+    ]
+    total = sum(own.sum() for own in odds)
+    return [
+        replace(each, posterior=replace(each.posterior, weights=own / total))
+        for each, own in zip(solutions, odds, strict=True)
+    ]
+
+
+def _model(solutions: Sequence[Solution], structures: Sequence[Structure], kind: Kind) -> Model:
+    fitted, residuals = {each.estimate.structure.name for each in solutions}, solutions[0].residuals
+    unfit = (Posterior.point(each, each.fixed, np.nan) for each in structures if each.name not in fitted)
+    posteriors = (*(each.posterior for each in solutions), *(replace(each, weights=np.zeros(1)) for each in unfit))
+    return Model(posteriors, (), residuals.tested, residuals.noise, residuals.model_error, kind=kind)
+
+
+def _score(solution: Solution) -> float:
+    return solution.estimate.score

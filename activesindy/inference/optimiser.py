@@ -1,0 +1,195 @@
+"""Damped Gauss–Newton steps on any likelihood."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.equations.structure import Structure
+from activesindy.inference.descent import LEAST_PRICE
+from activesindy.inference.selection import prices
+from activesindy.likelihood.evidence import PRIOR_WIDTH
+from activesindy.likelihood.protocol import Likelihood, Linearised
+
+STEPS = (8, 40)
+"""The most steps: if the equations are linear in their parameters, and if they have constants."""
+CONVERGED = 0.3
+"""A smaller change of the score ends the fit."""
+TOLERATED_RISE = 3.0
+"""A step may raise the deviance by this much, since the path and the noise are only followed to first order."""
+FIRST_RADIUS = 0.5
+"""The length of the first step of constants, in half ranges."""
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Parameters, with the likelihood whose noise and other unknowns go with them.
+
+    Attributes:
+        likelihood: The data under a structure.
+        values: (n_parameters,), θ.
+        score: −2 log of the probability of its set of terms, up to a constant of the data.
+        cost: The deviance with the prior's penalty on the parameters that were fitted.
+    """
+
+    likelihood: Likelihood
+    values: Floats
+    score: float = np.inf
+    cost: float = np.inf
+
+    @property
+    def structure(self) -> Structure:
+        return self.likelihood.structure
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """A Gaussian over the parameters in `columns` (k,): θ = mean + root·w for standard normal w."""
+
+    columns: Ints
+    mean: Floats
+    root: Floats
+
+    @classmethod
+    def independent(cls, columns: Ints, widths: Floats) -> Self:
+        """Centred on 0, with standard deviations (k,)."""
+        return cls(columns, np.zeros(len(columns)), np.diag(widths))
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> Self:
+        """The usual one, over the parameters that an estimate has."""
+        columns = estimate.structure.fitted(estimate.values)
+        return cls.independent(columns, PRIOR_WIDTH * estimate.likelihood.scale[columns])
+
+
+def optimise(
+    estimate: Estimate,
+    prior: Prior | None = None,
+    *,
+    noise: bool = False,
+    bar: float = np.inf,
+    steps: int | None = None,
+) -> Estimate:
+    """Fit the parameters of a prior, within the ranges of the constants.
+
+    Args:
+        estimate: Where to begin.
+        prior: By default, the usual one over the terms that the estimate has.
+        noise: Whether to estimate the noise too.
+        bar: Give up on a score that is not heading below this.
+        steps: The most steps.
+    """
+    prior, nonlinear = prior or Prior.of(estimate), bool(estimate.structure.constants)
+    accepted = _Quadratic.about(estimate, prior)
+    if not np.isfinite(accepted.cost):
+        return replace(estimate, score=np.inf, cost=np.inf)
+    radius, fraction = FIRST_RADIUS if nonlinear else np.inf, 1.0
+    for _ in range((steps or STEPS[nonlinear]) - 1):
+        step = accepted.step(radius)
+        trial = _Quadratic.about(accepted.after(step, fraction, noise and fraction == 1), prior)
+        if not trial.cost < accepted.cost + TOLERATED_RISE:
+            radius, fraction = float(np.linalg.norm(step)) / 3, fraction / 3
+            if fraction < 0.002:
+                break
+            continue
+        progress, gained = abs(accepted.least_score - trial.least_score), accepted.cost - trial.cost
+        radius = 2 * radius if gained >= 0.5 * accepted.gain(step) else float(np.linalg.norm(step)) / 2
+        accepted, fraction = trial, min(3 * fraction, 1.0)
+        if max(progress, accepted.best_gain / 10) < CONVERGED or accepted.least_score - 2 * progress > bar:
+            break
+    # Near the optimum the last step needs no check. Elsewhere nothing that it promises can be relied on.
+    if accepted.best_gain > 10 * CONVERGED:
+        return replace(accepted.estimate, score=accepted.cost + accepted.occam, cost=accepted.cost)
+    step = accepted.step(radius)
+    cost = accepted.cost - accepted.gain(step)
+    return replace(accepted.after(step, fraction, noise=False), score=cost + accepted.occam, cost=cost)
+
+
+def step(estimate: Estimate, prior: Prior) -> Estimate:
+    """One step with no check of its outcome, for a likelihood that is nearly quadratic."""
+    model = _Quadratic.about(estimate, prior)
+    radius = FIRST_RADIUS if estimate.structure.constants else np.inf
+    return model.after(model.step(radius), 1.0, noise=False) if np.isfinite(model.cost) else estimate
+
+
+def retune(estimate: Estimate) -> Estimate:
+    """`optimise` with the noise: once with model error and once without, and keep the likelier."""
+    best, first = replace(estimate, score=np.inf), estimate.likelihood.has_model_error
+    for present in (first, not first):
+        start = replace(best, likelihood=best.likelihood.with_model_error(present))
+        best = min(best, optimise(start, noise=True, bar=best.score), key=lambda fit: fit.score)
+    return best
+
+
+@dataclass(frozen=True, eq=False)
+class _Quadratic:
+    """The cost about an estimate, in the prior's coordinates w. Constants that press on a bound stay there.
+
+    Attributes:
+        sizes: (m,), the eigenvalues of the precision of the others.
+        axes: (k, m), their directions.
+        descent: (m,), half the downhill slope along each.
+        occam: What the parameters' freedom and the terms' prices add to the cost, to make the score.
+    """
+
+    estimate: Estimate
+    prior: Prior
+    linear: Linearised
+    cost: float
+    sizes: Floats
+    axes: Floats
+    descent: Floats
+    occam: float
+
+    @classmethod
+    def about(cls, estimate: Estimate, prior: Prior) -> Self:
+        structure, columns, root = estimate.structure, prior.columns, prior.root
+        linear, values = estimate.likelihood.linearise(estimate.values, columns), estimate.values[columns]
+        information, score = linear.normal_equations()
+        offset = np.linalg.solve(root, values - prior.mean)
+        precision, descent = root.T @ information @ root + np.eye(len(columns)), score @ root - offset
+        cost = linear.deviance() + offset @ offset
+        if not np.isfinite(cost + precision.sum() + descent.sum()):
+            return cls(estimate, prior, linear, np.inf, descent, precision, descent, 0.0)
+        sizes, axes = _eigen(precision, np.ones(len(columns), dtype=bool))
+        price, constant = prices(structure)[columns], structure.is_constant[columns]
+        paid = np.maximum(price, LEAST_PRICE + np.log(axes**2 @ (1 / sizes)))
+        occam = np.log(sizes).sum() + paid[~constant].sum()
+        if (pressing := constant & (np.abs(values) >= 1) & (values * descent > 0)).any():
+            sizes, axes = _eigen(precision, ~pressing)
+        return cls(estimate, prior, linear, float(cost), sizes, axes, descent @ axes, float(occam))
+
+    @property
+    def best_gain(self) -> float:
+        """What the undamped step promises."""
+        return float(np.sum(self.descent**2 / self.sizes))
+
+    @property
+    def least_score(self) -> float:
+        return self.cost - self.best_gain + self.occam
+
+    def step(self, radius: float) -> Floats:
+        """(m,): the best step along the axes that is no longer than about `radius`."""
+        damping = 0.0
+        while (length := np.linalg.norm(step := self.descent / (self.sizes + damping))) > 1.1 * radius > 0:
+            # Newton's method on the reciprocal of the length, which is nearly linear in the damping.
+            damping += (length / radius - 1) * length**2 / np.sum(step**2 / (self.sizes + damping))
+        return step
+
+    def gain(self, step: Floats) -> float:
+        return float(step @ (2 * self.descent - self.sizes * step))
+
+    def after(self, step: Floats, fraction: float, noise: bool) -> Estimate:
+        columns, before = self.prior.columns, self.estimate.values
+        values, constant = before.copy(), self.estimate.structure.is_constant
+        values[columns] += self.prior.root @ (self.axes @ step)
+        values[constant] = values[constant].clip(-1, 1)
+        return Estimate(self.linear.moved((values - before)[columns], fraction, noise), values)
+
+
+def _eigen(precision: Floats, moving: Mask) -> tuple[Floats, Floats]:
+    sizes, own = np.linalg.eigh(precision[moving][:, moving])
+    axes = np.zeros((len(moving), len(sizes)))
+    axes[moving] = own
+    return np.maximum(sizes, 1.0), axes  # The prior guarantees 1; only rounding gives less.

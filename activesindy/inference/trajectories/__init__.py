@@ -1,0 +1,1 @@
+"""Fits of runs of an ODE: where they start, which readings they trust, and what they predict."""

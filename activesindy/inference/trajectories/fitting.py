@@ -1,0 +1,121 @@
+"""From runs of an ODE to a fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from activesindy.data.arrays import Floats
+from activesindy.data.findings import Finding
+from activesindy.data.trajectory import Trajectory
+from activesindy.equations.structure import Structure
+from activesindy.inference.checks import of_posteriors
+from activesindy.inference.ensemble import EnsembleSINDy
+from activesindy.inference.infer import Fit, infer
+from activesindy.inference.model import Model
+from activesindy.inference.optimiser import Estimate
+from activesindy.inference.search import Solution
+from activesindy.inference.trajectories.observations import Runs, of_runs
+from activesindy.likelihood.trajectories.likelihood import DRIFT_SEED, TrajectoryLikelihood
+from activesindy.likelihood.trajectories.linearisation import Noise
+from activesindy.likelihood.trajectories.preparation import prepare
+from activesindy.likelihood.trajectories.series import Series
+
+METHODS = {"likelihood": EnsembleSINDy(), "ensemble": EnsembleSINDy(n_models=100, refine=False)}
+_PLAIN = "Plain Ensemble-SINDy does not check its residuals, and its spread is no posterior, so it never settles."
+
+
+@dataclass(frozen=True, eq=False)
+class TrajectoryFit(Fit):
+    """A fit of runs, with their noise and their true states under the best model."""
+
+    @property
+    def likelihood(self) -> TrajectoryLikelihood:
+        return of_runs(self.solutions[0])
+
+    @property
+    def noise(self) -> Noise:
+        return self.likelihood.noise
+
+    @property
+    def runs(self) -> Sequence[Trajectory]:
+        """The data."""
+        return self.likelihood.series.runs
+
+    @cached_property
+    def states(self) -> tuple[Floats, ...]:
+        """For each run, its estimated true states (n_samples, n_states)."""
+        return tuple(np.split(self.likelihood.states, np.cumsum([len(run.times) for run in self.runs])[:-1]))
+
+
+def discover(
+    structures: Sequence[Structure],
+    names: Sequence[str],
+    runs: Sequence[Trajectory],
+    *,
+    rng: np.random.Generator,
+    guess: Model | None = None,
+    method: str | EnsembleSINDy = "likelihood",
+) -> TrajectoryFit:
+    """Find the equations of some runs. The result depends on nothing but the arguments.
+
+    Args:
+        structures: The rival forms of the equations, or just one.
+        names: What each column of the runs reads: a state or an output of every structure.
+        runs: The data.
+        rng: Draws the starts.
+        guess: An earlier model, to start from.
+        method: A name in `METHODS`, or the options of the ensemble.
+    """
+    ensemble, structures = resolve_method(method), [structure.for_runs(len(runs)) for structure in structures]
+    check_method(ensemble, structures)
+    # After a pause a hidden state could not be told where it is, so then only the equations lead across.
+    split = not any(structure.mechanistic for structure in structures) and not any(run.start for run in runs)
+    data = Runs.of(names, runs, ensemble, split=split)
+    for structure in structures:
+        _check(structure, data.given)
+    fit = infer(structures, data, guess, rng=rng) if ensemble.refine else _plain(structures[0], data, rng)
+    return TrajectoryFit(fit.model, fit.solutions)
+
+
+def resolve_method(method: str | EnsembleSINDy) -> EnsembleSINDy:
+    """The options that a name in `METHODS` stands for."""
+    if isinstance(method, EnsembleSINDy):
+        return method
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {', '.join(METHODS)} or an EnsembleSINDy, not {method!r}.")
+    return METHODS[method]
+
+
+def check_method(ensemble: EnsembleSINDy, structures: Sequence[Structure]) -> None:
+    """Refuse the plain ensemble for what a linear regression cannot fit."""
+    if not ensemble.refine and any(each.mechanistic or each.constants for each in structures):
+        raise ValueError("Plain Ensemble-SINDy fits no constants and no mechanisms. Leave method out.")
+
+
+def _check(structure: Structure, series: Series) -> None:
+    if not series.spans.any():
+        raise ValueError("A fit needs a run with at least two samples.")
+    basis, counts = structure.basis, dict(zip(series.names, series.measured.sum(axis=0).tolist(), strict=True))
+    # A hidden state needs something that fixes its scale: a known term that it is in, or a start that was set.
+    known = {
+        symbol.name for term in np.flatnonzero(basis.fixed.any(axis=0)) for symbol in basis.terms[term].free_symbols
+    }
+    known.update(*(run.start for run in series.runs), structure.observables if structure.mechanistic else ())
+    for name in structure.observables:
+        if (count := counts.get(name, 0)) < 2 and (count or name not in known or not any(counts.values())):
+            raise ValueError(f"{name} has {count} readings, and a fit needs at least two.")
+
+
+def _plain(structure: Structure, data: Runs, rng: np.random.Generator) -> Fit:
+    """The ensemble's own answer. The likelihood is only evaluated there, for the acquisitions."""
+    with np.errstate(all="ignore"):
+        blank = prepare(structure, data.given, structure.fixed)
+        posterior = data.ensemble.posterior(blank.structure, blank.weak_form(structure.fixed), rng)
+        likelihood = blank.drifting(DRIFT_SEED).tracking(values := posterior.best)
+        left = likelihood.residuals(values)
+        solution = Solution(Estimate(likelihood, values), likelihood.evidence(values), posterior, left)
+    found = Finding("plain_ensemble", "doubt", _PLAIN), *of_posteriors([posterior], left.tested)
+    model = Model((posterior,), (), left.tested, left.noise)
+    return Fit(replace(model, model_error=left.model_error).with_findings(*found), (solution,))

@@ -1,0 +1,111 @@
+"""Where the fit of a mechanism begins: the best of many draws from the ranges of its constants."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.stats import qmc
+
+from activesindy.data.arrays import Floats
+from activesindy.equations.flow import VectorField
+from activesindy.equations.structure import Structure
+from activesindy.inference.infer import Start
+from activesindy.inference.model import Model
+from activesindy.inference.optimiser import Estimate, optimise
+from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
+from activesindy.likelihood.trajectories.preparation import prepare
+from activesindy.likelihood.trajectories.series import Series
+from activesindy.likelihood.trajectories.shooting import Shooting, padded
+
+DRAWS_PER_FIT = 16
+"""So many draws are screened, by one free run each, for every one that is fitted."""
+FITS = (8, 2)
+"""How many are fitted: with no earlier model, and beside one that rested on few readings."""
+AMPLE_READINGS = 200
+"""An earlier model that still fits this many readings needs no company."""
+CLOSE = 40.0
+"""A least-squares fit whose deviance is within this of the best one's is handed on."""
+ANNEALING = (30.0, 10.0, 3.0, 1.0, 0.3)
+"""The model error, as a share of the noise, in the passes that pull free runs onto chaotic data."""
+_SCREENED_ROWS = 120
+_SAME = 0.02
+_LOST = 1e4
+
+
+def range_starts(
+    structure: Structure, series: Series, guess: Model | None, rng: np.random.Generator
+) -> Iterator[Iterable[Start]]:
+    """Groups of starts, the cheapest first."""
+    blank = Shooting.of(prepare(structure, series, structure.fixed))
+    earlier = [each for each in (guess.posteriors if guess else ()) if each.structure.name == structure.name]
+    warm = [Estimate(blank, blank.structure.adopt(each.structure, each.best)) for each in earlier]
+    count = FITS[bool(warm)] * (not warm or blank.count < AMPLE_READINGS)
+    fits = [optimise(estimate) for estimate in (*warm, *_screened(blank, count, rng))]
+    yield _best(fits)
+
+    draws = _screened(blank, FITS[0], rng)
+    fits = sorted([*fits, *map(optimise, draws)], key=lambda fit: fit.cost)
+    yield [*_best(fits), *(_annealed(estimate) for estimate in (fits[0], *draws[:2]))]
+
+
+def _screened(blank: Shooting, count: int, rng: np.random.Generator) -> list[Estimate]:
+    """The best `count` draws of the constants and of the unknown hidden starts."""
+    structure, series, n = blank.structure, blank.series, len(blank.slope)
+    if not count:
+        return []
+    size = 2 ** int(np.ceil(np.log2(count * DRAWS_PER_FIT)))
+    units = qmc.Sobol(len(structure.constants) + n, rng=rng).random(size)
+    values = structure.flat(np.tile(structure.basis.fixed, (size, 1, 1)), 2 * units[:, n:] - 1)
+    unknown = series.hidden[:n] & np.isnan(series.start[:, :n])
+    # Nothing is known of such a start but the size of the readings, so it is tried from far below that to above.
+    factors = np.sinh(8 * units[:, :n] - 2) / 20
+
+    rows, real = padded(series)
+    shown = slice(-max(_SCREENED_ROWS // rows.shape[1], 1), None)
+    rows, real, firsts = rows[shown], real[shown], rows[shown, 0]
+    starts = blank.states[firsts] * np.where(unknown[firsts], factors[:, None], 1.0)
+    expected = VectorField(structure, values[0]).observe(blank.simulate(values, starts, rows).arguments)
+    errors = (expected.reshape(size, *rows.shape, -1) - series.readings[rows]) / (0.1 * blank.spread)
+    # A loss that levels off favours the runs that follow chaos longest, and forgives a glitch.
+    losses = np.log1p(np.fmin(errors**2, _LOST))[:, series.measured[rows] & real[..., None]].sum(axis=1)
+    return [
+        Estimate(replace(blank, states=blank.states * np.where(unknown, factors[draw], 1.0)), values[draw])
+        for draw in np.argsort(losses)[:count]
+    ]
+
+
+def _best(fits: list[Estimate]) -> Iterator[Start]:
+    """The distinct fits that come close to the best, under the full likelihood."""
+    fits = sorted((fit for fit in fits if np.isfinite(fit.cost)), key=lambda fit: fit.cost)
+    kept: list[Floats] = []
+    for fit in fits:
+        coordinates = fit.values[fit.structure.is_constant & fit.structure.shared]
+        if fit.cost < fits[0].cost + CLOSE and all(
+            np.abs(coordinates - other).max(initial=0) > _SAME for other in kept
+        ):
+            kept.append(coordinates)
+            likelihood, path = _on_free_runs(fit)
+            sensor = np.maximum(likelihood.noise.sensor, _shooting(fit).noise.sensor * ~likelihood.series.hidden)
+            yield Start(Estimate(replace(likelihood, states=path).drifting(0.0, sensor), fit.values))
+
+
+def _annealed(estimate: Estimate) -> Start:
+    """A fit from the measured path, under a model error that shrinks from large to small."""
+    estimate = Estimate(_on_free_runs(estimate)[0], estimate.values)
+    for share in ANNEALING:
+        assert isinstance(estimate.likelihood, TrajectoryLikelihood)
+        estimate = optimise(replace(estimate, likelihood=estimate.likelihood.drifting(share)), steps=6)
+    return Start(estimate)
+
+
+def _on_free_runs(estimate: Estimate) -> tuple[TrajectoryLikelihood, Floats]:
+    """The likelihood whose hidden states follow the free runs of an estimate, and those runs (n_rows, n_states)."""
+    shooting = _shooting(estimate)
+    path = shooting.path(estimate.values)
+    path = np.where(np.isfinite(path), path, shooting.states)
+    return prepare(shooting.structure, shooting.series, estimate.values, path), path
+
+
+def _shooting(estimate: Estimate) -> Shooting:
+    assert isinstance(estimate.likelihood, Shooting)
+    return estimate.likelihood

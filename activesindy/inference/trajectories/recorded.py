@@ -1,0 +1,112 @@
+"""`fit`: the equations of recordings that already exist."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from activesindy.data.findings import Finding
+from activesindy.data.recordings import Source, as_names, read_recording
+from activesindy.data.tables.numbers import DecimalMark
+from activesindy.data.trajectory import Recording
+from activesindy.equations.expressions import mentioned
+from activesindy.equations.knowledge import Rivals, check_measurable, rivals_of
+from activesindy.equations.library import Library
+from activesindy.equations.pysindy_libraries import as_library
+from activesindy.equations.structure import Structure
+from activesindy.inference.ensemble import EnsembleSINDy
+from activesindy.inference.model import Model
+from activesindy.inference.trajectories.fitting import discover, resolve_method
+
+
+def fit(
+    data: Source | Sequence[Source],
+    time: str | float = "t",
+    states: Sequence[str] | None = None,
+    controls: Sequence[str] | None = (),
+    library: object = None,
+    order: int = 1,
+    *,
+    method: str | EnsembleSINDy = "likelihood",
+    seed: int = 0,
+    run: str | None = None,
+    decimal: DecimalMark | None = None,
+    dayfirst: bool | None = None,
+    sheet: str | Sequence[str] = (),
+) -> Model:
+    """Find the differential equations of recorded runs, from noisy states alone.
+
+    Args:
+        data: A DataFrame, the path of a CSV, TSV, xlsx, MATLAB or Parquet file, or a list of them.
+        time: The time column. The default also finds an evident one, such as "Time (s)", dates or a time index.
+            A number is the time between rows.
+        states: The measured columns. By default, all columns of numbers that have no other role.
+        controls: The input columns. Each value holds until the next row, unless the data prove a smooth signal.
+        library: What is known: a `Library` of terms (or one of PySINDy's), a `Mechanism`, or rival ones in a dict by
+            name. The default is a cubic library. A state that it names, and that has no column, is hidden.
+        order: 2 adds an unmeasured velocity `x_t` for each state `x`, and finds the equation of that.
+        method: "likelihood", "ensemble" for plain Ensemble-SINDy, or an `EnsembleSINDy` with its options.
+        seed: For the ensemble's resampling.
+        run: The column that labels the runs. By default an evident one, such as "trial".
+        decimal: The decimal mark, needed only if numbers such as 1,234 leave it open.
+        dayfirst: Whether 01/02/2024 is in February, needed only if the dates leave it open.
+        sheet: The sheet or sheets to read from each workbook, needed only if several hold data.
+    """
+    if order not in (1, 2):
+        raise ValueError(f"order must be 1 or 2, not {order!r}.")
+    ensemble, rivals = resolve_method(method), rivals_of(library)
+    if rivals and order == 2:
+        raise ValueError("A mechanism states its own velocities, so leave order out.")
+    inputs = as_names(controls or ())
+    recording = read_recording(data, time, states, inputs, run, decimal=decimal, dayfirst=dayfirst, sheet=sheet)
+    if rivals:
+        structures = [mechanism.structure(inputs, name) for name, mechanism in rivals.items()]
+        recording = recording if states is not None else _predictable(recording, rivals)
+        check_measurable(rivals, recording.states)
+    else:
+        structures = [_bound(as_library(library, _states(recording, order) + inputs), recording, order)]
+    found = discover(structures, recording.states, recording.runs, rng=np.random.default_rng(seed), method=ensemble)
+    remarks = (Finding("table", "remark", note) for note in recording.notes)
+    return replace(found.model.with_findings(*remarks), units=recording.units)
+
+
+def _predictable(recording: Recording, rivals: Rivals) -> Recording:
+    """The recording without the columns that no mechanism knows."""
+    known = dict.fromkeys(name for mechanism in rivals.values() for name in mechanism.observables)
+    if not (kept := [name for name in recording.states if name in known]):
+        raise ValueError(
+            f"The data have {', '.join(recording.states)}, but the mechanism predicts {', '.join(known)}. "
+            "Rename the columns, or say in its outputs what they read."
+        )
+    notes = (f"Left out column {name!r}: it is no state or output." for name in recording.states if name not in known)
+    return replace(recording.reading(kept), notes=(*recording.notes, *notes))
+
+
+def _states(recording: Recording, order: int) -> tuple[str, ...]:
+    velocities = tuple(f"{state}_t" for state in recording.states if order == 2)
+    if taken := [name for name in velocities if name in recording.states + recording.controls]:
+        raise ValueError(
+            f"order=2 adds the velocity {taken[0]}, but a column has that name. Leave it out with states=."
+        )
+    return recording.states + velocities
+
+
+def _bound(library: Library, recording: Recording, order: int) -> Structure:
+    if library.derivatives:
+        raise ValueError("This library has spatial derivatives, which only fit_field can use.")
+    # Only a known term can fix the scale of a state that nothing reads, so any other name is taken for a slip.
+    known = [name for terms in library.fix.values() for text in terms for name in mentioned(text)]
+    hidden = [name for name in known if name not in (*recording.controls, *library.constants, "t", "pi", "E")]
+    states = list(dict.fromkeys([*_states(recording, order), *hidden]))
+    return (_with_kinematics(library, recording.states) if order == 2 else library).structure(
+        states, recording.controls
+    )
+
+
+def _with_kinematics(library: Library, positions: Sequence[str]) -> Library:
+    """The library in which each position's equation is just x' = x_t."""
+    stated = (library.require, library.forbid, library.fix, library.signs, library.equations)
+    if taken := [state for state in positions if any(state in knowledge for knowledge in stated)]:
+        raise ValueError(f"With order=2 the equation for {taken[0]} is known. Say what you know of {taken[0]}_t.")
+    fix = {state: {f"Symbol({f'{state}_t'!r})": 1.0} for state in positions}
+    return replace(library, fix={**library.fix, **fix}, equations={**library.equations, **dict.fromkeys(positions, ())})

@@ -1,0 +1,125 @@
+"""Where the search of a library begins: an earlier model, the whole library at once, and Ensemble-SINDy."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+from scipy.stats import qmc
+
+from activesindy.data.arrays import Floats, Ints
+from activesindy.equations.structure import Structure
+from activesindy.inference.ensemble import EnsembleSINDy
+from activesindy.inference.infer import Start
+from activesindy.inference.model import Model
+from activesindy.inference.optimiser import Estimate, Prior, step
+from activesindy.inference.search import FEW_READINGS
+from activesindy.inference.selection import rank
+from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
+from activesindy.likelihood.trajectories.preparation import prepare
+from activesindy.likelihood.trajectories.series import Series
+from activesindy.likelihood.trajectories.shooting import Shooting
+
+DENSE = (3.0, 1.0, 0.5, 0.25)
+"""The model error in each pass over the whole library, as a share of the noise."""
+SPARSE = (0.25, 0.12, 0.06)
+"""The same for the passes that then choose terms."""
+DENSE_WIDTH = 0.3
+"""The prior width of a linear term in the dense passes, in units of its scale. It halves with each degree."""
+HIDDEN_PASSES = 5
+"""A hidden state's path has to be found with the coefficients, so each dense pass is repeated this often."""
+SEEDS = 256
+"""How many values of the constants are tried in the weak form."""
+_GUESSES = 4
+_NARROW_WINDOW = 15
+_EXCERPT_ROWS, _EXCERPT_PIECES = 8000, 8
+
+
+def regression_starts(
+    structure: Structure, series: Series, ensemble: EnsembleSINDy, guess: Model | None, rng: np.random.Generator
+) -> Iterator[Iterable[Start]]:
+    """Groups of starts, the cheapest first."""
+    blank = prepare(structure, series, structure.fixed)
+    warm = [_warm(blank, guess)] if guess else []
+    # A model that suited fewer data may suit a few more as well, and still not be the best.
+    if warm and blank.count >= 2 * FEW_READINGS:
+        yield [warm.pop()]
+    seed = seeded(blank, rng)
+    blank = blank.scaled(seed) if structure.constants else blank
+    structure, weak = blank.structure, blank.weak_form(seed)
+    members = list(structure.flat(ensemble.members(structure.basis, weak, rng)[0], structure.coordinates(seed)))
+    yield chain(warm, [Start(_relaxed(blank, seed, members))])
+    values = np.where(structure.is_constant, seed, ensemble.posterior(structure, weak, rng).best)
+    yield [Start(Estimate(blank.tracking(values), values), members)]
+
+
+def seeded(blank: TrajectoryLikelihood, rng: np.random.Generator) -> Floats:
+    """θ with only the known coefficients, and the constants whose terms add most to the others in the weak form."""
+    structure = blank.structure
+    if not structure.constants:
+        return structure.fixed
+    blank = blank.on(_excerpt(len(blank.series)))
+    draws = np.tile(structure.fixed, (SEEDS, 1))
+    draws[:, structure.is_constant] = 2 * qmc.Sobol(len(structure.constants), rng=rng).random(SEEDS) - 1
+
+    def misfit(values: Floats) -> float:
+        weak, total = blank.weak_form(values), 0.0
+        for free, target in zip(
+            structure.basis.free, (weak.slopes - weak.matrix @ structure.basis.fixed.T).T, strict=True
+        ):
+            matrix = weak.matrix[:, free] / (np.linalg.norm(weak.matrix[:, free], axis=0) + 1e-300)
+            # The ridge makes one term that fits better than several that cancel.
+            explained = (
+                target @ matrix @ np.linalg.solve(matrix.T @ matrix + 1e-3 * np.eye(free.sum()), target @ matrix)
+            )
+            total += np.log(target @ target - explained + 1e-300)
+        return total
+
+    return np.array(min(draws, key=misfit))
+
+
+def _warm(blank: TrajectoryLikelihood, guess: Model) -> Start:
+    values, *others = blank.structure.adopt(guess.structure, guess.posterior.members[:_GUESSES])
+    if _is_set(blank) and np.isfinite(path := Shooting.of(blank).path(values)).all():
+        blank = prepare(blank.structure, blank.series, values, path)
+    elif blank.structure.constants:
+        blank = blank.scaled(values)
+    sensor = [guess.noise.get(name, np.inf) for name in blank.series.names]
+    likelihood = blank.drifting(0.0, np.clip(sensor, blank.floor.sensor, blank.noise.sensor))
+    return Start(Estimate(likelihood.tracking(values), values), others)
+
+
+def _is_set(blank: TrajectoryLikelihood) -> bool:
+    """Whether the hidden states have known starts, from which their path can be simulated."""
+    return bool(np.isfinite(blank.series.start).any())
+
+
+def _relaxed(blank: TrajectoryLikelihood, seed: Floats, starts: Sequence[Floats]) -> Estimate:
+    """A first model, from none.
+
+    With a large model error the likelihood is nearly a linear regression, with one optimum. Shrinking that error
+    pass by pass carries the optimum over to the exact likelihood, which has many.
+    """
+    rows, structure = _excerpt(len(blank.series)), blank.structure
+    likelihood, values, columns = blank.on(rows), seed, np.flatnonzero(structure.free & ~structure.is_constant)
+    widths = (DENSE_WIDTH * blank.scale * 0.5 ** np.maximum(structure.basis.complexity - 1, 0)[structure.term])[columns]
+    # Where the weak form needs wide windows to see through the noise, so does this.
+    unit = min(1.0, _NARROW_WINDOW / blank.window)
+    for share in np.repeat(DENSE, HIDDEN_PASSES if _is_set(blank) else 1):
+        moved = step(Estimate(likelihood.drifting(unit * share), values), Prior.independent(columns, widths))
+        assert isinstance(moved.likelihood, TrajectoryLikelihood)
+        likelihood, values = moved.likelihood, moved.values
+    for share in SPARSE:
+        likelihood = likelihood.drifting(unit * share)
+        values = rank(likelihood.evidence(values), structure, starts, about=values)[0][0]
+        likelihood, starts = likelihood.tracking(values), [values]
+    if len(rows) < len(blank.series):
+        likelihood = replace(blank, noise=likelihood.noise).tracking(values, passes=3)
+    return Estimate(likelihood, values)
+
+
+def _excerpt(n_rows: int) -> Ints:
+    """All rows, or stretches spread evenly over a long recording."""
+    firsts = np.linspace(0, max(n_rows - _EXCERPT_ROWS // _EXCERPT_PIECES, 0), _EXCERPT_PIECES).astype(int)
+    stretches = firsts[:, None] + np.arange(_EXCERPT_ROWS // _EXCERPT_PIECES)
+    return stretches.ravel() if n_rows > _EXCERPT_ROWS else np.arange(n_rows)

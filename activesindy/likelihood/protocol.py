@@ -1,0 +1,108 @@
+"""What inference asks of any kind of data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.equations.structure import Structure
+from activesindy.likelihood.evidence import Evidence
+
+NEGLIGIBLE = 0.005
+"""Model error below this share of a state's rate of change does not matter."""
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """What a model leaves unexplained, and how much the data could show.
+
+    Attributes:
+        share: (n_states,), the share of each rate of change that is left to model error; 0 if none is proven.
+        memory: For each sensor, how many neighbouring residuals move together; 1 if they look independent.
+        spare: How many readings are left once the starts are fitted.
+        ample: Whether there are enough for a pattern to have shown.
+        tested: The range of each variable.
+        noise: The standard deviation of each sensor's noise.
+        model_error: For each state, that of the model error which builds up in a unit of time.
+        resting: The sensors that hardly moved beyond their noise.
+        jumps: Where the states moved in a way that the model cannot follow, in words; empty if nowhere.
+    """
+
+    share: Floats
+    memory: Floats
+    spare: int
+    ample: bool
+    tested: Mapping[str, tuple[float, float]]
+    noise: Mapping[str, float]
+    model_error: Mapping[str, float] = field(default_factory=dict)
+    resting: tuple[str, ...] = ()
+    jumps: str = ""
+
+    @property
+    def large(self) -> Mask:
+        """(n_states,): the equations whose error matters."""
+        return self.share > NEGLIGIBLE
+
+    @property
+    def patterned(self) -> bool:
+        return bool(np.any(self.memory > 1))
+
+    @property
+    def acceptable(self) -> bool:
+        """Whether nothing that matters is left."""
+        return not (self.large.any() or self.jumps)
+
+
+class Linearised(Protocol):
+    """A likelihood to first order in some parameters, with all its other unknowns eliminated."""
+
+    def deviance(self) -> float:
+        """−2 log likelihood, up to a constant of the data."""
+
+    def normal_equations(self) -> tuple[Floats, Floats]:
+        """The Fisher information (k, k) and the score (k,)."""
+
+    def moved(self, change: Floats, fraction: float, retune: bool) -> "Likelihood":
+        """The likelihood after the parameters have changed by `change` (k,).
+
+        Its other unknowns follow them, and also go this `fraction` of their own way. With `retune`, so does the noise.
+        """
+
+
+class Likelihood(Protocol):
+    """Some data under one structure. It carries its own estimate of the noise, and of anything else but θ."""
+
+    @property
+    def structure(self) -> Structure: ...
+
+    @property
+    def scale(self) -> Floats:
+        """(n_parameters,): the typical size of each parameter. See `parameter_scale`."""
+
+    @property
+    def count(self) -> int:
+        """The number of readings."""
+
+    @property
+    def has_model_error(self) -> bool:
+        """Whether the noise includes an error of the equations."""
+
+    def with_model_error(self, present: bool) -> "Likelihood":
+        """The likelihood that starts to estimate such an error, or that rules one out."""
+
+    def linearise(self, values: Floats, columns: Ints) -> Linearised:
+        """About θ (n_parameters,), for the parameters in `columns` (k,)."""
+
+    def evidence(self, values: Floats) -> Evidence:
+        """What the data say about all free parameters, to first order about θ."""
+
+    def residuals(self, values: Floats) -> Residuals:
+        """Diagnose what θ leaves unexplained."""
+
+    def inflated(self, residuals: Residuals) -> "Likelihood":
+        """With the larger noise that stands for a pattern in the residuals."""
+
+    def under(self, structure: Structure, values: Floats) -> "Likelihood":
+        """The data, or a fair part of them, under other terms for the same states. `values` are for that structure."""

@@ -1,0 +1,180 @@
+"""The likelihood of runs, with their true states and their noise as further unknowns."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.equations.flow import VectorField
+from activesindy.equations.structure import Structure
+from activesindy.likelihood.evidence import Evidence, coefficient_scale, parameter_scale
+from activesindy.likelihood.protocol import Linearised, Residuals
+from activesindy.likelihood.trajectories.linearisation import Linearisation, Noise
+from activesindy.likelihood.trajectories.residuals import examine
+from activesindy.likelihood.trajectories.series import Series
+from activesindy.likelihood.trajectories.weak import WeakForm, weak_form
+
+MOST_ENTRIES = 20_000_000
+"""The sensitivities to a whole library are held for this many numbers at a time."""
+NOISE_STEPS = 4
+DRIFT_PRICE = 5.0
+"""What model error adds to the deviance, with 1 more for each state, so that it is only assumed once proven."""
+DRIFT_SEED = 0.6
+"""Model error can shrink to nothing but not grow from it, so each estimate starts at this share of the noise."""
+SYSTEMATIC = (0.0005, 0.01)
+"""The least and most share of an equation that a pattern in the residuals makes untrustworthy."""
+MOST_UNDEFINED = 0.05
+"""A term that is undefined on a larger share of the rows is left out."""
+MOST_TRIED_ROWS = 4000
+"""Other terms are tried on this many rows."""
+
+NO_COLUMNS = np.arange(0)
+
+
+@dataclass(frozen=True, eq=False)
+class TrajectoryLikelihood:
+    """Runs under one structure, with the sizes that make the fit independent of units.
+
+    Attributes:
+        structure: The equations.
+        series: The data, with a column for each observable.
+        states: (n_rows, n_states), the estimate of the true path.
+        noise: The estimate of the sensors' noise and of the model error.
+        floor: The least noise that is believed. An equation that holds by definition has no drift.
+        spread: (n_observables,), the standard deviation of each.
+        slope: (n_states,), the root mean square of each rate of change.
+        scale: (n_parameters,), the typical size of each parameter.
+        window: How many links the weak form must average to see through the noise.
+    """
+
+    structure: Structure
+    series: Series
+    states: Floats
+    noise: Noise
+    floor: Noise
+    spread: Floats
+    slope: Floats
+    scale: Floats
+    window: int
+
+    @property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.series.measured))
+
+    @property
+    def has_model_error(self) -> bool:
+        return bool(np.any(self.noise.drift > self.floor.drift))
+
+    def with_model_error(self, present: bool) -> Self:
+        seed = np.maximum(self.drifting(DRIFT_SEED).noise.drift, self.noise.drift)
+        return replace(self, noise=Noise(self.noise.sensor, seed if present else self.floor.drift))
+
+    def drifting(self, share: float, sensor: Floats | None = None) -> Self:
+        """With a model error over one link that is a share of the sensor noise (n_observables,)."""
+        sensor, floor = self.noise.sensor if sensor is None else sensor, self.floor.drift
+        drift = np.maximum(share * sensor[: len(floor)] / np.sqrt(self.series.step), floor)
+        return replace(self, noise=Noise(sensor, drift * (floor > 0)))
+
+    def on(self, rows: Ints) -> Self:
+        """The likelihood of some rows alone."""
+        return replace(self, series=self.series.take(rows), states=self.states[rows])
+
+    def expand(self, values: Floats, columns: Ints = NO_COLUMNS) -> Linearisation:
+        """The state-space model about θ and the path, to first order in the states and the parameters in `columns`."""
+        field = VectorField(self.structure, values)
+        about = partial(Linearisation.about, field, series=self.series, spread=self.spread, noise=self.noise)
+        if not (len(columns) and self.has_model_error):
+            return about(self.states, columns=columns)
+        # Smoothed states have seen the model error ahead of them, which biases a regression on them. Filtered ones
+        # have not, and give the gradient of the marginal likelihood on average.
+        linear = about(self.states, columns=NO_COLUMNS)
+        filtered, n = about(self.states + linear.filtered.means, columns=columns), len(self.slope)
+        outputs = np.concatenate([linear.outputs, filtered.outputs[..., n:]], axis=-1)
+        return replace(linear, effects=filtered.effects, outputs=outputs)
+
+    def linearise(self, values: Floats, columns: Ints) -> Linearised:
+        return _Linearised(self, self.expand(values, columns))
+
+    def evidence(self, values: Floats) -> Evidence:
+        free, size = np.flatnonzero(self.structure.free), self.structure.size
+        information, vector = np.zeros((size, size)), np.zeros(size)
+        pieces = np.array_split(np.arange(len(self.series)), 1 + self.states.size * len(free) // MOST_ENTRIES)
+        for rows in pieces:
+            matrix, score = (self.on(rows) if len(pieces) > 1 else self).expand(values, free).normal_equations()
+            information[np.ix_(free, free)] += matrix
+            vector[free] += score
+        return Evidence(information, vector + information @ values, self.scale)
+
+    def residuals(self, values: Floats) -> Residuals:
+        return examine(self.expand(values), self.floor.drift, self.slope)
+
+    def inflated(self, residuals: Residuals) -> Self:
+        # Residuals that move together carry less information, just as a larger noise would.
+        widening = np.sqrt(np.where(self.series.hidden, residuals.memory.max(), residuals.memory))
+        own = widening[: len(self.slope)]
+        # A systematic error never averages out, so no term of its size can be trusted, however long the record.
+        share = np.clip(residuals.share / 3, *SYSTEMATIC) * (self.floor.drift > 0) * (own > 1)
+        drift = np.maximum(self.noise.drift * own, share * self.slope * np.sqrt(self.series.spans.sum()))
+        return replace(self, noise=Noise(self.noise.sensor * widening, drift))
+
+    def under(self, structure: Structure, values: Floats) -> Self:
+        return replace(self.on(np.arange(min(len(self.series), MOST_TRIED_ROWS))), structure=structure).scaled(values)
+
+    def scaled(self, values: Floats) -> Self:
+        """With the scale of each parameter read off the path, and without the terms that are undefined on it."""
+        structure, basis = self.structure, self.structure.basis
+        scale, undefined = self._term_scales(values)
+        if undefined.any():
+            structure = replace(structure, basis=replace(basis, free=basis.free & ~undefined))
+        return replace(self, structure=structure, scale=parameter_scale(structure, scale))
+
+    def tracking(self, values: Floats, passes: int = 1) -> Self:
+        """With the path moved towards that of θ."""
+        likelihood = self
+        for _ in range(passes):
+            likelihood = replace(likelihood, states=likelihood.states + likelihood.expand(values).smoothed.deviations)
+        return likelihood
+
+    def weak_form(self, values: Floats) -> WeakForm:
+        """SINDy's regression on the path, with the constants of θ."""
+        ends = self._terms(values, np.arange(len(self.series)))
+        return weak_form(self.series, self.states, (ends[0], ends[1]), self.window)
+
+    def _terms(self, values: Floats, links: Ints) -> Floats:
+        """(2, n_links, n_terms): the terms at both ends of some links."""
+        structure, series = self.structure, self.series
+        states, controls = self.states[[links, (links + 1) % len(series)]], series.controls[[links, links]]
+        times = series.times[links] + np.outer([0, 1], series.spans[links])
+        numbers = structure.numbers(structure.coordinates(values), series.run[links])
+        return structure.basis.evaluate(np.concatenate([states, controls], axis=-1), times, numbers)
+
+    def _term_scales(self, values: Floats) -> tuple[Floats, Mask]:
+        # Both ends of each link count, or a pulse would only ever meet the states from before it.
+        rows, controls = np.flatnonzero(self.series.linked), self.series.controls
+        switching = np.any(controls[rows] != controls[rows + 1], axis=1)
+        terms = np.vstack([*self._terms(values, np.union1d(rows[:: 1 + len(rows) // 2500], rows[switching][:2500]))])
+        finite = np.abs(terms) < 1e100
+        terms[~finite | (np.abs(terms) < 1e-100)] = 0.0  # The square of a scale must not overflow.
+        undefined = (1 - finite.mean(axis=0) > MOST_UNDEFINED) & ~self.structure.basis.required.any(axis=0)
+        return coefficient_scale(self.slope, terms.mean(axis=0), terms.std(axis=0)), undefined
+
+
+@dataclass(frozen=True, eq=False)
+class _Linearised:
+    likelihood: TrajectoryLikelihood
+    linear: Linearisation
+
+    def deviance(self) -> float:
+        return self.linear.deviance() + (DRIFT_PRICE + len(self.likelihood.slope)) * self.likelihood.has_model_error
+
+    def normal_equations(self) -> tuple[Floats, Floats]:
+        return self.linear.normal_equations()
+
+    def moved(self, change: Floats, fraction: float, retune: bool) -> TrajectoryLikelihood:
+        moved = self.linear.moved(change / fraction)
+        for _ in range(NOISE_STEPS * retune):
+            moved = moved.with_likelier_noise(self.likelihood.floor, len(change))
+        states = self.likelihood.states + fraction * moved.smoothed.deviations
+        return replace(self.likelihood, states=states, noise=moved.noise)

@@ -1,0 +1,163 @@
+"""The likelihood of runs that have not been made yet."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.data.space import DesignSpace
+from activesindy.equations.flow import MOST_STEPS, Links, VectorField
+from activesindy.equations.structure import Structure
+from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
+from activesindy.likelihood.trajectories.linearisation import Linearisation, Noise
+from activesindy.likelihood.trajectories.series import Series, spread_of
+
+REACH = 4.0
+"""A model is trusted this many times the known range of a state beyond that range."""
+GUESSED_NOISE = 0.02
+"""Before there are data, the noise is taken to be this share of each spread."""
+FOLLOWED_STEPS = MOST_STEPS // 4
+"""A run that needs more explicit steps between two samples is too fast for its sampling to be fitted."""
+
+
+class Prediction(NamedTuple):
+    """A batch of runs under one model. The first two axes are (batch, n_rows)."""
+
+    links: Links  # with no steps from where a run stops being credible
+    readings: Floats  # (batch, n_rows, n_observables), free of noise; NaN where nothing is read
+    diverged: Mask  # (batch,)
+
+
+@dataclass(frozen=True, eq=False)
+class Preview:
+    """Runs the experiments of a space on models of one structure.
+
+    Attributes:
+        space: What the points mean.
+        structure: The equations.
+        noise: That of the sensors and of the model.
+        spread: (n_observables,), the standard deviation of each.
+        trusted: (2, n_states), the lowest and highest states at which predictions count.
+    """
+
+    space: DesignSpace
+    structure: Structure
+    noise: Noise
+    spread: Floats
+    trusted: Floats
+
+    @classmethod
+    def of(cls, space: DesignSpace, likelihood: TrajectoryLikelihood) -> Self:
+        """With the noise and the sizes of a fit."""
+        structure, n = likelihood.structure, len(likelihood.slope)
+        seen = np.array([likelihood.states.min(axis=0), likelihood.states.max(axis=0)])
+        places = [structure.states.index(name) for name in space.states]
+        seen[:, places] = np.minimum(seen[0, places], space.starts.low), np.maximum(seen[1, places], space.starts.high)
+        # A mechanism is stated for all states, whereas a library has only been fitted to those that were seen.
+        margin = np.inf if structure.mechanistic else REACH * np.ptp(seen, axis=0) + 10 * likelihood.noise.sensor[:n]
+        spread = np.maximum(likelihood.spread, likelihood.noise.sensor)
+        return cls(space, structure, likelihood.noise, spread, seen + np.outer([-1, 1], margin))
+
+    @classmethod
+    def guessed(cls, space: DesignSpace, structure: Structure, values: Floats, probes: Floats) -> Self | None:
+        """With no data: the sizes are those of the runs under θ at some points (n, dimension). None if they diverge."""
+        field, n = VectorField(structure, values), len(structure.states)
+        start, times, controls, _ = space.schedule(probes)
+        arguments = field.begun(space.state_names, start, times, controls)
+        rough = 0.01 * (np.abs(arguments[:, 0, :n]).max() or 1.0)
+        with np.errstate(all="ignore"):
+            paths = field.observe(field.trace(arguments, np.diff(times), np.full(n, rough)).arguments)
+            if not len(paths := paths[np.isfinite(paths).all(axis=(1, 2))]):
+                return None
+            spread = spread_of(paths.std(axis=(0, 1)), paths.mean(axis=(0, 1)))
+        return cls(
+            space,
+            structure,
+            Noise(GUESSED_NOISE * spread, np.zeros(n)),
+            spread,
+            np.outer([-np.inf, np.inf], np.ones(n)),
+        )
+
+    @cached_property
+    def tolerance(self) -> Floats:
+        """(n_states,): the integrator need be no more exact than the noise."""
+        return self.noise.over(self.space.duration / self.space.samples)
+
+    def predict(self, values: Floats, points: Floats) -> Prediction:
+        """The runs at points (batch, dimension) under θ (n_parameters,)."""
+        space, field, n = self.space, VectorField(self.structure, values), len(self.tolerance)
+        start, times, controls, sampled = space.schedule(points)
+        arguments = field.begun(space.state_names, start, times, controls)
+        links = field.trace(arguments, np.diff(times), self.tolerance, FOLLOWED_STEPS)
+        states, (low, high) = links.arguments[..., :n], self.trusted
+        credible = np.logical_and.accumulate(((low <= states) & (states <= high)).all(axis=-1), axis=1)
+        read = (sampled & credible)[..., None] & np.isin(self.structure.observables, space.measured_names)
+        readings = np.where(read, field.observe(links.arguments), np.nan)
+        steps = links.steps * np.roll(credible, -1, axis=1)
+        return Prediction(links._replace(steps=steps), readings, np.isnan(states[:, -1, 0]))
+
+    def retrace(self, values: Floats, fitted: TrajectoryLikelihood, run: int) -> Prediction:
+        """One finished run along its estimated states, as a batch of one."""
+        field, rows = VectorField(self.structure, values), np.flatnonzero(fitted.series.run == run)
+        series = fitted.series.take(rows)
+        arguments = field.arguments(np.hstack([fitted.states[rows], series.controls]), series.times)
+        steps = field.advance(arguments, series.spans, self.tolerance)[1].steps * series.linked
+        links = Links(arguments[None], series.spans[None], steps[None], self.tolerance)
+        return Prediction(links, np.where(series.measured, field.observe(arguments), np.nan)[None], np.zeros(1, bool))
+
+    def expand(self, values: Floats, prediction: Prediction, columns: Ints) -> Linearisation:
+        """The likelihood of the predicted readings, in the parameters in `columns`, with the runs laid end to end."""
+        links, field, n = prediction.links, VectorField(self.structure, values), len(self.tolerance)
+        (batch, n_rows), names = links.spans.shape, self.structure.observables
+        readings, none = prediction.readings.reshape(batch * n_rows, -1), np.zeros(batch * n_rows)
+        start, variance = np.full((2, *readings.shape), np.nan)
+        for name, miss in self.space.hidden_misses.items():
+            place = names.index(name)
+            start[::n_rows, place], variance[::n_rows, place] = links.arguments[:, 0, place], miss**2
+        rows, runs = np.arange(len(none)), np.zeros(len(none), dtype=np.int64)
+        steps = (links.spans.ravel(), links.steps.ravel() != 0, runs, rows % n_rows == 0)
+        series = Series(names, (), rows, readings, none, none, *steps, np.ones_like(readings), start, variance)
+        return Linearisation.along(field, links, np.zeros((len(none), n)), series, self.spread, self.noise, columns)
+
+    def information(self, values: Floats, prediction: Prediction, columns: Ints) -> Floats:
+        """(batch, k, k): what the fit would learn of the shared parameters in `columns` (k,) from each run."""
+        own = self._own_columns
+        rows = self.expand(values, prediction, np.append(columns, own)).regressors
+        rows = rows.reshape(len(prediction.diverged), -1, len(columns) + len(own))
+        whole, k = rows.mT @ rows, len(columns)
+        if not len(own):
+            return whole
+        # A run's own constants are known only to their ranges, and take up part of what it shows.
+        taken = np.linalg.solve(np.nan_to_num(whole[:, k:, k:]) + np.eye(len(own)), whole[:, k:, :k])
+        return np.asarray(whole[:, :k, :k] - whole[:, :k, k:] @ taken)
+
+    def distance(self, values: Floats, prediction: Prediction, other: Floats, columns: Ints, root: Floats) -> Floats:
+        """(batch,): the χ² that other readings would have under this model, once its parameters have adapted.
+
+        Args:
+            values: θ.
+            prediction: Its own runs.
+            other: (batch, n_rows, n_observables), the readings to explain.
+            columns: (k,), the shared parameters that are uncertain.
+            root: (k, k), a square root of their covariance.
+        """
+        own, batch = self._own_columns, len(other)
+        linear = self.expand(
+            values, prediction._replace(readings=other + 0 * prediction.readings), np.append(columns, own)
+        )
+        rows, errors = (
+            linear.regressors.reshape(batch, -1, len(columns) + len(own)),
+            linear.residuals.reshape(batch, -1, 1),
+        )
+        rows = np.nan_to_num(np.concatenate([rows[..., : len(columns)] @ root, rows[..., len(columns) :]], axis=-1))
+        scores = rows.mT @ errors
+        explained = scores.mT @ np.linalg.solve(rows.mT @ rows + np.eye(rows.shape[-1]), scores)
+        return np.asarray(np.maximum(errors.mT @ errors - explained, 0.0)[:, 0, 0])
+
+    @cached_property
+    def _own_columns(self) -> Ints:
+        """The first run's own constants, which stand for those of a new one."""
+        first = [constant.run == 0 for constant in self.structure.constants]
+        return np.compress(first, np.flatnonzero(self.structure.is_constant))
