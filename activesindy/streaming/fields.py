@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
 
 from activesindy.data.arrays import Floats
+from activesindy.inference.changes import ChangeTest
 from activesindy.inference.fields import infer
 from activesindy.inference.model import Model
-from activesindy.likelihood.evidence import PRIOR_WIDTH, Evidence
+from activesindy.likelihood.evidence import Evidence
 from activesindy.likelihood.fields.blocks import integrate
 from activesindy.likelihood.fields.equation import combine, linearise
 from activesindy.likelihood.fields.rows import Rows
@@ -96,7 +96,9 @@ class FieldLearner:
             earlier, later = blocks[: -length - 1], blocks[-length:]
             if any(earlier) and any(later):
                 before, after = self._fit(earlier), self._fit(later)
-                if _chance(_evidence(earlier, before), _evidence(later, after)) < self.setup.false_alarms:
+                sides = _evidence(earlier, before).resolvable(), _evidence(later, after).resolvable()
+                test = ChangeTest.of(*sides, before.posterior.best, self.setup.structure.free)
+                if test.p_value() < self.setup.false_alarms:
                     return self._end(length + 1, before, after)
         return None
 
@@ -143,15 +145,3 @@ def _squares(rows: list[Rows], model: Model, yardstick: Model) -> Floats:
 
 def _evidence(blocks: list[list[Rows]], model: Model) -> Evidence:
     return combine(linearise([*chain(*blocks)], model.coefficients))
-
-
-def _chance(one: Evidence, other: Evidence) -> float:
-    """How likely so large a disagreement is, if both speak of the same coefficients. The whole library may help."""
-    width = PRIOR_WIDTH * np.maximum(one.scale, other.scale).ravel()
-    ridge, means, covariance = np.eye(len(width)), [], np.zeros((len(width), len(width)))
-    for evidence in (one.resolvable(), other.resolvable()):
-        inverse = np.linalg.inv(evidence.information * np.outer(width, width) + ridge)
-        means.append(inverse @ (evidence.vector * width))
-        covariance += inverse
-    difference = means[0] - means[1]
-    return float(chdtrc(len(width), difference @ np.linalg.solve(covariance, difference)))

@@ -1,0 +1,124 @@
+"""The one test of whether earlier and later data obey the same equations.
+
+It is a score test on Gaussian evidence, so it refits nothing. Under either hypothesis both sides share the whole
+library: a term that the earlier data could not reveal explains the later ones at no cost, and is no change.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import betainc, chdtrc
+
+from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.likelihood.evidence import PRIOR_WIDTH, Evidence
+
+_ROUNDING = 1e-13
+"""A ridge of this share of the information outweighs its rounding errors, which on exact data the prior does not."""
+
+
+@dataclass(frozen=True, eq=False)
+class Alternative:
+    """The hypothesis that some parameters changed.
+
+    Attributes:
+        before: (n_parameters,), the best θ of the earlier data.
+        after: (n_parameters,), that of the later data. It differs only in those parameters.
+        gain: The χ² that the change removes.
+        freedom: The degrees of freedom that it takes.
+        price: −2 log of its share of the significance level.
+        occam: What its freedom adds to −2 log of the marginal likelihood.
+    """
+
+    before: Floats
+    after: Floats
+    gain: float
+    freedom: float
+    price: float
+    occam: float
+
+    def p_value(self, dispersion: float = 1.0) -> float:
+        """The χ² test, if the residuals vary `dispersion` times as much as the evidence assumes."""
+        return self._corrected(chdtrc(self.freedom, self.gain / dispersion))
+
+    def ratio_p_value(self, unexplained: float, count: float) -> float:
+        """The F test, which needs no noise level: with no change, `count` residuals leave the χ² `unexplained`."""
+        left = np.clip(1 - self.gain / unexplained, 0, 1)
+        return self._corrected(betainc(max(count - self.freedom, 1e-3) / 2, self.freedom / 2, left))
+
+    def _corrected(self, p_value: float) -> float:
+        return float(min(p_value * np.exp(self.price / 2), 1.0))
+
+
+@dataclass(frozen=True, eq=False)
+class ChangeTest:
+    """One θ for all the data, against three kinds of change.
+
+    Attributes:
+        common: (n_parameters,), the best θ if nothing changed.
+        explained: The χ² that it removes from all the data, compared with the θ that the test was given.
+        earlier: (n_parameters,), the best θ of the earlier data alone.
+        explained_earlier: The χ² that this removes from them.
+        occam: What the common θ adds to −2 log of the later data's marginal likelihood, given the earlier data.
+        alternatives: The best change of one parameter, of those in the model, and of all.
+    """
+
+    common: Floats
+    explained: float
+    earlier: Floats
+    explained_earlier: float
+    occam: float
+    alternatives: tuple[Alternative, Alternative, Alternative]
+
+    @classmethod
+    def of(cls, before: Evidence, after: Evidence, values: Floats, changeable: Mask) -> Self:
+        """Compare independent evidence on the same parameters.
+
+        Args:
+            before: That of the earlier data. Where the equations are not linear in θ, expand both sides about `values`.
+            after: That of the later data.
+            values: (n_parameters,), the model so far. The prior is centred on it, and its zeros are the absent terms.
+            changeable: (n_parameters,), those that may change. The others are fitted under every hypothesis, such as
+                a run's own constants. A parameter on which neither side has information takes no part.
+        """
+        width = PRIOR_WIDTH * np.maximum(before.scale, after.scale)
+        first, second = (side.information * np.outer(width, width) for side in (before, after))
+        first_score, second_score = ((side.vector - side.information @ values) * width for side in (before, after))
+        ridge = np.diag(1 + _ROUNDING * np.abs(first.diagonal() + second.diagonal()))
+        first, score = first + ridge, first_score + second_score
+        solved = np.linalg.solve(first + second, np.column_stack([score, second]))
+        common, absorbed, earlier = solved[:, 0], solved[:, 1:], np.linalg.solve(first, first_score)
+        # What the common θ leaves to a change, in the form that does not cancel.
+        information, remaining = absorbed.T @ first, first @ common - first_score
+        precision = (information + information.T) / 2 + np.diag(1 + _ROUNDING * np.abs(information.diagonal()))
+
+        def alternative(columns: Ints, share: float) -> Alternative:
+            covariance, change = np.linalg.inv(precision[np.ix_(columns, columns)]), np.zeros(len(values))
+            change[columns] = covariance @ remaining[columns]
+            start = values + width * (common - absorbed @ change)
+            gain, freedom = max(float(change @ remaining), 0.0), max(len(columns) - covariance.trace(), 1.0)
+            return Alternative(start, start + width * change, gain, freedom, -2 * np.log(share), -_log_det(covariance))
+
+        candidates = np.flatnonzero(changeable & (width > 0))
+        gains = remaining[candidates] ** 2 / np.maximum(precision.diagonal()[candidates], 1)
+        alternatives = (
+            alternative(candidates[np.argsort(-gains)[:1]], 1 / 2 / max(len(candidates), 1)),
+            alternative(candidates[values[candidates] != 0], 1 / 4),
+            alternative(candidates, 1 / 4),
+        )
+        together = values + width * common, float(score @ common)
+        alone = values + width * earlier, float(first_score @ earlier)
+        return cls(*together, *alone, _log_det(first + second) - _log_det(first), alternatives)
+
+    @property
+    def likeliest(self) -> Alternative:
+        """The most significant change."""
+        return min(self.alternatives, key=lambda each: (each.p_value(), each.occam + each.price - each.gain))
+
+    def p_value(self, dispersion: float = 1.0) -> float:
+        """At most the chance of so large a disagreement with no change. For `dispersion`, see `Alternative.p_value`."""
+        return min(alternative.p_value(dispersion) for alternative in self.alternatives)
+
+
+def _log_det(matrix: Floats) -> float:
+    return float(np.linalg.slogdet(matrix)[1])
