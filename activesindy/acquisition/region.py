@@ -13,7 +13,7 @@ from activesindy.acquisition.cube import Cube, distinct, sobol_points
 from activesindy.data.arrays import Floats, Mask
 from activesindy.data.experiment import Experiment
 from activesindy.data.limits import Constraint, name_of
-from activesindy.data.space import DesignSpace, Settings
+from activesindy.data.space import Designs, DesignSpace
 from activesindy.equations.expressions import MAX_LENGTH, parse
 
 TOLERANCE = 1e-12
@@ -45,7 +45,7 @@ class Comparison:
     names: frozenset[str]
     terms: Callable[..., list[Floats]]
 
-    def excess(self, settings: Settings) -> tuple[Floats, Floats]:
+    def excess(self, settings: Designs) -> tuple[Floats, Floats]:
         """Left side − right side, and the rounding error in that: each (batch, segments)."""
         start, levels, _ = settings
         with np.errstate(all="ignore"):
@@ -53,7 +53,7 @@ class Comparison:
             stacked = np.stack([np.broadcast_to(term, levels.shape[:2]) for term in terms])
             return stacked.sum(axis=0), TOLERANCE * np.abs(np.nan_to_num(stacked, posinf=0, neginf=0)).sum(axis=0)
 
-    def holds(self, settings: Settings) -> Mask:
+    def holds(self, settings: Designs) -> Mask:
         """(batch,): whether it holds in every segment. It does not where it is undefined."""
         excess, error = self.excess(settings)
         held = {"<=": excess <= error, "<": excess < -error, "==": np.abs(excess) <= error}[self.sign]

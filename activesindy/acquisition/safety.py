@@ -11,7 +11,7 @@ from activesindy.acquisition.cube import sobol_points
 from activesindy.acquisition.region import Region
 from activesindy.acquisition.search import Sieve, candidates
 from activesindy.data.arrays import Floats, Mask
-from activesindy.data.space import DesignSpace, Settings
+from activesindy.data.space import Designs, DesignSpace
 from activesindy.equations.flow import VectorField
 from activesindy.inference.infer import Fit
 from activesindy.inference.model import Model
@@ -128,7 +128,7 @@ def gentle_points(region: Region, rng: np.random.Generator) -> Floats:
     rest = np.array([space.held.get(name, 0.0) for name in space.controls]).clip(space.inputs.low, space.inputs.high)
     start, levels, times = space.settings(sobol_points(256, space.dimension, rng))
     start = low + (high - low) * (0.5 + GENTLE * (rng.random(start.shape) - 0.5))
-    near = space.points(Settings(start, rest + GENTLE * (levels - rest), times))
+    near = space.points(Designs(start, rest + GENTLE * (levels - rest), times))
     for points in (region.repaired(space.evenly_timed(near)), region.members(rng)):
         if (safe := _within(_limits(space), space.settings(points).start)).any():
             return points[safe]

@@ -7,9 +7,9 @@ from operator import itemgetter
 import numpy as np
 
 from activesindy.campaign import regimes
-from activesindy.campaign.ledger import Entry
+from activesindy.campaign.problem import Problem
+from activesindy.campaign.record import Entry
 from activesindy.campaign.regimes import Grouping, Ids, Inquiry
-from activesindy.campaign.study import Study
 from activesindy.inference.infer import Fit
 from activesindy.inference.model import Model
 from activesindy.likelihood.surprise import Surprise
@@ -23,7 +23,7 @@ MOST_CUTS = 6
 class Bench:
     """Fits any subset of the results, each once and all from the same warm start."""
 
-    study: Study
+    problem: Problem
     entries: Mapping[int, Entry]
     seed: int
     start: Model | None
@@ -36,7 +36,7 @@ class Bench:
     def fit(self, ids: Ids) -> Fit:
         if (ids := self.present(ids)) not in self._fits:
             rng = np.random.default_rng([self.seed, 0, len(ids)])
-            self._fits[ids] = self.study.fit([self.entries[id] for id in ids], rng, self.start)
+            self._fits[ids] = self.problem.fit([self.entries[id] for id in ids], rng, self.start)
         return self._fits[ids]
 
     def model(self, ids: Ids) -> Model | None:
@@ -141,5 +141,5 @@ class _Trial:
 
     def misfit(self, model: Model, id: int) -> Surprise:
         if (model, id) not in self._misfits:
-            self._misfits[model, id] = self.bench.study.score(model, self.yardstick, self.bench.entries[id])
+            self._misfits[model, id] = self.bench.problem.score(model, self.yardstick, self.bench.entries[id])
         return self._misfits[model, id]

@@ -5,21 +5,20 @@ from concurrent.futures import Executor, Future
 from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, overload
+from typing import Self, Unpack, overload
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from activesindy.acquisition import Acquisition, Situation
-from activesindy.campaign import ledger as events
-from activesindy.campaign import stopping, tables
-from activesindy.campaign.analysis import Analyst, Regime, Stage
-from activesindy.campaign.desk import Desk
-from activesindy.campaign.journal import Journal
-from activesindy.campaign.ledger import SETTINGS, Entry, Ledger
-from activesindy.campaign.planner import Planner
-from activesindy.campaign.readings import Readings, amended
+from activesindy.campaign import events, planning, stopping, tables
+from activesindy.campaign.analysis import Analysis, Regime, Stage
+from activesindy.campaign.events import SETTINGS
+from activesindy.campaign.log import EventLog
+from activesindy.campaign.problem import Result
+from activesindy.campaign.readings import RecordingOptions, TableOptions, amended
+from activesindy.campaign.record import Entry, Record
 from activesindy.campaign.runner import Runner, count_workers
 from activesindy.campaign.settings import Settings
 from activesindy.campaign.store import Store
@@ -68,13 +67,10 @@ class Campaign:
         self.path = None if path is None else _absolute(path)
         self.stop_reason: str | None = None
         names = space.state_names, space.control_names, space.measured_names
-        self._study = settings.study()
-        self._analyst = Analyst(self._study, settings.seed)
-        self._planner = Planner(settings, self._study, self._analyst)
-        self._journal = Journal(settings.open_store(self.path), Ledger(names))
-        self._desk = Desk(self._journal, self._planner)
+        self._analysis = Analysis(settings)
+        self._log = EventLog(settings.open_store(self.path), Record(names))
         self._unsaved: dict[int, Future[ArrayLike]] = {}
-        self._journal.read()
+        self._log.read()
 
     @classmethod
     def open(
@@ -96,19 +92,21 @@ class Campaign:
     def ask(self, count: int) -> list[Experiment]: ...
     def ask(self, count: int | None = None) -> Experiment | list[Experiment]:
         """Choose the next experiment, or a list of `count` that complement each other. Pending ones are counted."""
-        entries = self._desk.propose(1 if count is None else limits.count(count, "count", 1, MAX_BATCH))
+        entries = planning.ask(
+            self._log, self._analysis, 1 if count is None else limits.count(count, "count", 1, MAX_BATCH)
+        )
         return entries[0].handout() if count is None else [entry.handout() for entry in entries]
 
     def tell(
         self,
         experiment: Experiment | int,
-        states: Readings,
+        states: Result,
         *,
         start: ArrayLike | None = None,
         levels: ArrayLike | None = None,
         times: ArrayLike | None = None,
         note: str = "",
-        **options: Any,
+        **options: Unpack[TableOptions],
     ) -> int:
         """Record the result of an experiment, and return its id. A result that is refused changes nothing.
 
@@ -136,29 +134,29 @@ class Campaign:
                         "actually run, pass its id with start=, levels= or times=."
                     )
         actual = amended(planned, start=start, levels=levels, times=times)
-        return self._desk.tell(entry, *self._study.read(actual, states, **options), str(note)).id
+        return self._log.tell(entry, *self._analysis.problem.read(actual, states, **options), str(note)).id
 
-    def add(self, data: Source | Sequence[Source], **options: Any) -> list[int]:
+    def add(self, data: Source | Sequence[Source], **options: Unpack[RecordingOptions]) -> list[int]:
         """Add recordings made outside the campaign, and return their ids. They do not count against a budget.
 
         Args:
             data: A DataFrame, a path or a list of them, with columns for the time, each state and each input.
             **options: `time`, `run`, `decimal`, `dayfirst` and `sheet`, as for `fit`.
         """
-        runs = list(self._study.recordings(data, **options))
-        return [entry.id for entry in self._desk.add(runs)]
+        runs = list(self._analysis.problem.recordings(data, **options))
+        return [entry.id for entry in self._log.add(runs)]
 
     def fail(self, experiment: Experiment | int, reason: str = "") -> None:
         """Record that the rig could not run an experiment. The search then keeps away from it."""
-        self._journal.write([events.marked(self._entry(experiment).id, "failed", str(reason))])
+        self._log.write([events.marked(self._entry(experiment).id, "failed", str(reason))])
 
     def exclude(self, experiment: Experiment | int, reason: str = "") -> None:
         """Leave a result out of the fit, or withdraw a pending experiment. Nothing is deleted."""
-        self._journal.write([events.marked(self._entry(experiment).id, "excluded", str(reason))])
+        self._log.write([events.marked(self._entry(experiment).id, "excluded", str(reason))])
 
     def restore(self, experiment: Experiment | int) -> None:
         """Undo `fail` or `exclude`, or insist on a run that was set aside. One without readings is pending again."""
-        self._journal.write([events.restored(self._entry(experiment).id)])
+        self._log.write([events.restored(self._entry(experiment).id)])
 
     def run(
         self,
@@ -192,7 +190,8 @@ class Campaign:
             if not callable(function):
                 raise TypeError(f"{name} must be a function, not {function!r}.")
         runner = Runner(
-            self._desk,
+            self._log,
+            self._analysis,
             oracle,
             limits.count(budget, "budget", 1, MAX_BUDGET),
             lambda: until(self) if until else None,
@@ -213,29 +212,29 @@ class Campaign:
     @property
     def model(self) -> Model:
         """The equations of the system as it is now. A ValueError says why if there are none yet."""
-        return self._analyst.findings(self._journal.read()).stage.model
+        return self._analysis.conclude(self._log.read()).stage.model
 
     @property
     def fit(self) -> TrajectoryFit:
         """The fit behind the model, with its information and the noise-free states of `stages[-1].runs`."""
-        if not isinstance(fit := self._analyst.findings(self._journal.read()).fit, TrajectoryFit):
+        if not isinstance(fit := self._analysis.conclude(self._log.read()).fit, TrajectoryFit):
             raise ValueError("This needs the trajectories of an ODE. A campaign on fields has its model and history.")
         return fit
 
     @property
     def verdict(self) -> str | None:
         """That of the model, or None if there is no model."""
-        return self._desk.verdict()
+        return self._analysis.verdict(self._log.read())
 
     @property
     def versions(self) -> dict[str, str]:
         """The versions of the packages with which the campaign was created."""
-        return dict(self._journal.store.first()["versions"])
+        return dict(self._log.store.first()["versions"])
 
     @property
     def pending(self) -> list[Experiment]:
         """The experiments that were asked for and have no result."""
-        return [entry.handout() for entry in self._journal.read().having("pending")]
+        return [entry.handout() for entry in self._log.read().having("pending")]
 
     @property
     def history(self) -> pd.DataFrame:
@@ -245,33 +244,33 @@ class Campaign:
         `surprise` is χ² per degree of freedom against the model that proposed the run, about 1 if it was right, and
         `p_value` is the chance of a larger one. Then come the settings as run, why they were chosen, and any note.
         """
-        return tables.history(self._journal.read(), self._planner)
+        return tables.history(self._log.read(), self._analysis)
 
     @property
     def readings(self) -> pd.DataFrame:
         """Every sample of every run, with its time and inputs, indexed by the run's id and status."""
-        return tables.readings(self._journal.read(), self._study.columns)
+        return tables.readings(self._log.read(), self._analysis.problem.columns)
 
     @property
     def entries(self) -> tuple[Entry, ...]:
         """The record behind `history`, with the arrays of each run. An id is an index."""
-        return self._journal.read().entries
+        return self._log.read().entries
 
     @property
     def stages(self) -> list[Stage]:
         """The model behind each round of proposals, then the present one."""
-        return self._analyst.stages(self._journal.read())
+        return self._analysis.stages(self._log.read())
 
     @property
     def regimes(self) -> list[Regime]:
         """The runs and the model of each stretch between changes of the system, the present one last."""
-        findings = self._analyst.findings(self._journal.read())
-        return [*findings.earlier, Regime(findings.stage.runs, findings.stage.model)]
+        known = self._analysis.conclude(self._log.read())
+        return [*known.earlier, Regime(known.stage.runs, known.stage.model)]
 
     def situation(self) -> Situation:
         """What the acquisition would be told now, for building one yourself. It changes nothing."""
-        ledger = self._journal.read()
-        return self._planner.situation(ledger, self._planner.findings(ledger))
+        record = self._log.read()
+        return planning.situation(record, self._analysis, self._analysis.attempt(record))
 
     def export(self, folder: str | PathLike[str]) -> None:
         """Write history.csv, coefficients.csv and the readings into a folder, replacing only an earlier export.
@@ -283,7 +282,7 @@ class Campaign:
         left_out = {id for regime in self.regimes[:-1] for id in regime.runs} if self.verdict else set()
         if self.verdict == "settled":  # Until then, a run that was set aside may only show a missing term.
             left_out = {entry.id for entry in self.entries} - set(self.regimes[-1].runs)
-        readings = tables.parted(self.readings, [*left_out, *self._journal.read().repeats()])
+        readings = tables.parted(self.readings, [*left_out, *self._log.read().duplicates()])
         tables.export({**readings, "history": self.history, "coefficients": summary}, _absolute(folder))
 
     def __repr__(self) -> str:
@@ -302,7 +301,7 @@ class Campaign:
         id = experiment.id if isinstance(experiment, Experiment) else experiment
         if not isinstance(id, int | np.integer) or isinstance(id, bool):
             raise TypeError(f"Expected an experiment or its id, not {type(experiment).__name__}.")
-        return self._journal.read().entry(int(id))
+        return self._log.read().entry(int(id))
 
 
 def _absolute(path: str | PathLike[str]) -> Path:

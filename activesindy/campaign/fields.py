@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
-from activesindy.campaign.ledger import Entry
+from activesindy.campaign.events import Json
+from activesindy.campaign.problem import Result
+from activesindy.campaign.readings import RecordingOptions, TableOptions
+from activesindy.campaign.record import Entry
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
 from activesindy.data.fields.grids import read_fields
@@ -23,7 +26,7 @@ from activesindy.likelihood.surprise import Surprise
 
 
 @dataclass(frozen=True, eq=False)
-class FieldStudy:
+class FieldProblem:
     """Reads, fits and scores the runs of one field. A run's readings are (n_samples, n_fields, *grid)."""
 
     form: WeakForm
@@ -38,7 +41,9 @@ class FieldStudy:
     def structures(self) -> tuple[Structure, ...]:
         return (Structure(self.form.basis),)
 
-    def read(self, experiment: Experiment, result: Any, **options: Any) -> tuple[Experiment, Floats]:
+    def read(
+        self, experiment: Experiment, result: Result, **options: Unpack[TableOptions]
+    ) -> tuple[Experiment, Floats]:
         """Checked readings, from a dict with the snapshots (n_samples, *grid) of each field."""
         if any(options.values()):
             raise ValueError(f"{', '.join(options)} only apply to tables, which hold no fields.")
@@ -51,7 +56,7 @@ class FieldStudy:
             raise ValueError("A rate of change takes two snapshots or more.")
         return experiment, np.stack([fields[name] for name in self.basis.states], axis=1, dtype=float)
 
-    def recordings(self, data: Any, **options: Any) -> Iterator[tuple[Experiment, Floats]]:
+    def recordings(self, data: object, **options: Unpack[RecordingOptions]) -> Iterator[tuple[Experiment, Floats]]:
         """Refuse: tables hold no fields."""
         raise ValueError("A campaign on fields takes no recordings. To fit them with its runs, use fit_field.")
 
@@ -66,7 +71,7 @@ class FieldStudy:
         """How far a run lies from a model."""
         return field_surprise(model, self._rows(entry))
 
-    def recall(self, stored: Mapping[str, Any]) -> Model:
+    def recall(self, stored: Json) -> Model:
         """The model of a stage."""
         return Model.from_json(stored)
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from activesindy.campaign.ledger import Entry
-from activesindy.campaign.readings import Readings, read_result, read_runs, time_column
+from activesindy.campaign.problem import Result
+from activesindy.campaign.readings import RecordingOptions, TableOptions, read_result, read_runs, time_column
+from activesindy.campaign.record import Entry
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment, Response
 from activesindy.data.recordings import Source
@@ -24,7 +25,7 @@ from activesindy.likelihood.surprise import Surprise
 
 
 @dataclass(frozen=True, eq=False)
-class OdeStudy:
+class OdeProblem:
     """Reads, fits, predicts and scores the runs of one rig."""
 
     space: DesignSpace
@@ -32,14 +33,18 @@ class OdeStudy:
     method: str | EnsembleSINDy
     _runs: dict[int, Trajectory] = field(default_factory=dict)
 
-    def read(self, experiment: Experiment, result: Readings, **options: Any) -> tuple[Experiment, Floats]:
+    def read(
+        self, experiment: Experiment, result: Result, **options: Unpack[TableOptions]
+    ) -> tuple[Experiment, Floats]:
         """Checked readings (n_samples, n_measured), and the experiment as they show it to have been run."""
         return read_result(experiment, result, **options)
 
-    def recordings(self, data: Source | Sequence[Source], **options: Any) -> Iterator[tuple[Experiment, Floats]]:
+    def recordings(
+        self, data: Source | Sequence[Source], **options: Unpack[RecordingOptions]
+    ) -> Iterator[tuple[Experiment, Floats]]:
         """The runs in tables from outside the campaign, each as an experiment with its readings."""
         states, controls, measured = self.space.state_names, self.space.control_names, self.space.measured_names
-        for run in read_runs(data, states=measured, controls=controls, **options):
+        for run in read_runs(data, measured, controls, **options):
             times, first = run.times - run.times[0], dict(zip(measured, run.states[0], strict=True))
             start = np.array([first.get(state, np.nan) for state in states])
             experiment = Experiment(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import compress
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,25 @@ Readings = ArrayLike | Source
 
 ROUNDING = 1e-3
 """A time or an input this close to the plan, as a share of a step or of its size, was only rounded on its way."""
+
+
+class TableOptions(TypedDict, total=False):
+    """How to read the table of one result; see `fit`."""
+
+    time: str | None
+    decimal: DecimalMark | None
+    dayfirst: bool | None
+    sheet: str | Sequence[str]
+
+
+class RecordingOptions(TypedDict, total=False):
+    """How to read tables that may hold several runs; see `fit`."""
+
+    time: str | float
+    run: str | None
+    decimal: DecimalMark | None
+    dayfirst: bool | None
+    sheet: str | Sequence[str]
 
 
 def amended(
@@ -48,7 +67,7 @@ def amended(
     return planned
 
 
-def read_result(experiment: Experiment, result: Readings, **options: Any) -> tuple[Experiment, Floats]:
+def read_result(experiment: Experiment, result: object, **options: Unpack[TableOptions]) -> tuple[Experiment, Floats]:
     """The readings (n_samples, n_measured) in an array or a table, and the experiment with any times and inputs."""
     if isinstance(result, pd.DataFrame | str | PathLike):
         experiment, readings = _from_table(experiment, result, **options)
@@ -99,8 +118,15 @@ def _from_table(
         inputs = {name: _finite(levels, name, levels.shape) for name, levels in inputs.items()}
         return _with_inputs(experiment, experiment.times, inputs), cells
 
-    columns = {"time": time or time_column(experiment), "states": list(compress(states, working)), "controls": logged}
-    run, *others = read_runs(source, **columns, decimal=decimal, dayfirst=dayfirst, sheet=sheet)
+    run, *others = read_runs(
+        source,
+        list(compress(states, working)),
+        logged,
+        time=time or time_column(experiment),
+        decimal=decimal,
+        dayfirst=dayfirst,
+        sheet=sheet,
+    )
     if others:
         raise ValueError(f"{table.source} holds {1 + len(others)} runs, but an experiment is one.")
     times, measured = _on_plan(run.times, experiment), np.isfinite(run.states).any(axis=1)
@@ -123,9 +149,11 @@ def _warn(notes: Sequence[str]) -> None:
         warnings.warn(note, stacklevel=3)
 
 
-def read_runs(data: Source | Sequence[Source], **options: Any) -> tuple[Trajectory, ...]:
+def read_runs(
+    data: Source | Sequence[Source], states: Sequence[str], controls: Sequence[str], **options: Unpack[RecordingOptions]
+) -> tuple[Trajectory, ...]:
     """The runs in tables, with a warning for whatever had to be skipped or assumed."""
-    recording = read_recording(data, **options)
+    recording = read_recording(data, states=states, controls=controls, **options)
     _warn(recording.notes)
     return recording.runs
 

@@ -13,6 +13,7 @@ from typing import Protocol, Self
 import numpy as np
 from scipy.special import chdtrc
 
+from activesindy.campaign.events import StoredGrouping
 from activesindy.data.arrays import Floats
 from activesindy.inference.model import Model
 
@@ -48,7 +49,7 @@ class Misfit(Protocol):
     def p_value(self) -> float: ...
 
 
-class Trial(Protocol):
+class Scorer(Protocol):
     """Fits and scores the runs of a campaign by id. Every score assumes the noise of the trusted runs."""
 
     def model(self, ids: Ids) -> Model | None:
@@ -74,6 +75,20 @@ class Grouping:
     aside: Ids = ()
     blended: bool = False
     watching: bool = False
+
+    @classmethod
+    def from_json(cls, stored: StoredGrouping) -> Self:
+        ids = tuple(map(tuple, stored["regimes"])), tuple(stored["doubtful"]), tuple(stored["aside"])
+        return cls(*ids, stored["blended"], stored["watching"])
+
+    def to_json(self) -> StoredGrouping:
+        return {
+            "regimes": self.regimes,
+            "doubtful": self.doubtful,
+            "aside": self.aside,
+            "blended": self.blended,
+            "watching": self.watching,
+        }
 
     def unplaced(self, ids: Sequence[int]) -> Ids:
         """Those of `ids` that are in no regime and were not set aside."""
@@ -119,7 +134,7 @@ class Inquiry:
     grouping: Grouping
     trusted: Ids
     reference: Model
-    trial: Trial
+    trial: Scorer
 
     def review(self, fresh: Ids) -> Grouping:
         """Place new runs, oldest first."""

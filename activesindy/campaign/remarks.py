@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from activesindy.campaign.ledger import Entry
+from activesindy.campaign.record import Entry
 from activesindy.campaign.regimes import Grouping
 from activesindy.data.findings import Finding
 from activesindy.equations.text import listed

@@ -7,14 +7,16 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
+from activesindy.campaign import events, planning
+from activesindy.campaign.analysis import Analysis
 from activesindy.campaign.attempts import attempt, attempt_remotely, is_oracle_fault
-from activesindy.campaign.desk import Desk
-from activesindy.campaign.ledger import Entry
+from activesindy.campaign.log import EventLog
+from activesindy.campaign.record import Entry
 from activesindy.data import limits
 from activesindy.data.experiment import Experiment, Oracle
 from activesindy.oracles.programs import interrupt_programs
@@ -34,7 +36,8 @@ class Runner:
             an interrupt or a failed write the next run records a result instead of paying for it again.
     """
 
-    desk: Desk
+    log: EventLog
+    analysis: Analysis
     oracle: Oracle
     budget: int
     until: Callable[[], str | None]
@@ -56,7 +59,7 @@ class Runner:
                         break
                     for experiment in self._collect():
                         if progress:
-                            bar.set_postfix_str(self.desk.verdict() or "no model", refresh=False)
+                            bar.set_postfix_str(self.analysis.verdict(self.log.read()) or "no model", refresh=False)
                         bar.update(min(self._spent(), self.budget) - bar.n)
                         callback(experiment)
             except KeyboardInterrupt:
@@ -76,20 +79,20 @@ class Runner:
             room = self.budget - self._spent() - len(self._running)
             if room > 0 and any(self._start(entry) for entry in experiments if entry.status == "pending"):
                 continue
-            if self.desk.verdict() and (reason := self.until()):
+            if self.analysis.verdict(self.log.read()) and (reason := self.until()):
                 return reason
             if len(experiments) >= self.budget:
                 return f"The budget of {self.budget} experiments is spent."
-            self.desk.propose(self.workers - len(self._running), self.budget)
+            planning.ask(self.log, self.analysis, self.workers - len(self._running), self.budget)
         return ""
 
     def _start(self, entry: Entry) -> bool:
         """Start a pending experiment, unless this process or another is running it already."""
-        store, id = self.desk.journal.store, entry.id
+        store, id = self.log.store, entry.id
         if id in self._running or not store.claim(id):
             return False
         self._running[id] = entry.experiment
-        if self.desk.journal.read().entry(id).status != "pending":  # Another process has just finished it.
+        if self.log.read().entry(id).status != "pending":  # Another process has just finished it.
             self._release(id)
         elif id not in self.unsaved or _is_void(self.unsaved[id]):
             self.unsaved[id] = self._submit(entry.handout())
@@ -118,10 +121,10 @@ class Runner:
         future = self.unsaved[experiment.id]
         error = future.exception()
         if error is None:
-            fault = self.desk.accept(experiment, future.result())
+            fault = self._accept(experiment, future.result())
         elif isinstance(error, Exception) and is_oracle_fault(error):
             fault = error
-            self.desk.reject(experiment, traceback.format_exception_only(error)[0].strip())
+            self._reject(experiment, traceback.format_exception_only(error)[0].strip())
         else:
             error.add_note(
                 f"The executor failed, so experiments {sorted(self._running)} stay pending. Run the campaign again "
@@ -131,6 +134,28 @@ class Runner:
         self._failures = [*self._failures, fault] if fault else []
         del self.unsaved[experiment.id]
         self._release(experiment.id)
+
+    def _accept(self, experiment: Experiment, result: ArrayLike) -> Exception | None:
+        """Record what an oracle returned. If that makes the run a failure, return the cause."""
+        try:
+            actual, readings = self.analysis.problem.read(experiment, result)
+        except (ValueError, OSError) as error:
+            self._reject(experiment, f"The oracle's result was refused. {error}")
+            return error
+        # Scattered gaps are missing readings. A run that ends in NaN has broken down, perhaps well before.
+        fault = None
+        if np.isnan(readings[-2:]).all():
+            fault = ValueError("The oracle's result ends in NaN. Restore the run to fit the readings before that.")
+        elif np.isnan(readings).all(axis=0).any():
+            fault = ValueError("The oracle's result has only NaN for a state. Restore the run to fit the others.")
+        if self.log.read().entry(experiment.id).readings is None:  # Someone may have told it by hand meanwhile.
+            self.log.write([events.told(actual, readings, "failed" if fault else "done", str(fault or ""))])
+        return fault
+
+    def _reject(self, experiment: Experiment, reason: str) -> None:
+        """Record that an oracle gave no result."""
+        if self.log.read().entry(experiment.id).status == "pending":
+            self.log.write([events.marked(experiment.id, "failed", reason)])
 
     def _withdraw(self) -> None:
         """After an interrupt or an error, save the results that are in. The other experiments stay pending."""
@@ -145,19 +170,19 @@ class Runner:
 
     def _release(self, id: int) -> None:
         self._running.pop(id, None)
-        self.desk.journal.store.release(id, finished=self.desk.journal.last_read.entry(id).status != "pending")
+        self.log.store.release(id, finished=self.log.last_read.entry(id).status != "pending")
 
     def _is_broken(self) -> bool:
         """Whether the latest failures are too many in a row for a rig that merely fails in some region."""
         if (streak := len(self._failures)) < PATIENCE:
             return False
-        ledger = self.desk.journal.read()
-        worked = sum(entry.planned is not None for entry in ledger.having("done"))
-        failed = max(len(ledger.having("failed")) - streak, 0)
+        record = self.log.read()
+        worked = sum(entry.planned is not None for entry in record.having("done"))
+        failed = max(len(record.having("failed")) - streak, 0)
         return not worked or ((failed + 1) / (failed + worked + 2)) ** streak < BAD_LUCK
 
     def _raise_if_broken(self) -> None:
-        nothing_worked = self._failures and not self.desk.journal.read().having("done")
+        nothing_worked = self._failures and not self.log.read().having("done")
         if self._is_broken() or nothing_worked:
             self._failures[-1].add_note(
                 f"The run stopped because the last {len(self._failures)} experiments failed. Once the oracle is "
@@ -166,13 +191,13 @@ class Runner:
             raise self._failures[-1]
 
     def _experiments(self) -> list[Entry]:
-        return [entry for entry in self.desk.journal.read().entries if entry.planned]
+        return [entry for entry in self.log.read().entries if entry.planned]
 
     def _spent(self) -> int:
         return sum(entry.status != "pending" for entry in self._experiments())
 
 
-def count_workers(executor: Any, workers: int | None, *, reset: bool) -> int:
+def count_workers(executor: Executor | None, workers: int | None, *, reset: bool) -> int:
     """How many experiments to run at once. An `Executor` cannot be asked for its size, so this knows the usual ones."""
     if executor is not None and not isinstance(executor, Executor):
         raise TypeError(f"executor must be an Executor, not {executor!r}. For Dask: client.get_executor().")

@@ -12,11 +12,11 @@ from typing import Any, Self
 from activesindy import acquisition as acquisitions
 from activesindy.acquisition import Acquisition
 from activesindy.acquisition.fields import for_fields
-from activesindy.campaign.fields import FieldStudy
-from activesindy.campaign.odes import OdeStudy
+from activesindy.campaign.fields import FieldProblem
+from activesindy.campaign.odes import OdeProblem
+from activesindy.campaign.problem import Problem
 from activesindy.campaign.store import Store
 from activesindy.campaign.structures import structures_for
-from activesindy.campaign.study import Study
 from activesindy.data.fields.space import FieldSpace
 from activesindy.data.limits import Constraint
 from activesindy.data.space import DesignSpace
@@ -70,13 +70,13 @@ class Settings:
         """The acquisition, in the form that suits the space."""
         return for_fields(self.acquisition) if isinstance(self.space, FieldSpace) else self.acquisition
 
-    def study(self) -> Study:
+    def problem(self) -> Problem:
         """What reads and fits the results."""
         if isinstance(space := self.space, FieldSpace):
-            return FieldStudy(
+            return FieldProblem(
                 WeakForm.of(space.field_names, space.grid, True, field_library(self.library, len(space.grid)))
             )
-        return OdeStudy(space, structures_for(space, self.library), self.method)
+        return OdeProblem(space, structures_for(space, self.library), self.method)
 
     def to_json(self) -> dict[str, Any]:
         """Plain dicts and lists. The user's own objects appear as `{"object": the name of their class}`."""

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from activesindy.acquisition import Situation
 from activesindy.campaign.analysis import Stage
-from activesindy.campaign.ledger import Entry
+from activesindy.campaign.record import Entry
 from activesindy.campaign.regimes import same_terms
 from activesindy.data import limits
 from activesindy.data.arrays import Floats
@@ -26,7 +26,7 @@ HORIZON_STEPS = 200
 HORIZON_DRAWS = 64
 
 
-class Progress(Protocol):
+class CampaignView(Protocol):
     """The part of a `Campaign` that these rules read."""
 
     @property
@@ -36,15 +36,15 @@ class Progress(Protocol):
     def situation(self) -> Situation: ...
 
 
-Rule = Callable[[Progress], str | None]
+Rule = Callable[[CampaignView], str | None]
 
 
-def settled(campaign: Progress) -> str | None:
+def settled(campaign: CampaignView) -> str | None:
     """Stop as soon as the verdict is settled."""
     return "The verdict is settled." if campaign.stages[-1].model.verdict == "settled" else None
 
 
-def confirmed(campaign: Progress) -> str | None:
+def confirmed(campaign: CampaignView) -> str | None:
     """Stop once the verdict is settled and one more experiment has left the terms as they were. The default."""
     stages = _growing(campaign.stages, 2)
     if stages and all(stage.model.verdict == "settled" for stage in stages) and same_terms(*(s.model for s in stages)):
@@ -56,7 +56,7 @@ def precise(share: float) -> Rule:
     """Stop once the verdict is settled and every 95% interval lies within ±`share` of its coefficient."""
     limits.positive(share, "share")
 
-    def rule(campaign: Progress) -> str | None:
+    def rule(campaign: CampaignView) -> str | None:
         model = campaign.stages[-1].model
         table = pd.concat([model.summary().rename(columns={"coefficient": "value"}), model.constants])
         margins = np.maximum(table.high - table.value, table.value - table.low)
@@ -75,7 +75,7 @@ def diminishing_gain(nats: float = 0.1, rounds: int = 2) -> Rule:
     limits.positive(nats, "nats")
     limits.count(rounds, "rounds", 1, 1000)
 
-    def rule(campaign: Progress) -> str | None:
+    def rule(campaign: CampaignView) -> str | None:
         steps = list(pairwise(_growing(campaign.stages, rounds + 1)))
         if not steps or not all(same_terms(before.model, after.model) for before, after in steps):
             return None
@@ -96,7 +96,7 @@ def effective_dimension(target: float | None = None, *, tolerance: float = 0.02,
     limits.positive(tolerance if target is None else target, "tolerance" if target is None else "target")
     limits.count(rounds, "rounds", 1, 1000)
 
-    def rule(campaign: Progress) -> str | None:
+    def rule(campaign: CampaignView) -> str | None:
         stages = campaign.stages
         now = stages[-1].effective_dimension
         if target is not None:
@@ -125,7 +125,7 @@ def horizon(length: float, tolerance: ArrayLike, probability: float = 0.9) -> Ru
     if not 0 < probability <= 1:
         raise ValueError(f"probability must lie above 0 and up to 1, not {probability!r}.")
 
-    def rule(campaign: Progress) -> str | None:
+    def rule(campaign: CampaignView) -> str | None:
         situation, stage = campaign.situation(), campaign.stages[-1]
         if stage.model.kind == "field":
             raise ValueError("The horizon rule is for ODEs. For fields, use confirmed or precise.")

@@ -10,10 +10,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from time import monotonic
-from typing import Any
 from urllib.parse import quote
 
-Event = dict[str, Any]
+from activesindy.campaign.events import Created, Event
 
 FORMAT = 2
 """Its stages hold models of the second format. Those in a file of format 1 stay as they are, and are still read."""
@@ -38,11 +37,11 @@ class Store:
             self._turn = threading.Lock()
             weakref.finalize(self, self._memory.close)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """A copy of a store in memory is a new one with the same events. A copy of one on disk shares the file."""
-        return (Store, (self.path,)) if self.path else (_holding, (self.read(0),))
+        return (Store, (self.path,)) if self.path else (_holding, (self.first(), self.read(1)))
 
-    def create(self, first: Event) -> None:
+    def create(self, first: Created) -> None:
         """Begin the log with this event, unless the file already holds something."""
         if self.path is not None and not self.path.exists():
             self.path.touch()
@@ -57,7 +56,7 @@ class Store:
                 _insert(database, 0, [first])
             database.execute("COMMIT")
 
-    def first(self) -> Event:
+    def first(self) -> Created:
         """The first event. Anything but a sound campaign file of a known format is refused."""
         if self.path is not None and not self.path.is_file():
             raise FileNotFoundError(f"there is no campaign file at {self.path}")
@@ -71,19 +70,23 @@ class Store:
                 )
             if (finding := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                 raise self._damaged(finding)
-        if not (events := self.read(0)):
+        if not (bodies := self._bodies(0)):
             raise self._damaged("it holds no settings")
-        return events[0]
+        first: Created = json.loads(bodies[0])
+        return first
 
     def read(self, position: int) -> list[Event]:
-        """The events from a position on."""
+        """The events from a position above 0 on."""
+        return [json.loads(body) for body in self._bodies(position)]
+
+    def _bodies(self, position: int) -> list[bytes]:
         query = "SELECT position, CAST(body AS BLOB), checksum FROM events WHERE position >= ? ORDER BY position"
         with self._connect() as database:
             rows = database.execute(query, (position,)).fetchall()
         for expected, (found, body, checksum) in enumerate(rows, position):
             if found != expected or zlib.crc32(body or b"") != checksum:
                 raise self._damaged(f"record {expected} is missing or altered")
-        return [json.loads(body) for _, body, _ in rows]
+        return [body for _, body, _ in rows]
 
     def append(self, position: int, events: Sequence[Event]) -> bool:
         """Commit all the events from `position` on, or none and return False if another writer took that place."""
@@ -167,7 +170,7 @@ class Store:
 class _Patient(sqlite3.Connection):
     """A connection that waits for a lock in short spells, because Ctrl-C cannot end SQLite's own wait."""
 
-    def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
+    def execute(self, sql: str, parameters: Sequence[object] = (), /) -> sqlite3.Cursor:  # type: ignore[override]
         deadline = monotonic() + BUSY_SECONDS
         while True:
             try:
@@ -177,14 +180,14 @@ class _Patient(sqlite3.Connection):
                     raise
 
 
-def _holding(events: Sequence[Event]) -> Store:
+def _holding(first: Created, events: Sequence[Event]) -> Store:
     store = Store(None)
-    store.create(events[0])
-    store.append(1, events[1:])
+    store.create(first)
+    store.append(1, events)
     return store
 
 
-def _insert(database: sqlite3.Connection, position: int, events: Sequence[Event]) -> None:
+def _insert(database: sqlite3.Connection, position: int, events: Sequence[Created | Event]) -> None:
     bodies = (json.dumps(event, separators=(",", ":")) for event in events)
     rows = [(at, body, zlib.crc32(body.encode())) for at, body in enumerate(bodies, position)]
     database.executemany("INSERT INTO events VALUES (?, ?, ?)", rows)

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from activesindy.campaign.ledger import Entry, Ledger
-from activesindy.campaign.planner import Planner
+from activesindy.campaign.analysis import Analysis
 from activesindy.campaign.readings import time_column
+from activesindy.campaign.record import Entry, Record
 from activesindy.campaign.regimes import Grouping
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
@@ -21,16 +21,18 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 CHECKSUMS = ".activesindy-export"
 
 
-def history(ledger: Ledger, planner: Planner) -> pd.DataFrame:
+def history(record: Record, analysis: Analysis) -> pd.DataFrame:
     """A row for each experiment and recording; see `Campaign.history`."""
-    findings, space = planner.findings(ledger), planner.settings.space
-    grouping = findings.grouping if findings else Grouping()
+    known, space = analysis.attempt(record), analysis.settings.space
+    grouping = known.grouping if known else Grouping()
     regime = {id: number for number, ids in enumerate(grouping.regimes) for id in ids}
     held_back = dict.fromkeys(grouping.doubtful, "In doubt.") | dict.fromkeys(grouping.aside, "Set aside as a bad run.")
-    held_back |= {id: f"The same readings as {first.label}, so counted once." for id, first in ledger.repeats().items()}
+    held_back |= {
+        id: f"The same readings as {first.label}, so counted once." for id, first in record.duplicates().items()
+    }
     rows = []
-    for entry in ledger.entries:
-        done, score = entry.status == "done", planner.analyst.surprise(ledger, entry)
+    for entry in record.entries:
+        done, score = entry.status == "done", analysis.surprise(record, entry)
         rows.append(
             [
                 entry.id,
@@ -49,10 +51,10 @@ def history(ledger: Ledger, planner: Planner) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns).astype({"regime": "Int64"})
 
 
-def readings(ledger: Ledger, columns: Callable[[Entry], dict[str, Floats]]) -> pd.DataFrame:
+def readings(record: Record, columns: Callable[[Entry], dict[str, Floats]]) -> pd.DataFrame:
     """A row for each sample of each run, indexed by the run's id and status."""
     runs = {
-        (entry.id, entry.status): pd.DataFrame(columns(entry)) for entry in ledger.entries if entry.readings is not None
+        (entry.id, entry.status): pd.DataFrame(columns(entry)) for entry in record.entries if entry.readings is not None
     }
     if not runs:
         return pd.DataFrame(index=pd.MultiIndex.from_tuples([], names=["run", "status"]))

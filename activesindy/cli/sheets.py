@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import activesindy as asy
 
 if TYPE_CHECKING:
-    from activesindy.campaign.ledger import Entry
+    from activesindy.campaign.record import Entry
 
 _FAR = 0.2
 """A first reading is questioned if it misses the start by this share of the state's range, beyond its usual steps."""

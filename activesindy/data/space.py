@@ -20,7 +20,7 @@ MAX_SEGMENTS = 200
 MAX_SAFETY = 0.999
 
 
-class Settings(NamedTuple):
+class Designs(NamedTuple):
     """A batch of experiments in the user's units.
 
     Attributes:
@@ -174,7 +174,7 @@ class DesignSpace:
         sizes: Floats = self._per_axis(starts, inputs, 0.0) / np.ptp(self.bounds, axis=0)
         return sizes
 
-    def settings(self, points: Floats) -> Settings:
+    def settings(self, points: Floats) -> Designs:
         """Decode points (batch, dimension). Whatever the points, ranges, steps, `max_change` and `spacing` hold."""
         if points.ndim != 2 or points.shape[1] != self.dimension:
             raise ValueError(f"A point of this space has the coordinates {self.axes}, but got shape {points.shape}.")
@@ -186,9 +186,9 @@ class DesignSpace:
             start, previous = self.starts.settle(start, np.full_like(start, np.nan)), self._held
             for segment in range(self.segments):
                 levels[:, segment] = previous = self.inputs.settle(levels[:, segment], previous)
-        return Settings(start, levels, self._on_switches(self.clock.times(knots)))
+        return Designs(start, levels, self._on_switches(self.clock.times(knots)))
 
-    def points(self, settings: Settings) -> Floats:
+    def points(self, settings: Designs) -> Floats:
         """The inverse of `settings`: (batch, dimension)."""
         levels = self.inputs.fractions(settings.levels).transpose(1, 0, 2)
         return np.hstack([self.starts.fractions(settings.start), *levels, self.clock.fractions(settings.times)])
@@ -219,7 +219,7 @@ class DesignSpace:
 
     def point(self, experiment: Experiment) -> Floats:
         """(dimension,): where an experiment lies in the unit cube. Settings that are fixed here are ignored."""
-        settings = Settings(experiment.start[None], experiment.levels[None], experiment.times[None])
+        settings = Designs(experiment.start[None], experiment.levels[None], experiment.times[None])
         point: Floats = self.points(settings)[0]
         return point
 

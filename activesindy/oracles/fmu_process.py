@@ -15,7 +15,7 @@ import numpy as np
 from fmpy import extract, simulation
 
 
-class Schedule(NamedTuple):
+class InputTable(NamedTuple):
     """The times at which a step must end, and the inputs' values by name from each time on."""
 
     times: list[float]
@@ -25,7 +25,9 @@ class Schedule(NamedTuple):
 class HeldInputs:
     """Stands in for FMPy's `Input`, which cannot mix arrays with scalars, and sets discrete inputs between events."""
 
-    def __init__(self, fmu: Any, modelDescription: Any, signals: Schedule, set_input_derivatives: bool = False) -> None:
+    def __init__(
+        self, fmu: Any, modelDescription: Any, signals: InputTable, set_input_derivatives: bool = False
+    ) -> None:
         self.fmu, self.description, self.schedule = fmu, modelDescription, signals
         self.applied: dict[str, Any] | None = None
 
@@ -74,7 +76,7 @@ def _simulate(folder: Path) -> None:
     if settings["fmi_type"] == "ModelExchange" and size < 1:
         _cap_nominals(size)
     try:
-        result = simulation.simulate_fmu(extract(path, folder / "fmu"), input=Schedule(*schedule), **settings)
+        result = simulation.simulate_fmu(extract(path, folder / "fmu"), input=InputTable(*schedule), **settings)
     except Exception as error:
         sys.exit(str(error))
     np.save(folder / "result.npy", result)

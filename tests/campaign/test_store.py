@@ -15,7 +15,7 @@ import pysindy
 import pytest
 
 import activesindy as asy
-from activesindy.campaign.ledger import pack, unpack
+from activesindy.campaign.events import pack, unpack
 from activesindy.campaign.store import Store
 
 FORMAT_1 = Path(__file__).with_name("format-1.db")

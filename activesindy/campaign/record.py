@@ -1,21 +1,15 @@
-"""A campaign's record: the events that are stored, and the state that they add up to."""
+"""A campaign's record: the state that its events add up to."""
 
-import base64
-from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Self
 
 import numpy as np
 
-from activesindy.campaign.store import Event
+from activesindy.campaign.events import SETTINGS, Added, Arrays, Asked, Change, Concluded, Event, Status, unpack
 from activesindy.data.arrays import Floats, Mask
 from activesindy.data.experiment import Experiment, Response
-
-Status = Literal["pending", "done", "failed", "excluded"]
-SETTINGS = ("start", "times", "switches", "levels")
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,20 +83,20 @@ class Entry:
 
 
 @dataclass(frozen=True, eq=False)
-class Ledger:
+class Record:
     """The state after some events. It is never changed in place, so an interrupt cannot leave it half updated.
 
     Attributes:
         names: The names of the states, of the inputs, and of what is measured.
         position: The number of events so far, the settings included.
         entries: The experiments and recordings; an id is an index.
-        stages: The stored "stage" events: what was believed each time that new data led to a proposal.
+        stages: What was believed each time that new data led to a proposal.
     """
 
     names: tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]
     position: int = 1
     entries: tuple[Entry, ...] = ()
-    stages: tuple[Event, ...] = field(default=(), repr=False)
+    stages: tuple[Concluded, ...] = field(default=(), repr=False)
 
     def having(self, status: Status) -> list[Entry]:
         """The entries with a status, by id."""
@@ -112,11 +106,15 @@ class Ledger:
         """The entries that are done, in the order in which their results came in."""
         return sorted(self.having("done"), key=lambda entry: entry.arrival)
 
-    def repeats(self) -> dict[int, Entry]:
+    def duplicates(self) -> dict[int, Entry]:
         """For each result that equals an earlier one to the bit, that earlier one. It is no further evidence."""
         first: dict[bytes, Entry] = {}
         originals = {entry.id: first.setdefault(entry.fingerprint, entry) for entry in self.results()}
         return {id: original for id, original in originals.items() if original.id != id}
+
+    def has_stage(self, key: list[list[int]]) -> bool:
+        """Whether the latest stored stage was concluded from the results that `key` identifies."""
+        return bool(self.stages) and self.stages[-1]["key"] == key
 
     def entry(self, id: int) -> Entry:
         """The entry with an id, or a ValueError that says which there are."""
@@ -127,18 +125,18 @@ class Ledger:
 
     def after(self, *events: Event) -> Self:
         """The state after more events. A ValueError says why one of them is not allowed."""
-        ledger = self
+        record = self
         for event in events:
             if event["type"] == "stage":
-                ledger = replace(ledger, position=ledger.position + 1, stages=(*ledger.stages, event))
+                record = replace(record, position=record.position + 1, stages=(*record.stages, event))
             else:
-                entry = replace(ledger._changed_by(event), updated=event["time"])
-                entries = (*ledger.entries[: entry.id], entry, *ledger.entries[entry.id + 1 :])
-                ledger = replace(ledger, position=ledger.position + 1, entries=entries)
-        return ledger
+                entry = replace(record._changed_by(event), updated=event["time"])
+                entries = (*record.entries[: entry.id], entry, *record.entries[entry.id + 1 :])
+                record = replace(record, position=record.position + 1, entries=entries)
+        return record
 
-    def _changed_by(self, event: Event) -> Entry:
-        if event["type"] in ("asked", "added"):
+    def _changed_by(self, event: Change) -> Entry:
+        if event["type"] == "asked" or event["type"] == "added":
             return self._new(event)
         entry = self.entry(event["id"])
         if event["type"] == "restored":
@@ -147,9 +145,10 @@ class Ledger:
             self._check_counted_once(entry)
             status: Status = "pending" if entry.readings is None else "done"
             return replace(entry, status=status, note="", vouched=entry.status == "done")
-        if "readings" in event:
+        if event["type"] == "told":
             entry.check_open()
-            actual = replace(entry.experiment, **_unpacked(event["actual"]))
+            start, times, switches, levels = _settings(event["actual"])
+            actual = replace(entry.experiment, start=start, times=times, switches=switches, levels=levels)
             entry = replace(entry, experiment=actual, readings=unpack(event["readings"]), arrival=self.position)
         elif entry.status == event["status"]:
             raise ValueError(f"{entry.label.capitalize()} is already marked as {entry.status}.")
@@ -164,69 +163,23 @@ class Ledger:
                     f"{other.label}, exclude it first."
                 )
 
-    def _new(self, event: Event) -> Entry:
-        settings = _unpacked(event["settings"])
+    def _new(self, event: Asked | Added) -> Entry:
         states, controls, measured = self.names
+        start, times, switches, levels = _settings(event["settings"])
         experiment = Experiment(
-            len(self.entries), states, controls, reason=event["reason"], measured=measured, **settings
+            len(self.entries), states, controls, start, times, switches, levels, event["reason"], measured=measured
         )
         if event["type"] == "added":
             readings, corrects = unpack(event["readings"]), event.get("corrects")
             entry = Entry(experiment, None, "done", readings, arrival=self.position, corrects=corrects)
             self._check_counted_once(entry)
             return entry
-        if event["expected"]:
-            experiment = replace(experiment, expected=Response(**_unpacked(event["expected"])))
+        if bands := event["expected"]:
+            experiment = replace(
+                experiment, expected=Response(*(unpack(bands[key]) for key in ("median", "low", "high")))
+            )
         return Entry(experiment, experiment, stage=len(self.stages) - 1 if event["modelled"] else None)
 
 
-def asked(experiment: Experiment, *, modelled: bool) -> Event:
-    """A new experiment. `modelled` says that the latest stage proposed it."""
-    expected = experiment.expected and {name: pack(band) for name, band in vars(experiment.expected).items()}
-    return _event(
-        "asked", settings=_settings(experiment), reason=experiment.reason, expected=expected, modelled=modelled
-    )
-
-
-def added(experiment: Experiment, readings: Floats, corrects: int | None = None) -> Event:
-    """A recording that was made outside the campaign, or that corrects the readings of a run."""
-    return _event(
-        "added", settings=_settings(experiment), reason=experiment.reason, readings=pack(readings), corrects=corrects
-    )
-
-
-def told(actual: Experiment, readings: Floats, status: Status, note: str) -> Event:
-    """A result, with the settings that were actually run."""
-    return _event("told", id=actual.id, actual=_settings(actual), readings=pack(readings), status=status, note=note)
-
-
-def marked(id: int, status: Status, note: str) -> Event:
-    """An experiment failed or was excluded."""
-    return _event("marked", id=id, status=status, note=note)
-
-
-def restored(id: int) -> Event:
-    """A failure or an exclusion was taken back."""
-    return _event("restored", id=id)
-
-
-def pack(array: Floats) -> dict[str, Any]:
-    """An array of any shape as JSON, exact to the bit."""
-    return {"shape": list(array.shape), "float64": base64.b64encode(array.astype("<f8").tobytes()).decode()}
-
-
-def unpack(stored: Mapping[str, Any]) -> Floats:
-    """The inverse of `pack`."""
-    return np.frombuffer(base64.b64decode(stored["float64"]), "<f8").reshape(stored["shape"]).astype(float)
-
-
-def _event(type: str, **content: object) -> Event:
-    return {"type": type, "time": datetime.now(UTC).isoformat(timespec="seconds"), **content}
-
-
-def _settings(experiment: Experiment) -> dict[str, Any]:
-    return {name: pack(getattr(experiment, name)) for name in SETTINGS}
-
-
-def _unpacked(arrays: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: unpack(array) for name, array in arrays.items()}
+def _settings(stored: Arrays) -> list[Floats]:
+    return [unpack(stored[name]) for name in SETTINGS]

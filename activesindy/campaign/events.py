@@ -1,0 +1,173 @@
+"""What a campaign stores. These schemas are the file format: a key may be added as optional, but never renamed."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Literal, NotRequired, TypedDict
+
+import numpy as np
+
+from activesindy.data.arrays import Floats
+from activesindy.data.experiment import Experiment, Response
+
+Status = Literal["pending", "done", "failed", "excluded"]
+Json = Mapping[str, object]
+
+SETTINGS = ("start", "times", "switches", "levels")
+
+
+class PackedArray(TypedDict):
+    """An array of any shape, exact to the bit."""
+
+    shape: list[int]
+    float64: str
+
+
+Arrays = Mapping[str, PackedArray]
+
+
+class Created(TypedDict):
+    """The first event of every campaign."""
+
+    type: Literal["settings"]
+    settings: Json
+    versions: Mapping[str, str]
+
+
+class Asked(TypedDict):
+    """A new experiment. `modelled` says that the latest stage proposed it."""
+
+    type: Literal["asked"]
+    time: str
+    settings: Arrays
+    reason: str
+    expected: Arrays | None
+    modelled: bool
+
+
+class Added(TypedDict):
+    """A recording that was made outside the campaign, or that corrects the readings of a run."""
+
+    type: Literal["added"]
+    time: str
+    settings: Arrays
+    reason: str
+    readings: PackedArray
+    corrects: NotRequired[int | None]
+
+
+class Told(TypedDict):
+    """A result, with the settings that were actually run."""
+
+    type: Literal["told"]
+    time: str
+    id: int
+    actual: Arrays
+    readings: PackedArray
+    status: Status
+    note: str
+
+
+class Marked(TypedDict):
+    """An experiment failed or was excluded."""
+
+    type: Literal["marked"]
+    time: str
+    id: int
+    status: Status
+    note: str
+
+
+class Restored(TypedDict):
+    """A failure or an exclusion was taken back."""
+
+    type: Literal["restored"]
+    time: str
+    id: int
+
+
+class StoredGrouping(TypedDict):
+    """Which runs belonged together, by id."""
+
+    regimes: Sequence[Sequence[int]]
+    doubtful: Sequence[int]
+    aside: Sequence[int]
+    blended: bool
+    watching: bool
+
+
+class Concluded(TypedDict):
+    """The stage behind the next proposals. `key` holds the ids of the results, and of those that were vouched for."""
+
+    type: Literal["stage"]
+    key: list[list[int]]
+    grouping: StoredGrouping
+    runs: Sequence[int]
+    effective_dimension: float
+    belief: Json
+
+
+Change = Asked | Added | Told | Marked | Restored
+Event = Change | Concluded
+
+
+def asked(experiment: Experiment, *, modelled: bool) -> Asked:
+    return {
+        "type": "asked",
+        "time": _now(),
+        "settings": _settings(experiment),
+        "reason": experiment.reason,
+        "expected": _bands(experiment.expected) if experiment.expected else None,
+        "modelled": modelled,
+    }
+
+
+def added(experiment: Experiment, readings: Floats, corrects: int | None = None) -> Added:
+    return {
+        "type": "added",
+        "time": _now(),
+        "settings": _settings(experiment),
+        "reason": experiment.reason,
+        "readings": pack(readings),
+        "corrects": corrects,
+    }
+
+
+def told(actual: Experiment, readings: Floats, status: Status, note: str) -> Told:
+    return {
+        "type": "told",
+        "time": _now(),
+        "id": actual.id,
+        "actual": _settings(actual),
+        "readings": pack(readings),
+        "status": status,
+        "note": note,
+    }
+
+
+def marked(id: int, status: Status, note: str) -> Marked:
+    return {"type": "marked", "time": _now(), "id": id, "status": status, "note": note}
+
+
+def restored(id: int) -> Restored:
+    return {"type": "restored", "time": _now(), "id": id}
+
+
+def pack(array: Floats) -> PackedArray:
+    return {"shape": list(array.shape), "float64": base64.b64encode(array.astype("<f8").tobytes()).decode()}
+
+
+def unpack(stored: PackedArray) -> Floats:
+    return np.frombuffer(base64.b64decode(stored["float64"]), "<f8").reshape(stored["shape"]).astype(float)
+
+
+def _settings(experiment: Experiment) -> Arrays:
+    return {name: pack(getattr(experiment, name)) for name in SETTINGS}
+
+
+def _bands(expected: Response) -> Arrays:
+    return {"median": pack(expected.median), "low": pack(expected.low), "high": pack(expected.high)}
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

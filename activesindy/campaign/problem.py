@@ -1,0 +1,54 @@
+"""The seam between a campaign and the kind of equations that it looks for."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from activesindy.campaign.events import Json
+from activesindy.campaign.readings import Readings, RecordingOptions, TableOptions
+from activesindy.campaign.record import Entry
+from activesindy.data.arrays import Floats
+from activesindy.data.experiment import Experiment, Response
+from activesindy.data.recordings import Source
+from activesindy.equations.structure import Structure
+from activesindy.inference.infer import Fit
+from activesindy.inference.model import Model
+from activesindy.likelihood.surprise import Surprise
+
+Result = Readings | Mapping[str, ArrayLike]
+"""What an experiment gave: an array or a table of readings, or the snapshots of each field."""
+
+
+class Problem(Protocol):
+    """The inverse problem of one rig: `OdeProblem` or `FieldProblem`."""
+
+    @property
+    def structures(self) -> tuple[Structure, ...]:
+        """The rival forms of the equations."""
+
+    def read(
+        self, experiment: Experiment, result: Result, **options: Unpack[TableOptions]
+    ) -> tuple[Experiment, Floats]:
+        """The experiment as its result shows it to have been run, and the checked readings (n_samples, ...)."""
+
+    def recordings(
+        self, data: Source | Sequence[Source], **options: Unpack[RecordingOptions]
+    ) -> Iterator[tuple[Experiment, Floats]]:
+        """The runs in tables from outside the campaign, each as an experiment with its readings."""
+
+    def fit(self, entries: Sequence[Entry], rng: np.random.Generator, guess: Model | None) -> Fit:
+        """Fit runs, starting from an earlier model if there is one."""
+
+    def expect(self, fit: Fit, experiment: Experiment, rng: np.random.Generator) -> Response | None:
+        """The readings that a fit predicts, if they are worth storing."""
+
+    def score(self, model: Model, reference: Model, entry: Entry) -> Surprise:
+        """How far a run lies from a model, given the noise of the `reference`."""
+
+    def recall(self, stored: Json) -> Model:
+        """The model of a stored stage."""
+
+    def columns(self, entry: Entry) -> dict[str, Floats]:
+        """A run as the columns of a table."""
