@@ -17,14 +17,14 @@ from activesindy.campaign.analysis import Analysis, Regime, Stage
 from activesindy.campaign.events import SETTINGS
 from activesindy.campaign.log import EventLog
 from activesindy.campaign.problem import Result
-from activesindy.campaign.readings import RecordingOptions, TableOptions, amended
+from activesindy.campaign.readings import TableOptions, amended
 from activesindy.campaign.record import Entry, Record
 from activesindy.campaign.runner import Runner, count_workers
 from activesindy.campaign.settings import Settings
 from activesindy.campaign.store import Store
 from activesindy.data import limits
 from activesindy.data.experiment import Experiment, Oracle
-from activesindy.data.recordings import Source
+from activesindy.data.recordings import RecordingOptions, Source
 from activesindy.data.space import DesignSpace
 from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.inference.model import Model

@@ -8,11 +8,12 @@ import numpy as np
 
 from activesindy.campaign.events import Json
 from activesindy.campaign.problem import Result
-from activesindy.campaign.readings import RecordingOptions, TableOptions
+from activesindy.campaign.readings import TableOptions
 from activesindy.campaign.record import Entry
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
 from activesindy.data.fields.grids import read_fields
+from activesindy.data.recordings import RecordingOptions
 from activesindy.equations.basis import Basis
 from activesindy.equations.structure import Structure
 from activesindy.inference.fields.inference import FieldFit

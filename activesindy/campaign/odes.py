@@ -8,12 +8,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from activesindy.campaign.problem import Result
-from activesindy.campaign.readings import RecordingOptions, TableOptions, read_result, read_runs, time_column
+from activesindy.campaign.readings import TableOptions, read_result, read_runs, time_column
 from activesindy.campaign.record import Entry
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment, Response
-from activesindy.data.recordings import Source
+from activesindy.data.recordings import RecordingOptions, Source
 from activesindy.data.space import DesignSpace
+from activesindy.data.tables.runs import Extent
 from activesindy.data.trajectory import Trajectory
 from activesindy.equations.structure import Structure
 from activesindy.inference.ensemble import EnsembleSINDy
@@ -44,7 +45,8 @@ class OdeProblem:
     ) -> Iterator[tuple[Experiment, Floats]]:
         """The runs in tables from outside the campaign, each as an experiment with its readings."""
         states, controls, measured = self.space.state_names, self.space.control_names, self.space.measured_names
-        for run in read_runs(data, measured, controls, **options):
+        extent: Extent = "start" if any(each.anchored for each in self.structures) else "readings"
+        for run in read_runs(data, measured, controls, extent, **options):
             times, first = run.times - run.times[0], dict(zip(measured, run.states[0], strict=True))
             start = np.array([first.get(state, np.nan) for state in states])
             experiment = Experiment(

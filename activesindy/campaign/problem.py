@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from activesindy.campaign.events import Json
-from activesindy.campaign.readings import Readings, RecordingOptions, TableOptions
+from activesindy.campaign.readings import Readings, TableOptions
 from activesindy.campaign.record import Entry
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment, Response
-from activesindy.data.recordings import Source
+from activesindy.data.recordings import RecordingOptions, Source
 from activesindy.equations.structure import Structure
 from activesindy.inference.infer import Fit
 from activesindy.inference.model import Model

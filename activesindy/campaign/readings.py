@@ -14,10 +14,11 @@ from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
-from activesindy.data.recordings import Source, as_names, read_recording
+from activesindy.data.recordings import RecordingOptions, Source, as_names, read_recording
 from activesindy.data.tables.clocks import tells_time
 from activesindy.data.tables.files import open_tables
 from activesindy.data.tables.numbers import DecimalMark, read_levels, read_numbers
+from activesindy.data.tables.runs import Extent
 from activesindy.data.tables.table import Table, from_frame
 from activesindy.data.trajectory import Trajectory
 
@@ -31,16 +32,6 @@ class TableOptions(TypedDict, total=False):
     """How to read the table of one result; see `fit`."""
 
     time: str | None
-    decimal: DecimalMark | None
-    dayfirst: bool | None
-    sheet: str | Sequence[str]
-
-
-class RecordingOptions(TypedDict, total=False):
-    """How to read tables that may hold several runs; see `fit`."""
-
-    time: str | float
-    run: str | None
     decimal: DecimalMark | None
     dayfirst: bool | None
     sheet: str | Sequence[str]
@@ -110,8 +101,8 @@ def _from_table(
     if not any(working):
         raise ValueError(f"{table.source} has no numbers for {', '.join(states)}, only empty cells or NaN.")
     logged = [name for name in experiment.control_names if (column := table.get(name)) and column.kind != "nothing"]
+    inputs = {name: read_levels(table.find(name), table, decimal) for name in logged}
     if time is None and not _may_have_clock(table, [*states, *logged]):
-        inputs = {name: read_levels(table.find(name), table, decimal) for name in logged}
         _warn(table.notes)
         if len(cells) != len(experiment.times):
             return experiment, cells
@@ -122,6 +113,8 @@ def _from_table(
         source,
         list(compress(states, working)),
         logged,
+        # What was applied before the first reading moves the hidden states. Where it was not logged, the plan holds.
+        "start" if all(np.isfinite(levels[0]) for levels in inputs.values()) else "readings",
         time=time or time_column(experiment),
         decimal=decimal,
         dayfirst=dayfirst,
@@ -150,10 +143,14 @@ def _warn(notes: Sequence[str]) -> None:
 
 
 def read_runs(
-    data: Source | Sequence[Source], states: Sequence[str], controls: Sequence[str], **options: Unpack[RecordingOptions]
+    data: Source | Sequence[Source],
+    states: Sequence[str],
+    controls: Sequence[str],
+    extent: Extent,
+    **options: Unpack[RecordingOptions],
 ) -> tuple[Trajectory, ...]:
     """The runs in tables, with a warning for whatever had to be skipped or assumed."""
-    recording = read_recording(data, states=states, controls=controls, **options)
+    recording = read_recording(data, states=states, controls=controls, extent=extent, **options)
     _warn(recording.notes)
     return recording.runs
 

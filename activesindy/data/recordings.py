@@ -5,24 +5,34 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
 
 from activesindy.data.angles import unwrap_angles
-from activesindy.data.arrays import Floats
+from activesindy.data.arrays import Floats, Ints
 from activesindy.data.tables.blocks import side_by_side
 from activesindy.data.tables.clocks import Timing, read_clocks
 from activesindy.data.tables.files import open_tables
 from activesindy.data.tables.limits import MAX_SAMPLES, MAX_STATES, check_size
 from activesindy.data.tables.numbers import DecimalMark, read_levels, read_readings
 from activesindy.data.tables.roles import find_labels, find_sensors, read_labels
-from activesindy.data.tables.runs import Rows, into_runs
+from activesindy.data.tables.runs import Extent, Rows, into_runs
 from activesindy.data.tables.table import Column, Table, from_frame
-from activesindy.data.trajectory import Recording
+from activesindy.data.trajectory import Recording, Trajectory
 
 Source: TypeAlias = pd.DataFrame | str | PathLike[str]
+
+
+class RecordingOptions(TypedDict, total=False):
+    """How to read tables that may hold several runs; see `fit`."""
+
+    time: str | float
+    run: str | None
+    decimal: DecimalMark | None
+    dayfirst: bool | None
+    sheet: str | Sequence[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +66,8 @@ def read_recording(
     dayfirst: bool | None = None,
     sheet: str | Sequence[str] = (),
     origin: str | None = None,
+    extent: Extent = "readings",
+    optional: Sequence[str] = (),
 ) -> Recording:
     """Read runs of one system from DataFrames or files.
 
@@ -71,6 +83,8 @@ def read_recording(
         dayfirst: Whether 01/02/2024 is in February, needed only if the dates leave it open.
         sheet: The sheet or sheets to read from each workbook, needed only if several hold data.
         origin: The date from which dates count, in place of the first, as `first_date` gives it.
+        extent: Which rows with no readings are kept at the ends of a run.
+        optional: Further states, read only if a column of exactly that name has numbers.
 
     Returns:
         Runs in the order of time. Whatever was skipped, merged or assumed is in the recording's notes.
@@ -81,32 +95,36 @@ def read_recording(
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
     time, inputs, chosen = str(time), as_names(controls), as_names(() if states is None else states)
-    logs = []
-    for whole, keeps_headers in _open(data, as_names(sheet)):
+    logs, tables = [], _open(data, as_names(sheet))
+    columns = [column for table, _ in tables for column in table.columns if column.kind != "nothing"]
+    chosen += tuple(name for name in optional if any(name in (column.header, column.name) for column in columns))
+    for whole, keeps_headers in tables:
         for table in side_by_side(whole, chosen):
             clocks = read_clocks(table, time, decimal, dayfirst, chosen + inputs)
             logs.append(_assign_roles(table, clocks, run, chosen + inputs, keeps_headers))
     measured = _default_states(logs) if states is None else chosen
-    if not measured:
+    if not measured and not optional:
         raise ValueError(f"{logs[0].table.source} has no column to fit besides the time. Name one with states=.")
     check_size(logs[0].table.source, len(measured), MAX_STATES, "states")
 
     groups = _group_channels(logs, measured + inputs)
     units = _units([channels for group in groups for channels in group], time)
     notes: list[str] = []
-    runs = [
-        trajectory
-        for group in groups
+    firsts = np.cumsum([0, *(sum(len(channels.log.table.rows) for channels in group) for group in groups)])
+    found = [
+        pair
+        for group, first in zip(groups, firsts, strict=False)
         for rows in _read_rows(group, measured, inputs, decimal, origin)
-        for trajectory in into_runs(rows, notes)
+        for pair in into_runs(replace(rows, places=first + rows.places), notes, extent)
     ]
+    runs = tuple(run for run, _ in found)
     notes = [*dict.fromkeys([note for log in logs for note in log.table.notes] + notes)]
     if not runs:
         raise ValueError(" ".join([f"{logs[0].table.source} has no run of two samples or more.", *notes[:3]]))
     for place, name in enumerate(measured):
         if all(np.isnan(trajectory.states[:, place]).all() for trajectory in runs):
             raise ValueError(f"{logs[0].table.source}: column {name!r} holds no numbers.")
-    return unwrap_angles(Recording(measured, inputs, tuple(runs), units, tuple(notes)))
+    return unwrap_angles(Recording(measured, inputs, runs, units, tuple(notes), _places(found, firsts[-1])))
 
 
 def first_date(
@@ -128,6 +146,16 @@ def first_date(
 def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
     """One name or several, as a tuple."""
     return (names,) if isinstance(names, str) else tuple(map(str, names))
+
+
+def _places(found: Sequence[tuple[Trajectory, Rows]], count: int) -> Ints:
+    """`Recording.places`, given each run with the rows that it was made from."""
+    places, first = np.full(count, -1), 0
+    for run, rows in found:
+        rows = rows[(rows.times >= run.times[0]) & (rows.times <= np.nextafter(run.times[-1], np.inf))]
+        places[rows.places] = first + np.searchsorted(run.times, rows.times, side="right") - 1
+        first += len(run.times)
+    return places
 
 
 def _open(data: Source | Sequence[Source], sheets: Sequence[str]) -> list[tuple[Table, bool]]:
@@ -228,9 +256,8 @@ def _read_rows(
     values, sides = np.hstack([_read_values(channels, states, controls, decimal) for channels in group])
     readings, inputs = np.hsplit(values, [len(states)])
     label, clock = " and ".join(sources), group[0].clock.column.header
-    rows = Rows(
-        label, clock, names[0].append(names[1:]), _times(group, origin), readings, inputs, sides[:, : len(states)]
-    )
+    numbers = np.arange(len(values)), _times(group, origin), readings, inputs, sides[:, : len(states)]
+    rows = Rows(label, clock, names[0].append(names[1:]), *numbers)
     labelled = [read_labels(channels.log.labels) for channels in group if channels.log.labels]
     if not labelled:
         yield rows

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from activesindy.data.arrays import Floats
+from activesindy.data.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +51,7 @@ class Recording:
         runs: One trajectory for each run.
         units: The unit of each column whose header gave one.
         notes: What was assumed while reading, in sentences for `Model.notes`.
+        places: For each row of the tables, that of the runs laid end to end which holds it; −1 if it was left out.
     """
 
     states: tuple[str, ...]
@@ -58,6 +59,7 @@ class Recording:
     runs: tuple[Trajectory, ...]
     units: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    places: Ints | None = None
 
     def reading(self, names: Sequence[str]) -> Self:
         """The recording with only some of its measured columns."""

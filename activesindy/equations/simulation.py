@@ -26,8 +26,13 @@ _STALLED = 1e-9
 """A solver whose last thousand steps cover less than this share of its time is stuck at a singularity."""
 
 
-def integrate(field: VectorField, start: ArrayLike, times: ArrayLike, controls: Inputs | None, sizes: Floats) -> Floats:
-    """Solve ẋ = field: (n_samples, n_states). `sizes` (n_states,) are the states' usual magnitudes."""
+def integrate(
+    field: VectorField, start: ArrayLike, times: ArrayLike, controls: Inputs | None, sizes: Floats, age: float = 0.0
+) -> Floats:
+    """Solve ẋ = field: (n_samples, n_states).
+
+    `sizes` (n_states,) are the states' usual magnitudes, and `age` is the equations' t at the first time.
+    """
     states, at, held = _prepare(field, start, times, controls)
     sizes = np.maximum(sizes, np.abs(states[0]))
     sizes[sizes == 0] = 1.0
@@ -39,7 +44,8 @@ def integrate(field: VectorField, start: ArrayLike, times: ArrayLike, controls: 
 
         def slope(elapsed: float, state: Floats, first: int = first) -> Floats:
             now = at[first] + elapsed
-            return field.slope(state, np.ravel(controls(now)) if callable(controls) else held[first], now - at[0])
+            levels = np.ravel(controls(now)) if callable(controls) else held[first]
+            return field.slope(state, levels, now - at[0] + age)
 
         piece = slice(first, last + 1)
         if not _solve(slope, at[piece] - at[first], states[piece], sizes):
@@ -122,7 +128,9 @@ def _prepare(
 
 def ordered(values: Any, names: tuple[str, ...], what: str) -> Floats:
     """An array with the names along its last axis. Labelled values are taken by name."""
-    by_name = isinstance(values, Mapping | pd.DataFrame) or (isinstance(values, pd.Series) and what == "start")
+    by_name = isinstance(values, Mapping | pd.DataFrame) or (
+        isinstance(values, pd.Series) and bool(values.index.isin(names).any())
+    )
     if not by_name:
         return np.asarray(values, dtype=float)
     if missing := [name for name in names if name not in values]:

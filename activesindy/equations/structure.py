@@ -52,6 +52,12 @@ class Structure:
         return (*self.states, *self.outputs)
 
     @property
+    def anchored(self) -> bool:
+        """Whether it matters when a run began: there are known starts, or the time is used."""
+        time = sympy.Symbol(self.basis.arguments[len(self.basis.variables)])
+        return bool(self.starts) or self.basis.timed or any(output.has(time) for output in self.outputs.values())
+
+    @property
     def size(self) -> int:
         """The number of parameters."""
         return self.basis.free.size + len(self.constants)

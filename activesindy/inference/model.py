@@ -2,11 +2,11 @@
 
 import html
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,13 @@ from sympy.printing.latex import latex_escape
 
 from activesindy.data.arrays import Floats
 from activesindy.data.findings import VERDICTS, Finding, Verdict, ranked
+from activesindy.data.recordings import RecordingOptions, Source
 from activesindy.data.writing import write_file
 from activesindy.equations.basis import Basis
 from activesindy.equations.expressions import spell
 from activesindy.equations.flow import VectorField
 from activesindy.equations.simulation import Inputs, integrate, iterate, ordered
+from activesindy.equations.state_space import StateSpace, state_space
 from activesindy.equations.structure import Structure
 from activesindy.equations.text import right_sides
 from activesindy.inference import storage
@@ -91,6 +93,16 @@ class Model:
     def controls(self) -> tuple[str, ...]:
         """The other names in the terms: inputs, or the spatial derivatives of a field."""
         return self.basis.inputs
+
+    @property
+    def measured(self) -> tuple[str, ...]:
+        """The states and outputs that were read."""
+        return tuple(name for name in self.structure.observables if name in self.noise) or self.states
+
+    @property
+    def magnitudes(self) -> Floats:
+        """(n_states,): the largest size that each state had in the data."""
+        return np.array([max(map(abs, self.tested.get(state, (0.0,)))) for state in self.states])
 
     @property
     def coefficients(self) -> Floats:
@@ -182,8 +194,50 @@ class Model:
             raise ValueError("simulate solves ODEs and maps. Hand a field's equations to a PDE solver.")
         if self.kind == "map":
             return iterate(self.field, start, times, controls)
-        sizes = np.array([max(map(abs, self.tested.get(state, (0.0,)))) for state in self.states])
-        return integrate(self.field, start, times, controls, sizes)
+        return integrate(self.field, start, times, controls, self.magnitudes)
+
+    def predict(
+        self, data: Source | Sequence[Source], warmup: int = 0, **options: Unpack[RecordingOptions]
+    ) -> pd.DataFrame:
+        """Run the equations freely over a recording's times and inputs.
+
+        Args:
+            data: As for `fit`, with one run or more. Inputs alone will do if every start is known.
+            warmup: How many rows of each run set its state, and the constants that are its own. With 0 it begins at
+                the known starts and the first row's readings, and those constants are typical.
+            **options: `time`, `run`, `decimal`, `dayfirst` and `sheet`, as for `fit`.
+
+        Returns:
+            A row for each of the recording's rows, and a column for each name that was measured in the fit.
+        """
+        from activesindy.inference.trajectories.free_runs import predict  # It needs this class.
+
+        return predict(self, data, warmup, **options)
+
+    def score(
+        self, data: Source | Sequence[Source], warmup: int = 0, **options: Unpack[RecordingOptions]
+    ) -> pd.DataFrame:
+        """Compare `predict` with the readings after the warm-up.
+
+        Returns:
+            A row for each sensor: the count of `readings`; the `rmse`, the `worst` error and the fit's `noise`, in its
+            units; `rmse_over_noise`, which is near 1 for a perfect model; and `r2`, the share of variance explained.
+        """
+        from activesindy.inference.trajectories.free_runs import score
+
+        return score(self, data, warmup, **options)
+
+    def linearise(self, state: ArrayLike, controls: ArrayLike = (), time: float = 0.0) -> StateSpace:
+        """The matrices (A, B, C, D) about a point, as `control.ss(*matrices)` takes them. The outputs are `measured`.
+
+        Args:
+            state: (n_states,), or a dict by name.
+            controls: (n_controls,), likewise.
+            time: The value of t, for equations that use it.
+        """
+        if self.kind == "field":
+            raise ValueError("linearise is for ODEs and maps, and this model is of a field.")
+        return state_space(self.field, self.measured, state, controls, time)
 
     def to_latex(self) -> str:
         """The equations as an `aligned` environment, to four digits."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,9 @@ import pandas as pd
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.data.tables.table import some_rows
 from activesindy.data.trajectory import Trajectory
+
+Extent = Literal["readings", "start", "whole"]
+"""The rows of a run to keep: from its first reading to its last, from its first row to its last reading, or all."""
 
 # Time that goes back more often than this is out of order, not restarting.
 _SHUFFLED = 0.3
@@ -29,6 +33,7 @@ class Rows:
         label: What messages call them.
         clock: The header of their time column.
         names: (n_rows,), what messages call each row.
+        places: (n_rows,), where each stood among the rows that were read.
         times: (n_rows,).
         states: (n_rows, n_states), with NaN where nothing was measured.
         controls: (n_rows, n_controls), likewise.
@@ -38,14 +43,15 @@ class Rows:
     label: str
     clock: str
     names: pd.Index
+    places: Ints
     times: Floats
     states: Floats
     controls: Floats
     sides: Floats
 
     def __getitem__(self, kept: Mask | Ints | slice) -> "Rows":
-        columns = self.names[kept], self.times[kept], self.states[kept], self.controls[kept], self.sides[kept]
-        return Rows(self.label, self.clock, *columns)
+        numbers = self.times[kept], self.states[kept], self.controls[kept], self.sides[kept]
+        return Rows(self.label, self.clock, self.names[kept], self.places[kept], *numbers)
 
     @property
     def values(self) -> Floats:
@@ -68,9 +74,9 @@ class Rows:
         return Trajectory(self.times, states, self.controls, self.label, self.names, limits)
 
 
-def into_runs(rows: Rows, notes: list[str]) -> Iterator[Trajectory]:
-    """Yield the runs in `rows`, and add what had to be assumed to `notes`."""
-    rows = rows[np.flatnonzero(np.isfinite(rows.values).any(axis=1))]
+def into_runs(rows: Rows, notes: list[str], extent: Extent = "readings") -> Iterator[tuple[Trajectory, Rows]]:
+    """Yield the runs in `rows`, each with the rows that it was made from. What had to be assumed goes to `notes`."""
+    rows = rows[np.isfinite(rows.values).any(axis=1) | (np.isfinite(rows.times) & (extent != "readings"))]
     if (untimed := np.isnan(rows.times)).any():
         notes.append(f"Skipped {rows.locate(untimed)}: the time is missing.")
         rows = rows[~untimed]
@@ -83,12 +89,19 @@ def into_runs(rows: Rows, notes: list[str]) -> Iterator[Trajectory]:
     if len(starts):
         notes.append(f"Time restarts in {rows.locate(starts)}, which was read as {len(starts) + 1} runs.")
     for start, stop in pairwise([0, *starts, len(rows.times)]):
-        run = _hold_inputs(_merge_equal_times(_sort(rows[start:stop], notes), notes), notes)
-        measured = np.flatnonzero(np.isfinite(run.states).any(axis=1))
-        if len(np.unique(run.times[measured])) < 2:
+        run = _merge_equal_times(_sort(rows[start:stop], notes), notes)
+        run = _trimmed(_hold_inputs(run, notes, extent), extent)
+        if len(np.unique(run.times)) < 2:
             notes.append(f"Skipped a run of {rows.label} that has fewer than two samples.")
             continue
-        yield run[measured[0] : measured[-1] + 1].trajectory()
+        yield run.trajectory(), rows[start:stop]
+
+
+def _trimmed(rows: Rows, extent: Extent) -> Rows:
+    if extent == "whole":
+        return rows
+    measured = np.flatnonzero(np.isfinite(rows.states).any(axis=1))
+    return rows[measured[0] if extent == "readings" else 0 : measured[-1] + 1] if len(measured) else rows[:0]
 
 
 def _share_backward(times: Floats) -> float:
@@ -201,12 +214,16 @@ def _exchangeable(values: Floats, moments: Ints) -> bool:
     return bool(total <= _ORDERED * np.sqrt(variance))
 
 
-def _hold_inputs(rows: Rows, notes: list[str]) -> Rows:
+def _hold_inputs(rows: Rows, notes: list[str], extent: Extent) -> Rows:
     """Hold each input across its gaps. Before its first value nothing is known of it."""
     if not np.isnan(rows.controls).any():
         return rows
     held = replace(rows, controls=pd.DataFrame(rows.controls).ffill().to_numpy(np.float64))
     unknown = np.asarray(np.isnan(held.controls).any(axis=1))
+    if unknown.any() and extent != "readings":
+        raise ValueError(
+            f"An input has no value in {rows.locate(unknown)}, where the run begins. Fill it in, or begin later."
+        )
     if unknown.any():
         notes.append(f"Skipped {rows.locate(unknown)}: an input has no value yet.")
     return held[~unknown]

@@ -98,8 +98,19 @@ def surprise(model: Model, reference: Model, names: Sequence[str], run: Trajecto
     return Surprise(chi2, dof, float(chdtrc(dof, chi2))) if np.isfinite(chi2) else Surprise(np.inf, dof, 0.0)
 
 
-def follow(model: Model, reference: Model, names: Sequence[str], run: Trajectory, *, uncertain: bool) -> Estimate:
-    """Fit what is particular to one run: its path, and its own constants. `uncertain` parameters may give a little."""
+def follow(
+    model: Model,
+    reference: Model,
+    names: Sequence[str],
+    run: Trajectory,
+    *,
+    uncertain: bool,
+    guess: Floats | None = None,
+) -> Estimate:
+    """Fit what is particular to one run: its path, and its own constants. `uncertain` parameters may give a little.
+
+    A `guess` (n_states + n_own,), from −1 to 1, says where in their ranges the hidden starts and those constants begin.
+    """
     posterior, structure = model.posterior, model.structure.for_runs(1)
     values, n = structure.adopt(model.structure, posterior.best), len(structure.states)
     series = Series.of(names, [run], split=not (structure.mechanistic or run.start)).columns(structure.observables)
@@ -108,7 +119,10 @@ def follow(model: Model, reference: Model, names: Sequence[str], run: Trajectory
     noise, table = Noise(np.maximum(sensor, NOISE_FLOOR * spread), drift), series.interpolated()
     spread = np.where(series.hidden, spread, np.maximum(table.std(axis=0), 30 * noise.sensor))
     spread[:n] = np.maximum(spread[:n], 30 * drift * np.sqrt(series.step))
-    start = [np.mean(model.tested.get(state, 0.0)) for state in structure.states]
+    low, high = np.transpose([model.tested.get(state, (0.0, 0.0)) for state in structure.states])
+    start, first = (low + high) / 2, values.copy()
+    if guess is not None:
+        start, first[~structure.shared] = start + guess[:n] * (high - low) / 2, guess[n:]
     states = np.where(series.hidden[:n], start, table[:, :n])
     likelihood = TrajectoryLikelihood(structure, series, states, noise, noise, spread, spread[:n], values, 1)
 
@@ -120,9 +134,9 @@ def follow(model: Model, reference: Model, names: Sequence[str], run: Trajectory
     columns = np.append(posterior.support[places], own)
     with np.errstate(all="ignore"):
         if series.hidden[:n].any():
-            path = Shooting.of(likelihood).path(values)
+            path = Shooting.of(likelihood).path(first)
             likelihood = replace(likelihood, states=np.where(series.hidden[:n] & np.isfinite(path), path, states))
-        return optimise(Estimate(likelihood, values), Prior(columns, values[columns], root))
+        return optimise(Estimate(likelihood, first), Prior(columns, values[columns], root))
 
 
 def sizes(model: Model, names: Sequence[str]) -> tuple[Floats, Floats]:

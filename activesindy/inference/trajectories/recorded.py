@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -58,13 +59,17 @@ def fit(
     if rivals and order == 2:
         raise ValueError("A mechanism states its own velocities, so leave order out.")
     inputs = as_names(controls or ())
-    recording = read_recording(data, time, states, inputs, run, decimal=decimal, dayfirst=dayfirst, sheet=sheet)
+    read = partial(read_recording, data, time, states, inputs, run, decimal=decimal, dayfirst=dayfirst, sheet=sheet)
     if rivals:
         structures = [mechanism.structure(inputs, name) for name, mechanism in rivals.items()]
+        recording = read(extent="start" if any(each.anchored for each in structures) else "readings")
         recording = recording if states is not None else _predictable(recording, rivals)
         check_measurable(rivals, recording.states)
     else:
+        recording = read()
         structures = [_bound(as_library(library, _states(recording, order) + inputs), recording, order)]
+        # Only the names of the columns show whether a term's t is the time.
+        recording = read(extent="start") if structures[0].anchored else recording
     found = discover(structures, recording.states, recording.runs, rng=np.random.default_rng(seed), method=ensemble)
     remarks = (Finding("table", "remark", note) for note in recording.notes)
     return replace(found.model.with_findings(*remarks), units=recording.units)

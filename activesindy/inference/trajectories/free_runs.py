@@ -1,0 +1,125 @@
+"""A model's free runs over new recordings, and how far the readings lie from them."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+from scipy.stats import qmc
+
+from activesindy.data.arrays import Floats
+from activesindy.data.recordings import RecordingOptions, Source, read_recording
+from activesindy.data.trajectory import Recording, Trajectory
+from activesindy.equations.flow import VectorField
+from activesindy.equations.simulation import integrate
+from activesindy.inference.model import Model
+from activesindy.inference.trajectories.prediction import follow
+from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
+
+TRIES = 8
+"""A warm-up is fitted from this many guesses of what it does not read, since a sensor that saturates shows no slope."""
+
+
+def predict(
+    model: Model, data: Source | Sequence[Source], warmup: int, **options: Unpack[RecordingOptions]
+) -> pd.DataFrame:
+    """See `Model.predict`."""
+    recording = _read(model, data, warmup, options)
+    paths = [_free_run(model, recording.states, run, warmup) for run in recording.runs]
+    table = np.vstack([*paths, np.full(len(model.measured), np.nan)])[recording.places]
+    index = data.index if isinstance(data, pd.DataFrame) and len(data) == len(table) else None
+    return pd.DataFrame(table, index, list(model.measured))
+
+
+def score(
+    model: Model, data: Source | Sequence[Source], warmup: int, **options: Unpack[RecordingOptions]
+) -> pd.DataFrame:
+    """See `Model.score`."""
+    recording, unseen, rows = _read(model, data, warmup, options), slice(max(warmup, 1), None), {}
+    expected = np.vstack([_free_run(model, recording.states, run, warmup)[unseen] for run in recording.runs])
+    columns = dict(zip(recording.states, np.vstack([run.states[unseen] for run in recording.runs]).T, strict=True))
+    for name, path in zip(model.measured, expected.T, strict=True):
+        if name in columns and (read := np.isfinite(columns[name])).any():
+            rows[name] = _agreement(columns[name][read], path[read], model.noise.get(name, np.nan))
+    if not rows:
+        raise ValueError(f"The data have no readings of {', '.join(model.measured)} after the warm-up to score.")
+    return pd.DataFrame(rows.values(), pd.Index(list(rows), name="sensor"))
+
+
+def _agreement(readings: Floats, expected: Floats, noise: float) -> dict[str, float]:
+    errors = np.where(np.isnan(expected), np.inf, np.abs(readings - expected))
+    rmse = np.sqrt(np.mean(errors**2))
+    with np.errstate(all="ignore"):
+        relative = {"rmse_over_noise": rmse / noise, "r2": 1 - rmse**2 / readings.var()}
+    return {"readings": len(errors), "rmse": rmse, "worst": errors.max(), "noise": noise, **relative}
+
+
+def _read(model: Model, data: Source | Sequence[Source], warmup: int, options: RecordingOptions) -> Recording:
+    if model.kind != "ode":
+        raise ValueError(f"Only ODEs run over a recording, and this model is of a {model.kind}.")
+    if not isinstance(warmup, Integral) or warmup < 0:
+        raise ValueError(f"warmup is a number of rows, such as 0 or 50, not {warmup!r}.")
+    names = model.structure.observables
+    recording = read_recording(data, states=(), controls=model.controls, extent="whole", optional=names, **options)
+    for name, unit in recording.units.items():
+        if model.units.get(name, unit) != unit:
+            raise ValueError(f"The data give {name} in {unit}, but the model was fitted in {model.units[name]}.")
+    for note in recording.notes:
+        warnings.warn(note, stacklevel=4)
+    return recording
+
+
+def _free_run(model: Model, names: Sequence[str], run: Trajectory, warmup: int) -> Floats:
+    """(n_rows, n_measured), for a run whose columns have these names."""
+    run = replace(run, times=run.times - run.times[0], controls=_as_fitted(model, run.controls))
+    field, states = _warmed_up(model, names, run, warmup)
+    last = len(states) - 1
+    # Replicates share a time, and the inputs of the last one hold.
+    times, firsts, moments = np.unique(run.times[last:], return_index=True, return_inverse=True)
+    controls = run.controls[last:][np.append(firsts[1:], 0) - 1]
+    later = integrate(field, states[-1], times, controls, model.magnitudes, times[0])[moments]
+    observed = field.observe(field.arguments(np.hstack([np.vstack([states[:-1], later]), run.controls]), run.times))
+    return observed[:, [model.structure.observables.index(name) for name in model.measured]]
+
+
+def _as_fitted(model: Model, controls: Floats) -> Floats:
+    """The inputs (n_rows, n_controls), with those that the fit found to be smooth as their mean over each interval."""
+    smooth = [name for finding in model.findings if finding.code == "smooth_inputs" for name in finding.subjects]
+    means = (controls + np.vstack([controls[1:], controls[-1:]])) / 2
+    return np.where(np.isin(model.controls, smooth), means, controls)
+
+
+def _warmed_up(model: Model, names: Sequence[str], run: Trajectory, warmup: int) -> tuple[VectorField, Floats]:
+    """The equations with this run's own constants, and its states (n_rows, n_states) to the end of the warm-up."""
+    structure, count = model.structure, min(max(warmup, 1), len(run.times))
+    unknown = [state for state in structure.states if state not in structure.starts or _is_bounded(model, state)]
+    first = dict(zip(names, run.states[0], strict=True))
+    unread = [state for state in unknown if np.isnan(first.get(state, np.nan))]
+    if not unread and (count == 1 or not np.isfinite(run.states[:count]).any()):
+        variables = np.append(np.zeros(len(structure.states)), run.controls[0])
+        begun = dict(zip(structure.states, model.field.started(model.field.arguments(variables)), strict=False))
+        return model.field, np.array([[first[state] if state in unknown else begun[state] for state in model.states]])
+    if np.isfinite(run.states[:count]).sum() < len(unknown):
+        raise ValueError(
+            f"Nothing says where {', '.join(unread)} begins in {run.label}. Give a warmup of enough rows with "
+            "readings to show it, or its value in the first row, in a column of that name."
+        )
+    # A likelihood needs an interval, so the row after the warm-up comes along without its readings.
+    readings = np.where(np.arange(len(run.times))[:, None] < count, run.states, np.nan)
+    early = Trajectory(run.times[: count + 1], readings[: count + 1], run.controls[: count + 1], run.label)
+    own = np.count_nonzero(~structure.for_runs(1).shared)
+    guesses = 2 * qmc.Sobol(len(structure.states) + own, rng=0).random(TRIES) - 1 if unread or own else []
+    fits = [follow(model, model, names, early, uncertain=False, guess=guess) for guess in (None, *guesses)]
+    best = min(fits, key=lambda fit: fit.cost)
+    if not np.isfinite(best.cost):
+        raise ValueError(f"The equations cannot be solved over the warm-up of {run.label}.")
+    assert isinstance(best.likelihood, TrajectoryLikelihood)
+    return VectorField(best.structure, best.values), best.likelihood.states[:count]
+
+
+def _is_bounded(model: Model, state: str) -> bool:
+    """Whether the start of a state is known only to a range."""
+    return f"{state}(0)" in model.basis.constants
