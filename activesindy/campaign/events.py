@@ -1,26 +1,16 @@
 """What a campaign stores. These schemas are the file format: a key may be added as optional, but never renamed."""
 
-import base64
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Literal, NotRequired, TypedDict
 
-import numpy as np
-
-from activesindy.data.arrays import Floats
+from activesindy.data.arrays import Floats, PackedArray, pack
 from activesindy.data.experiment import Experiment, Response
 
 Status = Literal["pending", "done", "failed", "excluded"]
 Json = Mapping[str, object]
 
 SETTINGS = ("start", "times", "switches", "levels")
-
-
-class PackedArray(TypedDict):
-    """An array of any shape, exact to the bit."""
-
-    shape: list[int]
-    float64: str
 
 
 Arrays = Mapping[str, PackedArray]
@@ -151,14 +141,6 @@ def marked(id: int, status: Status, note: str) -> Marked:
 
 def restored(id: int) -> Restored:
     return {"type": "restored", "time": _now(), "id": id}
-
-
-def pack(array: Floats) -> PackedArray:
-    return {"shape": list(array.shape), "float64": base64.b64encode(array.astype("<f8").tobytes()).decode()}
-
-
-def unpack(stored: PackedArray) -> Floats:
-    return np.frombuffer(base64.b64decode(stored["float64"]), "<f8").reshape(stored["shape"]).astype(float)
 
 
 def _settings(experiment: Experiment) -> Arrays:

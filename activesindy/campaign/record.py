@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from activesindy.campaign.events import SETTINGS, Added, Arrays, Asked, Change, Concluded, Event, Status, unpack
-from activesindy.data.arrays import Floats, Mask
+from activesindy.campaign.events import SETTINGS, Added, Arrays, Asked, Change, Concluded, Event, Status
+from activesindy.data.arrays import Floats, Mask, unpack
 from activesindy.data.experiment import Experiment, Response
 
 

@@ -22,7 +22,7 @@ STIFF_STEPS = 16
 IMPLICIT = -1
 """The count of steps that marks such an interval."""
 
-_NO_FORCING = Forcing(np.arange(0), np.arange(0), np.arange(0), np.zeros(0))
+NO_FORCING = Forcing(np.arange(0), np.arange(0), np.arange(0), np.zeros(0))
 
 
 class Links(NamedTuple):
@@ -101,24 +101,29 @@ class VectorField:
     def trace(self, arguments: Floats, spans: Floats, tolerance: Floats, most_steps: int = MOST_STEPS) -> Links:
         """Roll out arguments (batch, n_times, n_arguments) from their first states, over spans (batch, n_times - 1).
 
-        The links have the leading axes (batch, n_times), and the last of each run is empty.
+        The links have the leading axes (batch, n_times), and the last of each run is empty. It is not for maps.
         """
+        assert not self.structure.discrete
         table, tolerance = _plain(arguments.swapaxes(0, 1)), _plain(tolerance)
         spans, steps = np.vstack([spans.T, np.zeros(len(spans))]).copy(), np.zeros(table.shape[:2], dtype=np.int64)
         steps[:-1] = explicit.rollout(self.system, table, spans[:-1], tolerance, self._explicit(most_steps))
         if self._may_be_stiff and len(failed := np.flatnonzero(np.isnan(table[-1, :, 0]))):
-            implicit.rollout(self.system, _NO_FORCING, table, spans[:-1], tolerance, failed)
+            implicit.rollout(self.system, NO_FORCING, table, spans[:-1], tolerance, failed)
             steps[:-1][(steps[:-1] == 0) & np.isfinite(table[1:, :, 0])] = IMPLICIT
         return Links(table.swapaxes(0, 1), spans.T, steps.T, tolerance)
 
     def advance(self, arguments: Floats, spans: Floats, tolerance: Floats) -> tuple[Floats, Links]:
         """Integrate arguments (n_rows, n_arguments) over spans (n_rows,), each row on its own.
 
-        Returns the ends (n_rows, n_states), which are NaN where a row diverged, and the links.
+        Returns the ends (n_rows, n_states), which are NaN where a row diverged, and the links. A map takes one step.
         """
+        if self.structure.discrete:
+            ends = run(self.system.slope, arguments, len(self.coefficients))
+            finite = np.isfinite(ends.sum(axis=1))
+            return np.where(finite[:, None], ends, np.nan), Links(arguments, spans, finite.astype(np.int64), tolerance)
         ends, steps = explicit.advance(self.system, arguments, spans, tolerance, self._explicit(MOST_STEPS))
         if self._may_be_stiff and (failed := steps == 0).any():
-            ends[failed] = implicit.advance(self.system, _NO_FORCING, arguments[failed], spans[failed], tolerance, 0)[0]
+            ends[failed] = implicit.advance(self.system, NO_FORCING, arguments[failed], spans[failed], tolerance, 0)[0]
             steps[failed & np.isfinite(ends[:, 0])] = IMPLICIT
         return ends, Links(arguments, spans, steps, tolerance)
 
@@ -135,7 +140,8 @@ class VectorField:
         jacobian = self.system.jacobian
         code = self.basis.tape.filling(np.append(jacobian.registers, forcing.registers))
         system = self.system._replace(jacobian=jacobian._replace(code=code))
-        transitions, effects = explicit.differentiate(system, forcing, arguments, spans, steps, n, width)
+        differentiate = _differentiate_map if self.structure.discrete else explicit.differentiate
+        transitions, effects = differentiate(system, forcing, arguments, spans, steps, n, width)
         transitions, effects = transitions.reshape(len(spans), n, n), effects.reshape(len(spans), n, width)
         if self._may_be_stiff and (stiff := steps == IMPLICIT).any():
             both = implicit.advance(system, forcing, arguments[stiff], spans[stiff], links.tolerance, n + width)[1]
@@ -231,6 +237,17 @@ class VectorField:
             slope = constant.slope(arguments[:, self.structure.argument[index]])
             effects[..., place] *= np.reshape(slope * (constant.run is None or np.equal(runs, constant.run)), (-1, 1))
         return effects
+
+
+def _differentiate_map(
+    system: System, forcing: Forcing, arguments: Floats, spans: Floats, steps: Ints, n: int, width: int
+) -> tuple[Floats, Floats]:
+    """`explicit.differentiate` for a map."""
+    columns, states, registers, weights = forcing
+    by_parameter = system.jacobian._replace(outputs=states * width + columns, registers=registers, weights=weights)
+    transitions, effects = run(system.jacobian, arguments, n * n), run(by_parameter, arguments, max(n * width, 1))
+    transitions[steps == 0] = effects[steps == 0] = 0.0
+    return transitions, np.ascontiguousarray(effects[:, : n * width])
 
 
 def _joined(states: ArrayLike, controls: ArrayLike | None) -> ArrayLike:

@@ -29,6 +29,7 @@ class Structure:
         starts: The known start of some states, in terms of the constants and the inputs.
         mechanistic: Whether the fixed terms are whole equations, which optional terms only correct.
         name: What the user calls it among its rivals.
+        discrete: Whether f is a map, which gives the states at the next row, and not their rate of change.
     """
 
     basis: Basis
@@ -37,6 +38,7 @@ class Structure:
     starts: Mapping[str, sympy.Expr] = field(default_factory=dict)
     mechanistic: bool = False
     name: str = "model"
+    discrete: bool = False
 
     @property
     def states(self) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -47,6 +47,9 @@ class Observations(Protocol):
         """What only this kind of data can show."""
 
 
+Data = TypeVar("Data", bound=Observations)
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
     """A model, with what the choice of the next experiment needs.
@@ -76,14 +79,8 @@ def infer(
         guess: An earlier model, to start from.
         rng: Draws the starts.
     """
-    with np.errstate(all="ignore"):  # Rivals may overflow. They then score infinity, and lose.
-        solutions = _solve(structures, data, guess, rng)
-        for _ in range(MOST_REVISIONS):
-            if (revised := data.revised(solutions[0])) is None:
-                break
-            data, guess = revised, _model(solutions, structures, data.kind)
-            solutions = _solve(structures, data, guess, rng)
-
+    with np.errstate(all="ignore"):
+        data, solutions = solve(structures, data, guess, rng)
         first, *rivals = _weighed(solutions)
         best = profiled(discounted(first) if first.residuals.patterned else first)
         weights = best.posterior.weights * first.posterior.weights.sum() / best.posterior.weights.sum()
@@ -91,6 +88,20 @@ def infer(
         model = _model([best, *rivals], structures, data.kind)
         found = [*checks.check(best, model.posteriors), *data.findings(best), *checks.dropped(first, best, structures)]
         return Fit(model.with_findings(*found), (best, *rivals))
+
+
+def solve(
+    structures: Sequence[Structure], data: Data, guess: Model | None, rng: np.random.Generator
+) -> tuple[Data, list[Solution]]:
+    """`infer` without the verdict: the data as they were read in the end, and the optima, the best first."""
+    with np.errstate(all="ignore"):  # Rivals may overflow. They then score infinity, and lose.
+        solutions = _solve(structures, data, guess, rng)
+        for _ in range(MOST_REVISIONS):
+            if (revised := data.revised(solutions[0])) is None:
+                break
+            data, guess = revised, _model(solutions, structures, data.kind)
+            solutions = _solve(structures, data, guess, rng)
+    return data, solutions
 
 
 def _solve(

@@ -73,6 +73,7 @@ def _from_first_format(stored: Mapping[str, Any]) -> Stored:
         raise ValueError("The model's coefficients do not match its terms.")
     knowledge = {name: _sparse(np.ravel(basis[name]).astype(float)) for name in ("required", "fixed", "signs")}
     structure = {**basis, **knowledge, "closed": np.flatnonzero(np.logical_not(basis["free"])).tolist()}
+    structure["discrete"] = stored["kind"] == "map"
     severity = next(severity for severity, verdict in VERDICTS.items() if verdict == stored["verdict"])
     cause, *others = stored["notes"] or [""]
     first = Finding(SETTLED.code if severity == "remark" else "note", severity, cause)
@@ -99,6 +100,7 @@ def _structure_to_json(structure: Structure) -> Stored:
         "outputs": {name: _spell(output) for name, output in structure.outputs.items()},
         "starts": {name: _spell(start) for name, start in structure.starts.items()},
         "mechanistic": structure.mechanistic,
+        "discrete": structure.discrete,
     }
 
 
@@ -117,7 +119,8 @@ def _structure_from_json(stored: Stored) -> Structure:
         {k: _parse(text, names) for k, text in stored.get(key, {}).items()} for key in ("outputs", "starts")
     )
     basis = Basis(states, inputs, terms, free, required != 0, fixed, signs, unknown)
-    return Structure(basis, constants, outputs, starts, stored.get("mechanistic", False), stored.get("name", "model"))
+    mechanistic, discrete = stored.get("mechanistic", False), stored.get("discrete", False)
+    return Structure(basis, constants, outputs, starts, mechanistic, stored.get("name", "model"), discrete)
 
 
 def _sparse(row: np.ndarray) -> Stored:

@@ -15,8 +15,8 @@ import pysindy
 import pytest
 
 import activesindy as asy
-from activesindy.campaign.events import pack, unpack
 from activesindy.campaign.store import Store
+from activesindy.data.arrays import pack, unpack
 
 FORMAT_1 = Path(__file__).with_name("format-1.db")
 

@@ -22,7 +22,7 @@ def conserved(best: Solution, likelihood: TrajectoryLikelihood) -> list[str]:
     if likelihood.structure.mechanistic:
         return []
     totals = _totals(likelihood.structure.states, likelihood.series, likelihood.noise.sensor)
-    if totals or not best.residuals.acceptable or likelihood.structure.basis.timed:
+    if totals or not best.residuals.acceptable or likelihood.structure.basis.timed or likelihood.structure.discrete:
         return totals
     return _quadratics(best.posterior, np.array([*best.residuals.tested.values()]).T)
 

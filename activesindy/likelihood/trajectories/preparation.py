@@ -49,6 +49,8 @@ def prepare(structure: Structure, series: Series, values: Floats, path: Floats |
         np.where(hidden[:n] & (slope < 1e-9 * pace * spread[:n]), pace * spread[:n], slope),
         sensor[:n] / series.clock[-1],
     )
+    # What a map must explain is how the next state varies, however far from zero it lies.
+    slope = spread[:n] if structure.discrete else slope
     floor = Noise(sensor_floor, EQUATION_FLOOR * slope * np.sqrt(series.spans.sum()) * ~velocities.any(axis=1))
     noise = Noise(sensor, floor.drift)
     return TrajectoryLikelihood(structure, series, states, noise, floor, spread, slope, none, window).scaled(values)
