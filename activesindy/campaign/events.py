@@ -144,7 +144,8 @@ def restored(id: int) -> Restored:
 
 
 def _settings(experiment: Experiment) -> Arrays:
-    return {name: pack(getattr(experiment, name)) for name in SETTINGS}
+    names = SETTINGS if experiment.sides is None else (*SETTINGS, "sides")
+    return {name: pack(getattr(experiment, name)) for name in names}
 
 
 def _bands(expected: Response) -> Arrays:

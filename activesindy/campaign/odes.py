@@ -6,9 +6,10 @@ from itertools import pairwise
 from typing import Any, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from activesindy.campaign.problem import Result
-from activesindy.campaign.readings import TableOptions, read_result, read_runs, time_column
+from activesindy.campaign.readings import TableOptions, as_cells, read_result, read_runs, time_column, with_sides
 from activesindy.campaign.record import Entry
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment, Response
@@ -52,7 +53,8 @@ class OdeProblem:
             experiment = Experiment(
                 0, states, controls, start, times, times, run.controls, run.label, measured=measured
             )
-            yield read_result(experiment, run.states)
+            experiment, readings = read_result(experiment, run.written[0])
+            yield with_sides(experiment, run.written[1]), readings
 
     def fit(self, entries: Sequence[Entry], rng: np.random.Generator, guess: Model | None) -> TrajectoryFit:
         """Fit runs, starting from an earlier model if there is one."""
@@ -76,7 +78,7 @@ class OdeProblem:
         if isinstance(fit, TrajectoryFit) and entry.id in runs:
             return np.array(fit.states[runs.index(entry.id)][-1])
         last = dict(zip(self.space.state_names, entry.experiment.start, strict=True))
-        for name, column in zip(self.space.measured_names, self._run(entry).states.T, strict=True):
+        for name, column in zip(self.space.measured_names, self._run(entry).written[0].T, strict=True):
             last[name] = [last.get(name), *column[np.isfinite(column)]][-1]
         return np.array([last[name] for name in self.space.state_names])
 
@@ -89,12 +91,13 @@ class OdeProblem:
             stored = {**stored["model"], "basis": terms, "model_error": dict(zip(basis.states, drift, strict=True))}
         return Model.from_json(stored)
 
-    def columns(self, entry: Entry) -> dict[str, Floats]:
+    def columns(self, entry: Entry) -> dict[str, ArrayLike]:
         """A run as the columns of a table: the time, the states and the inputs."""
         run, names = self._run(entry), (*self.space.measured_names, *self.space.control_names)
+        sensors = map(as_cells, *(table.T for table in run.written))
         return {
             time_column(entry.experiment): run.times,
-            **dict(zip(names, [*run.states.T, *run.controls.T], strict=True)),
+            **dict(zip(names, [*sensors, *run.controls.T], strict=True)),
         }
 
     def _run(self, entry: Entry) -> Trajectory:
@@ -105,9 +108,11 @@ class OdeProblem:
             whole = bool(space.hidden_misses) or any(each.mechanistic or each.basis.timed for each in self.structures)
             rows = slice(0 if whole else measured[0], measured[-1] + 1)
             times, readings = experiment.times[rows], entry.readings[rows]
+            sides = np.zeros_like(readings) if experiment.sides is None else experiment.sides[rows]
             if whole and times[0] > 0:
+                sides = np.vstack([0 * sides[:1], sides])
                 times, readings = np.append(0.0, times), np.vstack([np.nan * readings[:1], readings])
-            run = replace(experiment, times=times).trajectory(readings)
+            run = replace(experiment, times=times, sides=sides).trajectory(readings)
             was_set = entry.planned is not None or entry.corrects is not None
             starts = dict(zip(space.state_names, experiment.start.tolist(), strict=True))
             known = space.hidden_misses if was_set and (space.reset or entry.original == 0) else {}

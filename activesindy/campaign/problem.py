@@ -50,5 +50,5 @@ class Problem(Protocol):
     def recall(self, stored: Json) -> Model:
         """The model of a stored stage."""
 
-    def columns(self, entry: Entry) -> dict[str, Floats]:
+    def columns(self, entry: Entry) -> Mapping[str, ArrayLike]:
         """A run as the columns of a table."""

@@ -17,7 +17,7 @@ from activesindy.data.experiment import Experiment
 from activesindy.data.recordings import RecordingOptions, Source, as_names, read_recording
 from activesindy.data.tables.clocks import tells_time
 from activesindy.data.tables.files import open_tables
-from activesindy.data.tables.numbers import DecimalMark, read_levels, read_numbers
+from activesindy.data.tables.numbers import DecimalMark, read_levels, read_readings
 from activesindy.data.tables.runs import Extent
 from activesindy.data.tables.table import Table, from_frame
 from activesindy.data.trajectory import Trajectory
@@ -60,6 +60,7 @@ def amended(
 
 def read_result(experiment: Experiment, result: object, **options: Unpack[TableOptions]) -> tuple[Experiment, Floats]:
     """The readings (n_samples, n_measured) in an array or a table, and the experiment with any times and inputs."""
+    experiment = replace(experiment, sides=None)
     if isinstance(result, pd.DataFrame | str | PathLike):
         experiment, readings = _from_table(experiment, result, **options)
     elif options:
@@ -96,7 +97,7 @@ def _from_table(
     is_frame = isinstance(source, pd.DataFrame)
     table = from_frame(source, "the table") if is_frame else open_tables(Path(source).expanduser(), as_names(sheet))[0]
     states = experiment.measured
-    cells = np.column_stack([read_numbers(table.find(name), table, decimal) for name in states])
+    cells, sides = np.stack([read_readings(table.find(name), table, decimal) for name in states], axis=-1)
     working = [np.isfinite(column).any() for column in cells.T]
     if not any(working):
         raise ValueError(f"{table.source} has no numbers for {', '.join(states)}, only empty cells or NaN.")
@@ -107,7 +108,7 @@ def _from_table(
         if len(cells) != len(experiment.times):
             return experiment, cells
         inputs = {name: _finite(levels, name, levels.shape) for name, levels in inputs.items()}
-        return _with_inputs(experiment, experiment.times, inputs), cells
+        return with_sides(_with_inputs(experiment, experiment.times, inputs), sides), cells
 
     run, *others = read_runs(
         source,
@@ -122,13 +123,29 @@ def _from_table(
     )
     if others:
         raise ValueError(f"{table.source} holds {1 + len(others)} runs, but an experiment is one.")
-    times, measured = _on_plan(run.times, experiment), np.isfinite(run.states).any(axis=1)
+    written = np.array(run.written)
+    times, measured = _on_plan(run.times, experiment), np.isfinite(written[0]).any(axis=1)
     # Empty rows at the end are kept, since they show that the run broke down.
     unreached = experiment.times[(experiment.times > times[-1]) & np.isnan(cells[-1]).all()]
     readings = np.full((measured.sum() + len(unreached), len(states)), np.nan)
-    readings[: measured.sum(), working] = run.states[measured]
+    sides = np.zeros_like(readings)
+    readings[: measured.sum(), working], sides[: measured.sum(), working] = written[:, measured]
     experiment = _with_inputs(experiment, times, dict(zip(logged, run.controls.T, strict=True)))
-    return replace(experiment, times=np.append(times[measured], unreached)), readings
+    return with_sides(replace(experiment, times=np.append(times[measured], unreached)), sides), readings
+
+
+def with_sides(experiment: Experiment, sides: Floats) -> Experiment:
+    """The experiment with the `sides` (n_samples, n_measured) of its readings, if any is censored."""
+    return replace(experiment, sides=sides) if sides.any() else experiment
+
+
+def as_cells(readings: Floats, sides: Floats) -> Floats | Sequence[float | str]:
+    """One sensor's readings (n_samples,) for a table, in which a censored one is text such as <0.2."""
+    if not sides.any():
+        return readings
+    return [
+        f"{'<>'[side > 0]}{x:.15g}" if side else x for x, side in zip(readings.tolist(), sides.tolist(), strict=True)
+    ]
 
 
 def _may_have_clock(table: Table, names: Sequence[str]) -> bool:
@@ -172,7 +189,7 @@ def _on_plan(times: Floats, planned: Experiment) -> Floats:
     plan = np.union1d(planned.times, planned.switches)
     nearest = plan[np.searchsorted((plan[1:] + plan[:-1]) / 2, times)]
     snapped = np.where(np.abs(times - nearest) <= ROUNDING * step, nearest, times)
-    return snapped if np.all(np.diff(snapped) > 0) else times
+    return snapped if np.array_equal(np.diff(snapped) > 0, np.diff(times) > 0) else times
 
 
 def _with_inputs(experiment: Experiment, times: Floats, logged: dict[str, Floats]) -> Experiment:

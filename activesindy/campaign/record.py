@@ -20,7 +20,7 @@ class Entry:
         experiment: The settings as they were run.
         planned: The settings that were asked for. None for a recording.
         status: "pending", "done", "failed" or "excluded".
-        readings: (n_samples, ...), once there are any. They never change afterwards.
+        readings: (n_samples, ...), once there are any. A censored one is its limit; see `experiment.sides`.
         note: Why it failed or was excluded, or the user's remark.
         stage: The index of the stage whose model proposed it, if there was a model.
         arrival: Rises with the order in which results came in.
@@ -149,6 +149,7 @@ class Record:
             entry.check_open()
             start, times, switches, levels = _settings(event["actual"])
             actual = replace(entry.experiment, start=start, times=times, switches=switches, levels=levels)
+            actual = replace(actual, sides=_sides(event["actual"]))
             entry = replace(entry, experiment=actual, readings=unpack(event["readings"]), arrival=self.position)
         elif entry.status == event["status"]:
             raise ValueError(f"{entry.label.capitalize()} is already marked as {entry.status}.")
@@ -171,6 +172,7 @@ class Record:
         )
         if event["type"] == "added":
             readings, corrects = unpack(event["readings"]), event.get("corrects")
+            experiment = replace(experiment, sides=_sides(event["settings"]))
             entry = Entry(experiment, None, "done", readings, arrival=self.position, corrects=corrects)
             self._check_counted_once(entry)
             return entry
@@ -179,6 +181,10 @@ class Record:
                 experiment, expected=Response(*(unpack(bands[key]) for key in ("median", "low", "high")))
             )
         return Entry(experiment, experiment, stage=len(self.stages) - 1 if event["modelled"] else None)
+
+
+def _sides(stored: Arrays) -> Floats | None:
+    return unpack(stored["sides"]) if "sides" in stored else None
 
 
 def _settings(stored: Arrays) -> list[Floats]:

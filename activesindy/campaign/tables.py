@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from activesindy.campaign.analysis import Analysis
 from activesindy.campaign.readings import time_column
 from activesindy.campaign.record import Entry, Record
 from activesindy.campaign.regimes import Grouping
-from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
 from activesindy.data.space import DesignSpace
 from activesindy.data.writing import write_file, write_files
@@ -51,7 +51,7 @@ def history(record: Record, analysis: Analysis) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns).astype({"regime": "Int64"})
 
 
-def readings(record: Record, columns: Callable[[Entry], dict[str, Floats]]) -> pd.DataFrame:
+def readings(record: Record, columns: Callable[[Entry], Mapping[str, ArrayLike]]) -> pd.DataFrame:
     """A row for each sample of each run, indexed by the run's id and status."""
     runs = {
         (entry.id, entry.status): pd.DataFrame(columns(entry)) for entry in record.entries if entry.readings is not None

@@ -40,6 +40,7 @@ class Experiment:
         reason: Why it was chosen.
         expected: The predicted readings, once there is a model to predict them.
         measured: The states or outputs that a result has a column for. By default, the states.
+        sides: (n_samples, n_measured), if its result has censored readings: −1 for those such as <0.2, 1 for >250.
     """
 
     id: int
@@ -52,6 +53,7 @@ class Experiment:
     reason: str = ""
     expected: Response | None = None
     measured: tuple[str, ...] = ()
+    sides: Floats | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "measured", self.measured or self.state_names)
@@ -76,7 +78,8 @@ class Experiment:
             np.insert(states.astype(float), places, np.nan, axis=0),
         )
         rows = np.insert(np.arange(len(self.times)), places, places).tolist()
-        return Trajectory(times, padded, self.control(times), f"experiment {self.id}", rows, held=True)
+        run = Trajectory(times, padded, self.control(times), f"experiment {self.id}", rows, held=True)
+        return run if self.sides is None else run.censored(np.insert(self.sides, places, 0, axis=0))
 
 
 Oracle = Callable[[Experiment], ArrayLike]

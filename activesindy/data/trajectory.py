@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import numpy as np
+
 from activesindy.data.arrays import Floats, Ints
 
 
@@ -33,6 +35,23 @@ class Trajectory:
     held: bool = False
     start: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     continues: bool = False
+
+    @property
+    def written(self) -> tuple[Floats, Floats]:
+        """The readings with its limit in the place of each censored one, and the `sides` that `censored` takes."""
+        if self.limits is None:
+            return self.states, np.zeros(self.states.shape)
+        low, high = np.moveaxis(self.limits, -1, 0)
+        below, above = np.isfinite(high), np.isfinite(low)
+        return np.select([below, above], [high, low], self.states), above - below.astype(float)
+
+    def censored(self, sides: Floats) -> Self:
+        """The run whose readings lie below their numbers where `sides` (n_samples, n_states) is −1, and above at 1."""
+        if not sides.any():
+            return self
+        ends = np.sort(np.stack([self.states, np.copysign(np.inf, sides)], axis=-1))
+        limits = np.where(sides[..., None] == 0, np.nan, ends)
+        return replace(self, states=np.where(sides == 0, self.states, np.nan), limits=limits)
 
     def locate(self, *rows: int) -> str:
         """Name rows as the user knows them."""

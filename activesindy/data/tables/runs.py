@@ -64,14 +64,7 @@ class Rows:
 
     def trajectory(self) -> Trajectory:
         """The rows as one run."""
-        if not self.sides.any():
-            return Trajectory(self.times, self.states, self.controls, self.label, self.names)
-        limits = np.full((*self.states.shape, 2), np.nan)
-        for side, end in ((-1, 0), (1, 1)):
-            censored = self.sides == side
-            limits[censored, end], limits[censored, 1 - end] = side * np.inf, self.states[censored]
-        states = np.where(self.sides == 0, self.states, np.nan)
-        return Trajectory(self.times, states, self.controls, self.label, self.names, limits)
+        return Trajectory(self.times, self.states, self.controls, self.label, self.names).censored(self.sides)
 
 
 def into_runs(rows: Rows, notes: list[str], extent: Extent = "readings") -> Iterator[tuple[Trajectory, Rows]]:

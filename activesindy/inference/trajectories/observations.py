@@ -63,9 +63,15 @@ class Runs:
         return "ode"
 
     @cached_property
+    def kept(self) -> Series:
+        """The data without the glitches, and with the readings on a sensor's rail as censored."""
+        kept = self.given.without(self.aside)
+        return kept.censoring(glitches.rails(kept))
+
+    @cached_property
     def series(self) -> Series:
         """The data as they are fitted."""
-        kept = self.given.without(self.aside)
+        kept = self.kept
         controls = kept.controls if self.smooth is None else self._controls(self.smooth)
         return replace(kept, profile=kept.profile * self.profile, controls=controls)
 
@@ -84,7 +90,7 @@ class Runs:
         linear = likelihood.expand(best.estimate.values)
         places = [likelihood.series.names.index(name) for name in self.given.names]
         fitted, noise = linear.expected[:, places], likelihood.noise.sensor[places] * np.sqrt(self.profile)
-        profile = noise_profile(self.given.without(self.aside), fitted)
+        profile = noise_profile(self.kept, fitted)
         # The noise comes first: where it is larger than assumed, sound readings look like glitches.
         if np.abs(np.log(profile / self.profile)).max() > 1.5:
             return replace(self, profile=profile)
@@ -102,8 +108,16 @@ class Runs:
             if aside.any():
                 values = listed([f"{value:g}" for value in dict.fromkeys(readings[aside])], 3)
                 places = given.locate(np.flatnonzero(aside), _MOST_ROWS)
-                message = f"Set aside as glitches or saturation in {name} ({values}): {places}."
+                message = f"Set aside as glitches in {name} ({values}): {places}."
                 yield Finding("glitches", "remark", message, (name,))
+        for name, censored, limits in zip(given.names, self.kept.censored.T, given.readings.T, strict=True):
+            if censored.any():
+                values = listed([f"{value:g}" for value in np.unique(limits[censored])], 3)
+                message = (
+                    f"{censored.sum()} readings are at a limit of detection or saturation in {name} ({values}), and "
+                    "count as anything beyond it."
+                )
+                yield Finding("censored", "remark", message, (name,))
         if self.smooth is not None and (names := tuple(compress(best.estimate.structure.inputs, self.smooth))):
             message = f"The data show that {', '.join(names)} moved smoothly between rows, and was not held."
             yield Finding("smooth_inputs", "remark", message, names)

@@ -91,8 +91,9 @@ def surprise(model: Model, reference: Model, names: Sequence[str], run: Trajecto
     with np.errstate(all="ignore"):
         linear = fit.likelihood.expand(fit.values)
         dof = fit.likelihood.count - min(linear.unknown_starts, int(np.sum(~linear.series.hidden)))
+        dof += round(linear.tobit.weights.sum()) if linear.tobit else 0
         chi2 = fit.cost - fit.likelihood.linearise(fit.values, np.arange(0)).deviance()
-        chi2 += float(np.sum(linear.residuals**2)) + linear.penalty()
+        chi2 += float(np.sum(linear.errors**2)) + linear.penalty()
     if dof < 1:
         return Surprise(0.0, 0, 1.0)
     return Surprise(chi2, dof, float(chdtrc(dof, chi2))) if np.isfinite(chi2) else Surprise(np.inf, dof, 0.0)

@@ -18,21 +18,31 @@ _AROUND = np.array([1, 1, 1, 0, 0, 0, 1, 1, 1], dtype=bool)[:, None]
 
 
 def suspects(series: Series) -> Mask:
-    """(n_rows, n_names): the readings that leap away and back, or sit at a sensor's limit. It needs no model."""
-    found, noise = np.zeros_like(series.measured), series.roughness()
+    """(n_rows, n_names): the readings that leap away and back. It needs no model."""
+    found, noise = np.zeros_like(series.measured), series.censoring(rails(series)).roughness()
     for state, column in enumerate(series.readings.T):
         sentinels = True
         while sentinels:
-            rows = np.flatnonzero(series.measured[:, state] & ~found[:, state])
+            rows = np.flatnonzero(~np.isnan(column) & ~found[:, state])
             leaps = rows[_leaps(column[rows], series.stretch_index[rows], noise[state])]
             # A value that leaps twice is a sentinel, even where it is too dense to stand out. It may hide others.
             values, counts = np.unique(column[leaps], return_counts=True)
             found[leaps, state] = True
             found[:, state] |= np.isin(column, values[counts > 1])
             sentinels = bool(np.any(counts > 1))
-        found[:, state] |= _on_rail(np.where(found[:, state], np.nan, column))
     found[:, found.sum(axis=0) >= 0.5 * series.measured.sum(axis=0)] = False  # The majority is no glitch.
     return found
+
+
+def rails(series: Series) -> Floats:
+    """(n_rows, n_names): −1 or 1 on a lowest or highest level that comes up far more often than those beside it."""
+    sides = np.zeros_like(series.sides)
+    for state, column in enumerate(np.where(series.measured, series.readings, np.nan).T):
+        levels, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+        for side, end, beside in ((-1, 0, counts[1:4]), (1, -1, counts[-4:-1])):
+            if len(levels) >= _SHORTEST and counts[end] > 3 * beside.max():
+                sides[column == levels[end], state] = side
+    return sides
 
 
 def stale(series: Series) -> Mask:
@@ -73,15 +83,6 @@ def outliers(linear: Linearisation, memory: float) -> Mask:
     alone = errors > 2 * maximum_filter(errors, footprint=_AROUND, mode="constant")
     worst = errors == maximum_filter(errors, size=(3, 2 * errors.shape[1]), mode="constant")
     return np.asarray(worst & alone & (errors > limit))
-
-
-def _on_rail(values: Floats) -> Mask:
-    """Which values sit on a highest or lowest level that comes up far more often than those beside it."""
-    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if len(levels) < _SHORTEST:
-        return np.zeros(len(values), dtype=bool)
-    ends = ((levels[0], counts[0], counts[1:4]), (levels[-1], counts[-1], counts[-4:-1]))
-    return np.isin(values, [level for level, count, beside in ends if count > 3 * beside.max()])
 
 
 def _leaps(values: Floats, runs: Ints, noise: float) -> Mask:

@@ -11,6 +11,7 @@ from activesindy.equations.flow import Links, VectorField
 from activesindy.equations.structure import Structure
 from activesindy.likelihood import kalman
 from activesindy.likelihood.elimination import Eliminated
+from activesindy.likelihood.trajectories.censoring import Tobit, tobit
 from activesindy.likelihood.trajectories.series import Series
 
 CORE = 3.0
@@ -133,15 +134,41 @@ class Linearisation(Eliminated):
     def chain(self) -> kalman.Chain:
         n = len(self.noise.drift)
         variance = self.series.spans[:, None] * self.noise.drift**2 + self.tail
+        misfits, sensor_variance = self.misfits, self.noise.sensor**2 * self.series.profile
+        if self.tobit:
+            misfits = misfits.copy()
+            misfits[self.censored] = self.tobit.misfits
+            sensor_variance[self.censored] /= self.tobit.weights
         return kalman.Chain(
             self.transitions,
             self.defects,
-            self.misfits,
+            misfits,
             np.where(self.sound[:, None], variance, self.restart),
-            self.noise.sensor**2 * self.series.profile,
+            sensor_variance,
             (START_WIDTH * self.spread[:n]) ** 2,
             self.outputs[..., :n].copy(),
         )
+
+    @property
+    def censored(self) -> Mask:
+        """(n_rows, n_observables): the limits that can be held against the path."""
+        return self.series.censored & ~np.isnan(self.misfits)
+
+    @cached_property
+    def tobit(self) -> Tobit | None:
+        """The Gaussian readings that stand in for those, if there are any."""
+        if not self.series.censored.any():
+            return None
+        noise = self.noise.sensor * np.sqrt(self.series.profile)
+        return tobit(self.misfits[self.censored], self.series.sides[self.censored], noise[self.censored])
+
+    @property
+    def errors(self) -> Floats:
+        """(n_rows, n_observables): the residuals, with those of censored readings shrunk so that they average 0."""
+        errors = self.residuals.copy()
+        if self.tobit:
+            errors[self.censored] *= np.sqrt(self.tobit.weights)
+        return errors
 
     @property
     def direct_effects(self) -> Floats:
@@ -160,15 +187,19 @@ class Linearisation(Eliminated):
     def penalty(self) -> float:
         """What the links in the tail, and all that could not be computed, add to −2 log likelihood."""
         ratio, series = self.tail_ratio, self.series
-        failed = np.count_nonzero(series.linked & ~self.sound) + np.count_nonzero(
-            np.isnan(self.misfits[series.measured])
-        )
+        undefined = np.isnan(self.misfits) & ~np.isnan(series.readings)
+        failed = np.count_nonzero(series.linked & ~self.sound) + np.count_nonzero(undefined)
         return float(TAIL * np.sum(np.log1p(ratio) - ratio / (1 + ratio)) + DIVERGED_LINK * failed)
 
     def deviance(self) -> float:
         """−2 log likelihood, up to a constant."""
         precisions = self.filtered.precisions * self.spread**2  # Free of units, so that the constant is too.
-        return float(np.sum(self.residuals**2) - np.log(precisions[precisions > 0]).sum() + self.penalty())
+        deviance = np.sum(self.residuals**2) - np.log(precisions[precisions > 0]).sum() + self.penalty()
+        if self.tobit:
+            variance = self.chain.sensor_variance
+            stand_ins = self.chain.misfits**2 / variance + np.log(variance / self.spread**2)
+            deviance += self.tobit.deviance - stand_ins[self.censored].sum()
+        return float(deviance)
 
     def normal_equations(self) -> tuple[Floats, Floats]:
         """The Fisher information (k, k) and the score (k,) of the parameters, with the states eliminated."""

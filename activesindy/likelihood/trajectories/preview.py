@@ -118,7 +118,8 @@ class Preview:
             start[::n_rows, place], variance[::n_rows, place] = links.arguments[:, 0, place], miss**2
         rows, runs = np.arange(len(none)), np.zeros(len(none), dtype=np.int64)
         steps = (links.spans.ravel(), links.steps.ravel() != 0, runs, rows % n_rows == 0)
-        series = Series(names, (), rows, readings, none, none, *steps, np.ones_like(readings), start, variance)
+        sides, profile = np.zeros_like(readings), np.ones_like(readings)
+        series = Series(names, (), rows, readings, sides, none, none, *steps, profile, start, variance)
         return Linearisation.along(field, links, np.zeros((len(none), n)), series, self.spread, self.noise, columns)
 
     def information(self, values: Floats, prediction: Prediction, columns: Ints) -> Floats:

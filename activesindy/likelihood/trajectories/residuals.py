@@ -38,10 +38,11 @@ def examine(linear: Linearisation, floor: Floats, slope: Floats) -> Residuals:
     jumps = np.flatnonzero(far.any(axis=1) | (series.linked & ~linear.sound))
     counts, basis = series.measured.sum(axis=0), linear.structure.basis
     variables = np.hstack([np.where(series.measured, series.readings, linear.expected)[:, :n], series.controls])
+    errors, read = linear.errors, ~np.isnan(series.readings)
     ranges = zip(variables.min(axis=0).tolist(), variables.max(axis=0).tolist(), strict=True)
     return Residuals(
         share,
-        np.array([memory(column[seen]) for column, seen in zip(linear.residuals.T, series.measured.T, strict=True)]),
+        np.array([memory(column[seen]) for column, seen in zip(errors.T, read.T, strict=True)]),
         spare=int(counts.sum() - linear.unknown_starts),
         ample=bool(counts[counts > 0].min() >= AMPLE),
         tested=dict(zip(basis.variables, ranges, strict=True)),

@@ -15,7 +15,7 @@ from activesindy.data.trajectory import Trajectory
 GAP = 12.0
 """A pause this many times longer than the intervals around it splits a run in two."""
 _MAD_TO_DEVIATION = 1.4826
-_BY_ROW = ("rows", "readings", "controls", "times", "run", "opening", "profile", "start", "start_variance")
+_BY_ROW = ("rows", "readings", "sides", "controls", "times", "run", "opening", "profile", "start", "start_variance")
 _NEIGHBOURS = np.array([1, 1, 1, 1, 0, 1, 1, 1, 1], dtype=bool)
 
 
@@ -28,6 +28,7 @@ class Series:
         runs: The runs as they were given.
         rows: (n_rows,), the place of each row among all of theirs.
         readings: (n_rows, n_names), NaN where there is none.
+        sides: (n_rows, n_names), −1 or 1 where a reading is only known to lie below or above its number; otherwise 0.
         controls: (n_rows, n_controls), held over each link.
         times: (n_rows,), since the run began.
         spans: (n_rows,), the duration of each link.
@@ -43,6 +44,7 @@ class Series:
     runs: Sequence[Trajectory]
     rows: Ints
     readings: Floats
+    sides: Floats
     controls: Floats
     times: Floats
     spans: Floats
@@ -56,10 +58,12 @@ class Series:
     @classmethod
     def of(cls, names: Sequence[str], runs: Sequence[Trajectory], *, split: bool = True) -> Self:
         """Join runs whose columns have these names. With `split`, the states start afresh after a long pause."""
-        readings = np.concatenate([run.states for run in runs], dtype=float)
+        readings, sides = np.concatenate([run.written for run in runs], axis=1, dtype=float)
         # A hidden state that was set gets an empty column, to hold its start.
         names = list(dict.fromkeys([*names, *(name for run in runs for name in run.start)]))
-        readings = np.pad(readings, ((0, 0), (0, len(names) - readings.shape[1])), constant_values=np.nan)
+        if empty := len(names) - readings.shape[1]:
+            more = ((0, 0), (0, empty))
+            readings, sides = np.pad(readings, more, constant_values=np.nan), np.pad(sides, more)
         controls = np.concatenate([run.controls for run in runs], dtype=float)
         times = np.concatenate([run.times - run.times[0] for run in runs], dtype=float)
         owners = np.repeat(np.arange(len(runs)), [len(run.times) for run in runs])
@@ -74,9 +78,8 @@ class Series:
             for name, known in runs[owners[row]].start.items():
                 start[row, names.index(name)], miss[row, names.index(name)] = known
         links = (times, spans * linked, linked, owners, opening)
-        return cls(
-            tuple(names), runs, np.arange(len(times)), readings, controls, *links, _dwell(readings), start, miss**2
-        )
+        rows, profile = np.arange(len(times)), _dwell(np.where(sides == 0, readings, np.nan))
+        return cls(tuple(names), runs, rows, readings, sides, controls, *links, profile, start, miss**2)
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -88,8 +91,13 @@ class Series:
 
     @cached_property
     def measured(self) -> Mask:
-        """(n_rows, n_names): where there is a reading."""
-        return ~np.isnan(self.readings)
+        """(n_rows, n_names): where there is a reading that is more than a limit."""
+        return np.asarray(~np.isnan(self.readings) & (self.sides == 0))
+
+    @cached_property
+    def censored(self) -> Mask:
+        """(n_rows, n_names): where there is only a limit."""
+        return np.asarray(~np.isnan(self.readings) & (self.sides != 0))
 
     @cached_property
     def hidden(self) -> Mask:
@@ -127,10 +135,9 @@ class Series:
         def placed(table: Floats, empty: float = np.nan) -> Floats:
             return np.column_stack([table, np.full(len(self), empty)]).take(places, axis=1)
 
-        readings, profile = placed(self.readings), placed(self.profile, 1.0)
-        start, variance = placed(self.start), placed(self.start_variance)
+        read = replace(self, readings=placed(self.readings), sides=placed(self.sides, 0), names=tuple(names))
         return replace(
-            self, names=tuple(names), readings=readings, profile=profile, start=start, start_variance=variance
+            read, profile=placed(self.profile, 1), start=placed(self.start), start_variance=placed(self.start_variance)
         )
 
     def locate(self, rows: Ints, most: int) -> str:
@@ -144,11 +151,18 @@ class Series:
         """The series with these readings (n_rows, n_names) set aside."""
         return replace(self, readings=np.where(readings, np.nan, self.readings))
 
+    def censoring(self, sides: Floats) -> Self:
+        """The series in which the readings on a sensor's lowest (−1) or highest (1) level stand for all beyond it."""
+        if not sides.any():
+            return self
+        limits = self.readings - sides * np.sqrt(3) * self.rounding()
+        return replace(self, readings=limits, sides=np.where(sides == 0, self.sides, sides))
+
     def interpolated(self) -> Floats:
-        """(n_rows, n_names): the readings with their gaps bridged by straight lines."""
+        """(n_rows, n_names): the readings and limits, with their gaps bridged by straight lines."""
         states = self.readings.copy()
         for state in np.flatnonzero(~self.measured.all(axis=0)):
-            column, seen = states[:, state], self.measured[:, state]
+            column, seen = states[:, state], ~np.isnan(states[:, state])
             usual = np.median(column[seen]) if seen.any() else 0.0
             for run in self.stretches:
                 known, clock = seen[run], self.clock[run]
@@ -165,7 +179,8 @@ class Series:
 
     def rounding(self) -> Floats:
         """(n_names,): the noise from rounding, for the sensors that have coarse levels."""
-        return np.array([_quantum(column) / np.sqrt(12) for column in self.readings.T], dtype=np.float64)
+        columns = np.where(self.measured, self.readings, np.nan).T
+        return np.array([_quantum(column) / np.sqrt(12) for column in columns], dtype=np.float64)
 
     def _differences(self, state: int, order: int) -> Floats:
         """Divided differences of one state's readings, within each run."""

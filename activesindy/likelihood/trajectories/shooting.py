@@ -37,7 +37,7 @@ class Shooting(TrajectoryLikelihood):
         noise, defects = Noise(sensor, 0 * self.floor.drift), np.zeros((len(series), n))
         linear = Linearisation.along(field, links, defects, series, self.spread, noise, columns)
         deviance = series.measured.sum(axis=0) @ (variance / sensor**2 + 2 * np.log(sensor / self.spread))
-        return _Shot(self, linear, float(deviance), len(columns))
+        return _Shot(self, linear, float(deviance) + (linear.tobit.deviance if linear.tobit else 0.0), len(columns))
 
     def simulate(self, values: Floats, starts: Floats, rows: Ints) -> Links:
         """Run some stretches under many θ (batch, n_parameters), which differ only in their constants.
