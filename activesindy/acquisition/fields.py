@@ -1,5 +1,6 @@
 """The FIM increment for fields, where each score costs the solution of a PDE."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -15,7 +16,8 @@ from activesindy.acquisition.increment import Aim, FIMIncrement
 from activesindy.acquisition.protocol import Acquisition, Situation
 from activesindy.data.arrays import Floats, Ints
 from activesindy.data.fields.space import FieldSpace
-from activesindy.inference.fields.inference import FieldFit
+from activesindy.inference.fields.observations import of_fields
+from activesindy.inference.infer import Fit
 from activesindy.likelihood.fields.blocks import integrate
 from activesindy.likelihood.fields.equation import combine, linearise
 from activesindy.likelihood.fields.rows import Rows
@@ -37,14 +39,14 @@ class FieldFIM:
     def build(self, situation: Situation) -> AcquisitionFunction:
         """The increment as a BoTorch function on the unit cube."""
         space, fit = situation.space, situation.fit
-        if not (isinstance(space, FieldSpace) and isinstance(fit, FieldFit)):
+        if not (isinstance(space, FieldSpace) and fit is not None and fit.model.kind == "field"):
             raise ValueError("FieldFIM needs a FieldSpace, and a model of its fields.")
         criterion = RelativeError.of(fit.model.posterior, fit.evidence)
         preview = _FieldPreview(space, fit, criterion.columns, situation.rng)
         return FIMIncrement(
             [Aim(criterion, preview.predicted)],
             situation.pending,
-            lambda: np.array([preview.information(run) for run in fit.runs]),
+            lambda: np.array([preview.information(run) for run in preview.integrals.runs]),
         )
 
 
@@ -56,7 +58,7 @@ class _OnceSolvable:
 
     def build(self, situation: Situation) -> AcquisitionFunction:
         space, fit = situation.space, situation.fit
-        if isinstance(space, FieldSpace) and isinstance(fit, FieldFit):
+        if isinstance(space, FieldSpace) and fit is not None and fit.model.kind == "field":
             terms = np.flatnonzero(fit.model.coefficients * situation.basis.free)
             last = situation.finished[-1:]
             if len(terms) and np.isfinite(_FieldPreview(space, fit, terms, situation.rng).predicted(last)).all():
@@ -79,11 +81,12 @@ def for_fields(acquisition: Acquisition) -> Acquisition:
 class _FieldPreview:
     """Runs experiments on the best model. Every candidate meets the same noise, so that scores vary smoothly."""
 
-    def __init__(self, space: FieldSpace, fit: FieldFit, columns: Ints, rng: np.random.Generator) -> None:
+    def __init__(self, space: FieldSpace, fit: Fit, columns: Ints, rng: np.random.Generator) -> None:
         self._space, self._fit, self._columns = space, fit, columns
+        self.integrals = of_fields(fit.solutions[0]).integrals
         self._solver = SpectralSolver(fit.model.equations, space.coordinates)
         levels = np.reshape(list(fit.model.noise.values()), (-1, *[1] * len(space.grid)))
-        self._noise = levels * rng.standard_normal((space.samples, *fit.form.shape))
+        self._noise = levels * rng.standard_normal((space.samples, *self.integrals.form.shape))
 
     def predicted(self, points: Floats) -> Floats:
         """The information (n, k, k) at points (n, dimension); NaN where the model cannot be solved."""
@@ -94,10 +97,10 @@ class _FieldPreview:
             snapshots = self._solver.solve(first, times, TOLERANCE, MOST_STEPS) + self._noise
             if np.isfinite(snapshots).all():
                 with suppress(ValueError):  # The fields may leave the range in which a term is defined.
-                    information[:] = self.information(integrate(self._fit.form, times, snapshots.swapaxes(0, 1)))
+                    information[:] = self.information(integrate(self.integrals.form, times, snapshots.swapaxes(0, 1)))
         return informations
 
-    def information(self, blocks: list[Rows]) -> Floats:
+    def information(self, blocks: Sequence[Rows]) -> Floats:
         """(k, k): the information in the rows of one run."""
         whole = combine(linearise(blocks, self._fit.model.coefficients)).information
         return whole[np.ix_(self._columns, self._columns)]

@@ -16,11 +16,10 @@ from activesindy.data.fields.grids import read_fields
 from activesindy.data.recordings import RecordingOptions
 from activesindy.equations.basis import Basis
 from activesindy.equations.structure import Structure
-from activesindy.inference.fields.inference import FieldFit
+from activesindy.inference.fields.observations import discover_fields
 from activesindy.inference.infer import Fit
 from activesindy.inference.model import Model
-from activesindy.likelihood.fields.blocks import integrate
-from activesindy.likelihood.fields.rows import Rows
+from activesindy.likelihood.fields.integrals import Integrals
 from activesindy.likelihood.fields.validation import field_surprise
 from activesindy.likelihood.fields.weak import WeakForm
 from activesindy.likelihood.surprise import Surprise
@@ -31,7 +30,7 @@ class FieldProblem:
     """Reads, fits and scores the runs of one field. A run's readings are (n_samples, n_fields, *grid)."""
 
     form: WeakForm
-    _integrated: dict[int, list[Rows]] = field(default_factory=dict)
+    _integrated: dict[int, Integrals] = field(default_factory=dict)
 
     @property
     def basis(self) -> Basis:
@@ -61,16 +60,16 @@ class FieldProblem:
         """Refuse: tables hold no fields."""
         raise ValueError("A campaign on fields takes no recordings. To fit them with its runs, use fit_field.")
 
-    def fit(self, entries: Sequence[Entry], rng: np.random.Generator, guess: Model | None) -> FieldFit:
+    def fit(self, entries: Sequence[Entry], rng: np.random.Generator, guess: Model | None) -> Fit:
         """Fit runs."""
-        return FieldFit.of(self.form, [self._rows(entry) for entry in entries])
+        return discover_fields(Integrals.joined([self._integrals(entry) for entry in entries]))
 
     def expect(self, fit: Fit, experiment: Experiment, rng: np.random.Generator) -> None:
         """Nothing: bands around every snapshot would be three times the size of the result."""
 
     def score(self, model: Model, reference: Model, entry: Entry) -> Surprise:
         """How far a run lies from a model."""
-        return field_surprise(model, self._rows(entry))
+        return field_surprise(model, self._integrals(entry).rows)
 
     def recall(self, stored: Json) -> Model:
         """The model of a stage."""
@@ -83,8 +82,8 @@ class FieldProblem:
         names, arrays = ["t", *self.form.axes, *self.basis.states], [*places, *entry.readings.swapaxes(0, 1)]
         return {name: array.ravel() for name, array in zip(names, arrays, strict=True)}
 
-    def _rows(self, entry: Entry) -> list[Rows]:
+    def _integrals(self, entry: Entry) -> Integrals:
         assert entry.readings is not None
         if entry.id not in self._integrated:
-            self._integrated[entry.id] = integrate(self.form, entry.experiment.times, entry.readings.swapaxes(0, 1))
+            self._integrated[entry.id] = Integrals.of(self.form, entry.experiment.times, entry.readings.swapaxes(0, 1))
         return self._integrated[entry.id]

@@ -18,7 +18,7 @@ from activesindy.data.tables.files import open_tables
 from activesindy.data.tables.limits import MAX_SAMPLES, MAX_STATES, check_size
 from activesindy.data.tables.numbers import DecimalMark, read_levels, read_readings
 from activesindy.data.tables.roles import find_labels, find_sensors, read_labels
-from activesindy.data.tables.runs import Extent, Rows, into_runs
+from activesindy.data.tables.runs import Extent, TableRows, into_runs
 from activesindy.data.tables.table import Column, Table, from_frame
 from activesindy.data.trajectory import Recording, Trajectory
 
@@ -148,7 +148,7 @@ def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(map(str, names))
 
 
-def _places(found: Sequence[tuple[Trajectory, Rows]], count: int) -> Ints:
+def _places(found: Sequence[tuple[Trajectory, TableRows]], count: int) -> Ints:
     """`Recording.places`, given each run with the rows that it was made from."""
     places, first = np.full(count, -1), 0
     for run, rows in found:
@@ -244,7 +244,7 @@ def _read_rows(
     controls: Sequence[str],
     decimal: DecimalMark | None,
     origin: str | None,
-) -> Iterator[Rows]:
+) -> Iterator[TableRows]:
     """Stack a group's channels, and yield the rows of each run label."""
     sources = [*dict.fromkeys(channels.log.table.source for channels in group)]
     names = [
@@ -257,7 +257,7 @@ def _read_rows(
     readings, inputs = np.hsplit(values, [len(states)])
     label, clock = " and ".join(sources), group[0].clock.column.header
     numbers = np.arange(len(values)), _times(group, origin), readings, inputs, sides[:, : len(states)]
-    rows = Rows(label, clock, names[0].append(names[1:]), *numbers)
+    rows = TableRows(label, clock, names[0].append(names[1:]), *numbers)
     labelled = [read_labels(channels.log.labels) for channels in group if channels.log.labels]
     if not labelled:
         yield rows
@@ -272,7 +272,7 @@ def _read_rows(
 def _read_values(
     channels: _Channels, states: Sequence[str], controls: Sequence[str], decimal: DecimalMark | None
 ) -> Floats:
-    """(2, n_rows, n_states + n_controls): the numbers, NaN in the columns of other clocks, and their `Rows.sides`."""
+    """(2, n_rows, n_states + n_controls): the numbers, NaN in the columns of other clocks, and their `sides`."""
     table = channels.log.table
     values = np.full((len(table.rows), len(states) + len(controls)), np.nan)
     sides = np.zeros_like(values)

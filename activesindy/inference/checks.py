@@ -78,14 +78,15 @@ def _unexplained(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
     )
     said = f"The equations leave part of the rate of change unexplained: {shares}."
     suggestion = missing_terms(best) if names and not _is_scant(best) else None
+    systematic = residuals.patterned or residuals.systematic
     slight = not suggestion and residuals.share.max() < SLIGHT
-    if names and ((suggestion and suggestion.sufficient) or (residuals.patterned and not slight)):
+    if names and ((suggestion and suggestion.sufficient) or (systematic and not slight)):
         yield Finding("unexplained", "misfit", said if suggestion else f"{said} What is left has a pattern.", names)
         if suggestion:
             message = f"The terms that would help most: {listed(suggestion.terms, _MOST_NAMED)}."
             yield Finding("missing_terms", "misfit", message, suggestion.terms)
         if not (suggestion and suggestion.sufficient):
-            message = "No common term accounts for all of it. A state may be missing, or the system may have changed."
+            message = f"No common term accounts for all of it. {residuals.causes}"
             yield Finding("missing_state", "misfit", message)
         return
     if names and slight:

@@ -11,7 +11,7 @@ from activesindy.data.arrays import Floats, Mask
 from activesindy.equations.basis import Basis
 from activesindy.equations.structure import Structure
 from activesindy.inference.posterior import Posterior
-from activesindy.likelihood.trajectories.weak import WeakForm
+from activesindy.likelihood.trajectories.weak import WeakRegression
 
 _RIDGE = 1e-4
 _THRESHOLDINGS = 8
@@ -45,7 +45,7 @@ class EnsembleSINDy:
         if self.n_models < 2 or self.threshold < 0 or not 0 <= self.library_bagging < 1 or not 0 < self.inclusion <= 1:
             raise ValueError(f"Expected n_models ≥ 2, threshold ≥ 0 and shares between 0 and 1, but got {self}.")
 
-    def members(self, basis: Basis, weak: WeakForm, rng: np.random.Generator) -> tuple[Floats, Mask]:
+    def members(self, basis: Basis, weak: WeakRegression, rng: np.random.Generator) -> tuple[Floats, Mask]:
         """Each member's coefficients and the terms it was offered, both (n_models, n_states, n_terms)."""
         regression = _Regression(basis, weak)
         counts = regression.resample(self.n_models, rng)
@@ -56,7 +56,7 @@ class EnsembleSINDy:
             return regression.solve(counts, regression.choose(self.optimizer, counts, offered)), offered
         return regression.solve(counts, offered, self.threshold), offered
 
-    def posterior(self, structure: Structure, weak: WeakForm, rng: np.random.Generator) -> Posterior:
+    def posterior(self, structure: Structure, weak: WeakRegression, rng: np.random.Generator) -> Posterior:
         """The plain ensemble's answer: the terms that most members chose, refitted, with their bootstrap spread."""
         basis = structure.basis
         members, offered = self.members(basis, weak, rng)
@@ -78,7 +78,7 @@ class EnsembleSINDy:
 class _Regression:
     """The weak form with unit columns and targets, less the fixed terms."""
 
-    def __init__(self, basis: Basis, weak: WeakForm) -> None:
+    def __init__(self, basis: Basis, weak: WeakRegression) -> None:
         columns, targets = (np.sqrt(np.mean(part**2, axis=0)) + 1e-300 for part in (weak.matrix, weak.slopes))
         self.basis, self.units = basis, targets[:, None] / columns
         self.matrix, self.targets = weak.matrix / columns, (weak.slopes - weak.matrix @ basis.fixed.T) / targets

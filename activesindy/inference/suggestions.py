@@ -29,14 +29,14 @@ class Suggestion:
 def missing_terms(best: Solution) -> Suggestion | None:
     """Try common functions of every variable, and monomials of one degree more, in every open equation."""
     structure = best.estimate.structure
-    terms = [*chain(*_functions(best).values()), *_monomials(structure.basis)]
+    terms = [*chain(*_functions(best).values()), *(best.residuals.usual_terms or _monomials(structure.basis))]
     terms = [term for term in terms if term not in structure.basis.terms or structure.mechanistic]
     equations = structure.basis.free.any(axis=1) | structure.mechanistic
-    return _search(best.estimate, structure.basis.widened(terms, np.outer(equations, np.ones(len(terms), dtype=bool))))
+    return _search(best, structure.basis.widened(terms, np.outer(equations, np.ones(len(terms), dtype=bool))))
 
 
 def imitated_terms(best: Solution) -> Suggestion | None:
-    """Try common functions of a variable in place of its powers, as sin(x) for x and x³."""
+    """Try common functions of a variable in place of its powers, as sin(x) for x and x³, and the data's usual terms."""
     narrow, functions = best.estimate.structure.basis, _functions(best)
     present = narrow.free & (best.estimate.structure.coefficients(best.estimate.values) != 0)
     basis = replace(narrow, free=present | (narrow.free & (narrow.complexity <= 1)))
@@ -44,25 +44,33 @@ def imitated_terms(best: Solution) -> Suggestion | None:
         if len(symbols := narrow.terms[term].free_symbols) == 1:
             terms = [each for each in functions.get(symbols.pop(), ()) if _is_allowed(narrow, state, each)]
             basis = basis.widened(terms, np.outer(np.eye(len(present), dtype=bool)[state], np.ones(len(terms), bool)))
-    return _search(best.estimate, basis)
+    usual = [term for term in best.residuals.usual_terms if term not in narrow.terms]
+    return _search(best, basis.widened(usual, np.outer(narrow.free.any(axis=1), np.ones(len(usual), bool))))
 
 
 def _is_allowed(basis: Basis, state: int, term: sympy.Expr) -> bool:
     return term not in basis.terms or bool(basis.free[state, basis.terms.index(term)])
 
 
-def _search(estimate: Estimate, basis: Basis) -> Suggestion | None:
-    """Search from the estimate on a basis with more terms. None if they do not help."""
+def _search(best: Solution, basis: Basis) -> Suggestion | None:
+    """Search from a solution on a basis with more terms. None if they do not help."""
+    estimate = best.estimate
     narrow, structure = estimate.structure, replace(estimate.structure, basis=basis)
     new = structure.free & (structure.adopt(narrow, narrow.free.astype(float)) == 0) & ~structure.is_constant
     if not new.any() or basis.free.sum() > _LARGEST_SEARCH:
         return None
     values = structure.adopt(narrow, estimate.values)
-    before = retune(Estimate(estimate.likelihood.under(structure, values), values))
+    likelihood = estimate.likelihood.under(structure, values)
+    if not (new & likelihood.structure.free).any():
+        return None
+    before = retune(Estimate(likelihood, values))
     after = search(before)
 
     strength = new * np.abs(after.estimate.values) / before.likelihood.scale
-    if not after.estimate.score <= before.score - CONVINCING or not strength.any():
+    # Terms need only pay their price if they are usual ones, or if something is known to be missing.
+    usual = all(basis.terms[term] in best.residuals.usual_terms for term in structure.term[strength > 0])
+    margin = 0.0 if usual or best.residuals.systematic else CONVINCING
+    if not after.estimate.score <= before.score - margin or not strength.any():
         return None
     left = after.residuals
     if left.large.any() and left.share.max() > 0.5 * before.likelihood.residuals(before.values).share.max():

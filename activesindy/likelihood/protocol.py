@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
+import sympy
 
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations.structure import Structure
@@ -28,6 +29,9 @@ class Residuals:
         model_error: For each state, that of the model error which builds up in a unit of time.
         resting: The sensors that hardly moved beyond their noise.
         jumps: Where the states moved in a way that the model cannot follow, in words; empty if nowhere.
+        systematic: Whether the error is known to be no random forcing, even without a pattern.
+        causes: What else than a common term may leave such an error in this kind of data, in words.
+        usual_terms: The terms to look among outside the library, if they are not monomials of the variables.
     """
 
     share: Floats
@@ -39,6 +43,9 @@ class Residuals:
     model_error: Mapping[str, float] = field(default_factory=dict)
     resting: tuple[str, ...] = ()
     jumps: str = ""
+    systematic: bool = False
+    causes: str = "A state may be missing, or the system may have changed."
+    usual_terms: tuple[sympy.Expr, ...] = ()
 
     @property
     def large(self) -> Mask:
@@ -59,7 +66,7 @@ class Linearised(Protocol):
     """A likelihood to first order in some parameters, with all its other unknowns eliminated."""
 
     def deviance(self) -> float:
-        """−2 log likelihood, up to a constant of the data."""
+        """−2 log likelihood, up to a constant of the data, or of the start for a quasi-likelihood."""
 
     def normal_equations(self) -> tuple[Floats, Floats]:
         """The Fisher information (k, k) and the score (k,)."""
@@ -90,7 +97,10 @@ class Likelihood(Protocol):
         """Whether the noise includes an error of the equations."""
 
     def with_model_error(self, present: bool) -> "Likelihood":
-        """The likelihood that starts to estimate such an error, or that rules one out."""
+        """The likelihood that starts to estimate such an error, or that rules one out.
+
+        One that decides this by a test of its own may ignore `present`.
+        """
 
     def linearise(self, values: Floats, columns: Ints) -> Linearised:
         """About θ (n_parameters,), for the parameters in `columns` (k,)."""
@@ -105,4 +115,7 @@ class Likelihood(Protocol):
         """With the larger noise that stands for a pattern in the residuals."""
 
     def under(self, structure: Structure, values: Floats) -> "Likelihood":
-        """The data, or a fair part of them, under other terms for the same states. `values` are for that structure."""
+        """The data, or a fair part of them, under other terms for the same states. `values` are for that structure.
+
+        Terms that it cannot evaluate are not free in its own `structure`.
+        """

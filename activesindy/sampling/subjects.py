@@ -14,11 +14,12 @@ from activesindy.equations.basis import Basis
 from activesindy.equations.library import Library
 from activesindy.equations.pysindy_libraries import as_library
 from activesindy.equations.structure import Structure
-from activesindy.inference.fields import infer
+from activesindy.inference.fields.observations import discover_fields
 from activesindy.inference.model import Model
 from activesindy.inference.trajectories.fitting import discover
 from activesindy.inference.trajectories.prediction import surprise
 from activesindy.likelihood.fields.blocks import integrate
+from activesindy.likelihood.fields.integrals import Integrals
 from activesindy.likelihood.fields.validation import field_surprise
 from activesindy.likelihood.fields.weak import WeakForm
 from activesindy.likelihood.surprise import Surprise
@@ -66,7 +67,7 @@ class Fields:
 
     def fit(self, times: Floats, samples: Floats) -> tuple[Model, Test]:
         """The model, and a test of it."""
-        model = infer(self.form, integrate(self.form, times, samples.swapaxes(0, 1)))
+        model = discover_fields(Integrals.of(self.form, times, samples.swapaxes(0, 1))).model
         return model, lambda times, samples: field_surprise(model, integrate(self.form, times, samples.swapaxes(0, 1)))
 
 

@@ -9,11 +9,12 @@ import pandas as pd
 
 from activesindy.data.arrays import Floats
 from activesindy.inference.changes import ChangeTest
-from activesindy.inference.fields import infer
+from activesindy.inference.fields.observations import discover_fields
 from activesindy.inference.model import Model
 from activesindy.likelihood.evidence import Evidence
 from activesindy.likelihood.fields.blocks import integrate
 from activesindy.likelihood.fields.equation import combine, linearise
+from activesindy.likelihood.fields.integrals import Integrals
 from activesindy.likelihood.fields.rows import Rows
 from activesindy.likelihood.fields.weak import WeakForm
 from activesindy.streaming.regime import Ending, Setup
@@ -86,7 +87,7 @@ class FieldLearner:
         state.blocks, state.count = [*state.blocks, self._rows(table)][-self.capacity :], state.count + 1
 
     def _fit(self, blocks: list[list[Rows]]) -> Model:
-        return infer(self.form, [*chain(*blocks)]) if any(blocks) else self.setup.blank_model()
+        return discover_fields(Integrals(self.form, blocks)).model if any(blocks) else self.setup.blank_model()
 
     def _find_ending(self) -> Ending | None:
         """Test the last block, and now and then a longer stretch, which shows a smaller change."""

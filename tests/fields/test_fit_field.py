@@ -7,6 +7,10 @@ from scipy.ndimage import gaussian_filter1d
 
 import activesindy as asy
 from activesindy import Library
+from activesindy.inference.fields.observations import discover_fields
+from activesindy.likelihood.fields.blocks import integrate
+from activesindy.likelihood.fields.integrals import Integrals
+from activesindy.likelihood.fields.weak import WeakForm
 from activesindy.systems import FieldSystem, largest_error, with_noise
 
 KS = replace(asy.systems.kuramoto_sivashinsky(), times=0.4 * np.arange(150))
@@ -22,6 +26,12 @@ def chaos():
 
 def fit(fields, times=KS.times, grid=KS.grid, periodic=True, library=KS.library):
     return asy.fit_field(fields, times, grid, periodic=periodic, library=library)
+
+
+def found(model, code):
+    matches = [finding for finding in model.findings if finding.code == code]
+    assert matches, model
+    return matches[0]
 
 
 def assert_found(model, equations, within):
@@ -49,7 +59,35 @@ def test_intervals_match_the_scatter_between_seeds(chaos):
 def test_a_missing_term_is_inadequate(chaos, noise):
     model = fit(with_noise(chaos, noise), library=Library(2, derivatives=3))
     assert model.verdict == "inadequate"
-    assert "missing from the library" in model.notes[0]
+    assert found(model, "missing_terms").subjects == ("u_xxxx in the equation for u",)
+
+
+def diffusion_with(term, noise, seed, library):
+    start = {"u": np.sin(RING) + 0.7 * np.cos(2 * RING + 1) + 0.5 * np.sin(3 * RING + 2) + 0.3 * np.cos(5 * RING)}
+    system = FieldSystem("rod", {"u": f"0.1*u_xx + {term}"}, {"x": RING}, np.linspace(0, 3, 60), start)
+    return fit(with_noise(system.solve(), noise, seed), system.times, system.grid, library=library)
+
+
+def test_a_missing_function_of_the_field_is_named():
+    model = diffusion_with("1.5*sin(u)", 0.02, 0, Library(1, derivatives=2))
+    assert model.verdict == "inadequate"
+    assert found(model, "missing_terms").subjects == ("sin(u) in the equation for u",)
+
+
+@pytest.mark.parametrize("seed", [2, 4, 9])
+def test_advection_too_weak_to_leave_a_misfit_is_still_noticed(seed):
+    model = diffusion_with("-0.05*u*u_x", 0.2, seed, Library(1, derivatives=2))
+    assert model.verdict == "undecided"
+    assert found(model, "better_term").subjects == ("u*u_x in the equation for u",)
+
+
+def test_without_the_snapshots_a_misfit_names_no_term(chaos):
+    form = WeakForm.of(["u"], KS.grid, True, Library(2, derivatives=3))
+    model = discover_fields(Integrals(form, [integrate(form, KS.times, [chaos["u"]])])).model
+    assert [finding.code for finding in model.findings if finding.severity == "misfit"] == [
+        "unexplained",
+        "missing_state",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -119,7 +157,7 @@ def test_a_lone_soliton_is_not_settled():
     x, times = np.linspace(-30, 30, 256, endpoint=False), np.linspace(0, 10, 60)
     model = fit(with_noise({"u": 0.5 / np.cosh(0.5 * (x - times[:, None])) ** 2}, 0.01), times, {"x": x})
     assert model.verdict == "undecided"
-    assert "u_xxx and u*u_x together fit as well as u_x" in model.notes[0]
+    assert found(model, "stand_ins").subjects == ("u_x", "u_xxx", "u*u_x")
 
 
 @pytest.mark.parametrize("u", [0 * HEAT, 1 + 0 * HEAT, np.random.default_rng(0).normal(size=HEAT.shape)])
@@ -167,6 +205,16 @@ def test_runs_add_up():
     assert_found(fit(runs, [TIMES, TIMES[:30], TIMES[:20]], {"x": RING}, library=library), {"u": "0.1*u_xx"}, 1e-3)
 
 
+def test_constants_must_be_known_in_campaigns_and_streams_too():
+    unknown, known = (Library(0, ["u_xx", "sin(k*u)"], constants={"k": value}) for value in ((0.1, 9), 0.5))
+    space = asy.FieldSpace({"a": (0, 1)}, duration=2, samples=12, grid={"x": RING}, patterns={"a": {"u": np.sin(RING)}})
+    with pytest.raises(ValueError, match="Give k a value"):
+        asy.Campaign(space, library=unknown)
+    with pytest.raises(ValueError, match="Give k a value"):
+        asy.OnlineSINDy(["u"], library=unknown, grid={"x": RING})
+    assert_found(fit({"u": HEAT}, TIMES, {"x": RING}, library=known), {"u": "0.1*u_xx"}, 1e-3)
+
+
 def test_knowledge_and_extra_terms_are_used():
     equations = {"u": "v", "v": "u_xx - sin(u)"}
     start = {"u": 2 * np.sin(RING) + np.cos(2 * RING), "v": np.sin(3 * RING + 1)}
@@ -195,6 +243,8 @@ def test_knowledge_and_extra_terms_are_used():
         ({"periodic": ["y"]}, ValueError, "some of the axes"),
         ({"library": Library(extra=["u_x**2"])}, ValueError, "no weak form"),
         ({"library": Library(extra=["log(u)"])}, ValueError, r"log\(u\) is not finite"),
+        ({"library": Library(extra=["u/(K + u)"], constants={"K": (1, 9)})}, ValueError, "constants. Give K a value"),
+        ({"library": asy.Mechanism({"u": "-k*u"}, constants={"k": (1, 9)})}, TypeError, "must be a Library"),
         ({"library": Library(derivatives=9)}, ValueError, "6 at most"),
         ({"library": Library(degree=10**6)}, ValueError, "Lower its degree"),
     ],
@@ -220,7 +270,7 @@ def test_a_rigid_rotation_does_not_hide_the_terms_of_a_spiral(cropped_spiral):
 def test_a_spiral_whose_core_is_lost_in_noise_is_not_settled_as_a_rotation(cropped_spiral):
     model = cropped_spiral[1](0.15)
     assert model.verdict == "undecided"
-    assert "together fit as well as v" in model.notes[0]
+    assert "together fit as well as v" in found(model, "stand_ins").message
 
 
 def test_growth_that_nothing_has_checked_yet_is_not_settled():
@@ -228,7 +278,7 @@ def test_growth_that_nothing_has_checked_yet_is_not_settled():
     model = fit(early.record(), early.times)
     assert largest_error(model, {"u": "-u_xx - u_xxxx"}) < 0.01
     assert model.verdict == "undecided"
-    assert "grow without bound" in model.notes[0]
+    assert found(model, "unchecked_growth").severity == "doubt"
     assert_found(fit(early.record(), early.times, library=Library(1, derivatives=4)), {"u": "-u_xx - u_xxxx"}, 0.01)
 
 

@@ -26,7 +26,7 @@ _FAR = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class TableRows:
     """Readings in the order of the file.
 
     Attributes:
@@ -49,9 +49,9 @@ class Rows:
     controls: Floats
     sides: Floats
 
-    def __getitem__(self, kept: Mask | Ints | slice) -> "Rows":
+    def __getitem__(self, kept: Mask | Ints | slice) -> "TableRows":
         numbers = self.times[kept], self.states[kept], self.controls[kept], self.sides[kept]
-        return Rows(self.label, self.clock, self.names[kept], self.places[kept], *numbers)
+        return TableRows(self.label, self.clock, self.names[kept], self.places[kept], *numbers)
 
     @property
     def values(self) -> Floats:
@@ -67,7 +67,7 @@ class Rows:
         return Trajectory(self.times, self.states, self.controls, self.label, self.names).censored(self.sides)
 
 
-def into_runs(rows: Rows, notes: list[str], extent: Extent = "readings") -> Iterator[tuple[Trajectory, Rows]]:
+def into_runs(rows: TableRows, notes: list[str], extent: Extent = "readings") -> Iterator[tuple[Trajectory, TableRows]]:
     """Yield the runs in `rows`, each with the rows that it was made from. What had to be assumed goes to `notes`."""
     rows = rows[np.isfinite(rows.values).any(axis=1) | (np.isfinite(rows.times) & (extent != "readings"))]
     if (untimed := np.isnan(rows.times)).any():
@@ -90,7 +90,7 @@ def into_runs(rows: Rows, notes: list[str], extent: Extent = "readings") -> Iter
         yield run.trajectory(), rows[start:stop]
 
 
-def _trimmed(rows: Rows, extent: Extent) -> Rows:
+def _trimmed(rows: TableRows, extent: Extent) -> TableRows:
     if extent == "whole":
         return rows
     measured = np.flatnonzero(np.isfinite(rows.states).any(axis=1))
@@ -113,7 +113,7 @@ def _garbled(times: Floats) -> Mask:
     return np.asarray(garbled & ((times < others.min() - _FAR * step) | (times > others.max() + _FAR * step)))
 
 
-def _restarts(rows: Rows) -> Ints:
+def _restarts(rows: TableRows) -> Ints:
     """Find where time goes back and stays back. Cutting there is safe, whereas sorting would interleave two runs."""
     times = rows.times
     starts = np.flatnonzero(times[3:-2] < times[2:-3]) + 3
@@ -140,7 +140,7 @@ def _restarts(rows: Rows) -> Ints:
     return starts
 
 
-def _sort(rows: Rows, notes: list[str]) -> Rows:
+def _sort(rows: TableRows, notes: list[str]) -> TableRows:
     backward = np.flatnonzero(np.diff(rows.times) < 0) + 1
     if not len(backward):
         return rows
@@ -148,7 +148,7 @@ def _sort(rows: Rows, notes: list[str]) -> Rows:
     return rows[np.argsort(rows.times, kind="stable")]
 
 
-def _merge_equal_times(rows: Rows, notes: list[str]) -> Rows:
+def _merge_equal_times(rows: TableRows, notes: list[str]) -> TableRows:
     """Make one row of those that share a time, up to rounding: the mean of each state and the last of each input.
 
     If their readings often differ, the rows are replicates, and are all kept.
@@ -207,7 +207,7 @@ def _exchangeable(values: Floats, moments: Ints) -> bool:
     return bool(total <= _ORDERED * np.sqrt(variance))
 
 
-def _hold_inputs(rows: Rows, notes: list[str], extent: Extent) -> Rows:
+def _hold_inputs(rows: TableRows, notes: list[str], extent: Extent) -> TableRows:
     """Hold each input across its gaps. Before its first value nothing is known of it."""
     if not np.isnan(rows.controls).any():
         return rows

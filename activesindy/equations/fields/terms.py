@@ -1,21 +1,26 @@
 """The candidate terms of a PDE, in the form in which they are integrated."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations_with_replacement
-from typing import Any
 
+import numpy as np
 import sympy
 from sympy.codegen.rewriting import create_expand_pow_optimization
 
+from activesindy.data.arrays import Floats
 from activesindy.equations.basis import Basis
 from activesindy.equations.expressions import spell
 from activesindy.equations.fields.jet import MAX_ORDER, Jet, Orders
 from activesindy.equations.library import Library
 
 MAX_TERMS = 300
+FAINT = 0.01
+"""Noise below this share of a field's range gives a function of it no bias that matters."""
+_MOST_USUAL_MONOMIALS = 10
+_SMOOTH = (sympy.sin, sympy.cos, sympy.exp, sympy.tanh)
 
 _as_products = create_expand_pow_optimization(8)  # NumPy's power is many times slower.
 
@@ -44,6 +49,30 @@ def bind(library: Library, fields: Sequence[str], axes: Sequence[str], controls:
     if unknown := sorted(used - set(jet.names)):
         raise ValueError(f"The terms of a field cannot hold unknown constants. Give {unknown[0]} a value.")
     return replace(basis, inputs=tuple(name for name in basis.inputs if name in used or name in controls))
+
+
+@lru_cache(maxsize=16)
+def usual_terms(fields: tuple[str, ...], axes: tuple[str, ...]) -> tuple[sympy.Expr, ...]:
+    """The terms of the default library. With many fields, its degree is lowered until they are few enough to try."""
+    jet, library = Jet(fields, axes), field_library(None, len(axes))
+    degrees = (degree for degree in (3, 2) if math.comb(len(fields) + degree, degree) <= _MOST_USUAL_MONOMIALS)
+    return tuple(_candidates(replace(library, degree=next(degrees, 1)), jet))
+
+
+def is_sound(term: sympy.Expr, jet: Jet, tested: Mapping[str, tuple[float, float]], noise: Mapping[str, float]) -> bool:
+    """Whether a term has a weak form, a value throughout the `tested` ranges, and no bias from the fields' `noise`."""
+    try:
+        jet.parts(term)
+    except ValueError:
+        return False
+    if term.is_polynomial():
+        return True
+    symbols = list(term.free_symbols)
+    spans = [np.linspace(*tested.get(symbol.name, (1.0, 1.0)), 33) for symbol in symbols]
+    noisy = [each for each, span in zip(symbols, spans, strict=True) if noise.get(each.name, 0) > FAINT * np.ptp(span)]
+    with np.errstate(all="ignore"):
+        value, denominator = vectorised(symbols, [term, sympy.denom(term)])(*np.ix_(*spans))
+    return bool(_is_smooth(term, noisy) and np.isfinite(value).all() and np.ptp(np.sign(denominator)) == 0)
 
 
 def _candidates(library: Library, jet: Jet) -> list[sympy.Expr]:
@@ -77,7 +106,7 @@ class Integrands:
     Attributes:
         orders: The derivatives that fall on the test functions. The first is none at all.
         parts: For each output of `sources`: the term that it belongs to, and its place in `orders`.
-        sources: The expressions to integrate. Those that are polynomials are unbiased under Gaussian noise.
+        sources: The expressions to integrate. Those that are smooth are corrected for the bias of Gaussian noise.
         pieces: For each output of `responses`: its term, its place in `orders`, and the field whose noise it carries.
         responses: The factors by which noise enters the sources.
         uses_slopes: Whether the functions read the first derivatives.
@@ -85,9 +114,9 @@ class Integrands:
 
     orders: tuple[Orders, ...]
     parts: tuple[tuple[int, int], ...]
-    sources: Callable[..., list[Any]]
+    sources: Callable[..., list[Floats]]
     pieces: tuple[tuple[int, int, int], ...]
-    responses: Callable[..., list[Any]]
+    responses: Callable[..., list[Floats]]
     uses_slopes: bool
 
 
@@ -117,19 +146,32 @@ def integrands(terms: tuple[sympy.Expr, ...], fields: tuple[str, ...], axes: tup
     )
 
 
-def vectorised(arguments: Sequence[sympy.Symbol], expressions: Sequence[sympy.Expr]) -> Callable[..., list[Any]]:
+def vectorised(arguments: Sequence[sympy.Symbol], expressions: Sequence[sympy.Expr]) -> Callable[..., list[Floats]]:
     """A function from an array for each argument to an array, or a number, for each expression."""
     plain = {symbol: sympy.Symbol(f"a{place}") for place, symbol in enumerate(arguments)}
     products = [_as_products(expression.xreplace(plain)) for expression in expressions]
-    function: Callable[..., list[Any]] = sympy.lambdify(list(plain.values()), products, "numpy", docstring_limit=0)
+    function: Callable[..., list[Floats]] = sympy.lambdify(list(plain.values()), products, "numpy", docstring_limit=0)
     return function
 
 
 def _unbiased(source: sympy.Expr, variances: dict[sympy.Symbol, sympy.Dummy]) -> sympy.Expr:
-    """Hermite's correction: noise raises the mean of u³ by 3σ²u, so integrate u³ − 3σ²u."""
-    if not source.is_polynomial(*variances):
+    """Hermite's correction: noise raises the mean of u³ by 3σ²u, so integrate u³ − 3σ²u.
+
+    For other functions the series is cut short. It is left out where a derivative might not exist.
+    """
+    polynomial = source.is_polynomial(*variances)
+    if not (polynomial or _is_smooth(source, [*variances])):
         return source
     for field, variance in variances.items():
-        steps = range(sympy.degree(source, field) // 2 + 1)
+        steps = range(sympy.degree(source, field) // 2 + 1 if polynomial else 2)
         source = sympy.Add(*((-variance / 2) ** k / math.factorial(k) * source.diff(field, 2 * k) for k in steps))
     return source
+
+
+def _is_smooth(source: sympy.Expr, fields: Sequence[sympy.Symbol]) -> bool:
+    """Whether it has every derivative for all values of the fields."""
+    powers = (power.exp.is_Integer and power.exp > 0 for power in source.atoms(sympy.Pow) if power.base.has(*fields))
+    calls = (
+        isinstance(call, _SMOOTH) for call in source.atoms(sympy.Function, sympy.Max, sympy.Min) if call.has(*fields)
+    )
+    return all(powers) and all(calls)

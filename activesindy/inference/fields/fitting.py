@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,9 +10,10 @@ from activesindy.data.arrays import Floats
 from activesindy.data.fields.grids import Periodic, increasing, read_fields, read_grid
 from activesindy.data.findings import Finding
 from activesindy.equations.library import Library
-from activesindy.inference.fields.inference import infer
+from activesindy.inference.fields.observations import discover_fields
 from activesindy.inference.model import Model
-from activesindy.likelihood.fields.blocks import bursts, integrate
+from activesindy.likelihood.fields.blocks import bursts
+from activesindy.likelihood.fields.integrals import Integrals
 from activesindy.likelihood.fields.weak import WeakForm
 
 Fields = Mapping[str, ArrayLike]
@@ -25,7 +25,7 @@ _SEAM = 4.0
 
 def fit_field(
     fields: Fields | Sequence[Fields],
-    times: ArrayLike | Sequence[ArrayLike],
+    times: ArrayLike,
     grid: Mapping[str, ArrayLike],
     *,
     periodic: Periodic = False,
@@ -63,15 +63,16 @@ def fit_field(
     if lone := sum(len(burst) == 1 for at, _ in runs for burst in bursts(at)):
         remarks.append(f"Left out {lone} of the snapshots, with no other near enough in time to show a rate of change.")
     form = WeakForm.of(states, points, wraps, library, inputs)
-    blocks = [rows for at, run in runs for rows in integrate(form, at, [run[name] for name in (*states, *inputs)])]
-    model = infer(form, blocks)
+    parts = [Integrals.of(form, at, [run[name] for name in (*states, *inputs)]) for at, run in runs]
+    model = discover_fields(Integrals.joined(parts)).model
     return model.with_findings(*(Finding("grid", "remark", remark) for remark in remarks))
 
 
-def _read_runs(fields: Any, times: Any, shape: tuple[int, ...], controls: list[str]) -> list[Run]:
-    listed = list(fields) if isinstance(fields, list | tuple) else [fields]
-    separate = isinstance(times, list | tuple | np.ndarray) and len(times) and np.ndim(times[0]) and len(listed) > 1
-    clocks = list(times) if separate and not _is_vector(times) else [times] * len(listed)
+def _read_runs(
+    fields: Fields | Sequence[Fields], times: ArrayLike, shape: tuple[int, ...], controls: list[str]
+) -> list[Run]:
+    listed = list(fields) if isinstance(fields, Sequence) else [fields]
+    clocks = (len(listed) > 1 and _rows(times)) or [times] * len(listed)
     if not listed or len(clocks) != len(listed):
         raise ValueError(f"There are {len(listed)} runs of fields and {len(clocks)} rows of times.")
     runs = []
@@ -84,12 +85,14 @@ def _read_runs(fields: Any, times: Any, shape: tuple[int, ...], controls: list[s
     return runs
 
 
-def _is_vector(times: Any) -> bool:
-    """Whether nested times are one row (1, n) or one column (n, 1), and not a row for each run."""
-    return (isinstance(times, np.ndarray) and len(times) == 1) or all(np.size(row) == 1 for row in times)
+def _rows(times: ArrayLike) -> list[ArrayLike]:
+    """The times of each run; none if they are one vector, be it flat, a row (1, n) or a column (n, 1)."""
+    if not isinstance(times, list | tuple | np.ndarray) or (isinstance(times, np.ndarray) and len(times) == 1):
+        return []
+    return list(times) if len(times) and np.ndim(times[0]) and any(np.size(row) != 1 for row in times) else []
 
 
-def _spread(run: Any, controls: list[str], shape: tuple[int, ...]) -> Any:
+def _spread(run: Fields, controls: list[str], shape: tuple[int, ...]) -> Fields:
     """The run with each control repeated to (n_times, *grid). Other shapes are left for `read_fields` to refuse."""
     for name in controls if isinstance(run, Mapping) else ():
         if name not in run:

@@ -1,6 +1,7 @@
 """Cut a run of snapshots into the blocks over which test functions extend."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,14 +17,29 @@ PAUSE = 3.5
 _WATCHED = 512
 
 
+class Block(NamedTuple):
+    """Some times (n_times,) of one run, and the states and controls at them, each (n_times, *grid)."""
+
+    times: Floats
+    fields: Sequence[Floats]
+
+    def rows(self, form: WeakForm) -> Rows:
+        return form.rows(self.times, np.stack(self.fields, axis=1, dtype=float))
+
+
 def integrate(form: WeakForm, times: Floats, fields: Sequence[Floats] | Floats) -> list[Rows]:
     """The rows of each block of one run, from its states and controls, each (n_times, *grid)."""
-    blocks = []
+    return [block.rows(form) for block in cut(times, fields, len(form.basis.states))]
+
+
+def cut(times: Floats, fields: Sequence[Floats] | Floats, n_states: int) -> list[Block]:
+    """The blocks of one run, as views of its fields. The first `n_states` of those set their length."""
+    spans = []
     for burst in bursts(times):
         if len(burst) > 1:
-            length = _block_length([field[burst[0] : burst[-1] + 1] for field in fields[: len(form.basis.states)]])
-            blocks += np.array_split(burst, max(round(len(burst) / length), 1))
-    return [form.rows(times[at], np.stack([field[at] for field in fields], axis=1, dtype=float)) for at in blocks]
+            length = _block_length([field[burst[0] : burst[-1] + 1] for field in fields[:n_states]])
+            spans += [slice(at[0], at[-1] + 1) for at in np.array_split(burst, max(round(len(burst) / length), 1))]
+    return [Block(times[span], [field[span] for field in fields]) for span in spans]
 
 
 def bursts(times: Floats) -> list[Ints]:

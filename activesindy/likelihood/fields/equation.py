@@ -14,7 +14,7 @@ from scipy.optimize import brentq
 
 from activesindy.data.arrays import Floats, Ints
 from activesindy.likelihood.evidence import MOST_INFORMATION, Evidence, coefficient_scale
-from activesindy.likelihood.fields.rows import Residuals, Rows, by_block
+from activesindy.likelihood.fields.rows import RowResiduals, Rows, by_block
 
 ACCURACY = 5e-4
 """No amount of data makes the rate of change more certain than this share of it: grids and solvers have errors too."""
@@ -26,7 +26,7 @@ MISFIT = 0.02
 """A model misfits if, beyond doubt, it misses this share of the rate of change."""
 SLIGHT_ROWS = 12
 """Errors below that share count as this many rows."""
-SLACK = 1.5
+NOISE_MARGIN = 1.5
 """The noise of the rows is known only to within this factor in variance."""
 STIFFEST = 100.0
 """The prior allows for terms this many times larger than the rate of change."""
@@ -39,7 +39,7 @@ class Equation:
     Attributes:
         coefficients: (n_terms,).
         design: (n_rows, n_terms), the terms, less the part of their noise that the residuals reveal.
-        clutter: (n_terms, n_terms), what the rest of their noise adds to the product of `design` with itself.
+        noise_products: (n_terms, n_terms), what the rest of their noise adds to the product of `design` with itself.
         residuals: (n_rows,).
         fitted: (n_rows,), the right-hand side.
         constant: (n_rows,), the integral of 1.
@@ -50,7 +50,7 @@ class Equation:
 
     coefficients: Floats
     design: Floats
-    clutter: Floats
+    noise_products: Floats
     residuals: Floats
     fitted: Floats
     constant: Floats
@@ -62,7 +62,7 @@ class Equation:
     def at(cls, blocks: Sequence[Rows], field: int, coefficients: Floats) -> Self:
         """Linearise the equation of one field about its coefficients (n_terms,)."""
         each = (block.residuals(field, coefficients) for block in blocks)
-        values, noise, quadrature, pull = Residuals(*map(np.concatenate, zip(*each, strict=True)))
+        values, noise, quadrature, covariance = RowResiduals(*map(np.concatenate, zip(*each, strict=True)))
         design = np.concatenate([block.design for block in blocks])
         noise = noise + FINEST**2 * np.mean((design @ coefficients) ** 2)
         level, excess = _surplus(values, noise, quadrature)
@@ -70,7 +70,7 @@ class Equation:
         weight = variance**-0.5
         sizes = [block.table.shape[1] for block in blocks for _ in block.table]
         products = np.sum(list(map(Rows.noise_products, blocks, by_block(blocks, level / variance))), axis=0)
-        revealed = level * pull / variance[:, None]
+        revealed = level * covariance / variance[:, None]
         return cls(
             coefficients,
             (design - revealed * values[:, None]) * weight[:, None],
@@ -83,17 +83,17 @@ class Equation:
             np.repeat(np.arange(len(sizes)), sizes),
         )
 
-    def evidence(self, slack: float = SLACK) -> Evidence:
+    def evidence(self, margin: float = NOISE_MARGIN) -> Evidence:
         """What the rows say about this equation's coefficients, allowing for errors that do not average out.
 
-        A direction counts only as far as its signal would remain if the noise had `slack` times the variance.
+        A direction counts only as far as its signal would remain if the noise had `margin` times the variance.
         """
         # Noise in the terms looks like information. Along each direction, only the share that is signal counts.
-        sizes = np.sqrt(np.sum(self.design**2, axis=0) + np.abs(self.clutter.diagonal()) + 1e-200)
+        sizes = np.sqrt(np.sum(self.design**2, axis=0) + np.abs(self.noise_products.diagonal()) + 1e-200)
         units = np.outer(sizes, sizes)
         apparent = self.design.T @ self.design / units + 1e-12 * np.eye(len(sizes))
-        shares, directions = eigh(self.clutter / units, apparent)
-        signal, certain = np.clip(1 - shares, 1e-9, 1), np.clip(1 - slack * shares, 0, 1)
+        shares, directions = eigh(self.noise_products / units, apparent)
+        signal, certain = np.clip(1 - shares, 1e-9, 1), np.clip(1 - margin * shares, 0, 1)
         root = np.sqrt(signal * certain)[:, None] * (directions.T @ apparent) * sizes
         scores = np.sqrt(certain / signal) * (directions.T @ (self.residuals @ self.design / sizes))
         information = root.T @ root / (doubt := self._inflation())
@@ -110,7 +110,7 @@ class Equation:
         # Not `fitted`: where a term's noise dominates a row, that is the residual itself, and picks out the large ones.
         signal = (self.design @ self.coefficients) ** 2 + self.excess
         for weights in (np.ones_like(signal), np.minimum(signal, np.quantile(signal, 0.95))):
-            surplus = weights @ (squares - SLACK * expected)
+            surplus = weights @ (squares - NOISE_MARGIN * expected)
             if surplus > 5 * np.sqrt(2 * weights**2 @ expected**2):
                 return float(np.sqrt(weights @ (squares - expected) / (weights @ (self.fitted + self.residuals) ** 2)))
         return 0.0
@@ -169,7 +169,7 @@ def _surplus(residuals: Floats, noise: Floats, quadrature: Floats) -> tuple[floa
     squares, chance = residuals**2, 1 + 3 * np.sqrt(2 / len(residuals))
     if (ratio := float(np.mean(squares / (noise + quadrature)))) <= chance:
         return 1.0, 0.0
-    level = min(ratio, SLACK)
+    level = min(ratio, NOISE_MARGIN)
     if np.mean(squares / (variance := level * noise + quadrature)) <= chance:
         return level, 0.0
     largest = np.log(2 * squares.mean())

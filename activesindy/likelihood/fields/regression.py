@@ -12,10 +12,13 @@ from scipy.linalg import eigh
 
 from activesindy.data.arrays import Floats, Mask
 from activesindy.equations.basis import Basis
+from activesindy.likelihood.fields.equation import combine, linearise
 from activesindy.likelihood.fields.rows import Rows, by_block
 
 CORRECTED = 0.95
 """The share of the noise that is taken off. All of it could leave the normal equations singular."""
+_BEST_RESOLVED = 0.25
+_DENSE_PASSES = 3
 _FINEST = 0.01
 _REWEIGHTINGS = 8
 _RIDGE = 1e-10
@@ -36,6 +39,16 @@ def dense_fit(basis: Basis, blocks: Sequence[Rows], share: float = 1.0) -> Float
         # The free terms, and last the rate of change less the known terms.
         columns = np.column_stack([np.eye(n_terms + n_fields, n_terms)[:, free], np.r_[-row, left]])
         row[free] = _solve(columns.T @ products @ columns, columns.T @ noise @ columns)
+    return coefficients
+
+
+def closest_fit(basis: Basis, blocks: Sequence[Rows]) -> Floats:
+    """(n_fields, n_terms): the best that all free terms can do, by reweighting a fit of the best resolved rows."""
+    coefficients, columns = dense_fit(basis, blocks, _BEST_RESOLVED), np.flatnonzero(basis.free)
+    for _ in range(_DENSE_PASSES):
+        evidence = combine(linearise(blocks, coefficients)).resolvable()
+        scale, vector = evidence.scale[columns], (evidence.vector - evidence.information @ basis.fixed.ravel())[columns]
+        coefficients.put(columns, scale * np.linalg.solve(evidence.precision(columns), scale * vector))
     return coefficients
 
 

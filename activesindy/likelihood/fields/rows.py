@@ -12,7 +12,7 @@ _QUIET = 3.0
 """An estimate of the integration error counts where it is this many times the variance that noise gives it."""
 
 
-class Response(NamedTuple):
+class NoiseResponse(NamedTuple):
     """The noise of a column is a sum of pieces. Each is sensor noise times a factor, under one derivative.
 
     Attributes:
@@ -26,20 +26,20 @@ class Response(NamedTuple):
     covariance: Floats
 
 
-class Residuals(NamedTuple):
-    """How one equation misses its rows. Each array is (n_rows,), but for `pull`.
+class RowResiduals(NamedTuple):
+    """How one equation misses its rows. Each array is (n_rows,), but for `covariance`.
 
     Attributes:
         values: The left side less the right.
         noise: The variance of that from sensor noise, on both sides.
         quadrature: Its variance from the spacing of the snapshots.
-        pull: (n_rows, n_terms), the covariance of each term's noise with the residual.
+        covariance: (n_rows, n_terms), the covariance of each term's noise with the residual.
     """
 
     values: Floats
     noise: Floats
     quadrature: Floats
-    pull: Floats
+    covariance: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class Rows:
     error_share: Floats
     constant: Floats
     overlap: Floats
-    response: Response
+    response: NoiseResponse
     noise: Floats
     extent: Floats
 
@@ -93,7 +93,7 @@ class Rows:
         np.add.at(by_orders, (orders[first], orders[second], columns[first]), shared[first, second])
         return np.tensordot(self.overlap, by_orders, 2).reshape(self.constant.size, -1).clip(min=0)
 
-    def residuals(self, field: int, coefficients: Floats) -> Residuals:
+    def residuals(self, field: int, coefficients: Floats) -> RowResiduals:
         """Hold the equation of one field, with its coefficients (n_terms,), against the rows."""
         balance = np.concatenate([-coefficients, np.eye(len(self.noise))[field]])
         columns, orders, shared = self.response
@@ -104,8 +104,8 @@ class Rows:
         noise = np.maximum(covariance @ balance, 0)
         unexplained = np.mean((self.error @ balance) ** 2 - _QUIET * self.error_share[:, None] * noise, axis=0)
         quadrature = np.broadcast_to(np.maximum(unexplained, 0), noise.shape)
-        pull = covariance.reshape(noise.size, -1)[:, : len(coefficients)]
-        return Residuals((self.table @ balance).ravel(), noise.ravel(), quadrature.ravel(), pull)
+        with_terms = covariance.reshape(noise.size, -1)[:, : len(coefficients)]
+        return RowResiduals((self.table @ balance).ravel(), noise.ravel(), quadrature.ravel(), with_terms)
 
     def noise_products(self, weights: Floats) -> Floats:
         """(n_columns, n_columns): what noise adds, on average, to the columns' products under row weights (n_rows,)."""

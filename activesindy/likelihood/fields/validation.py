@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from activesindy.data.arrays import Floats, Ints
-from activesindy.likelihood.fields.equation import SLACK
+from activesindy.likelihood.fields.equation import NOISE_MARGIN
 from activesindy.likelihood.fields.rows import Rows
 from activesindy.likelihood.surprise import Surprise
 
@@ -45,8 +45,8 @@ def field_surprise(model: Fitted, blocks: Sequence[Rows]) -> Surprise:
         residuals = np.concatenate([part.values for part in each]) / deviation
         own = fields == field
         effects, covariance = design[:, terms[own]] / deviation[:, None], model.posterior.covariance[np.ix_(own, own)]
-        pull = residuals @ effects
-        shift = np.linalg.solve(np.eye(len(pull)) + covariance @ effects.T @ effects, covariance @ pull)
-        chi2 += float(residuals @ residuals - pull @ shift)
+        score = residuals @ effects
+        shift = np.linalg.solve(np.eye(len(score)) + covariance @ effects.T @ effects, covariance @ score)
+        chi2 += float(residuals @ residuals - score @ shift)
     dof = len(design) * len(model.coefficients)
-    return Surprise(chi2, dof, float(chdtrc(dof, chi2 / SLACK)))
+    return Surprise(chi2, dof, float(chdtrc(dof, chi2 / NOISE_MARGIN)))

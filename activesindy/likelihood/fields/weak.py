@@ -2,22 +2,24 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Self
 
 import numpy as np
+import sympy
 from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats, Ints
 from activesindy.data.fields.grids import Periodic, read_grid
 from activesindy.equations.basis import Basis
 from activesindy.equations.fields.jet import Jet
-from activesindy.equations.fields.terms import Integrands, bind, field_library, integrands
+from activesindy.equations.fields.terms import Integrands, bind, field_library, integrands, is_sound, usual_terms
 from activesindy.equations.library import Library
 from activesindy.likelihood.fields.axes import Axis, along, roughness, time_tests
 from activesindy.likelihood.fields.modes import contract, strongest_modes
-from activesindy.likelihood.fields.rows import Response, Rows
+from activesindy.likelihood.fields.rows import NoiseResponse, Rows
 
 CHUNK = 2**16
 """The terms are evaluated on about this many points at a time."""
@@ -75,6 +77,32 @@ class WeakForm:
     def shape(self) -> tuple[int, ...]:
         """(n_fields, *grid): the shape of one snapshot."""
         return len(self.jet.fields), *(len(axis.points) for axis in self.axes.values())
+
+    @property
+    def usual_terms(self) -> tuple[sympy.Expr, ...]:
+        """Those of the default library."""
+        return usual_terms((*self.basis.states, *self.controls), tuple(self.axes))
+
+    def under(self, basis: Basis, tested: Mapping[str, tuple[float, float]], noise: Mapping[str, float]) -> Self:
+        """The form of the terms that another basis uses, less any new one that fails `is_sound`."""
+        fields, own = (*basis.states, *self.controls), set(self.basis.terms)
+        used = np.array(basis.free.any(axis=0) | basis.fixed.any(axis=0))
+        for place in np.flatnonzero(used):
+            used[place] = basis.terms[place] in own or is_sound(basis.terms[place], self.jet, tested, noise)
+        basis = replace(
+            basis,
+            terms=tuple(compress(basis.terms, used)),
+            free=basis.free[:, used],
+            required=basis.required[:, used],
+            fixed=basis.fixed[:, used],
+            signs=basis.signs[:, used],
+        )
+        parts = integrands(basis.terms, fields, tuple(self.axes))
+        axes = {
+            name: axis if order < len(axis.tests) else Axis.of(axis.points, axis.periodic, order)
+            for (name, axis), order in zip(self.axes.items(), np.max(parts.orders, axis=0), strict=True)
+        }
+        return replace(self, basis=basis, axes=axes, integrands=parts)
 
     def rows(self, times: Floats, snapshots: Floats, noise: Floats | None = None) -> Rows:
         """Integrate one block: two or more snapshots close enough in time to interpolate between.
@@ -154,7 +182,7 @@ class WeakForm:
             overlap = overlap * _inner_products(axis[orders])[mode]
         return overlap
 
-    def _response(self, times: Floats, snapshots: Floats, noise: Floats) -> Response:
+    def _response(self, times: Floats, snapshots: Floats, noise: Floats) -> NoiseResponse:
         """How noise enters the columns, judged from points scattered over the block."""
         (n_fields, n_terms), n_orders = self.basis.shape, len(self.integrands.orders) + 1
         some = np.linspace(0, len(times) - 1, 4).astype(int)
@@ -169,7 +197,7 @@ class WeakForm:
         columns, orders, fields = np.array(pieces).T
         factors = np.stack(np.broadcast_arrays(golden, *responses, *np.ones(n_fields))[1:]) * noise[fields, None]
         factors[~np.isfinite(factors)] = 0  # As the slope of a square root at zero, where no noise can have been.
-        return Response(columns, orders, factors @ factors.T / len(chosen) * (fields[:, None] == fields))
+        return NoiseResponse(columns, orders, factors @ factors.T / len(chosen) * (fields[:, None] == fields))
 
 
 def _chunks(n_times: int, n_points: int) -> Iterator[slice]:

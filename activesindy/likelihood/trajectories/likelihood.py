@@ -14,7 +14,7 @@ from activesindy.likelihood.protocol import Linearised, Residuals
 from activesindy.likelihood.trajectories.linearisation import Linearisation, Noise
 from activesindy.likelihood.trajectories.residuals import examine
 from activesindy.likelihood.trajectories.series import Series
-from activesindy.likelihood.trajectories.weak import WeakForm, weak_form
+from activesindy.likelihood.trajectories.weak import WeakRegression, weak_form
 
 MOST_ENTRIES = 20_000_000
 """The sensitivities to a whole library are held for this many numbers at a time."""
@@ -137,7 +137,7 @@ class TrajectoryLikelihood:
             likelihood = replace(likelihood, states=likelihood.states + likelihood.expand(values).smoothed.deviations)
         return likelihood
 
-    def weak_form(self, values: Floats) -> WeakForm:
+    def weak_form(self, values: Floats) -> WeakRegression:
         """SINDy's regression on the path, with the constants of θ."""
         ends = self._terms(values, np.arange(len(self.series)))
         return weak_form(self.series, self.states, (ends[0], ends[1]), self.window)

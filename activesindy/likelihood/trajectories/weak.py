@@ -17,7 +17,7 @@ _SIGNAL_TO_NOISE = 30.0
 
 
 @dataclass(frozen=True, eq=False)
-class WeakForm:
+class WeakRegression:
     """A row for each window: `matrix @ ξ.T ≈ slopes`.
 
     Attributes:
@@ -29,14 +29,14 @@ class WeakForm:
     slopes: Floats
 
 
-def weak_form(series: Series, states: Floats, terms: tuple[Floats, Floats], width: int) -> WeakForm:
+def weak_form(series: Series, states: Floats, terms: tuple[Floats, Floats], width: int) -> WeakRegression:
     """The regression on states (n_rows, n_states), given the terms (n_rows, n_terms) at both ends of each link."""
     n = states.shape[1]
     table = np.hstack([_moves(series, states), (terms[0] + terms[1]) * series.spans[:, None] / 2])
     table[~np.isfinite(table)] = 0.0
     rows = _windows(table, series, width)
     rows /= rows[:, 0].mean()
-    return WeakForm(rows[:, 1 + n :], rows[:, 1 : 1 + n])
+    return WeakRegression(rows[:, 1 + n :], rows[:, 1 : 1 + n])
 
 
 def best_width(series: Series, states: Floats, noise: Floats) -> int:

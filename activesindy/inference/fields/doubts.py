@@ -1,11 +1,12 @@
 """Why equations that fit all the snapshots may still not be the field's own."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import sympy
 
 from activesindy.data.arrays import Floats, Ints
+from activesindy.data.findings import Finding
 from activesindy.equations.basis import Basis
 from activesindy.equations.fields.fourier import multipliers_of
 from activesindy.equations.fields.jet import Jet
@@ -25,14 +26,14 @@ _TRIALS = 1000
 Ranges = Mapping[str, tuple[float, float]]
 
 
-def stand_ins(basis: Basis, row: int, equation: Equation, tested: Ranges) -> list[str]:
+def stand_ins(basis: Basis, row: int, equation: Equation, tested: Ranges) -> Iterator[Finding]:
     """A doubt if other terms could together take the place of one that the equation in `row` kept.
 
     A lone travelling wave obeys u_t = −c·u_x, and a steady spiral a rigid rotation, whatever their true equations.
     That the shorter model wins says nothing about other starts.
     """
     # Faint directions are no ground for keeping a term, but to ignore them would let almost any terms stand in.
-    evidence, present = equation.evidence(slack=1.0), equation.coefficients != 0
+    evidence, present = equation.evidence(margin=1.0), equation.coefficients != 0
     free = np.flatnonzero(basis.free[row])
     precision = evidence.precision(free)
     variances = np.linalg.inv(precision).diagonal()
@@ -45,14 +46,15 @@ def stand_ins(basis: Basis, row: int, equation: Equation, tested: Ranges) -> lis
         if len(others) and close and not _restate(basis, term, others, tested):
             *first, last = (basis.names[other] for other in others)
             rivals = f"terms {', '.join(first)} and {last} together fit" if first else f"term {last} fits"
-            return [
+            message = (
                 f"In the equation for {basis.states[row]}, the {rivals} as well as {basis.names[term]}. "
                 "A run from another start would tell them apart."
-            ]
-    return []
+            )
+            yield Finding("stand_ins", "doubt", message, (basis.names[term], *first, last))
+            return
 
 
-def unchecked_growth(form: WeakForm, coefficients: Floats) -> list[str]:
+def unchecked_growth(form: WeakForm, coefficients: Floats) -> Iterator[Finding]:
     """A doubt if the equations are linear and unstable. What ends such growth is too weak to see while it lasts."""
     basis, jet = form.basis, Jet(form.basis.states, list(form.axes))
     own, n = {*jet.fields, *jet.symbols.values()}, len(basis.states)
@@ -61,7 +63,7 @@ def unchecked_growth(form: WeakForm, coefficients: Floats) -> list[str]:
     # Only constant coefficients give each wave a rate of its own.
     uniform = np.array([all(slope.is_number for slope in each) for each in slopes], dtype=bool)
     if coefficients[:, ~uniform].any() or not basis.free[:, ~linear].any():
-        return []
+        return
     sides = [sympy.Add(*(value * term for value, term in zip(row, basis.terms, strict=True))) for row in coefficients]
     grid = {name: axis.points for name, axis in form.axes.items()}
     rates = np.zeros((1, n, n), dtype=complex)
@@ -70,11 +72,12 @@ def unchecked_growth(form: WeakForm, coefficients: Floats) -> list[str]:
         rates = rates + multiplier.reshape(-1, 1, 1) * factors
     growths = np.linalg.eigvals(rates)
     if not np.any(growths.real.max(axis=1) > GROWING * np.abs(growths).max(axis=1)):
-        return []
-    return [
+        return
+    message = (
         "The equations are linear, and some waves grow without bound under them. The terms that end such growth show "
         "only at larger amplitudes. If there are none, use a library of degree 1."
-    ]
+    )
+    yield Finding("unchecked_growth", "doubt", message)
 
 
 def _fewest(precision: Floats, place: int, sizes: Floats) -> Ints:

@@ -1,0 +1,81 @@
+"""Snapshots of fields as `infer` sees them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from activesindy.data.findings import Finding
+from activesindy.equations.structure import Structure
+from activesindy.inference.fields.doubts import stand_ins, unchecked_growth
+from activesindy.inference.infer import Fit, Start, infer
+from activesindy.inference.model import Kind, Model
+from activesindy.inference.optimiser import Estimate
+from activesindy.inference.search import Solution, search
+from activesindy.inference.selection import select
+from activesindy.likelihood.fields.integrals import Integrals
+from activesindy.likelihood.fields.likelihood import FieldLikelihood
+from activesindy.likelihood.fields.regression import closest_fit, dense_fit
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshots:
+    """Runs of fields on one grid, for the one structure whose terms were integrated.
+
+    Attributes:
+        integrals: Their rows.
+        careful: Whether the search starts from the closest fit that the library allows. None until that has been tried.
+    """
+
+    integrals: Integrals
+    careful: bool | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return "field"
+
+    def starts(self, structure: Structure, guess: Model | None, rng: np.random.Generator) -> Iterator[Iterable[Start]]:
+        yield [self._start(structure)]
+
+    def revised(self, best: Solution) -> Self | None:
+        missed = _missed(best)
+        if self.careful is not None or not missed or (best.residuals.acceptable and not any(_stand_ins(best))):
+            return None
+        # A poor start makes the rows look noisy, which weakens the evidence that would mend it.
+        other = replace(self, careful=True)
+        return other if _missed(search(*other._start(best.estimate.structure))) < missed else None
+
+    def findings(self, best: Solution) -> Iterator[Finding]:
+        yield from _stand_ins(best)
+        yield from unchecked_growth(self.integrals.form, best.estimate.structure.coefficients(best.estimate.values))
+
+    def _start(self, structure: Structure) -> Start:
+        """The terms that are best under the noise of a fit of all terms."""
+        basis = self.integrals.form.basis
+        dense = (closest_fit if self.careful else dense_fit)(basis, self.integrals.rows).ravel()
+        likelihood = FieldLikelihood.about(structure, self.integrals, dense)
+        values = select(likelihood.evidence(dense), likelihood.structure).best
+        return Start(Estimate(likelihood.at(values), values))
+
+
+def discover_fields(integrals: Integrals) -> Fit:
+    """Select among the terms that some runs were integrated for, and judge the result. Nothing in it is random."""
+    return infer([Structure(integrals.form.basis)], Snapshots(integrals), rng=np.random.default_rng(0))
+
+
+def of_fields(solution: Solution) -> FieldLikelihood:
+    """The likelihood of a solution that was fitted to fields."""
+    assert isinstance(solution.estimate.likelihood, FieldLikelihood)
+    return solution.estimate.likelihood
+
+
+def _missed(solution: Solution) -> float:
+    return sum(equation.missed() for equation in of_fields(solution).equations)
+
+
+def _stand_ins(solution: Solution) -> Iterator[Finding]:
+    likelihood, residuals = of_fields(solution), solution.residuals
+    for row, equation in enumerate(likelihood.at(solution.estimate.values).equations):
+        if not residuals.large[row]:
+            yield from stand_ins(likelihood.integrals.form.basis, row, equation, residuals.tested)
