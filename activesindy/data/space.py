@@ -18,6 +18,8 @@ from activesindy.data.limits import Constraint
 MAX_SAMPLES = 100_000
 MAX_SEGMENTS = 200
 MAX_SAFETY = 0.999
+DENSE_SAMPLES = 4
+"""With this many samples in each segment, the inputs switch on samples."""
 
 
 class Designs(NamedTuple):
@@ -60,7 +62,8 @@ class DesignSpace:
     Attributes:
         states: For each state, a range (low, high) to choose its start from, or a fixed start.
         controls: For each input, its range or a fixed value.
-        segments: The number of equal stretches over which the inputs are held.
+        segments: The number of equal stretches over which the inputs are held. If each has four samples or more, they
+            begin on the nearest sample.
         duration: The time of the last sample. The first is at 0.
         samples: The number of samples in an experiment, at most 100,000. Or a fixed schedule of times from 0 to
             `duration`, which is then kept in `times`, and its length here.
@@ -141,10 +144,15 @@ class DesignSpace:
 
     @cached_property
     def switches(self) -> Floats:
-        """(segments,): when each level of the inputs begins. One that falls on a sample equals it exactly."""
+        """(segments,): when each level of the inputs begins.
+
+        Between dense, fixed samples it is at the nearest one, so that a rig which sets its inputs when it samples
+        runs just what was planned.
+        """
         switches, samples = np.arange(self.segments) * self.duration / self.segments, self.clock.nominal
         nearest = samples[np.searchsorted((samples[1:] + samples[:-1]) / 2, switches)]
-        return np.where(np.abs(switches - nearest) <= ROUNDING * switches, nearest, switches)
+        dense = not self.spacing and DENSE_SAMPLES * np.diff(samples).max() <= self.duration / self.segments
+        return np.where(dense | (np.abs(switches - nearest) <= ROUNDING * switches), nearest, switches)
 
     @cached_property
     def axes(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Numba kernels that never run stale code from the cache, and that Ctrl-C cannot crash."""
 
+import _signal  # type: ignore[import-not-found]
 import hashlib
 import pickle
 import signal
@@ -39,18 +40,19 @@ class _Kernel:
         """Call the kernel, and hold back interrupts until it has returned.
 
         Numba runs Python code to wrap a kernel's results, and crashes if a signal's handler raises in that code.
+        The functions of `signal` would cost more than most kernels, so those that they wrap are used.
         """
         if threading.current_thread() is not threading.main_thread():
             return self._dispatcher(*args, **kwargs)
-        handlers = {number: handler for number in _INTERRUPTS if callable(handler := signal.getsignal(number))}
+        handlers = {number: handler for number in _INTERRUPTS if callable(handler := _signal.getsignal(number))}
         arrived: dict[int, Any] = {}
         try:
             for number in handlers:
-                signal.signal(number, arrived.__setitem__)
+                _signal.signal(number, arrived.__setitem__)
             return self._dispatcher(*args, **kwargs)
         finally:
             for number, handler in handlers.items():
-                signal.signal(number, handler)
+                _signal.signal(number, handler)
             for number, frame in arrived.items():
                 handlers[number](number, frame)
 

@@ -12,6 +12,7 @@ from activesindy.data.arrays import Floats, Ints
 from activesindy.equations import explicit, implicit
 from activesindy.equations.basis import Basis, run
 from activesindy.equations.explicit import Forcing, System
+from activesindy.equations.layout import forcing_of, system_of
 from activesindy.equations.operations import Program
 from activesindy.equations.structure import Structure
 
@@ -134,12 +135,10 @@ class VectorField:
             The derivatives of the ends by the starts (n_rows, n_states, n_states) and by the parameters
             in `columns` (n_rows, n_states, n_columns). Both are 0 where a link has no steps.
         """
-        n, width, forcing = len(self.coefficients), len(columns), self._forcing(columns)
+        n, width = len(self.coefficients), len(columns)
         spans, steps = links.spans.ravel(), links.steps.ravel()
         arguments = np.ascontiguousarray(links.arguments).reshape(len(spans), -1)
-        jacobian = self.system.jacobian
-        code = self.basis.tape.filling(np.append(jacobian.registers, forcing.registers))
-        system = self.system._replace(jacobian=jacobian._replace(code=code))
+        system, forcing = forcing_of(self.structure, self.values, self.system, columns)
         differentiate = _differentiate_map if self.structure.discrete else explicit.differentiate
         transitions, effects = differentiate(system, forcing, arguments, spans, steps, n, width)
         transitions, effects = transitions.reshape(len(spans), n, n), effects.reshape(len(spans), n, width)
@@ -186,21 +185,7 @@ class VectorField:
     @cached_property
     def system(self) -> System:
         """The right-hand side as the kernels read it."""
-        tape, n = self.basis.tape, len(self.coefficients)
-        states, terms = np.nonzero(self.coefficients)
-        slope = self._program(states.copy(), tape.values[terms], self.coefficients[states, terms])
-        states, by, registers, weights = self._partials
-        own = by < n
-        jacobian = self._program((states * n + by)[own], registers[own], weights[own])
-        return System(slope, jacobian, len(self.basis.variables))
-
-    @cached_property
-    def _partials(self) -> tuple[Ints, Ints, Ints, Floats]:
-        """The summands of the right-hand side's derivatives: the equation, argument, register and weight of each."""
-        terms, by, registers = self.basis.tape.partials.T
-        weights = self.coefficients[:, terms] * self.basis.tape.factors
-        states, partials = np.nonzero(weights)
-        return states, by[partials], registers[partials], weights[states, partials]
+        return system_of(self.structure, self.values)
 
     @property
     def _may_be_stiff(self) -> bool:
@@ -209,25 +194,10 @@ class VectorField:
     def _explicit(self, most_steps: int) -> int:
         return min(most_steps, STIFF_STEPS) if self._may_be_stiff else most_steps
 
-    def _program(self, outputs: Ints, registers: Ints, weights: Floats) -> Program:
-        return Program(self.basis.tape.filling(registers), self.basis.tape.numbers, outputs, registers, weights)
-
     def _sides(self, arguments: Floats) -> Floats:
         tape, count = self.structure.side_tape, len(self.structure.side_tape.values)
         program = Program(tape.filling(tape.values), tape.numbers, np.arange(count), tape.values, np.ones(count))
         return run(program, np.ascontiguousarray(arguments), count)
-
-    def _forcing(self, columns: Ints) -> Forcing:
-        structure, own = self.structure, self.structure.is_constant[columns]
-        plain = columns[~own]
-        terms = self.basis.tape.values[structure.term[plain]]
-        forcing = Forcing(np.flatnonzero(~own), structure.equation[plain], terms, np.ones(len(plain)))
-        if not own.any():
-            return forcing
-        states, by, registers, weights = self._partials
-        constant, summand = np.nonzero(structure.argument[columns[own] - self.coefficients.size, None] == by)
-        inner = np.flatnonzero(own)[constant], states[summand], registers[summand], weights[summand]
-        return Forcing._make(map(np.append, forcing, inner))
 
     def _by_coordinate(self, effects: Floats, arguments: Floats, columns: Ints, runs: ArrayLike) -> Floats:
         """Turn derivatives by the values of constants into those by their coordinates, in place."""

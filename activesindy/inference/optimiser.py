@@ -1,11 +1,12 @@
 """Damped Gauss–Newton steps on any likelihood."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.data.arrays import Floats, Ints
 from activesindy.equations.structure import Structure
 from activesindy.inference.descent import LEAST_PRICE
 from activesindy.inference.selection import prices
@@ -50,6 +51,11 @@ class Prior:
     columns: Ints
     mean: Floats
     root: Floats
+
+    @cached_property
+    def whitener(self) -> Floats:
+        """(k, k): the inverse of `root`."""
+        return np.asarray(np.linalg.inv(self.root), dtype=float)
 
     @classmethod
     def independent(cls, columns: Ints, widths: Floats) -> Self:
@@ -147,20 +153,21 @@ class _Quadratic:
         structure, columns, root = estimate.structure, prior.columns, prior.root
         linear, values = estimate.likelihood.linearise(estimate.values, columns), estimate.values[columns]
         information, score = linear.normal_equations()
-        offset = np.linalg.solve(root, values - prior.mean)
+        offset = prior.whitener @ (values - prior.mean)
         precision, descent = root.T @ information @ root + np.eye(len(columns)), score @ root - offset
         cost = linear.deviance() + offset @ offset
         if not np.isfinite(cost + precision.sum() + descent.sum()):
             return cls(estimate, prior, linear, np.inf, descent, precision, descent, 0.0)
-        sizes, axes = _eigen(precision, np.ones(len(columns), dtype=bool))
+        sizes, axes = _eigen(precision)
         price, constant = prices(structure)[columns], structure.is_constant[columns]
         paid = np.maximum(price, LEAST_PRICE + np.log(axes**2 @ (1 / sizes)))
         occam = np.log(sizes).sum() + paid[~constant].sum()
-        if (pressing := constant & (np.abs(values) >= 1) & (values * descent > 0)).any():
-            sizes, axes = _eigen(precision, ~pressing)
+        if structure.constants and (pressing := constant & (np.abs(values) >= 1) & (values * descent > 0)).any():
+            sizes, axes = _eigen(precision[~pressing][:, ~pressing])
+            axes = np.eye(len(columns))[:, ~pressing] @ axes
         return cls(estimate, prior, linear, float(cost), sizes, axes, descent @ axes, float(occam))
 
-    @property
+    @cached_property
     def best_gain(self) -> float:
         """What the undamped step promises."""
         return float(np.sum(self.descent**2 / self.sizes))
@@ -188,8 +195,6 @@ class _Quadratic:
         return Estimate(self.linear.moved((values - before)[columns], fraction, noise), values)
 
 
-def _eigen(precision: Floats, moving: Mask) -> tuple[Floats, Floats]:
-    sizes, own = np.linalg.eigh(precision[moving][:, moving])
-    axes = np.zeros((len(moving), len(sizes)))
-    axes[moving] = own
+def _eigen(precision: Floats) -> tuple[Floats, Floats]:
+    sizes, axes = np.linalg.eigh(precision)
     return np.maximum(sizes, 1.0), axes  # The prior guarantees 1; only rounding gives less.

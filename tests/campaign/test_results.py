@@ -16,7 +16,7 @@ def table(experiment, readings):
 @pytest.fixture
 def driven():
     """A campaign whose switches fall between samples, and its exact rig."""
-    space = asy.DesignSpace({"x": (0, 1)}, {"u": (-1, 1)}, segments=3, duration=4.0, samples=21)
+    space = asy.DesignSpace({"x": (0, 1)}, {"u": (-1, 1)}, segments=3, duration=4.0, samples=12)
     return asy.Campaign(space, asy.Library(degree=1), "sobol"), asy.Simulator({"x": "-x + 2*u"}, ["u"], noise=1e-3)
 
 

@@ -186,3 +186,10 @@ def test_replicates_keep_their_rows_in_a_trajectory():
     run = experiment.trajectory(np.arange(8).reshape(4, 2))
     np.testing.assert_array_equal(run.states[:, 0], [0, 2, np.nan, 4, 6])
     np.testing.assert_array_equal(run.controls[:, 0], [0, 0, 2, 2, 2])
+
+
+@pytest.mark.parametrize(("samples", "on_samples"), [(41, True), (9, False)])
+def test_inputs_switch_on_samples_where_those_are_dense(samples, on_samples):
+    experiment = DesignSpace({"x": 0}, {"u": (0, 1)}, segments=3, duration=8.0, samples=samples).experiment([0, 1, 0])
+    assert np.isin(experiment.switches, experiment.times).all() == on_samples
+    np.testing.assert_allclose(experiment.switches, [0, 8 / 3, 16 / 3], atol=0.1)

@@ -1,0 +1,77 @@
+"""The parts of a tape that one set of terms needs. A fit keeps its terms for many steps, so these are cached."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from activesindy.data.arrays import Floats, Ints
+from activesindy.equations.explicit import Forcing, System
+from activesindy.equations.operations import Program
+from activesindy.equations.structure import Structure
+
+
+class _Summands(NamedTuple):
+    """Summands whose weights are a factor times one of the parameters, or times 1 for the column −1."""
+
+    outputs: Ints
+    states: Ints
+    registers: Ints
+    columns: Ints
+    factors: Floats
+
+    def weights(self, values: Floats) -> Floats:
+        return np.where(self.columns < 0, 1.0, values[self.columns]) * self.factors
+
+
+def system_of(structure: Structure, values: Floats) -> System:
+    """The right-hand side under θ (n_parameters,), as the kernels read it."""
+    numbers, parts = structure.basis.tape.numbers, _system(structure, (values != 0).tobytes())
+    slope, jacobian = (
+        Program(code, numbers, p.outputs, p.registers, values[p.columns] * p.factors) for code, p in parts
+    )
+    return System(slope, jacobian, len(structure.basis.variables))
+
+
+def forcing_of(structure: Structure, values: Floats, system: System, columns: Ints) -> tuple[System, Forcing]:
+    """The derivatives by the parameters in `columns`, and the system whose Jacobian fills their registers too."""
+    code, part = _forcing(structure, (values != 0).tobytes(), columns.astype(np.int64).tobytes())
+    forcing = Forcing(part.outputs, part.states, part.registers, part.weights(values))
+    return System(system.slope, Program(code, *system.jacobian[1:]), system.clock), forcing
+
+
+@lru_cache(maxsize=256)
+def _system(structure: Structure, present: bytes) -> list[tuple[Ints, _Summands]]:
+    tape, n = structure.basis.tape, len(structure.states)
+    columns = np.flatnonzero(np.frombuffer(present, dtype=bool) & ~structure.is_constant)
+    states = structure.equation[columns]
+    slope = _Summands(states, states, tape.values[structure.term[columns]], columns, np.ones(len(columns)))
+    partials = _partials(structure, present)
+    jacobian = _Summands._make(part[partials.outputs < n] for part in partials)
+    jacobian = jacobian._replace(outputs=jacobian.states * n + jacobian.outputs)
+    return [(tape.filling(part.registers), part) for part in (slope, jacobian)]
+
+
+@lru_cache(maxsize=256)
+def _forcing(structure: Structure, present: bytes, wanted: bytes) -> tuple[Ints, _Summands]:
+    tape, columns = structure.basis.tape, np.frombuffer(wanted, dtype=np.int64)
+    own = structure.is_constant[columns]
+    plain, ones = columns[~own], np.ones(np.count_nonzero(~own))
+    terms = np.flatnonzero(~own), structure.equation[plain], tape.values[structure.term[plain]], 0 * plain - 1, ones
+    partials = _partials(structure, present)
+    constant, summand = np.nonzero(
+        structure.argument[columns[own] - structure.basis.free.size, None] == partials.outputs
+    )
+    inner = np.flatnonzero(own)[constant], *(part[summand] for part in partials[1:])
+    forcing = _Summands._make(map(np.append, terms, inner))
+    return tape.filling(np.append(_system(structure, present)[1][1].registers, forcing.registers)), forcing
+
+
+def _partials(structure: Structure, present: bytes) -> _Summands:
+    """The right-hand side's derivatives, each with the argument that it is by as its output."""
+    tape, places = structure.basis.tape, structure.coefficients(np.arange(structure.size, dtype=float)).astype(np.int64)
+    terms, by, registers = tape.partials.T
+    states, partials = np.nonzero(np.frombuffer(present, dtype=bool)[places[:, terms]])
+    return _Summands(
+        by[partials], states.copy(), registers[partials], places[states, terms[partials]], tape.factors[partials]
+    )
