@@ -1,19 +1,21 @@
 """How far a model is from the truth."""
 
+import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import sympy
 from numpy.typing import ArrayLike
 
 from activesindy.acquisition.region import Region
 from activesindy.comparison.truth import MOST_STEPS, true_field
 from activesindy.data.arrays import Floats
+from activesindy.equations.flow import VectorField
 from activesindy.inference.model import Model
-from activesindy.information.dynamics import Dynamics, coefficients
-from activesindy.information.maps import coefficient_loss
+from activesindy.information.dynamics import Dynamics, coefficients, summands
 from activesindy.systems import System
 
 RUNS = 16
@@ -90,13 +92,15 @@ class Holdout:
         times: (n_times,), from 0 to ten times the length of an experiment.
         controls: (n_runs, n_times, n_controls), each row held until the next.
         states: (n_runs, n_times, n_states).
-        spread: (n_states,), each state's standard deviation over the first experiment's length of these runs.
+        readings: (n_runs, n_times, n_measured), free of noise.
+        spread: (n_measured,), their standard deviation over the first experiment's length.
     """
 
     system: System
     times: Floats
     controls: Floats
     states: Floats
+    readings: Floats
     spread: Floats
 
     @classmethod
@@ -109,10 +113,11 @@ class Holdout:
         times = np.append(np.add.outer(space.duration * np.arange(LENGTHS), once[:-1]), LENGTHS * space.duration)
         controls = np.concatenate([*np.split(held[:, :-1], LENGTHS), held[-RUNS:, -1:]], axis=1)
         grid, field = np.tile(times, (RUNS, 1)), true_field(system)
-        rough = system.oracle(tolerance=1e-5).solve(starts[:RUNS], once, held[:RUNS]).std(axis=(0, 1))
-        spread = np.where(rough > 0, rough, 1.0)
-        states = field.rollout(starts[:RUNS], grid, controls, 1e-9 * spread, MOST_STEPS)
-        return cls(system, times, controls, states, spread)
+        arguments, n = field.begun(space.state_names, starts[:RUNS], grid, controls), len(system.equations)
+        rough = system.oracle(tolerance=1e-5).solve(arguments[:, 0, :n], once, held[:RUNS])
+        arguments = field.trace(arguments, np.diff(grid), 1e-9 * _spread(rough), MOST_STEPS).arguments
+        readings = _read(field, arguments, space.measured_names)
+        return cls(system, times, controls, arguments[..., :n], readings, _spread(readings[:, : len(once)]))
 
     def score(self, model: Model) -> dict[str, float | bool]:
         """Measure a model against the truth.
@@ -121,24 +126,63 @@ class Holdout:
             `l1_loss` and `l2_loss`, the norms of the errors in all coefficients; `relative_error`, that of the true
             terms; `exact`, whether the terms are the true ones; `prediction_error`, the median run's error over one
             experiment's length, in spreads; and `horizon`, the median time for which the error stays under a fifth of
-            the spread.
+            the spread. A system's constants count as coefficients, and only what is measured is predicted.
         """
-        space, truth = self.system.space, self.system.equations
-        if (model.states, model.controls) != (space.state_names, space.control_names):
+        space, field = self.system.space, model.field
+        known = set(space.states) <= set(model.states) <= {*space.states, *model.structure.starts}
+        if not known or model.controls != space.control_names:
             raise ValueError(
                 f"The model has states {model.states} and controls {model.controls}, but {self.system.name} has "
                 f"{space.state_names} and {space.control_names}."
             )
         grid = np.tile(self.times, (len(self.states), 1))
-        predicted = model.field.rollout(self.states[:, 0], grid, self.controls, 1e-6 * self.spread)
+        arguments = field.begun(space.state_names, self.states[:, 0, : len(space.states)], grid, self.controls)
         first = self.times <= space.duration
-        errors = prediction_error(predicted[:, first], self.states[:, first], self.spread)
-        distance = TOLERANCE * np.sqrt(len(self.spread))
+        sizes = dict(zip(self.system.equations, _spread(self.states[:, first]), strict=True))
+        tolerance = 1e-6 * np.array([sizes.get(state, self.spread.min()) for state in model.states])
+        predicted = _read(field, field.trace(arguments, np.diff(grid), tolerance).arguments, space.measured_names)
+        errors = prediction_error(predicted[:, first], self.readings[:, first], self.spread)
+        distance, (found, true) = TOLERANCE * np.sqrt(len(self.spread)), _paired(model, self.system)
+        relative = found[true != 0] / true[true != 0] - 1
         return {
-            "l1_loss": coefficient_loss(model, truth, 1, controls=model.controls),
-            "l2_loss": coefficient_loss(model, truth, 2, controls=model.controls),
-            "relative_error": relative_error(model, truth, controls=model.controls),
-            "exact": has_exact_terms(model, truth, controls=model.controls),
+            "l1_loss": float(np.linalg.norm(found - true, 1)),
+            "l2_loss": float(np.linalg.norm(found - true)),
+            "relative_error": float(np.sqrt(np.mean(relative**2))) if len(relative) else 0.0,
+            "exact": bool(np.array_equal(found != 0, true != 0)),
             "prediction_error": float(np.median(errors)),
-            "horizon": float(np.median(prediction_horizon(self.times, predicted, self.states, distance, self.spread))),
+            "horizon": float(
+                np.median(prediction_horizon(self.times, predicted, self.readings, distance, self.spread))
+            ),
         }
+
+
+def _spread(runs: Floats) -> Floats:
+    deviations = runs.std(axis=(0, 1))
+    return np.where(deviations > 0, deviations, 1.0)
+
+
+def _read(field: VectorField, arguments: Floats, names: Sequence[str]) -> Floats:
+    return field.observe(arguments)[..., [field.structure.observables.index(name) for name in names]]
+
+
+def _paired(model: Model, system: System) -> tuple[Floats, Floats]:
+    """The numbers (n,) that a model found, and the true ones (n,): its constants, then the coefficients of all terms.
+
+    Terms are matched once the true constants are put into both. One that a mechanism merely states is left out.
+    """
+    structure, values = model.structure, model.posterior.best
+    fitted = dict(zip(model.basis.constants, structure.numbers(structure.coordinates(values)), strict=True))
+    pairs = [(fitted[name], value) for name, value in system.constants.items() if name in fitted]
+    numbers = {sympy.Symbol(name): sympy.Float(value) for name, value in {**fitted, **system.constants}.items()}
+    terms = [term.xreplace(numbers) for term in model.basis.terms]
+    ours = {
+        state: summands(sympy.Add(*(float(c) * term for c, term in zip(row, terms, strict=True) if c)))
+        for state, row in zip(model.states, model.coefficients, strict=True)
+    }
+    theirs = coefficients(system.equations, model.controls, system.constants)
+    for state in ours | theirs:
+        own, true = ours.get(state, {}), theirs.get(state, {})
+        found = [(own.get(term, 0.0), true.get(term, 0.0)) for term in own | true]
+        pairs += [pair for pair in found if not (structure.mechanistic and math.isclose(*pair))]
+    table = np.reshape(pairs, (-1, 2))
+    return table[:, 0], table[:, 1]

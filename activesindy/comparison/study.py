@@ -18,8 +18,9 @@ from activesindy.acquisition import Acquisition, resolve, to_json
 from activesindy.comparison.archive import Archive, Key
 from activesindy.comparison.measures import Holdout
 from activesindy.comparison.trial import run_trial
+from activesindy.equations.knowledge import knowledge_to_json
 from activesindy.inference.ensemble import EnsembleSINDy
-from activesindy.systems import SYSTEMS, System
+from activesindy.systems import MECHANISMS, SYSTEMS, System
 
 COLUMNS = [
     *Key._fields,
@@ -89,11 +90,11 @@ def _acquisitions(given: Iterable[str | Acquisition] | Mapping[str, str | Acquis
 
 
 def _systems(given: Iterable[str | System]) -> dict[str, System]:
-    items = _listed(given)
+    items, built_in = _listed(given), SYSTEMS | MECHANISMS
     for item in items:
-        if not isinstance(item, System) and not (isinstance(item, str) and item in SYSTEMS):
-            raise ValueError(f"Expected a System or one of {', '.join(SYSTEMS)}, but got {item!r}.")
-    systems = [SYSTEMS[item]() if isinstance(item, str) else item for item in items]
+        if not isinstance(item, System) and not (isinstance(item, str) and item in built_in):
+            raise ValueError(f"Expected a System or one of {', '.join(built_in)}, but got {item!r}.")
+    systems = [built_in[item]() if isinstance(item, str) else item for item in items]
     _check_distinct("system", [system.name for system in systems], "Rename one with dataclasses.replace.")
     return {system.name: system for system in systems}
 
@@ -132,7 +133,10 @@ def _settings(
         settings[f"the right-hand side of {name!r}"] = dict(system.equations)
         settings[f"the noise of {name!r}"] = {state: float(size) for state, size in sorted(system.noise.items())}
         settings[f"the space of {name!r}"] = system.space.to_json()
-        settings[f"the library of {name!r}"] = system.library.to_json()
+        settings[f"the library of {name!r}"] = knowledge_to_json(system.library)
+        settings[f"the constants, outputs and starts of {name!r}"] = [
+            *map(dict, (system.constants, system.outputs, system.starts))
+        ]
     return settings
 
 

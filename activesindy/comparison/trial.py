@@ -16,7 +16,8 @@ from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment, Oracle
 from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.inference.model import Model
-from activesindy.oracles import Noisy
+from activesindy.oracles import Noisy, Simulator
+from activesindy.oracles.simulator import Running
 from activesindy.systems import System
 
 # BoTorch is seeded through torch's global generator, so campaigns on a worker's threads must take turns.
@@ -65,24 +66,28 @@ def _model(campaign: Campaign) -> Model | None:
 class _Witness:
     """An exact oracle that notes what was really run, after the rig's misses, and how long that took."""
 
-    oracle: Oracle
+    simulator: Simulator
+    reset: bool
+    running: Running | None = None
     experiments: list[Experiment] = field(default_factory=list)
     seconds: float = 0.0
 
     def __call__(self, experiment: Experiment) -> Floats:
-        began = process_time()
+        if self.reset or self.running is None:
+            self.running = Running(self.simulator)
+        began, start = process_time(), self.running.state
         try:
-            states = np.asarray(self.oracle(experiment), dtype=float)
+            readings = self.running(experiment)
         finally:
             self.seconds += process_time() - began
-        self.experiments.append(replace(experiment, start=states[0]))
-        return states
+        self.experiments.append(experiment if start is None else replace(experiment, start=start))
+        return readings
 
 
 def _rig(system: System, seed: int) -> tuple[Oracle, _Witness]:
     """The same oracle as `system.oracle(seed)`, with a witness between its errors and its equations."""
-    rig, exact = system.oracle(), system.oracle(noise=0.0, start_noise=0.0, input_noise=0.0)
-    witness = _Witness(exact if system.space.reset else exact.running())
+    rig = system.oracle()
+    witness = _Witness(rig, system.space.reset)
     return Noisy(witness, noise=rig.noise, start_noise=rig.start_noise, input_noise=rig.input_noise, seed=seed), witness
 
 

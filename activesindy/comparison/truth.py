@@ -1,13 +1,18 @@
 """What the true equations say about experiments, whatever a fit makes of them."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+import sympy
 
-from activesindy.data.arrays import Floats
+from activesindy.campaign.structures import structures_for
+from activesindy.data.arrays import Floats, Ints
 from activesindy.data.experiment import Experiment
 from activesindy.equations.flow import VectorField
-from activesindy.information.dynamics import Flow
+from activesindy.equations.mechanism import Mechanism
+from activesindy.information.dynamics import coefficients
 from activesindy.oracles.piecewise import timeline
 from activesindy.systems import System
 
@@ -15,38 +20,63 @@ MOST_STEPS = 4096
 
 
 def true_field(system: System) -> VectorField:
-    """The system's equations, compiled."""
-    return Flow.of(system.equations, dict.fromkeys(system.space.controls, 0.0)).field
+    """The system's equations, compiled. A unit of a constant's coordinate is a relative change of 1."""
+    space, equations = system.space, dict(system.equations)
+    if not system.constants:
+        sides = coefficients(equations, space.control_names).items()
+        equations = {state: sympy.Add(*(c * term for term, c in side.items())) for state, side in sides}
+    ranges = {
+        name: (value / math.e, value * math.e) if value > 0 else (2 * value, 0.0)
+        for name, value in system.constants.items()
+    }
+    (structure,) = structures_for(space, Mechanism(equations, ranges, outputs=system.outputs, starts=system.starts))
+    return VectorField(replace(structure, mechanistic=bool(ranges)), structure.fixed)
 
 
 def true_information(system: System, experiments: Sequence[Experiment]) -> Floats:
     """The Fisher information (n_experiments, k, k) of each experiment on the logarithms of the true coefficients.
 
-    The true terms count as known and each start as unknown. It is NaN if a sensor is exact or the run diverges.
+    For a system with constants it is on theirs. The true terms count as known, and so does a hidden start that was set,
+    to within its miss. Other starts are unknown. It is NaN if a sensor is exact or the run diverges.
     """
-    field = true_field(system)
-    noise = np.array([system.noise.get(state, 0.0) for state in system.space.states])
-    size = np.count_nonzero(field.coefficients)
+    field, space = true_field(system), system.space
+    structure, noise = field.structure, np.array([system.noise.get(name, 0.0) for name in space.measured_names])
+    columns = np.flatnonzero(structure.is_constant if structure.constants else field.values)
+    misses = np.array([space.hidden_misses.get(state, np.inf) if space.reset else np.inf for state in space.states])
+    unknown, size = np.flatnonzero(misses), len(columns)
+    prior = np.eye(len(unknown), len(unknown) + size) / misses[unknown, None]
+    kept = np.append(unknown, len(structure.states) + np.arange(size))
+    tolerance = 1e-6 * np.array([system.noise.get(state) or noise.min() for state in structure.states])
     information = np.full((len(experiments), size, size), np.nan)
     if noise.all():
         for matrix, experiment in zip(information, experiments, strict=True):
-            whitened = (_sensitivities(field, experiment, 1e-6 * noise) / noise[:, None]).reshape(-1, len(noise) + size)
+            whitened = _sensitivities(field, experiment, space.measured_names, columns, tolerance) / noise[:, None]
             if np.isfinite(whitened).all():
-                # The trailing block of R is what is left of the coefficients' columns once the start has had its say.
-                factor = np.linalg.qr(whitened).R[len(noise) :, len(noise) :]
+                # The trailing block of R is what is left of the parameters' columns once the start has had its say.
+                rows = np.vstack([prior, whitened[..., kept].reshape(-1, len(kept))])
+                factor = np.linalg.qr(rows).R[len(unknown) :, len(unknown) :]
                 matrix[:] = factor.T @ factor
     return information
 
 
-def _sensitivities(field: VectorField, experiment: Experiment, tolerance: Floats) -> Floats:
-    """The derivatives (n_samples, n_states, n_states + k) of the states by the start and the log-coefficients."""
-    times, sampled = timeline(experiment)
-    controls, columns, n = experiment.control(times), np.flatnonzero(field.coefficients), len(experiment.start)
-    arguments = field.begun(field.basis.states, experiment.start[None], times[None], controls[None])
+def _sensitivities(
+    field: VectorField, experiment: Experiment, names: Sequence[str], columns: Ints, tolerance: Floats
+) -> Floats:
+    """The derivatives (n_samples, n_names, n_states + k) of some readings by the start and the log-parameters."""
+    (times, sampled), structure, n = timeline(experiment), field.structure, len(tolerance)
+    arguments = field.begun(
+        experiment.state_names, experiment.start[None], times[None], experiment.control(times)[None]
+    )
     links = field.trace(arguments, np.diff(times)[None], tolerance, MOST_STEPS)
-    states, (transitions, effects) = links.arguments[0, :, :n], field.sensitivities(links, columns)
-    transitions, effects = transitions[:-1], effects[:-1]
-    chain = [np.eye(n, n + len(columns))]
-    for transition, effect in zip(transitions, effects * field.coefficients.flat[columns], strict=True):
+    transitions, effects = field.sensitivities(links, columns)
+    chain, outputs = [np.eye(n, n + len(columns))], np.zeros((len(times), 0, n + len(columns)))
+    if structure.outputs or structure.starts:
+        sides, count = field.expand_sides(links.arguments[0], columns), len(structure.outputs)
+        chain[0][[structure.states.index(state) for state in structure.starts], n:] = sides.by_parameter[0, count:]
+        outputs = np.concatenate([sides.by_state, sides.by_parameter], axis=-1)[:, :count]
+    for transition, effect in zip(transitions[:-1], effects[:-1], strict=True):
         chain.append(transition @ chain[-1] + np.hstack([np.zeros((n, n)), effect]))
-    return np.where(np.isfinite(states)[..., None], chain, np.nan)[sampled]
+    outputs = outputs[..., :n] @ chain + outputs * (np.arange(n + len(columns)) >= n)
+    readings = np.concatenate([chain, outputs], axis=1)[:, [structure.observables.index(name) for name in names]]
+    readings[..., n:] *= np.where(structure.is_constant, 1.0, field.values)[columns]
+    return np.where(np.isfinite(links.arguments[0, :, :1, None]), readings, np.nan)[sampled]

@@ -8,7 +8,7 @@ import numpy as np
 import sympy
 
 from activesindy.data.arrays import Floats
-from activesindy.equations.expressions import parse
+from activesindy.equations.expressions import parse_with
 from activesindy.equations.flow import VectorField
 from activesindy.equations.library import Library
 
@@ -30,14 +30,17 @@ Dynamics = HasField | VectorField | Mapping[str, str]
 """A fitted `Model`, its vector field, or equations such as `{"x": "y", "y": "-sin(x)"}`."""
 
 
-def coefficients(dynamics: Dynamics, inputs: Sequence[str]) -> dict[str, dict[sympy.Expr, float]]:
-    """The coefficient of each term in each state's equation. Equations as text may use the names of the inputs."""
+def coefficients(
+    dynamics: Dynamics, inputs: Sequence[str], constants: Mapping[str, float] | None = None
+) -> dict[str, dict[sympy.Expr, float]]:
+    """The coefficient of each term in each state's equation. Equations as text may use inputs and constants."""
     if isinstance(dynamics, Mapping):
-        return {state: _summands(parse(str(text), [*dynamics, *inputs])) for state, text in dynamics.items()}
+        known = {name: float(value) for name, value in (constants or {}).items()}
+        return {state: summands(parse_with(str(text), [*dynamics, *inputs], known)) for state, text in dynamics.items()}
     field = _field(dynamics, inputs)
     terms = [field.structure.substituted(term, field.values) for term in field.basis.terms]
     return {
-        state: _summands(sympy.Add(*(float(c) * term for c, term in zip(row, terms, strict=True) if c)))
+        state: summands(sympy.Add(*(float(c) * term for c, term in zip(row, terms, strict=True) if c)))
         for state, row in zip(field.basis.states, field.coefficients, strict=True)
     }
 
@@ -56,14 +59,14 @@ def _field(dynamics: Dynamics, inputs: Sequence[str]) -> VectorField:
     )
 
 
-def _summands(expression: sympy.Expr) -> dict[sympy.Expr, float]:
+def summands(expression: sympy.Expr) -> dict[sympy.Expr, float]:
     """The coefficient of each term, once products are multiplied out."""
-    summands: dict[sympy.Expr, float] = {}
+    found: dict[sympy.Expr, float] = {}
     for summand in sympy.Add.make_args(expression.expand(power_exp=False, log=False)):
         factor = sympy.Mul(*(part for part in sympy.Mul.make_args(summand) if part.is_number))
         term = sympy.Mul(*(part for part in sympy.Mul.make_args(summand) if not part.is_number))
-        summands[term] = summands.get(term, 0.0) + float(factor)
-    return summands
+        found[term] = found.get(term, 0.0) + float(factor)
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +82,9 @@ class Flow:
             raise ValueError(f"Only ordinary differential equations can be followed, not a {dynamics.kind} model.")
         controls = controls or {}
         field = _field(dynamics, tuple(controls))
+        used = np.compress(field.coefficients.any(axis=0), field.basis.terms)
+        if field.basis.timed and any(term.has(sympy.Symbol("t")) for term in used):
+            raise ValueError("This diagnostic is for equations that do not change with time, and these use t.")
         if set(controls) != set(field.basis.inputs):
             raise ValueError(f"controls must give a level for each of {list(field.basis.inputs)}, but got {controls}.")
         return cls(field, np.array([controls[name] for name in field.basis.inputs], dtype=float))

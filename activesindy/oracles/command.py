@@ -28,8 +28,8 @@ class Command:
     - `{start}`: a CSV file with a column for each state and one row, the state at time 0.
     - `{inputs}`: a CSV file with the time and a column for each input, which is held until the next row. It has a
       row for time 0, for each sample and for each switch.
-    - `{output}`: the CSV file to write, with the time and a column for each state. It needs a row for each sample;
-      other rows and columns are ignored. Without this placeholder, the table is read from standard output.
+    - `{output}`: the CSV file to write, with the time and a column for each measured name. It needs a row for each
+      sample; other rows and columns are ignored. Without this placeholder, the table is read from standard output.
     - `{id}`: the experiment's number.
 
     Attributes:
@@ -60,7 +60,7 @@ class Command:
         object.__setattr__(self, "folder", Path(self.folder).absolute())
 
     def __call__(self, experiment: Experiment) -> Floats:
-        """Run the program, and return its readings (n_samples, n_states)."""
+        """Run the program, and return its readings (n_samples, n_measured)."""
         with TemporaryDirectory(prefix="activesindy-", ignore_cleanup_errors=True) as name:
             scratch = Path(name)
             files = {key: scratch / f"{key}.csv" for key in ("start", "inputs", "output")}
@@ -81,7 +81,7 @@ class Command:
             return self._read(experiment, files["output"])
 
     def _write(self, experiment: Experiment, start: Path, inputs: Path) -> None:
-        if self.time in (*experiment.state_names, *experiment.control_names):
+        if self.time in (*experiment.state_names, *experiment.control_names, *experiment.measured):
             raise ValueError(f"{self.time!r} names both the time and a variable. Pass another name, as time='time'.")
         times, _ = timeline(experiment)
         held = pd.DataFrame(experiment.control(times), pd.Index(times, name=self.time), experiment.control_names)
@@ -89,7 +89,7 @@ class Command:
         pd.DataFrame([experiment.start], columns=experiment.state_names).to_csv(start, index=False)
 
     def _read(self, experiment: Experiment, output: Path) -> Floats:
-        run, *others = read_recording(output, time=self.time, states=experiment.state_names).runs
+        run, *others = read_recording(output, time=self.time, states=experiment.measured).runs
         if others:
             raise ValueError(f"{self.arguments[0]} reported {1 + len(others)} runs, but one was asked for.")
         return run.states[rows_at(experiment.times, run.times, str(self.arguments[0]))]

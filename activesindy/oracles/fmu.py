@@ -29,7 +29,7 @@ class FMU:
 
     Args:
         path: The .fmu file.
-        variables: The model's variable for each state or input that has another name there, as `{"v": "mass.v"}`.
+        variables: The model's variable for each state, input or sensor that has another name, as `{"v": "mass.v"}`.
         starts: The parameter that sets each state's start, as `{"v": "v0"}`, where it is not the variable itself.
         parameters: Values to give other variables before every run.
         interface: "model exchange" solves the model's equations with CVode. "co-simulation" uses the FMU's own
@@ -65,10 +65,11 @@ class FMU:
         self._require(self.parameters, [*self._scalars, *(v.name for v in description.modelVariables)], "variable")
 
     def __call__(self, experiment: Experiment) -> Floats:
-        """Simulate the model, and return its readings (n_samples, n_states)."""
+        """Simulate the model, and return its readings (n_samples, n_measured)."""
         states = [self.variables.get(name, name) for name in experiment.state_names]
         inputs = [self.variables.get(name, name) for name in experiment.control_names]
-        self._require(states, self._scalars, "variable")
+        sensors = [self.variables.get(name, name) for name in experiment.measured]
+        self._require(states + sensors, self._scalars, "variable")
         self._require(inputs, [name for name, scalar in self._scalars.items() if scalar.is_input], "input")
         setters = [self.starts.get(name, state) for name, state in zip(experiment.state_names, states, strict=True)]
         if computed := [name for name in setters if not self._scalars[name].is_settable]:
@@ -78,18 +79,19 @@ class FMU:
             )
         times, sampled = timeline(experiment)
         self._require_whole_steps(times)
-        readings = self._simulate(
+        table = self._simulate(
             times,
             self.parameters | dict(zip(setters, experiment.start, strict=True)),
             [dict(zip(inputs, row, strict=True)) for row in experiment.control(times)],
-            states,
+            states + sensors,
             size=min((abs(value) for value in experiment.start if abs(value) > _ROUNDING), default=1.0),
         )
+        path, readings = np.hsplit(table, [len(states)])
         # The tolerance allows for a model in single precision.
-        if any(missed := np.abs(readings[0] - experiment.start) > 1e-6 * np.abs(readings).max(axis=0)):
+        if any(missed := np.abs(path[0] - experiment.start) > 1e-6 * np.abs(path).max(axis=0)):
             column = missed.argmax()
             raise ValueError(
-                f"{self.path.name} started {states[column]!r} at {readings[0, column]:.9g}, and not at "
+                f"{self.path.name} started {states[column]!r} at {path[0, column]:.9g}, and not at "
                 f"{experiment.start[column]:.9g}. Name the parameter that sets it with starts={{...}}."
             )
         return readings[sampled]
@@ -112,9 +114,9 @@ class FMU:
                 )
 
     def _simulate(
-        self, times: Floats, start: dict[str, float], inputs: list[dict[str, float]], states: list[str], size: float
+        self, times: Floats, start: dict[str, float], inputs: list[dict[str, float]], names: list[str], size: float
     ) -> Floats:
-        """The states (n_times, n_states), under inputs that are each held until the next time.
+        """Some variables (n_times, n_names), under inputs that are each held until the next time.
 
         The solver's tolerance suits states as small as `size`.
         """
@@ -122,7 +124,7 @@ class FMU:
         # An array is set whole, so its other elements must be given their values again at each switch.
         others = {name: value for name, value in start.items() if name.partition("[")[0] in driven}
         schedule = times.tolist(), [by_variable(others | row, self._scalars) for row in inputs]
-        scalars = [self._scalars[name] for name in states]
+        scalars = [self._scalars[name] for name in names]
         settings = {
             "fmi_type": "ModelExchange" if self.interface == "model exchange" else "CoSimulation",
             "start_time": 0.0,

@@ -33,7 +33,7 @@ class Noisy:
 
     Attributes:
         oracle: The exact oracle.
-        noise: The standard deviation of the sensors, in the units of the states.
+        noise: The standard deviation of the sensors, in their own units.
         start_noise: The standard deviation by which the start is missed.
         input_noise: The standard deviation by which each level of the inputs is missed.
         seed: Picks the errors.
@@ -56,33 +56,36 @@ class Noisy:
                 raise ValueError(f"{source} must be finite and not negative, but got {size}.")
 
     def __call__(self, experiment: Experiment) -> Floats:
-        """Run the experiment a little off its settings, and return noisy readings (n_samples, n_states)."""
-        states, controls = experiment.state_names, experiment.control_names
-        sensor = self._draw("noise", experiment, len(experiment.times), states)
+        """Run the experiment a little off its settings, and return noisy readings (n_samples, n_measured)."""
+        states, controls, measured = experiment.state_names, experiment.control_names, experiment.measured
+        sensor = self._draw("noise", experiment, len(experiment.times), measured, idle=states)
         start = experiment.start + self._draw("start_noise", experiment, 1, states)[0]
         levels = experiment.levels + self._draw("input_noise", experiment, len(experiment.levels), controls)
         exact = self.oracle(replace(experiment, start=start, levels=levels))
-        readings: Floats = np.asarray(exact[list(states)] if isinstance(exact, pd.DataFrame) else exact, dtype=float)
+        readings: Floats = np.asarray(exact[list(measured)] if isinstance(exact, pd.DataFrame) else exact, dtype=float)
         if readings.shape != sensor.shape:
             raise ValueError(f"Expected readings of shape {sensor.shape} from the oracle, but got {readings.shape}.")
         return readings + sensor
 
-    def _draw(self, source: str, experiment: Experiment, n_rows: int, names: tuple[str, ...]) -> Floats:
+    def _draw(
+        self, source: str, experiment: Experiment, n_rows: int, names: tuple[str, ...], idle: tuple[str, ...] = ()
+    ) -> Floats:
+        """Errors (n_rows, n_names). Sizes may also be given for `idle` names, which have no column."""
         errors = getattr(self, source)
         # The source's own key keeps its stream apart from the others, and from a campaign that has the same seed.
         rng = np.random.default_rng([zlib.crc32(source.encode()), self.seed, experiment.id])
         shape = (n_rows, len(names))
         unit = rng.uniform(-1, 1, shape) if isinstance(errors, Uniform) else rng.standard_normal(shape)
-        return unit * _by_column(source, _size(errors), names)
+        return unit * _by_column(source, _size(errors), names, idle)
 
 
 def _size(errors: Errors) -> Size:
     return errors.half_width if isinstance(errors, Uniform) else errors
 
 
-def _by_column(source: str, size: Size, names: tuple[str, ...]) -> Floats:
+def _by_column(source: str, size: Size, names: tuple[str, ...], idle: tuple[str, ...]) -> Floats:
     if isinstance(size, Mapping):
-        if unknown := [name for name in size if name not in names]:
+        if unknown := [name for name in size if name not in names + idle]:
             raise ValueError(f"{source} names {unknown}, but the experiment has {list(names)}.")
         size = [size.get(name, 0.0) for name in names]
     values = np.asarray(size, dtype=float)

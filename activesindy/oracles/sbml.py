@@ -25,10 +25,11 @@ class SBML:
     Species are set and read as concentrations, whatever the size of their compartment. A state is a species or a
     quantity with a rate rule. An input is a boundary species or a global parameter. All else starts as in the file.
     The model's initial assignments and events see the starts and inputs, but nothing in it can change an input.
+    A sensor may read any of these, or what a rule assigns.
 
     Args:
         path: The SBML file. It is read once, so workers on other machines do not need it.
-        variables: The model's id for each state or input that has another name there, as `{"s": "glucose"}`.
+        variables: The model's id for each state, input or sensor that has another name there, as `{"s": "glucose"}`.
         parameters: Initial values for other global parameters or species, in place of the file's.
     """
 
@@ -57,13 +58,17 @@ class SBML:
         self._states = [name for name in moving if name not in computed]
         held = [*model.getBoundarySpeciesIds(), *model.getGlobalParameterIds()]
         self._inputs = [name for name in held if name not in computed and name not in moving]
-        self._require([*self.variables.values(), *self.parameters], self._states + self._inputs, "variable")
+        self._readable = [*self._states, *self._inputs, *sorted(computed)]
+        self._require(list(self.parameters), self._states + self._inputs, "variable")
+        self._require(list(self.variables.values()), self._readable, "variable", "read")
 
     def __call__(self, experiment: Experiment) -> Floats:
-        """Simulate the model, and return its readings (n_samples, n_states)."""
+        """Simulate the model, and return its readings (n_samples, n_measured)."""
         states = [self.variables.get(name, name) for name in experiment.state_names]
         inputs = [self.variables.get(name, name) for name in experiment.control_names]
+        sensors = [self.variables.get(name, name) for name in experiment.measured]
         self._require(states, self._states, "state")
+        self._require(sensors, self._readable, "variable", "read")
         self._require(inputs, self._inputs, "input")
         experiment = replace(experiment, switches=_snapped(experiment.switches, experiment.times))
         document = Document(self.document)
@@ -75,16 +80,16 @@ class SBML:
         runner.integrator.absolute_tolerance = 1e-12 * np.abs(experiment.start[experiment.start != 0]).min(initial=1)
         runner.integrator.relative_tolerance = 1e-9
         # A bare id would mean a species' amount, not its concentration.
-        selections = [f"[{id}]" if id in self._species else id for id in states]
+        selections = [f"[{id}]" if id in self._species else id for id in sensors]
         times, sampled = timeline(experiment)
         if len(times) == 1:
             return np.array([[runner[selection] for selection in selections]])
         return np.array(runner.simulate(times=times.tolist(), selections=selections))[sampled]
 
-    def _require(self, names: list[str], allowed: list[str], role: str) -> None:
+    def _require(self, names: list[str], allowed: list[str], role: str, use: str = "set") -> None:
         if unknown := [name for name in names if name not in allowed]:
             raise ValueError(
-                f"{self.name} has no {role} {unknown[0]!r} that can be set. The choice includes {allowed[:20]}; "
+                f"{self.name} has no {role} {unknown[0]!r} that can be {use}. The choice includes {allowed[:20]}; "
                 "match your names to them with variables={...}."
             )
 

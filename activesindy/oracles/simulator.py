@@ -1,7 +1,7 @@
 """A simulated rig, from equations as text or from a right-hand side."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -9,10 +9,13 @@ from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment, Oracle
+from activesindy.equations.constants import checked_constants
+from activesindy.equations.mechanism import Mechanism
 from activesindy.oracles.noise import Errors, Noisy
 from activesindy.oracles.piecewise import timeline
 from activesindy.oracles.slopes import RightHandSide, Slope, slope_of_function, slope_of_text
 from activesindy.oracles.solver import METHODS, integrate
+from activesindy.oracles.wiring import Wiring
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +27,14 @@ class Simulator:
     A run that blows up raises a RuntimeError, which a campaign records as a failed experiment.
 
     Attributes:
-        dynamics: Equations such as `{"x": "y", "y": "-sin(x) + u"}`, in which `t` is the time. Or a function
-            `f(t, x)`, or `f(t, x, u)` if there are inputs, that maps float64 tensors of shapes (), (n_states,) and
-            (n_controls,) to n_states derivatives.
-        controls: The names of the inputs that the equations use. A function needs none.
-        noise: The error of the sensors, in the units of the states.
+        dynamics: Equations such as `{"x": "y", "y": "-sin(x) + u"}`, in which `t` is the time. Or a `Mechanism`. Or a
+            function `f(t, x)`, or `f(t, x, u)` if there are inputs, that maps float64 tensors of shapes (), (n_states,)
+            and (n_controls,) to n_states derivatives.
+        controls: The names of the inputs that the equations use. A mechanism or a function needs none.
+        constants: The true value of each constant.
+        outputs: What sensors read besides the states, as in `{"OD": "0.8*X"}`.
+        starts: Where each state begins that experiments do not set: a number, or an expression in the inputs.
+        noise: The error of the sensors, in their own units.
         start_noise: How far the start is missed.
         input_noise: How far each level of the inputs is missed.
         seed: Picks the errors.
@@ -37,9 +43,12 @@ class Simulator:
         tolerance: The solver's relative tolerance.
     """
 
-    dynamics: Mapping[str, str] | RightHandSide
+    dynamics: Mapping[str, str] | Mechanism | RightHandSide
     controls: Sequence[str] = ()
     _: KW_ONLY
+    constants: Mapping[str, float] = field(default_factory=dict)
+    outputs: Mapping[str, str] = field(default_factory=dict)
+    starts: Mapping[str, float | str] = field(default_factory=dict)
     noise: Errors = 0.0
     start_noise: Errors = 0.0
     input_noise: Errors = 0.0
@@ -48,6 +57,12 @@ class Simulator:
     tolerance: float = 1e-8
 
     def __post_init__(self) -> None:
+        if isinstance(self.dynamics, Mechanism):
+            self._adopt(self.dynamics)
+        constants = checked_constants(self.constants)
+        if ranges := [name for name, value in constants.items() if isinstance(value, tuple)]:
+            raise ValueError(f"A simulator needs the true value of {ranges[0]}. Give it a number in constants=.")
+        object.__setattr__(self, "constants", constants)
         if not (callable(self.dynamics) or (isinstance(self.dynamics, Mapping) and self.dynamics)):
             raise TypeError(f"Expected equations such as {{'x': '-x'}} or a function f(t, x), got {self.dynamics!r}.")
         if isinstance(self.controls, str):
@@ -58,11 +73,13 @@ class Simulator:
             raise ValueError(f"tolerance must be at least 1e-13 and below 1, but got {self.tolerance!r}.")
         # Bad equations and bad noise are refused now, not in the middle of a campaign.
         self._slope()
+        if isinstance(self.dynamics, Mapping) and (self.constants or self.outputs or self.starts):
+            Mechanism(self.dynamics, self.constants, outputs=self.outputs, starts=self.starts).structure(self.controls)
         self._with_errors(self)
 
     def __call__(self, experiment: Experiment) -> Floats:
-        """Run an experiment from its start at time 0, and return its readings (n_samples, n_states)."""
-        return self._with_errors(lambda missed: self._follow(missed, missed.start, 0.0))(experiment)
+        """Run an experiment from its start at time 0, and return its readings (n_samples, n_measured)."""
+        return self._with_errors(Running(self))(experiment)
 
     def running(self) -> Oracle:
         """Turn this rig into one running system that is never reset.
@@ -70,7 +87,7 @@ class Simulator:
         The first experiment sets the start. Each later one begins at the true state in which the last sample of the
         one before was taken, whatever start it asks for. The oracle holds that state, so run it in one process.
         """
-        return self._with_errors(_Running(self))
+        return self._with_errors(Running(self))
 
     def solve(self, starts: ArrayLike, times: ArrayLike, controls: ArrayLike | None = None) -> Floats:
         """Integrate any number of runs, without noise.
@@ -92,6 +109,35 @@ class Simulator:
         held = np.broadcast_to(held, (*batch, *held.shape[-2:])).reshape(count, *held.shape[-2:])
         return self._integrate(self._slope(), begin, grid, held).reshape(*batch, len(grid), n_states)
 
+    def wiring(self, states: tuple[str, ...], controls: tuple[str, ...], measured: Sequence[str]) -> Wiring:
+        """How experiments that set, apply and read these names are joined to the equations."""
+        unset: list[str] = []
+        if isinstance(self.dynamics, Mapping):
+            unset = [state for state in self.dynamics if state not in states and state in self.starts]
+            if ({*states, *unset}, set(controls)) != (set(self.dynamics), set(self.controls)):
+                raise ValueError(
+                    f"The equations have states {list(self.dynamics)} and controls {list(self.controls)}, but the "
+                    f"experiment has states {list(states)} and controls {list(controls)}."
+                )
+        known = {**self.outputs, **{state: state for state in (*states, *unset)}}
+        if unknown := [name for name in measured if name not in known]:
+            raise ValueError(f"{unknown[0]} is measured, but is no state. Say what it reads with outputs=.")
+        starts = tuple(str(self.starts[state]) for state in unset)
+        return Wiring((*states, *unset), controls, self.constants, starts, tuple(str(known[name]) for name in measured))
+
+    def _adopt(self, mechanism: Mechanism) -> None:
+        """Take over all that a mechanism states and the other arguments leave open."""
+        starts = {state: start for state, start in mechanism.starts.items() if not isinstance(start, tuple)}
+        stated = {
+            "dynamics": mechanism.equations,
+            "controls": self.controls or mechanism.inputs,
+            "constants": {**mechanism.constants, **self.constants},
+            "outputs": {**mechanism.outputs, **self.outputs},
+            "starts": {**starts, **self.starts},
+        }
+        for name, value in stated.items():
+            object.__setattr__(self, name, value)
+
     def _check(self, starts: Floats, times: Floats, controls: Floats) -> None:
         if times.ndim != 1 or not times.size or not np.isfinite(times).all() or np.any(np.diff(times) <= 0):
             raise ValueError(f"times must be one row of finite, increasing numbers, but got {times}.")
@@ -106,33 +152,20 @@ class Simulator:
                 f"but got {widths[0]} states and {widths[1]} controls."
             )
 
-    def _slope(self, experiment: Experiment | None = None) -> Slope:
-        """The right-hand side, with its columns in the experiment's order if there is one."""
-        if not isinstance(self.dynamics, Mapping):
+    def _slope(self, wiring: Wiring | None = None) -> Slope:
+        """The right-hand side, with its columns in the order of the wiring if there is one."""
+        if callable(self.dynamics):
             return slope_of_function(self.dynamics)
-        states, controls = tuple(self.dynamics), tuple(self.controls)
-        if experiment is not None:
-            if (set(experiment.state_names), set(experiment.control_names)) != (set(states), set(controls)):
-                raise ValueError(
-                    f"The equations have states {list(states)} and controls {list(controls)}, but the experiment has "
-                    f"states {list(experiment.state_names)} and controls {list(experiment.control_names)}."
-                )
-            states, controls = experiment.state_names, experiment.control_names
-        return slope_of_text(tuple((state, self.dynamics[state]) for state in states), controls)
+        assert isinstance(self.dynamics, Mapping)
+        states, controls = (wiring.states, wiring.controls) if wiring else (tuple(self.dynamics), tuple(self.controls))
+        equations = tuple((state, self.dynamics[state]) for state in states)
+        return slope_of_text(equations, controls, tuple(self.constants.items()))
 
     def _integrate(self, slope: Slope, starts: Floats, times: Floats, controls: Floats) -> Floats:
         if self.method == "dopri5" or (self.method is None and len(starts) > 1):
             return integrate(slope, starts, times, controls, "dopri5", self.tolerance)
         runs = zip(starts[:, None], controls[:, None], strict=True)
         return np.concatenate([integrate(slope, start, times, held, "lsoda", self.tolerance) for start, held in runs])
-
-    def _follow(self, experiment: Experiment, start: Floats, clock: float) -> Floats:
-        """The exact states at the samples, when the experiment begins from `start` and the equations' t is `clock`."""
-        times, sampled = timeline(experiment)
-        slope = self._slope(experiment)
-        held = experiment.control(times)
-        states: Floats = self._integrate(slope.from_time(clock), start[None], times, held[None])[0]
-        return states[sampled]
 
     def _with_errors(self, exact: Oracle) -> Noisy:
         return Noisy(
@@ -141,14 +174,19 @@ class Simulator:
 
 
 @dataclass
-class _Running:
-    """An exact oracle that goes on from where it stopped."""
+class Running:
+    """An exact oracle that goes on from where it stopped: its whole `state`, at the equations' time `clock`."""
 
     simulator: Simulator
     state: Floats | None = None
     clock: float = 0.0
 
     def __call__(self, experiment: Experiment) -> Floats:
-        states = self.simulator._follow(experiment, experiment.start if self.state is None else self.state, self.clock)
+        simulator, (times, sampled) = self.simulator, timeline(experiment)
+        wiring = simulator.wiring(experiment.state_names, experiment.control_names, experiment.measured)
+        held, slope = experiment.control(times), simulator._slope(wiring).from_time(self.clock)
+        start = wiring.begin(experiment.start, held[0]) if self.state is None else self.state
+        states = simulator._integrate(slope, start[None], times, held[None])[0]
+        readings = wiring.read(self.clock + times, states, held)[sampled]
         self.state, self.clock = states[-1], self.clock + experiment.times[-1]
-        return states
+        return readings

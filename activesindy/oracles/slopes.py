@@ -11,7 +11,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from activesindy.data.arrays import Floats
-from activesindy.equations.expressions import parse
+from activesindy.equations.expressions import parse_with
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,15 @@ RightHandSide = Callable[..., Any]
 
 
 @lru_cache(maxsize=128)
-def slope_of_text(equations: tuple[tuple[str, str], ...], controls: tuple[str, ...]) -> Slope:
+def slope_of_text(
+    equations: tuple[tuple[str, str], ...], controls: tuple[str, ...], constants: tuple[tuple[str, float], ...]
+) -> Slope:
     """Compile (state, right-hand side) pairs. In them `t` is the time, unless a state or an input has that name."""
     names = [state for state, _ in equations] + list(controls)
     if len(set(names)) < len(names):
         raise ValueError(f"States and controls need distinct names, but got {names}.")
     clock = sympy.Dummy() if "t" in names else sympy.Symbol("t")
-    sides = [parse(str(side), list(dict.fromkeys([*names, "t"]))) for _, side in equations]
+    sides = [parse_with(str(side), names, dict(constants)) for _, side in equations]
     evaluate = sympy.lambdify([clock, *map(sympy.Symbol, names)], sides, ["scipy", "numpy"], dummify=True)
 
     def slope(t: float, states: Floats, inputs: Floats) -> Floats:

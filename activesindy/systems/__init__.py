@@ -15,17 +15,21 @@ from activesindy.systems.catalogue import (
     van_der_pol,
 )
 from activesindy.systems.fields import FieldSystem, kdv, kuramoto_sivashinsky, reaction_diffusion, with_noise
+from activesindy.systems.mechanisms import MECHANISMS, bioreactor, heater
 from activesindy.systems.scoring import largest_error
 from activesindy.systems.system import System
 
 __all__ = [
+    "MECHANISMS",
     "SYSTEMS",
     "FieldSystem",
     "System",
+    "bioreactor",
     "cubic_oscillator",
     "fields",
     "fitzhugh_nagumo",
     "forced_lorenz",
+    "heater",
     "kdv",
     "kuramoto_sivashinsky",
     "largest_error",

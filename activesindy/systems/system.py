@@ -1,7 +1,7 @@
 """A rig whose equations are known."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,10 @@ from scipy.stats import qmc
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
 from activesindy.data.space import DesignSpace
+from activesindy.equations.expressions import parse_with, spell
+from activesindy.equations.knowledge import Knowledge
 from activesindy.equations.library import Library
+from activesindy.equations.mechanism import Mechanism
 from activesindy.oracles import Simulator, Uniform
 
 NOISE = 0.05
@@ -28,18 +31,24 @@ class System:
         name: What tables and plots call it.
         equations: The true right-hand side of each state, as text.
         space: The experiments that can be run.
-        library: Candidate terms, among which are the true ones.
-        noise: The standard deviation of each state's sensor, in that state's units.
+        library: What a campaign is told: candidate terms, among which are the true ones, or mechanisms.
+        noise: The standard deviation of each sensor, in its own units.
+        constants: The true value of each constant that is to be found.
+        outputs: What sensors read besides the states.
+        starts: Where each state begins that the space does not set.
     """
 
     name: str
     equations: Mapping[str, str]
     space: DesignSpace
-    library: Library
+    library: Knowledge
     noise: Mapping[str, float]
+    constants: Mapping[str, float] = field(default_factory=dict)
+    outputs: Mapping[str, str] = field(default_factory=dict)
+    starts: Mapping[str, float | str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        states = self.space.state_names
+        states = dict.fromkeys([*self.space.states, *self.starts])
         if set(self.equations) != set(states):
             raise ValueError(f"The equations are for {list(self.equations)}, but the space has states {list(states)}.")
         if not isinstance(self.noise, Mapping):
@@ -53,27 +62,40 @@ class System:
     def from_equations(
         cls,
         name: str,
-        equations: Mapping[str, str],
+        equations: Mapping[str, str] | Mechanism,
         space: DesignSpace,
-        library: Library | None = None,
+        library: Knowledge | None = None,
         *,
+        constants: Mapping[str, float] | None = None,
         noise: float = NOISE,
     ) -> Self:
-        """Make a system whose sensors err by the share `noise` of each state's `spread`."""
+        """Make a system whose sensors err by the share `noise` of their `spread`.
+
+        A mechanism needs the true value of its `constants`, and is also what campaigns are told by default.
+        """
         if not 0 <= noise < np.inf:
             raise ValueError(f"noise is a share of each state's spread, such as 0.05, but got {noise!r}.")
-        exact = cls(name, equations, space, library or Library(), {})
+        if isinstance(equations, Mechanism):
+            unknown = [name for name, value in equations.constants.items() if isinstance(value, tuple)]
+            if missing := [name for name in unknown if name not in (constants or {})]:
+                raise ValueError(f"A system needs the true value of {missing[0]}. Give it a number in constants=.")
+            sides, outputs, starts = _with_known_numbers(equations, space.control_names)
+            exact = cls(name, sides, space, library or equations, {}, constants or {}, outputs, starts)
+        else:
+            exact = cls(name, equations, space, library or Library(), {}, constants or {})
         # Three digits make the noise the same number on every machine.
         sizes = [float(f"{size:.3g}") for size in noise * exact.spread()]
-        return replace(exact, noise=dict(zip(space.state_names, sizes, strict=True)))
+        return replace(exact, noise=dict(zip(space.measured_names, sizes, strict=True)))
 
     def spread(self) -> Floats:
-        """(n_states,): the standard deviation of each state over 32 runs that fill the space evenly."""
+        """(n_measured,): the standard deviation of each sensor's signal over 32 runs that fill the space evenly."""
         space = replace(self.space, spacing=None)
         points = qmc.Sobol(max(space.dimension, 1), rng=0).random(32)[:, : space.dimension]
         start, times, controls, sampled = space.schedule(points)
-        states = self.oracle(tolerance=1e-5).solve(start, times[0], controls)
-        spread: Floats = states[sampled].std(axis=0)
+        oracle = self.oracle(tolerance=1e-5)
+        wiring = oracle.wiring(space.state_names, space.control_names, space.measured_names)
+        states = oracle.solve(wiring.begin(start, controls[:, 0]), times[0], controls)
+        spread: Floats = wiring.read(times, states, controls)[sampled].std(axis=0)
         return spread
 
     def oracle(self, seed: int = 0, **options: Any) -> Simulator:
@@ -85,7 +107,8 @@ class System:
 
         controls = self.space.control_names
         errors = {"noise": self.noise, "start_noise": misses(self.space.state_names), "input_noise": misses(controls)}
-        settings: dict[str, Any] = errors | options
+        settings: dict[str, Any] = {"constants": self.constants, "outputs": self.outputs, "starts": self.starts}
+        settings |= errors | options
         return Simulator(self.equations, controls, seed=seed, **settings)
 
     def record(
@@ -96,7 +119,7 @@ class System:
         *,
         seed: int = 0,
     ) -> pd.DataFrame:
-        """Record one run with noisy sensors, as a table with the columns t, the states and the inputs.
+        """Record one run with noisy sensors, as a table with the columns t, the measured names and the inputs.
 
         Args:
             start: (n_states,), the state at the first time. By default it is drawn from the space.
@@ -115,12 +138,25 @@ class System:
         expected = ((len(space.states),), (len(clock), len(space.controls)))
         if (begin.shape, held.shape) != expected:
             raise ValueError(f"Expected a start and controls of shapes {expected}, got {begin.shape, held.shape}.")
-        experiment = Experiment(0, space.state_names, space.control_names, begin, elapsed, elapsed, held)
+        names = space.measured_names
+        experiment = Experiment(
+            0, space.state_names, space.control_names, begin, elapsed, elapsed, held, measured=names
+        )
         readings = self.oracle(seed, start_noise=0.0, input_noise=0.0)(experiment)
-        return pd.DataFrame(np.column_stack([clock, readings, held]), columns=["t", *space.states, *space.controls])
+        return pd.DataFrame(np.column_stack([clock, readings, held]), columns=["t", *names, *space.controls])
 
     def _random_inputs(self, elapsed: Floats, rng: np.random.Generator) -> Floats:
         inputs = self.space.inputs
         segment = np.floor(elapsed * self.space.segments / self.space.duration + 1e-9).astype(int)
         held: Floats = rng.uniform(inputs.low, inputs.high, (segment[-1] + 1, len(inputs.low)))[segment]
         return held
+
+
+def _with_known_numbers(mechanism: Mechanism, inputs: tuple[str, ...]) -> list[dict[str, str]]:
+    """A mechanism's equations, outputs and exact starts, in which only the unknown constants keep their names."""
+    variables = (*mechanism.states, *inputs)
+    starts = {state: start for state, start in mechanism.starts.items() if not isinstance(start, tuple)}
+    return [
+        {name: spell(parse_with(str(text), variables, mechanism.constants)) for name, text in texts.items()}
+        for texts in (mechanism.equations, mechanism.outputs, starts)
+    ]

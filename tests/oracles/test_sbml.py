@@ -50,7 +50,7 @@ def test_no_run_leaves_a_trace_on_the_next_or_on_a_copy(experiment):
 
 def test_what_cannot_be_set_is_refused(experiment, tmp_path):
     with pytest.raises(ValueError, match="no variable 'total'"):
-        SBML(DIMER, {"x": "total"})
+        SBML(DIMER, parameters={"total": 1})
     with pytest.raises(ValueError, match=r"no state 'k1'.*\['A', 'B'\]"):
         SBML(DIMER)(experiment({"k1": 1}, TIMES))
     with pytest.raises(ValueError, match="no input 'B'"):
