@@ -196,6 +196,13 @@ def test_memory_stays_near_the_size_of_the_data():
     assert peak < fields["u"].nbytes * len(model.basis.terms) / 2  # Half of what the library matrix would take.
 
 
+@pytest.mark.parametrize("noise", [0.1, 0.3])
+def test_the_bias_of_noise_does_not_pass_for_a_better_term(noise):
+    system = asy.systems.reaction_diffusion()
+    model = fit(with_noise(system.solve(), noise, 1), system.times, system.grid, library=system.library)
+    assert model.verdict == "settled", model
+
+
 def test_runs_add_up():
     runs = [
         {"u": np.exp(-0.1 * k * k * TIMES[:count, None]) * np.sin(k * RING)} for k, count in ((1, 40), (2, 30), (4, 20))

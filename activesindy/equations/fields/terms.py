@@ -17,8 +17,8 @@ from activesindy.equations.fields.jet import MAX_ORDER, Jet, Orders
 from activesindy.equations.library import Library
 
 MAX_TERMS = 300
-FAINT = 0.01
-"""Noise below this share of a field's range gives a function of it no bias that matters."""
+MOST_NOISE = (0.01, 0.04)
+"""The share of a field's range that its noise may be before it biases any function of it, and a smooth one."""
 _MOST_USUAL_MONOMIALS = 10
 _SMOOTH = (sympy.sin, sympy.cos, sympy.exp, sympy.tanh)
 
@@ -69,10 +69,12 @@ def is_sound(term: sympy.Expr, jet: Jet, tested: Mapping[str, tuple[float, float
         return True
     symbols = list(term.free_symbols)
     spans = [np.linspace(*tested.get(symbol.name, (1.0, 1.0)), 33) for symbol in symbols]
-    noisy = [each for each, span in zip(symbols, spans, strict=True) if noise.get(each.name, 0) > FAINT * np.ptp(span)]
+    most = MOST_NOISE[_is_smooth(term, jet.fields)]
+    if any(noise.get(symbol.name, 0) > most * np.ptp(span) for symbol, span in zip(symbols, spans, strict=True)):
+        return False
     with np.errstate(all="ignore"):
         value, denominator = vectorised(symbols, [term, sympy.denom(term)])(*np.ix_(*spans))
-    return bool(_is_smooth(term, noisy) and np.isfinite(value).all() and np.ptp(np.sign(denominator)) == 0)
+    return bool(np.isfinite(value).all() and np.ptp(np.sign(denominator)) == 0)
 
 
 def _candidates(library: Library, jet: Jet) -> list[sympy.Expr]:
