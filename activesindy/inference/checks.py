@@ -1,6 +1,6 @@
 """The checks that every model must pass, whatever data it came from."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress
 
 import numpy as np
@@ -9,7 +9,6 @@ from activesindy.data.findings import Finding
 from activesindy.equations.structure import Structure
 from activesindy.equations.text import difference, listed
 from activesindy.inference.identifiability import at_bounds, other_optima, undetermined
-from activesindy.inference.model import Kind, Model
 from activesindy.inference.posterior import Posterior
 from activesindy.inference.search import Solution
 from activesindy.inference.suggestions import imitated_terms, missing_terms
@@ -49,13 +48,6 @@ def dropped(first: Solution, best: Solution, structures: Sequence[Structure]) ->
     if names := tuple(compress(offered.names, map(any, lost.T))):
         message = f"Left out, being undefined for part of the data: {listed(names, 2 * _MOST_NAMED)}."
         yield Finding("undefined_terms", "remark", message, names)
-
-
-def conclude(
-    posterior: Posterior, found: Iterable[Finding], tested: Ranges, noise: Mapping[str, float], kind: Kind
-) -> Model:
-    """The model of a posterior whose residuals were checked elsewhere."""
-    return Model((posterior,), (), tested, noise, kind=kind).with_findings(*found, *of_posteriors([posterior], tested))
 
 
 def _too_few(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
@@ -99,6 +91,13 @@ def _unexplained(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
     if residuals.jumps:
         message = f"The equations cannot follow the states after {residuals.jumps}. Was the system disturbed?"
         yield Finding("jumps", "doubt", message)
+
+
+def _termless(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
+    structure = best.estimate.structure
+    empty = ~structure.coefficients(best.estimate.values).any(axis=1) & structure.basis.free.any(axis=1)
+    if names := tuple(compress(structure.states, empty & best.residuals.large)):
+        yield Finding("no_terms", "doubt", f"No term explains how {', '.join(names)} moves.", names)
 
 
 def _patterned(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
@@ -181,4 +180,4 @@ def _vague(posterior: Posterior) -> Iterator[Finding]:
         yield Finding("vague", "doubt", f"Poorly determined: the coefficient of {listed(names, _MOST_NAMED)}.", names)
 
 
-CHECKS: tuple[Check, ...] = (_too_few, _resting, _unexplained, _patterned, _parameters)
+CHECKS: tuple[Check, ...] = (_too_few, _resting, _unexplained, _termless, _patterned, _parameters)

@@ -1,8 +1,8 @@
 """Equations from a stream, in constant memory, and the moments at which they change.
 
-`monitor` hands samples to one of three learners. `learner` is the default for ODEs and maps: it follows the samples
-(`filtering`, `track`), refits (`refitting`, `noise`, `summary`, `notes`) and tests for changes (`alarm`, `splitting`,
-`regression`, `enrichment`). `fields` does the same for snapshots, and `ftrl` is the update of Li, Wu and Liu.
+`monitor` hands samples to one of three learners. `learner` is the default for ODEs and maps: it predicts each sample
+(`predictor`, `filtering`), looks for a change when the errors call for it (`alarm`, `splitting`, `enrichment`), and
+leaves every fit to `infer`. `fields` does the same for snapshots, and `ftrl` is the update of Li, Wu and Liu.
 """
 
 from activesindy.streaming.change import Change

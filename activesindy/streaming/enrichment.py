@@ -5,20 +5,19 @@ coefficients drift. Neither must pass for a sudden change.
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations_with_replacement
+from typing import Self
 
 import numpy as np
 import sympy
 
-from activesindy.data.arrays import Mask
+from activesindy.data.arrays import Floats, Mask
 from activesindy.equations.basis import Basis
+from activesindy.inference.selection import rank
 from activesindy.likelihood.evidence import PRIOR_WIDTH
-from activesindy.streaming.noise import persistence
-from activesindy.streaming.refitting import Review
-from activesindy.streaming.regression import Regression
-from activesindy.streaming.summary import Summary
+from activesindy.likelihood.trajectories.window import WindowLikelihood
 
 MISSING_WIDTH = 1.0
 """The prior standard deviation of a term that the library lacks, in units of its scale."""
@@ -26,39 +25,51 @@ TREND_WIDTH = 0.1
 """That of a coefficient's drift over the recent samples."""
 _MOST_MONOMIALS = 200
 """Over all equations. Degrees that would need more are left out."""
-_CAUTION = 1.5
 _CLOCK = "time before the last sample"
 
 
-def enriched(review: Review, more_degrees: int) -> Regression:
-    """The recent samples over the library's terms and some more.
+@dataclass(frozen=True, eq=False)
+class Enriched:
+    """The recent samples under the library's terms and some more.
 
-    The further terms are the step of each input over a link, in case it is not truly held; monomials of higher
-    degree; and, if the monitor is to follow drift, the model's terms times the time.
+    Attributes:
+        likelihood: Over all those terms. The scale of each further one holds its narrower prior.
+        values: (n_parameters,), the model so far.
+        foreign: (n_parameters,), which are neither the library's own terms nor their trends.
     """
-    basis, table, used = review.setup.basis, review.table, review.coefficients != 0
-    drifting = np.flatnonzero(used.any(axis=0) & (review.setup.memory < math.inf))
-    richer, inputs = _richer(basis, more_degrees, tuple(drifting.tolist())), table[:, 1 + len(basis.states) :]
-    table = np.hstack([table, np.diff(inputs, axis=0, append=inputs[-1:]), table[:, :1] - table[-1, 0]])
-    coefficients, widths, n_terms = np.zeros(richer.shape), np.full(richer.shape, MISSING_WIDTH), len(basis.terms)
-    coefficients[:, :n_terms], widths[:, :n_terms] = review.coefficients, PRIOR_WIDTH
-    widths[:, n_terms : n_terms + len(drifting)] = TREND_WIDTH * used[:, drifting]
-    estimate = replace(review.estimate, coefficients=coefficients)
-    return Regression(Review(replace(review.setup, basis=richer), table, Summary.none(richer), estimate), widths)
 
+    likelihood: WindowLikelihood
+    values: Floats
+    foreign: Mask
 
-def offered(rich: Regression) -> Mask:
-    """(n_states, n_terms): which terms of an enriched regression are the library's own, or their trends."""
-    return np.not_equal(rich.widths, MISSING_WIDTH)
+    @classmethod
+    def of(cls, likelihood: WindowLikelihood, values: Floats, more_degrees: int) -> Self:
+        """Add the step of each input over a link, in case it is not truly held, and monomials of higher degree.
 
+        A monitor that is to follow drift also gets the model's terms times the time.
+        """
+        narrow, series = likelihood.structure, likelihood.series
+        used, n_terms = narrow.coefficients(values) != 0, len(narrow.basis.terms)
+        drifting = np.flatnonzero(used.any(axis=0) & (likelihood.memory < math.inf))
+        structure = replace(narrow, basis=_richer(narrow.basis, more_degrees, tuple(drifting.tolist())))
+        steps = np.diff(series.controls, axis=0, append=series.controls[-1:])
+        series = replace(series, controls=np.column_stack([series.controls, steps, series.times - series.times[-1]]))
+        coefficients, widths = np.zeros(structure.basis.shape), np.full(structure.basis.shape, MISSING_WIDTH)
+        coefficients[:, :n_terms], widths[:, :n_terms] = narrow.coefficients(values), PRIOR_WIDTH
+        widths[:, n_terms : n_terms + len(drifting)] = TREND_WIDTH * used[:, drifting]
+        values, flat = coefficients.ravel(), widths.ravel()
+        rich = replace(likelihood, structure=structure, series=series, archive=None).scaled(values)
+        return cls(replace(rich, scale=rich.scale * flat / PRIOR_WIDTH), values, flat == MISSING_WIDTH)
 
-def lacking(review: Review) -> list[str]:
-    """The monomials beyond the library that clearly help the recent samples, named with their equations."""
-    rich = enriched(review, more_degrees=2)
-    basis, own = rich.review.setup.basis, {*map(sympy.Symbol, review.setup.basis.variables)}
-    given = offered(rich) | np.array([not term.free_symbols <= own for term in basis.terms])
-    earned = rich.earning(given, _CAUTION * persistence(review.track.residuals).max())
-    return [rich.review.setup.structure.label(column) for column in np.flatnonzero(earned & ~given)]
+    def pruned(self) -> WindowLikelihood:
+        """The likelihood with only those foreign terms that the term search adds to all the others."""
+        likelihood, basis = self.likelihood, self.likelihood.structure.basis
+        structure = replace(
+            likelihood.structure, basis=replace(basis, required=basis.free & ~self.foreign.reshape(basis.shape))
+        )
+        evidence = replace(likelihood.evidence(self.values), scale=likelihood.scaled(self.values).scale)
+        kept = rank(evidence, structure)[0][0] != 0
+        return replace(likelihood, scale=likelihood.scale * kept)
 
 
 @lru_cache(maxsize=16)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,6 @@ from activesindy.likelihood.fields.integrals import Integrals
 from activesindy.likelihood.fields.rows import Rows
 from activesindy.likelihood.fields.weak import WeakForm
 from activesindy.streaming.regime import Ending, Setup
-from activesindy.streaming.storage import from_plain, to_plain
 
 BLOCK = 16
 """The snapshots in a block."""
@@ -31,7 +29,7 @@ MOST_MISSING = 0.1
 
 
 @dataclass(eq=False)
-class State:
+class FieldState:
     """One regime so far."""
 
     recent: Floats  # the snapshots of the last blocks, and then those that wait for a full one
@@ -46,9 +44,12 @@ class FieldLearner:
     def __init__(self, setup: Setup, form: WeakForm) -> None:
         self.setup, self.form = setup, form
         self.capacity = int(np.clip(setup.memory / BLOCK, 3, MOST_BLOCKS))
-        self.state = State(np.empty((0, setup.row_size)), [], setup.blank_model())
+        self.state = FieldState(np.empty((0, setup.row_size)), [], setup.blank_model())
 
     @property
+    def coefficients(self) -> Floats:
+        return self.state.working.coefficients
+
     def working_model(self) -> Model:
         return self.state.working
 
@@ -71,12 +72,6 @@ class FieldLearner:
     def model(self) -> Model:
         recent = self.state.recent
         return self._fit([*self.state.blocks, self._rows(recent[len(recent) // BLOCK * BLOCK :])])
-
-    def to_json(self) -> Any:
-        return to_plain(self.state)
-
-    def restore(self, stored: Any) -> None:
-        self.state = from_plain(State, stored)
 
     def _rows(self, table: Floats) -> list[Rows]:
         times, snapshots = snapshots_of(self.form, table)
@@ -112,7 +107,7 @@ class FieldLearner:
                 preference[row] = np.log(_squares(pair, before, before).sum() / _squares(pair, after, before).sum())
         row = int(np.argmin(np.cumsum(preference)))
         before = self._fit([*earlier, *(self._rows(block) for block in _blocks(table[: max(row - 1, 0)]))])
-        self.state = State(table[row + 2 :].copy(), [], self.setup.blank_model())
+        self.state = FieldState(table[row + 2 :].copy(), [], self.setup.blank_model())
         for block in _blocks(self.state.recent):
             if len(block) == BLOCK:
                 self._close_block(block)

@@ -1,27 +1,24 @@
-"""The extended Kalman filter that follows a stream, one sample after another.
+"""The extended Kalman filter that predicts each sample of a stream, until its errors sound an alarm.
 
 A reading far from its prediction is first taken for a glitch, and skipped. If the next one is far off too, the state
-has moved: the link before it gives way, just enough to leave a residual of `GATE`. So no reading weighs more than that.
+has jumped: its variance is widened just enough to leave a residual of `GATE`. So no reading weighs more than that.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from activesindy.data.arrays import Floats, Ints
+from activesindy.data.arrays import Floats
+from activesindy.equations import explicit
 from activesindy.equations.compiling import compiled
-from activesindy.equations.flow import MOST_STEPS, VectorField
-from activesindy.equations.operations import Program, execute
+from activesindy.equations.flow import MOST_STEPS, NO_FORCING, VectorField
+from activesindy.equations.operations import evaluate
+from activesindy.likelihood.trajectories.linearisation import INTEGRATION_ERROR
+from activesindy.streaming.alarm import GATE, Charts, sounds
 from activesindy.streaming.samples import LARGEST
 
-GATE = 4.0
-"""The largest standardised residual."""
 _MOST_WILD = 10
 """So many readings in a row are skipped if they lie far outside all that the state has done, as error codes do."""
-_PACE = 0.15
-"""A Runge–Kutta step lasts at most this share of the fastest time constant, so that it errs by under 10⁻⁶."""
-_NODES = (0.0, 0.5, 0.5, 1.0)
-_WEIGHTS = (1 / 6, 1 / 3, 1 / 3, 1 / 6)
 
 
 class Variances(NamedTuple):
@@ -30,162 +27,115 @@ class Variances(NamedTuple):
     sensor: Floats  # of a reading
     relative: Floats  # what a reading has on top of that, as a share of the state's square
     drift: Floats  # of the model error that builds up in a unit of time
-    ignorance: Floats  # of a state of which nothing is known
+    start: Floats  # of a state of which nothing is known
+
+    def of_readings(self, states: Floats) -> Floats:
+        """(..., n_states), at states of that shape."""
+        return self.sensor + self.relative * states**2
 
 
-class Belief(NamedTuple):
+class FilterState(NamedTuple):
     """What is known of the states after one sample."""
 
     mean: Floats  # (n_states,)
     covariance: Floats  # (n_states, n_states)
-    wary: Floats  # (n_states,), how many readings in a row were far off
+    outliers: Floats  # (n_states,), how many readings in a row were far off
 
-
-class Trail(NamedTuple):
-    """What the filter leaves behind. Link k leads from row k to row k + 1."""
-
-    path: Floats  # (n_rows, n_states), the mean after each row
-    ends: Floats  # (n_rows, n_states), the prediction of each link
-    steps: Ints  # (n_rows,), the Runge–Kutta steps of each link; 0 where it diverged
-    slack: Floats  # (n_rows, n_states), the variance by which each link gave way
-    residuals: Floats  # (n_rows, n_states), standardised but not limited; NaN where there is no reading
-    readings: Floats  # (n_rows, n_states), NaN where one is missing or was skipped
+    @classmethod
+    def at(cls, mean: Floats, covariance: Floats) -> Self:
+        return cls(mean.copy(), covariance.copy(), np.zeros(len(mean)))
 
 
 def follow(
-    field: VectorField, discrete: bool, table: Floats, variances: Variances, belief: Belief
-) -> tuple[Trail, Belief]:
-    """Filter a table of samples, given the belief after its first row. Returns also the belief after its last."""
-    n_rows, n = len(table), len(belief.mean)
-    path, ends, slack = np.zeros((3, n_rows, n))
-    residuals, steps = np.full((n_rows, n), np.nan), np.zeros(n_rows, np.int64)
-    trail = Trail(path, ends, steps, slack, residuals, table[:, 1 : 1 + n].copy())
-    belief = Belief(*(part.copy() for part in belief))
-    memory, work = np.zeros((len(field.basis.tape.numbers), 1)), np.zeros((4, n, 1 + n))
-    room = _Room(memory, np.zeros((n, 1)), np.zeros((n * n, 1)), *work)
-    _follow(field.system.slope, field.system.jacobian, discrete, table, variances, belief, trail, room)
-    return trail, belief
+    field: VectorField, table: Floats, variances: Variances, state: FilterState, charts: Charts
+) -> tuple[Floats, Floats, bool]:
+    """Filter the rows of a table after its first, up to the end or an alarm. The state and charts move on in place.
 
-
-class _Room(NamedTuple):
-    """Working space. A bundle (n_states, 1 + n_states) is a state beside its derivative by the link's start."""
-
-    memory: Floats
-    slope: Floats
-    jacobian: Floats
-    bundle: Floats
-    base: Floats
-    total: Floats
-    rate: Floats
+    Returns:
+        The means and the standardised prediction errors of the rows taken, each (n_taken, n_states), and whether an
+        alarm sounded. An error is NaN where there is no reading.
+    """
+    path, errors = np.full((2, len(table) - 1, len(state.mean)), np.nan)
+    alarm = _follow(field.system, NO_FORCING, field.structure.discrete, table, variances, state, charts, path, errors)
+    taken = len(path) if alarm < 0 else alarm + 1
+    return path[:taken], errors[:taken], alarm >= 0
 
 
 @compiled
 def _follow(
-    slope: Program,
-    jacobian: Program,
+    system: explicit.System,
+    forcing: explicit.Forcing,
     discrete: bool,
     table: Floats,
     variances: Variances,
-    belief: Belief,
-    trail: Trail,
-    room: _Room,
-) -> None:
-    mean, n = belief.mean, len(belief.mean)
-    for k in range(len(table)):
-        if k > 0:
-            for column in range(n, table.shape[1] - 1):
-                room.memory[column, 0] = table[k - 1, 1 + column]
-            span = 1.0 if discrete else table[k, 0] - table[k - 1, 0]
-            steps = _cross(slope, jacobian, discrete, span, mean, room)
-            trail.steps[k - 1] = steps * _predict(belief, room, span, variances, steps > 0)
+    state: FilterState,
+    charts: Charts,
+    path: Floats,
+    errors: Floats,
+) -> int:
+    mean, n = state.mean, len(state.mean)
+    arguments, spans, tolerance = np.zeros((1, table.shape[1])), np.ones(1), np.empty(n)
+    for k in range(len(path)):
+        for column in range(table.shape[1] - 1):
+            arguments[0, column] = mean[column] if column < n else table[k, 1 + column]
+        if discrete:
+            ends, transitions = evaluate(system.slope, arguments, n), evaluate(system.jacobian, arguments, n * n)
+        else:
+            spans[0] = table[k + 1, 0] - table[k, 0]
             for i in range(n):
-                trail.ends[k - 1, i] = mean[i]
-            _correct(belief, variances, trail, k)
+                tolerance[i] = INTEGRATION_ERROR * np.sqrt(variances.sensor[i] + variances.drift[i] * spans[0])
+            ends, steps = explicit.advance(system, arguments, spans, tolerance, MOST_STEPS)
+            transitions = explicit.differentiate(system, forcing, arguments, spans, steps, n, len(forcing.columns))[0]
+        _predict(state, ends[0], transitions[0], spans[0], variances)
+        _correct(state, variances, table[k + 1, 1:], errors[k])
         for i in range(n):
-            trail.path[k, i] = mean[i]
+            path[k, i] = mean[i]
+        if sounds(errors[k], arguments[0], charts):
+            return k
+    return -1
 
 
 @compiled
-def _cross(slope: Program, jacobian: Program, discrete: bool, span: float, start: Floats, room: _Room) -> int:
-    """Leave the end of one link in `room.bundle`, and return its steps: 0 if it diverged."""
-    memory, slopes, partials, bundle, base, total, rate = room
-    n, steps, count = len(start), 1, 0
-    for i in range(n):
-        for j in range(1 + n):
-            bundle[i, j] = start[i] if j == 0 else 1.0 * (j == 1 + i)
-    while count < (1 if discrete else 4 * steps):
-        for i in range(n):
-            memory[i, 0] = bundle[i, 0]
-        execute(slope, memory, slopes, len(slopes[0]))
-        execute(jacobian, memory, partials, len(partials[0]))
-        pace = 0.0  # The square of the eigenvalues' size, in any units.
-        for i in range(n):
-            rate[i, 0] = slopes[i, 0]
-            for j in range(n):
-                pace += abs(partials[i * n + j, 0] * partials[j * n + i, 0])
-                rate[i, 1 + j] = 0.0
-                for m in range(n):
-                    rate[i, 1 + j] += partials[i * n + m, 0] * bundle[m, 1 + j]
-        while count == 0 and not discrete and steps < MOST_STEPS and pace * span**2 > (_PACE * steps) ** 2:
-            steps *= 2
-        if not discrete and pace * span**2 > (2 * MOST_STEPS) ** 2:
-            return 0
-        stage, step = count % 4, span / steps
-        for i in range(n):
-            for j in range(1 + n):
-                if stage == 0:
-                    base[i, j] = total[i, j] = bundle[i, j]
-                total[i, j] += _WEIGHTS[stage] * step * rate[i, j]
-                ahead = total[i, j] if stage == 3 else base[i, j] + _NODES[stage + 1] * step * rate[i, j]
-                bundle[i, j] = rate[i, j] if discrete else ahead
-        count += 1
-    return steps
-
-
-@compiled
-def _predict(belief: Belief, room: _Room, span: float, variances: Variances, sound: bool) -> bool:
-    """Carry the belief over a link, and say if it was sound. If not, the mean stays and nothing is known."""
-    mean, covariance, _ = belief
-    bundle, product, n = room.bundle, room.rate, len(mean)
+def _predict(state: FilterState, end: Floats, transition: Floats, span: float, variances: Variances) -> None:
+    """Carry the state over a link. If that diverged, the mean stays and nothing is known."""
+    mean, covariance, _ = state
+    n, sound = len(mean), True
+    product = np.zeros((n, n))
     for i in range(n):
         for j in range(n):
-            product[i, j] = 0.0
             for m in range(n):
-                product[i, j] += bundle[i, 1 + m] * covariance[m, j]
+                product[i, j] += transition[i * n + m] * covariance[m, j]
     for i in range(n):
         for j in range(i + 1):
             total = span * variances.drift[i] if i == j else 0.0
             for m in range(n):
-                total += product[i, m] * bundle[j, 1 + m]
+                total += product[i, m] * transition[j * n + m]
             covariance[i, j] = covariance[j, i] = total
-        sound &= abs(bundle[i, 0]) < LARGEST and covariance[i, i] < LARGEST**2
+        sound &= abs(end[i]) < LARGEST and covariance[i, i] < LARGEST**2
     for i in range(n):
-        mean[i] = bundle[i, 0] if sound else mean[i]
+        mean[i] = end[i] if sound else mean[i]
         for j in range(0 if sound else n):
-            covariance[i, j] = variances.ignorance[i] * (i == j)
-    return sound
+            covariance[i, j] = variances.start[i] * (i == j)
 
 
 @compiled
-def _correct(belief: Belief, variances: Variances, trail: Trail, k: int) -> None:
-    """Take in the readings of row k, one at a time."""
-    mean, covariance, wary = belief
+def _correct(state: FilterState, variances: Variances, readings: Floats, errors: Floats) -> None:
+    """Take in the readings of a row, one at a time."""
+    mean, covariance, outliers = state
     n = len(mean)
     for i in range(n):
-        sensor = variances.sensor[i] + variances.relative[i] * trail.ends[k - 1, i] ** 2
-        error, variance = trail.readings[k, i] - mean[i], max(covariance[i, i], 0.0) + sensor
+        sensor = variances.sensor[i] + variances.relative[i] * mean[i] ** 2
+        error, variance = readings[i] - mean[i], max(covariance[i, i], 0.0) + sensor
         if np.isnan(error):
             continue
-        trail.residuals[k, i] = error / np.sqrt(variance)
-        slack = (error / GATE) ** 2 - variance
-        wary[i] = wary[i] + 1 if slack > 0 else 0
-        if 0 < wary[i] <= (_MOST_WILD if error**2 > 4 * variances.ignorance[i] else 1):
-            trail.readings[k, i] = np.nan
+        errors[i] = error / np.sqrt(variance)
+        widening = (error / GATE) ** 2 - variance
+        outliers[i] = outliers[i] + 1 if widening > 0 else 0
+        if 0 < outliers[i] <= (_MOST_WILD if error**2 > 4 * variances.start[i] else 1):
             continue
-        if slack > 0:
-            trail.slack[k - 1, i] = slack
-            covariance[i, i] += slack
-            variance += slack
+        if widening > 0:
+            covariance[i, i] += widening
+            variance += widening
         for j in range(n):
             mean[j] += covariance[i, j] / variance * error
             for m in range(n):

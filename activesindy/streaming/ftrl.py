@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass, fields, replace
 from itertools import product
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,6 @@ from activesindy.inference.model import Model
 from activesindy.inference.posterior import Posterior
 from activesindy.streaming.fields import snapshots_of
 from activesindy.streaming.regime import Ending, Learner, Setup
-from activesindy.streaming.storage import from_plain, to_plain
 
 GRID = tuple(10.0**power for power in range(-8, 2))
 """The values that the paper tries for each setting."""
@@ -133,7 +132,7 @@ def learn(terms: Floats, targets: Floats, free: Floats, settings: tuple[float, .
 
 
 @dataclass(eq=False)
-class State:
+class FTRLState:
     """One regime so far."""
 
     last: Floats  # the last sample, as a table of at most one row
@@ -157,8 +156,11 @@ class FTRLLearner:
         self.state = self._begin(np.empty((0, setup.row_size)))
 
     @property
+    def coefficients(self) -> Floats:
+        return np.asarray(self.state.checkpoints[-1])
+
     def working_model(self) -> Model:
-        return self._model(self.state.checkpoints[-1], self.detector.working_model)
+        return self._model(self.coefficients, self.detector.working_model())
 
     def advance(self, table: Floats) -> tuple[Floats, Ending | None]:
         state = self.state
@@ -175,14 +177,7 @@ class FTRLLearner:
         return losses, None
 
     def model(self) -> Model:
-        return self._model(self._latest, self.detector.working_model)
-
-    def to_json(self) -> Any:
-        return {"own": to_plain(self.state), "detector": self.detector.to_json()}
-
-    def restore(self, stored: Any) -> None:
-        self.state = from_plain(State, stored["own"])
-        self.detector.restore(stored["detector"])
+        return self._model(self._latest, self.detector.working_model())
 
     @property
     def _latest(self) -> Floats:
@@ -192,9 +187,9 @@ class FTRLLearner:
         posterior = Posterior.point(self.setup.structure, coefficients.ravel(), np.nan)
         return replace(detectors, posteriors=(posterior,), findings=(Finding("ftrl", "doubt", _NOTE),))
 
-    def _begin(self, last: Floats) -> State:
+    def _begin(self, last: Floats) -> FTRLState:
         basis = self.setup.basis
-        return State(last, np.zeros((3, *basis.shape)), np.array([-np.inf]), basis.fixed[None])
+        return FTRLState(last, np.zeros((3, *basis.shape)), np.array([-np.inf]), basis.fixed[None])
 
     def _learn(self, table: Floats) -> Floats:
         """(n_rows,): the paper's loss, half the squared error, as a mean over each sample's instances."""

@@ -1,50 +1,75 @@
 """The default learner of ODEs and maps: a filter predicts, alarms call for a test, and reviews refit the model."""
 
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from activesindy.data.arrays import Floats
-from activesindy.equations.basis import Basis
-from activesindy.equations.flow import VectorField
+from activesindy.data.trajectory import Trajectory
+from activesindy.inference.checks import of_posteriors
+from activesindy.inference.ensemble import EnsembleSINDy
+from activesindy.inference.infer import infer, solve
 from activesindy.inference.model import Model
-from activesindy.streaming import alarm
-from activesindy.streaming.enrichment import lacking
-from activesindy.streaming.filtering import Belief, follow
-from activesindy.streaming.refitting import Estimate, Review, readable
+from activesindy.inference.optimiser import Estimate, optimise
+from activesindy.inference.search import Solution, search
+from activesindy.inference.trajectories.observations import Runs
+from activesindy.inference.trajectories.window import Window
+from activesindy.likelihood.trajectories.archive import Archive
+from activesindy.likelihood.trajectories.series import Series
+from activesindy.likelihood.trajectories.window import WindowLikelihood
+from activesindy.streaming.alarm import GATE, Charts
+from activesindy.streaming.filtering import FilterState, follow
+from activesindy.streaming.predictor import Predictor
 from activesindy.streaming.regime import Ending, Setup
 from activesindy.streaming.splitting import Split, find_split
-from activesindy.streaming.storage import from_plain, to_plain
-from activesindy.streaming.summary import Summary
 
 WARM_UP = 24
 """The samples that the first fit of a regime waits for."""
+FEWEST_READINGS = 12
+"""And the readings of each state."""
 MOST_RECENT = 4096
-"""The samples that are kept. Beyond that the older half is summarised."""
+"""The samples that are kept. Beyond that the older half is archived."""
 _MOST_REGRESSORS = 4_000_000
 _GROWTH = 1.5
-_STALE = 500.0
-"""An alarm this loud, with no change behind it, calls for a refit."""
+_MOST_SKIPPED = 0.01
+"""If the filter skips a larger share of the readings, its noise is in doubt."""
+_REFIT_LEVEL = 500.0
+"""An alarm at this level, with no change behind it, calls for a refit."""
 
 
 @dataclass(eq=False)
-class State:
+class Tracking:
+    """A regime's last review, and what the filter has made of the samples since.
+
+    Attributes:
+        predictor: The equations and noise of that review.
+        path: (n_recent, n_states), the states: as it smoothed them, and then as they were filtered.
+        filtered: The filter's state after the last sample.
+        reviewed: How many of the recent samples it saw.
+        confirmed: Whether it found the terms of the review before, with no doubt about them.
+    """
+
+    predictor: Predictor
+    path: Floats
+    filtered: FilterState
+    reviewed: int
+    confirmed: bool
+    model: Model | None = field(default=None, init=False)  # that review's, once it has been asked for
+
+
+@dataclass(eq=False)
+class WindowState:
     """One regime so far."""
 
     recent: Floats
-    archive: Summary
-    charts: alarm.Charts
-    working: Model
-    due: int = WARM_UP  # the count of recent samples at which the next review comes
-    estimate: Estimate | None = None
-    belief: Belief | None = None
-    proven: bool = False  # whether the last two reviews settled on the same terms
+    charts: Charts
+    due: int  # the count of recent samples at which the next review comes
+    archive: Archive | None = None
+    tracking: Tracking | None = None
 
 
 class InformationLearner:
-    """Accumulates the Fisher information of the whole library, and searches it for the best terms."""
+    """Keeps the recent samples and the Fisher information of the earlier ones, and hands both to `infer`."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup, n = setup, len(setup.basis.states)
@@ -53,8 +78,15 @@ class InformationLearner:
         self.state = self._begin(np.empty((0, setup.row_size)))
 
     @property
+    def coefficients(self) -> Floats:
+        tracking = self.state.tracking
+        return tracking.predictor.field.coefficients if tracking else self.setup.basis.fixed
+
     def working_model(self) -> Model:
-        return self.state.working
+        if (tracking := self.state.tracking) is None:
+            return self.setup.blank_model()
+        tracking.model = tracking.model or self._model(tracking.reviewed)
+        return tracking.model
 
     def advance(self, table: Floats) -> tuple[Floats, Ending | None]:
         state = self.state
@@ -63,80 +95,117 @@ class InformationLearner:
         scheduled = len(state.recent) >= state.due
         if not (alarmed or scheduled):
             return losses, None
-        review = self._review(state.recent)
-        if review and state.estimate and (split := find_split(review, state.proven)):
-            return losses, self._end(split)
-        if scheduled or state.charts.level > _STALE:
-            self._adopt(review)
+        with np.errstate(all="ignore"):  # A model may overflow where the states have never been.
+            tracking, filtered = state.tracking, None
+            if tracking:
+                filtered, values = self._as_filtered(tracking), tracking.predictor.field.values
+                if split := find_split(filtered, values, self.setup.false_alarms, tracking.confirmed):
+                    return losses, self._end(split)
+            if scheduled or state.charts.level > _REFIT_LEVEL:
+                self._review(filtered)
         return losses, None
 
     def model(self) -> Model:
-        review = self._review(self.state.recent)
-        return _verdict_on(review) if review else self.working_model
+        return self._model(len(self.state.recent))
 
-    def to_json(self) -> Any:
-        return to_plain(self.state)
-
-    def restore(self, stored: Any) -> None:
-        self.state = from_plain(State, stored)
-
-    def _begin(self, recent: Floats) -> State:
-        basis = self.setup.basis
-        charts = alarm.Charts.quiet(len(basis.states))
-        return State(recent, Summary.none(basis), charts, self.setup.blank_model(), max(len(recent) + 1, WARM_UP))
+    def _begin(self, recent: Floats) -> WindowState:
+        return WindowState(recent, Charts.quiet(len(self.setup.basis.states)), max(len(recent) + 1, WARM_UP))
 
     def _predict(self, table: Floats) -> tuple[Floats, bool]:
         """Filter until the end or an alarm. Returns each row's largest squared residual, and whether one sounded."""
-        state, discrete = self.state, self.setup.kind == "map"
-        if state.estimate is None or state.belief is None:
+        state = self.state
+        if (tracking := state.tracking) is None:
             return np.full(len(table), np.nan), False
-        field, variances = _field(self.setup.basis, state.estimate), state.estimate.variances
-        rows = state.estimate.as_applied(np.concatenate([state.recent[-1:], table]))
-        trail, belief = follow(field, discrete, rows, variances, state.belief)
-        sounded = alarm.listen(trail.residuals[1:], trail.path[:-1], state.charts)
-        if 0 <= sounded < len(table) - 1:
-            trail, belief = follow(field, discrete, rows[: sounded + 2], variances, state.belief)
-        state.belief = belief
-        return np.fmax.reduce(trail.residuals[1:] ** 2, axis=1), sounded >= 0
+        predictor = tracking.predictor
+        rows = predictor.applied(np.concatenate([state.recent[-1:], table]))
+        path, errors, alarmed = follow(predictor.field, rows, predictor.variances, tracking.filtered, state.charts)
+        tracking.path = np.concatenate([tracking.path, path])
+        return np.fmax.reduce(errors**2, axis=1), alarmed
 
-    def _review(self, table: Floats) -> Review | None:
-        """The samples as the working model sees them; None if a first model has too few to go on."""
-        if estimate := self.state.estimate:
-            return Review(self.setup, table, self.state.archive, estimate)
-        return Review.fresh(self.setup, table) if readable(self.setup, table) else None
+    def _as_filtered(self, tracking: Tracking) -> WindowLikelihood:
+        """The samples as the filter saw them: about its path, and without the readings that it skipped."""
+        setup, predictor, path = self.setup, tracking.predictor, tracking.path
+        series = Series.of(setup.basis.states, [self._run(predictor.applied(self.state.recent))])
+        progress = predictor.progress(series, path)
+        series = series.without((series.readings - path) ** 2 > GATE**2 * predictor.variances.of_readings(path))
+        series = replace(series, profile=series.profile * predictor.profile(path))
+        return progress.likelihood(setup.structure, series, self.state.archive, setup.memory)
 
-    def _adopt(self, review: Review | None) -> None:
-        """Refit, summarise the older half of a full buffer, and plan the next review."""
+    def _review(self, filtered: WindowLikelihood | None) -> None:
+        """Refit, archive the older half of a full window, and plan the next review."""
         state = self.state
         cut = len(state.recent) // 2 if len(state.recent) >= self.capacity else 0
-        if review:
-            review = review.refitted()
-            earlier, model = state.working, review.model()
-            same = np.array_equal(earlier.posterior.support, model.posterior.support)
-            state.proven = same and earlier.verdict == model.verdict == "settled"
-            state.estimate, state.belief, state.working = review.estimate, review.track.belief, model
-            if cut:
-                state.archive = review.summary_until(cut)
-                state.estimate = replace(review.estimate, start=review.track.path[cut].copy())
+        # What goes into the first archive can never be read differently, so that review is always a full one.
+        quick = self._updated(filtered) if filtered and (state.archive or not cut) else None
+        if found := quick or self._refitted():
+            best, predictor = found
+            likelihood, values = best.estimate.likelihood, best.estimate.values
+            assert isinstance(likelihood, WindowLikelihood)
+            states, path = likelihood.expand(values).filtered, likelihood.states[cut:].copy()
+            last = FilterState.at(path[-1] + states.means[-1], states.covariances[-1])
+            state.archive = likelihood.archived(values, cut) if cut else state.archive
+            state.tracking = Tracking(predictor, path, last, len(path), self._confirms(best))
         state.recent = state.recent[cut:].copy()
         wait = min(len(state.recent) * (1.0 if cut else _GROWTH - 1), self.setup.memory / 2)
         state.due = min(len(state.recent) + round(wait), self.capacity)
 
+    def _updated(self, filtered: WindowLikelihood) -> tuple[Solution, Predictor] | None:
+        """A search from the last review, with the samples read as then. None if that leaves more than noise."""
+        state, tracking = self.state, self.state.tracking
+        assert tracking is not None
+        if filtered.count < (1 - _MOST_SKIPPED) * np.count_nonzero(~np.isnan(self._run(state.recent).states)):
+            return None
+        predictor = tracking.predictor
+        values = predictor.progress(filtered.series, tracking.path).within(filtered.structure)
+        best = search(optimise(Estimate(filtered, values), noise=True, steps=2), retune=False)
+        # Early in a regime, model error or a sensor that seems to read only noise may mean a wrong optimum.
+        left = best.residuals
+        sound = not left.patterned and (state.archive or (left.acceptable and not left.resting))
+        if not (sound and np.isfinite(best.estimate.score)):
+            return None
+        return best, Predictor.of(best, predictor.profile(tracking.path), predictor.smooth)
+
+    def _refitted(self) -> tuple[Solution, Predictor] | None:
+        """All that `infer` does but the verdict. None if there are too few readings."""
+        if (window := self._window(len(self.state.recent))) is None:
+            return None
+        window, (best, *_) = solve([self.setup.structure], window, None, np.random.default_rng(0))
+        smooth = (
+            np.zeros(len(self.setup.basis.inputs), dtype=bool) if window.runs.smooth is None else window.runs.smooth
+        )
+        return best, Predictor.of(best, window.runs.profile, smooth)
+
+    def _confirms(self, best: Solution) -> bool:
+        same = np.array_equal(self.coefficients != 0, best.posterior.field.coefficients != 0)
+        return same and best.residuals.acceptable and not any(of_posteriors([best.posterior], best.residuals.tested))
+
     def _end(self, split: Split) -> Ending:
         """Close the regime. Samples that could belong to either side go to neither."""
-        recent, before = self.state.recent, self._review(self.state.recent[: split.earliest + 1])
-        assert before is not None
+        recent, before = self.state.recent, self._model(split.earliest + 1)
         self.state = self._begin(recent[split.latest + 1 :].copy())
-        return Ending(float(recent[split.row, 0]), float(recent[-1, 0]), _verdict_on(before))
+        return Ending(float(recent[split.row, 0]), float(recent[-1, 0]), before)
 
+    def _model(self, count: int) -> Model:
+        """That of the archive and the first `count` recent samples."""
+        if (window := self._window(count)) is None:
+            return self.setup.blank_model()
+        return infer([self.setup.structure], window, rng=np.random.default_rng(0)).model
 
-def _verdict_on(review: Review) -> Model:
-    """The model that users see. A look beyond the library is too costly for every review."""
-    best = review.refitted()
-    return best.model(lacking(best))
+    def _window(self, count: int) -> Window | None:
+        """The archive and the first `count` recent samples; None if a first model has too few to go on."""
+        setup, state, run = self.setup, self.state, self._run(self.state.recent[:count])
+        if state.tracking is None and np.sum(~np.isnan(run.states), axis=0).min() < FEWEST_READINGS:
+            return None
+        runs = Runs.of(setup.basis.states, [run], EnsembleSINDy(), split=True)
+        if state.tracking is None:
+            return Window(runs, None, setup.memory, None, setup.kind)
+        predictor, path = state.tracking.predictor, state.tracking.path[:count]
+        # The archive was made with one reading of the inputs, so from then on that stays.
+        runs = replace(runs, profile=predictor.profile(path), smooth=predictor.smooth if state.archive else None)
+        return Window(runs, state.archive, setup.memory, predictor.progress(runs.given, path), setup.kind)
 
-
-@lru_cache(maxsize=16)
-def _field(basis: Basis, estimate: Estimate) -> VectorField:
-    """Setting one up costs more than filtering a sample."""
-    return VectorField.of(basis, estimate.coefficients)
+    def _run(self, table: Floats) -> Trajectory:
+        readings, inputs = np.hsplit(table[:, 1:], [len(self.setup.basis.states)])
+        discrete = self.setup.structure.discrete
+        times = np.arange(len(table), dtype=float) if discrete else table[:, 0]
+        return Trajectory(times, readings, inputs, f"the last {len(table):,} samples", held=discrete)

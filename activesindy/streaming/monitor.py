@@ -21,16 +21,14 @@ from activesindy.equations.library import Library
 from activesindy.equations.pysindy_libraries import as_library
 from activesindy.inference.model import Model
 from activesindy.likelihood.fields.weak import WeakForm
-from activesindy.streaming import ftrl
+from activesindy.streaming import ftrl, migration, storage
 from activesindy.streaming.change import Change
 from activesindy.streaming.fields import FieldLearner
 from activesindy.streaming.history import History
 from activesindy.streaming.learner import InformationLearner
 from activesindy.streaming.regime import Ending, Learner, Setup
 from activesindy.streaming.samples import Layout, Values
-from activesindy.streaming.storage import from_plain, to_plain
 
-FORMAT_VERSION = 2
 SHORTEST_MEMORY = 50
 
 
@@ -113,7 +111,7 @@ class OnlineSINDy:
         """
         table, known = self._layout.table(t, x, controls, self._previous), len(self._endings)
         while len(table):
-            coefficients = self._learner.working_model.coefficients
+            coefficients = self._learner.coefficients
             losses, ending = self._learner.advance(table)
             taken, table = table[: len(losses)], table[len(losses) :]
             self._history.record(taken[:, 0], losses, coefficients)
@@ -124,15 +122,17 @@ class OnlineSINDy:
 
     @property
     def model(self) -> Model:
-        """The equations since the last change. Reading it after new samples refits, which takes some milliseconds."""
+        """The equations since the last change. Reading it after new samples refits, as `fit` does."""
         self._model = self._model or self._learner.model()
         return self._model
 
     @property
     def changes(self) -> list[Change]:
         """Every change so far, the earliest first."""
-        following = [*(ending.model for ending in self._endings[1:]), self._learner.working_model]
-        return [Change(e.time, e.detected, e.model, after) for e, after in zip(self._endings, following, strict=False)]
+        if not self._endings:
+            return []
+        following = [*(ending.model for ending in self._endings[1:]), self._learner.working_model()]
+        return [Change(e.time, e.detected, e.model, after) for e, after in zip(self._endings, following, strict=True)]
 
     @property
     def samples(self) -> int:
@@ -170,12 +170,12 @@ class OnlineSINDy:
     def save(self, path: str | PathLike[str]) -> None:
         """Write everything as JSON. An earlier file stays whole until the new one is complete."""
         stored = {
-            "format": FORMAT_VERSION,
+            "format": storage.FORMAT_VERSION,
             "settings": self._settings,
-            "learner": self._learner.to_json(),
-            "history": to_plain(self._history),
+            "learner": storage.learner_to_json(self._learner),
+            "history": storage.history_to_json(self._history),
             "previous": self._previous.tolist(),
-            "endings": to_plain(self._endings),
+            "endings": [storage.ending_to_json(ending) for ending in self._endings],
             "origin": self.origin,
         }
         write_file(path, json.dumps(stored))
@@ -185,15 +185,16 @@ class OnlineSINDy:
         """Read a monitor that `save` wrote. It goes on exactly as the saved one would have."""
         try:
             stored = json.loads(Path(path).read_bytes())
-            if stored["format"] not in (1, FORMAT_VERSION):
+            if stored["format"] not in (1, storage.FORMAT_VERSION):
                 raise ValueError(f"it has format {stored['format']}")
             settings, library, method = stored["settings"], stored["settings"]["library"], stored["settings"]["method"]
             settings["library"] = library and Library.from_json(library)
             settings["method"] = ftrl.FTRL(**method) if isinstance(method, dict) else method
             monitor = cls(**settings)
-            monitor._learner.restore(stored["learner"])
-            monitor._history = from_plain(History, stored["history"])
-            monitor._endings = from_plain(list[Ending], stored["endings"])
+            stored = migration.upgraded(stored, monitor._setup)
+            storage.restore(monitor._learner, stored["learner"])
+            monitor._history = storage.history_from_json(stored["history"])
+            monitor._endings = [storage.ending_from_json(ending) for ending in stored["endings"]]
             monitor._previous = np.array(stored["previous"], dtype=float)
             monitor.origin = stored["origin"]
         except (ValueError, LookupError, TypeError) as error:

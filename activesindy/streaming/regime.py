@@ -6,7 +6,7 @@ Samples travel as a table with a row for each: the time, the states, then the co
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 from activesindy.data.arrays import Floats
 from activesindy.data.findings import Finding
@@ -41,7 +41,7 @@ class Setup:
 
     @cached_property
     def structure(self) -> Structure:
-        return Structure(self.basis)
+        return Structure(self.basis, discrete=self.kind == "map")
 
     @property
     def row_size(self) -> int:
@@ -67,17 +67,14 @@ class Learner(Protocol):
     """Learns the current regime, notices its end, and then starts afresh."""
 
     @property
+    def coefficients(self) -> Floats:
+        """(n_states, n_terms): those of the last review."""
+
     def working_model(self) -> Model:
-        """The model of the last review. It costs nothing to read, and may lag the last samples."""
+        """The model of the last review, which may lag the last samples. It is worked out at most once."""
 
     def advance(self, table: Floats) -> tuple[Floats, Ending | None]:
         """Take in one or more of the first rows, and return the loss of each: NaN where none was predicted."""
 
     def model(self) -> Model:
         """The model of all samples in the regime. Asking for it changes nothing."""
-
-    def to_json(self) -> Any:
-        """All that it has learned, as plain dicts and lists."""
-
-    def restore(self, stored: Any) -> None:
-        """The inverse of `to_json`."""

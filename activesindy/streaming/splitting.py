@@ -1,25 +1,26 @@
 """Did the coefficients change at some recent sample, and at which?
 
-Each candidate is tested against all else that could explain the same residuals: a term that the earlier samples could
+Each row is tested against all else that could explain the same residuals: a term that the earlier samples could
 not reveal, a small term that the library lacks, a jump of the states, and more noise.
 """
 
-from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
-from scipy.special import betainc, chdtrc
 
-from activesindy.data.arrays import Floats, Ints
-from activesindy.likelihood.evidence import PRIOR_WIDTH
-from activesindy.streaming.enrichment import enriched, offered
-from activesindy.streaming.noise import persistence
-from activesindy.streaming.refitting import Review
-from activesindy.streaming.regression import FREEDOM_PRICE, MOST_INFORMATION, Regression
+from activesindy.data.arrays import Floats
+from activesindy.inference.changes import Alternative, ChangeTest
+from activesindy.likelihood import kalman
+from activesindy.likelihood.evidence import PRIOR_WIDTH, Evidence
+from activesindy.likelihood.trajectories.residuals import memory
+from activesindy.likelihood.trajectories.window import WindowLikelihood
+from activesindy.streaming.enrichment import Enriched
 
 FEWEST_BEFORE = 16
 FEWEST_AFTER = 3
+FREEDOM_PRICE = 8.0
+"""In the choice of the row, each further degree of freedom must remove this much χ²."""
 _PLAUSIBLE = 12.0
 """A row that explains the residuals within this χ² of the best one may be that of the change."""
 
@@ -32,153 +33,141 @@ class Split(NamedTuple):
     latest: int
 
 
-def find_split(review: Review, proven: bool) -> Split | None:
-    """The change among the recent samples, if one is clear at the stated rate of false alarms.
+def find_split(likelihood: WindowLikelihood, values: Floats, level: float, confirmed: bool) -> Split | None:
+    """The change among the recent samples, if one is significant.
 
-    `proven` says that the model has held up against new samples, so that the library is unlikely to be at fault.
+    Args:
+        likelihood: The samples, with the noise and the path of the model so far.
+        values: (n_parameters,), that model.
+        level: The significance level.
+        confirmed: Whether the model has held up against new samples, so that the library is unlikely to be at fault.
     """
-    bar, regression = -2 * np.log(review.setup.false_alarms), Regression(review, PRIOR_WIDTH)
-    merits = _search(regression, bar / 2)
-    best = max(merits, key=merits.__getitem__)
-    if merits[best] < bar / 2 or (plain := _Candidate(regression, best)).surprise() < bar:
+    threshold, window = -2 * np.log(level), _LinearWindow(likelihood, values)
+    gains = _search(window, threshold / 2)
+    best = max(gains, key=gains.__getitem__)
+    if gains[best] < threshold / 2 or (plain := _RowTest(window, best)).p_value() > level:
         return None
-    if review.setup.memory < np.inf:
-        plain = _Candidate(enriched(review, more_degrees=0), best)
-    rich = _Candidate(enriched(review, more_degrees=2), best)
-    if rich.surprise() < bar and not (proven and _is_simpler(plain, rich, bar)):
-        return None
-    plausible = [row for row, merit in merits.items() if merit > merits[best] - _PLAUSIBLE]
-    earliest = max((row + 1 for row in merits if row < min(plausible)), default=min(plausible))
-    latest = min((row - 1 for row in merits if row > max(plausible)), default=max(plausible))
-    return Split(best, earliest, latest)
+    if likelihood.memory < np.inf:
+        trending = Enriched.of(likelihood, values, more_degrees=0)
+        plain = _RowTest(_LinearWindow(trending.likelihood, trending.values), best)
+    enriched = Enriched.of(likelihood, values, more_degrees=2)
+    rich = _RowTest(_LinearWindow(enriched.likelihood, enriched.values), best)
+    if rich.p_value() > level:
+        # Where the states have never been, a richer library mimics any change, but spends many terms on it.
+        if not confirmed or plain.p_value() > level or plain.sparse_cost > rich.cost - threshold:
+            return None
+        if plain.sparse_cost > _RowTest(_LinearWindow(enriched.pruned(), enriched.values), best).cost:
+            return None
+    first, last = _plausible(gains)
+    earliest = max((row + 1 for row in gains if row < first), default=first)
+    return Split(best, earliest, min((row - 1 for row in gains if row > last), default=last))
 
 
-def _is_simpler(plain: "_Candidate", rich: "_Candidate", bar: float) -> bool:
-    """Whether a change explains the samples better than the terms that the library lacks, all or just a few.
-
-    Off the beaten path a richer library mimics any change, but only by spending many terms on what a few explain.
-    """
-    changed = plain.cost - plain.sparse_saving
-    if plain.surprise() < bar or changed > rich.cost - bar:
-        return False
-    few = rich.regression.earning(offered(rich.regression))
-    return changed < _Candidate(rich.regression.narrowed(few), rich.row).cost
+def _plausible(gains: dict[int, float]) -> tuple[int, int]:
+    """The first and last of these rows that may be that of the change."""
+    rows = [row for row, gain in gains.items() if gain > max(gains.values()) - _PLAUSIBLE]
+    return min(rows), max(rows)
 
 
-def _search(regression: Regression, promising: float) -> dict[int, float]:
-    """The merits of some rows: a few of every age, and then, if the best is promising, ever closer to it."""
-    review, merits = regression.review, dict[int, float]()
-    last = len(review.table) - 1
+def _search(window: "_LinearWindow", promising: float) -> dict[int, float]:
+    """The gains of some rows: a few of every age, and then, if the best is promising, ever closer to it."""
+    last, gains = len(window.linear.series) - 1, dict[int, float]()
     ages = np.geomspace(FEWEST_AFTER, last - FEWEST_BEFORE, round(np.log2(last)) - 1)
-    rows = [*(last - ages), np.clip(review.track.likeliest_jump(), FEWEST_BEFORE, last - FEWEST_AFTER)]
-    while new := {round(row) for row in rows} - merits.keys():
-        merits |= {row: _Candidate(regression, row).merit for row in sorted(new)}
-        best = max(merits, key=merits.__getitem__)
-        earlier = max((row for row in merits if row < best), default=best)
-        later = min((row for row in merits if row > best), default=best)
-        rows = [(earlier + best) / 2, (best + later) / 2] if merits[best] > promising else []
-    return merits
+    rows = [*(last - ages), np.clip(window.likeliest_jump(), FEWEST_BEFORE, last - FEWEST_AFTER)]
+    whole = window.until(last)
+    unbroken = ChangeTest.of(whole, whole.tempered(np.inf), window.values, window.changeable).explained
+    while new := {round(row) for row in rows} - gains.keys():
+        gains |= {row: _RowTest(window, row).explained - unbroken for row in sorted(new)}
+        best = max(gains, key=gains.__getitem__)
+        # A change at rest shows only once the system moves, so the peak may lie at the edge of a plateau.
+        marks = {best, *_plausible(gains)} if gains[best] > promising else set()
+        rows = [sum(pair) / 2 for pair in pairwise(sorted(gains)) if not marks.isdisjoint(pair)]
+    return gains
 
 
-class _Alternative(NamedTuple):
-    """A change of some coefficients."""
+class _LinearWindow:
+    """A stream to first order about a model. The parameters are its coefficients, and then a jump of each state."""
 
-    change: Floats
-    gain: float  # the χ² that it removes
-    freedom: float  # the degrees of freedom that it takes
-    price: float  # for having been picked from several
-    occam: float  # the log determinant of its precision
+    def __init__(self, likelihood: WindowLikelihood, values: Floats) -> None:
+        # A coefficient that was given as known may change too.
+        columns, self.n_states = np.flatnonzero(likelihood.structure.free | (values != 0)), len(likelihood.slope)
+        self.linear = likelihood.expand(values, columns)
+        self.information, self.score = self.linear.normal_equations()
+        self.values = np.pad(values[columns], (0, self.n_states))
+        self.changeable = np.arange(len(self.values)) < len(columns)
+        self.scale = np.append(likelihood.scale[columns], np.sqrt(self.linear.chain.start_variance) / PRIOR_WIDTH)
+
+    def evidence(self, information: Floats, score: Floats) -> Evidence:
+        return Evidence(information, score + information @ self.values, self.scale)
+
+    def until(self, row: int) -> Evidence:
+        """That of the archive and the rows up to and including `row`."""
+        later, own = self.linear.normal_equations_from(row + 1), slice(len(self.score))
+        information, score = np.zeros((len(self.values), len(self.values))), np.zeros(len(self.values))
+        information[own, own], score[own] = self.information - later[0], self.score - later[1]
+        return self.evidence(information, score)
+
+    def regressors_after(self, row: int) -> Floats:
+        """(n_residuals, n_parameters): those of the later rows, if the parameters act from this row's link on."""
+        linear, (n_rows, n, width) = self.linear, self.linear.effects[row:].shape
+        effects = np.zeros((n_rows, n, width + n))
+        effects[..., :width], effects[0, :, width:] = linear.effects[row:], np.eye(n)
+        chain = linear.chain._replace(
+            transitions=linear.transitions[row:], link_variance=linear.chain.link_variance[row:]
+        )
+        filtered = kalman.Filtered(*(part[row:] for part in linear.filtered))
+        return kalman.whiten(chain, filtered, effects, effects[:, :0].copy())[1:].reshape(-1, width + n)
+
+    def likeliest_jump(self) -> int:
+        """The link in which a jump of the states would explain most."""
+        score, information = self.linear.smoothed.link_score, self.linear.smoothed.link_information
+        return int(np.argmax(np.sum(score**2 / np.where(information > 0, information, np.inf), axis=1)))
 
 
-class _Candidate:
-    """A change at one row. The samples before it are the prior of those after."""
+class _RowTest:
+    """The change test at one row. The states may jump there whether or not the coefficients change."""
 
-    def __init__(self, regression: Regression, row: int) -> None:
-        self.regression, self.row, self.track = regression, row, regression.review.track
-        self.prior, self.pull = regression.until(row)
-        self.units = np.concatenate([regression.width, np.sqrt(self.track.variances.ignorance)])
-        self.matrix = self.track.regressors_from(row)[1:].reshape(-1, len(self.units))
-        self.errors, size = self.track.residuals[row + 1 :].ravel(), len(self.pull)
-        information = self.matrix.T @ self.matrix * np.outer(self.units, self.units)
-
-        # With no change, the unknowns are the shared coefficients and a jump.
-        ridge, score = _rounding(information), self.errors @ self.matrix * self.units
-        self.prior += ridge[:size, :size]
-        self.joint = information + block_diag(self.prior, np.eye(len(ridge) - size) + ridge[size:, size:])
-        score[:size] += self.pull
-        solved = np.linalg.solve(self.joint, np.column_stack([score, information[:, :size]]))
-        self.shift, self.mimicry = solved[:, 0], solved[:, 1:]  # Their best values, and how they would mimic a change.
-        self.explained = float(score @ self.shift)
-        # What those leave to a change, in the form that does not cancel.
-        spare, drive = self.mimicry[:size].T @ self.prior, self.prior @ self.shift[:size] - self.pull
-        self.alternatives = _alternatives((spare + spare.T) / 2, drive, regression.review.coefficients)
+    def __init__(self, window: _LinearWindow, row: int) -> None:
+        self.window, self.row = window, row
+        self.matrix, self.errors = window.regressors_after(row), window.linear.residuals[row + 1 :].ravel()
+        after = window.evidence(self.matrix.T @ self.matrix, self.errors @ self.matrix)
+        self.test = ChangeTest.of(window.until(row), after, window.values, window.changeable)
 
     @property
-    def merit(self) -> float:
-        """How much better than one model a jump and a change at this row explain the samples, in χ²."""
-        change = max(gain - FREEDOM_PRICE * (freedom - 1) - price for _, gain, freedom, price, _ in self.alternatives)
-        return self.explained - self.regression.explained + max(change, 0.0)
+    def explained(self) -> float:
+        """The χ² that a jump and the best change at this row remove from all the samples."""
+        gains = (each.gain - FREEDOM_PRICE * (each.freedom - 1) - each.price for each in self.test.alternatives)
+        return self.test.explained + max(*gains, 0.0)
 
-    @cached_property
-    def early_shift(self) -> Floats:
-        """The best coefficients for the earlier rows alone."""
-        return np.asarray(np.linalg.solve(self.prior, self.pull), dtype=float)
-
-    @cached_property
+    @property
     def unexplained(self) -> float:
         """The χ² that the later rows add if there is no change."""
-        return max(float(self.errors @ self.errors - self.explained + self.pull @ self.early_shift), 1e-9)
+        return max(float(self.errors @ self.errors) - self.test.explained + self.test.explained_earlier, 1e-9)
 
     @property
     def cost(self) -> float:
         """−2 log of their marginal likelihood if there is no change."""
-        return float(self.unexplained + np.linalg.slogdet(self.joint)[1] - np.linalg.slogdet(self.prior)[1])
+        return self.unexplained + self.test.occam
 
     @property
-    def sparse_saving(self) -> float:
-        """What a change of one coefficient, or of those in the model, takes off that cost."""
-        return max(option.gain - option.occam - option.price for option in self.alternatives[:2])
+    def sparse_cost(self) -> float:
+        """The same if one coefficient changed, or those in the model."""
+        return self.cost - max(each.gain - each.occam - each.price for each in self.test.alternatives[:2])
 
-    def surprise(self) -> float:
-        """−2 log of the chance of so large a gain with no change: the less of the χ² test's and the F test's."""
-        track, shift = self.track, self.early_shift * self.regression.width
-        earlier = track.residuals[: self.row] - track.regressors[: self.row] @ shift
-        lasting = persistence(earlier).max()
-        count = np.count_nonzero(track.filtered.precisions[self.row + 1 :]) / lasting - len(track.path[0])
-        surprises = []
-        for change, gain, freedom, price, _ in self.alternatives:
-            by_size = chdtrc(freedom, max(gain, 0) / lasting / self._scatter(change))
-            by_ratio = betainc(max(count - freedom, 1e-3) / 2, freedom / 2, np.clip(1 - gain / self.unexplained, 0, 1))
-            surprises.append(-2 * np.log(max(by_size, by_ratio, 1e-300)) - price)
-        return float(max(surprises))
+    def p_value(self) -> float:
+        """The larger of the χ² test's and the F test's, allowing for residuals that move together."""
+        window, row, linear = self.window, self.row, self.window.linear
+        step, measured = (self.test.earlier - window.values)[window.changeable], linear.series.measured
+        earlier = linear.residuals[:row] - linear.regressors[:row] @ step
+        together = max(memory(column[seen]) for column, seen in zip(earlier.T, measured[:row].T, strict=True))
+        count = np.count_nonzero(measured[row + 1 :]) / together - window.n_states
+        return min(
+            max(each.p_value(together * self._dispersion(each)), each.ratio_p_value(self.unexplained, count))
+            for each in self.test.alternatives
+        )
 
-    def _scatter(self, change: Floats) -> float:
+    def _dispersion(self, change: Alternative) -> float:
         """The variance of the residuals that a change leaves where it acts, if above 1: noise may come in bursts."""
-        step = np.pad(change, (0, len(self.shift) - len(change))) - self.mimicry @ change
-        effect = self.matrix @ (step * self.units)
-        residuals = self.errors - self.matrix @ (self.shift * self.units) - effect
+        effect = self.matrix @ (change.after - self.test.common)
+        residuals = self.errors - self.matrix @ (change.after - self.window.values)
         return max(float(np.average(residuals**2, weights=effect**2 + 1e-300)), 1.0)
-
-
-def _alternatives(information: Floats, score: Floats, coefficients: Floats) -> list[_Alternative]:
-    """The best change of one coefficient, of those in the model, and of all."""
-    size = len(score)
-    precision = information + np.eye(size) + _rounding(information)
-
-    def change_of(columns: Ints, price: float) -> _Alternative:
-        covariance, change = np.linalg.inv(precision[np.ix_(columns, columns)]), np.zeros(size)
-        change[columns] = covariance @ score[columns]
-        freedom = max(len(columns) - covariance.trace(), 1.0)
-        return _Alternative(change, float(change @ score), freedom, price, -np.linalg.slogdet(covariance)[1])
-
-    one = np.argmax(score**2 / np.maximum(precision.diagonal(), 1), keepdims=True)
-    return [
-        change_of(one, 2 * np.log(size)),
-        change_of(np.flatnonzero(coefficients), 2.0),
-        change_of(np.arange(size), 2.0),
-    ]
-
-
-def _rounding(information: Floats) -> Floats:
-    """A ridge above the rounding errors of a matrix, which on exact data can outweigh the prior."""
-    return np.diag(np.abs(information.diagonal()) / MOST_INFORMATION)

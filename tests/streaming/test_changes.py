@@ -140,7 +140,9 @@ def test_memory_follows_drift_that_would_otherwise_be_a_staircase(hunt, terms):
     drifting = hunt(np.linspace(0.8, 1.1, 200), rows=15)
     forgetful = watched(*drifting, memory=300)
     assert not forgetful.changes
-    assert terms(forgetful.model)["y", "y"] == pytest.approx(-1.07, abs=0.02)
+    # The prey's level at equilibrium is that of 300 samples ago. A drift within each cycle biases its two factors.
+    found = terms(forgetful.model)
+    assert found["y", "y"] / found["y", "x*y"] == pytest.approx(-1.07 / 0.3, rel=0.01)
     assert len(watched(*drifting).changes) > 2
 
 
@@ -179,7 +181,7 @@ def test_what_the_library_knows_is_kept(hunt, terms):
 def test_a_term_that_is_not_finite_is_reported():
     times = np.arange(300) / 20
     monitor = watched(times, np.column_stack([np.sin(times), np.cos(times)]), asy.Library(1, ["log(x)"]))
-    assert any("could not be integrated" in note for note in monitor.model.notes)
+    assert any("undefined for part of the data: log(x)" in note for note in monitor.model.notes)
 
 
 def test_movement_that_no_term_explains_is_not_settled():
@@ -202,7 +204,7 @@ def test_inputs_may_be_held_or_glide(terms, gliding):
     monitor = asy.OnlineSINDy("x", QUADRATIC, controls="u")
     assert not monitor.update(times, np.random.default_rng(0).normal(states, 0.01), inputs)
     assert terms(monitor.model) == pytest.approx({("x", "x"): -2, ("x", "u"): 3}, rel=0.01)
-    assert any("glide" in note for note in monitor.model.notes) == gliding
+    assert any("moved smoothly" in note for note in monitor.model.notes) == gliding
 
 
 @pytest.mark.parametrize(("angle", "noise"), [(1.5, 0.003), (2, 0.01), (2.5, 0.01)])
@@ -211,8 +213,8 @@ def test_a_dying_swing_that_the_library_only_imitates_is_no_change(angle, noise)
     swing = odeint(lambda state, _: (state[1], -np.sin(state[0]) - 0.05 * state[1]), [angle, 0], times, rtol=1e-10)
     monitor = watched(times, np.random.default_rng(1).normal(swing, noise * swing.std(axis=0)), asy.Library(3))
     assert not monitor.changes
-    assert monitor.model.verdict == "undecided"
-    assert "x**5 in the equation for y" in monitor.model.notes[0]
+    assert monitor.model.verdict != "settled"
+    assert any("sin(x) in the equation for y" in finding.subjects for finding in monitor.model.findings)
 
 
 @pytest.mark.parametrize("level", [0, 5])

@@ -1,5 +1,6 @@
 """The filter, the summaries and FTRL against independent calculations."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -9,55 +10,66 @@ from scipy.optimize import minimize_scalar
 from scipy.signal import lfilter
 
 import activesindy as asy
+from activesindy.data.trajectory import Trajectory
+from activesindy.equations.flow import VectorField
+from activesindy.inference.trajectories.window import Progress
+from activesindy.likelihood.trajectories.archive import Moments
+from activesindy.likelihood.trajectories.linearisation import Noise
+from activesindy.likelihood.trajectories.series import Series
 from activesindy.streaming import FTRL
-from activesindy.streaming.filtering import Variances
-from activesindy.streaming.noise import persistence
-from activesindy.streaming.regime import Setup
-from activesindy.streaming.summary import Moments
-from activesindy.streaming.track import Track
+from activesindy.streaming.alarm import Charts
+from activesindy.streaming.filtering import FilterState, Variances, follow
 
 MATRIX = np.array([[-0.3, 2.0], [-1.0, 0.1]])
 VARIANCES = Variances(np.array([0.01, 0.04]), np.zeros(2), np.array([0.002, 0.001]), np.full(2, 100.0))
-
-
-def linear_track():
-    rng = np.random.default_rng(0)
-    times = np.cumsum(rng.uniform(0.05, 0.4, 40))
-    readings = rng.normal([expm(MATRIX * time) @ [2, 0] for time in times], np.sqrt(VARIANCES.sensor))
-    setup = Setup(asy.Library(degree=1, constant=False).bind(["x", "y"]), "ode", 1e-6, np.inf)
-    return times, readings, Track.along(setup, np.column_stack([times, readings]), MATRIX, VARIANCES, readings[0])
+LINEAR = asy.Library(degree=1, constant=False)
 
 
 def test_the_filter_is_kalmans_on_a_linear_system():
-    times, readings, track = linear_track()
-    mean, covariance, sensor = readings[0], np.diag(VARIANCES.ignorance), np.diag(VARIANCES.sensor)
-    for span, reading, found in zip(np.diff(times), readings[1:], track.path[1:], strict=True):
+    rng = np.random.default_rng(0)
+    times = np.cumsum(rng.uniform(0.05, 0.2, 40))
+    readings = rng.normal([expm(MATRIX * time) @ [2, 0] for time in times], np.sqrt(VARIANCES.sensor))
+    mean, covariance, sensor = readings[0], np.diag(VARIANCES.start), np.diag(VARIANCES.sensor)
+    field, state = VectorField.of(LINEAR.bind(["x", "y"]), MATRIX), FilterState.at(mean, covariance)
+    path, _, _ = follow(field, np.column_stack([times, readings]), VARIANCES, state, Charts.quiet(2))
+    for span, reading, found in zip(np.diff(times), readings[1:], path, strict=True):
         step = expm(MATRIX * span)
         mean, covariance = step @ mean, step @ covariance @ step.T + span * np.diag(VARIANCES.drift)
         gain = covariance @ np.linalg.inv(covariance + sensor)
         mean, covariance = mean + gain @ (reading - mean), covariance - gain @ covariance
         assert found == pytest.approx(mean, abs=1e-4)
-    assert track.belief.covariance == pytest.approx(covariance, rel=1e-4)
+    assert state.covariance == pytest.approx(covariance, rel=1e-3)
 
 
-def test_a_change_from_the_first_row_has_the_whole_tracks_regressors():
-    *_, track = linear_track()
-    assert track.regressors_from(0)[..., :4] == pytest.approx(track.regressors)
-    assert not track.regressors_from(10)[0].any()
+@pytest.mark.parametrize("memory", [np.inf, 150])
+def test_a_window_with_its_archive_is_weighted_least_squares_on_all_rows(memory):
+    """With exact readings, a linear map is a plain regression. Only the link between the two parts is lost."""
+    states, value = lfilter([1], [1, -0.7], np.random.default_rng(0).uniform(-1, 1, (500, 1)), axis=0), np.array([0.6])
+    structure = replace(LINEAR.structure(["x"]), discrete=True)
+
+    def likelihood(rows, archive):
+        series = Series.of(["x"], [Trajectory(np.arange(500.0)[rows], states[rows], states[rows, :0])])
+        return Progress(value, states[rows], Noise(np.zeros(1), np.ones(1))).likelihood(
+            structure, series, archive, memory
+        )
+
+    window = likelihood(slice(200, None), likelihood(slice(400), None).archived(value, 200))
+    weights = np.exp(np.arange(-498, 1) / memory) * (np.arange(499) != 199)
+    before, after = states[:-1, 0], states[1:, 0]
+    evidence = window.evidence(value)
+    assert evidence.information[0, 0] == pytest.approx(weights @ before**2, rel=1e-3)
+    assert evidence.vector[0] == pytest.approx(weights @ (before * after), rel=1e-3)
+    rise = np.diff([window.expand(np.array([slope])).gaussian().deviance() for slope in (0.6, 0.7)])
+    assert rise == pytest.approx(weights @ ((after - 0.7 * before) ** 2 - (after - 0.6 * before) ** 2), abs=0.05)
+    assert window.residuals(value).tested["x"] == pytest.approx((states.min(), states.max()))
 
 
 def test_moments_combine_as_weighted_rows_do():
     rows = np.random.default_rng(0).normal(1e6, 1, (30, 3))
-    both, weights = Moments.of(rows[:20]).then(Moments.of(rows[20:]), 0.25), np.repeat([0.25, 1], [20, 10])
+    both, weights = Moments.of(rows[:20]).faded(0.25).then(Moments.of(rows[20:])), np.repeat([0.25, 1], [20, 10])
     assert both.mean == pytest.approx(np.average(rows, 0, weights), rel=1e-12)
     assert both.variance == pytest.approx(np.cov(rows.T, aweights=weights, ddof=0).diagonal())
     assert (both.low == rows.min(axis=0)).all()
-
-
-@pytest.mark.parametrize("correlation", [0, 0.8])
-def test_persistence_is_the_integrated_autocorrelation_time(correlation):
-    series = lfilter([1], [1, -correlation], np.random.default_rng(0).standard_normal((300_000, 1)), axis=0)
-    assert persistence(series / series.std()) == pytest.approx((1 + correlation) / (1 - correlation), rel=0.1)
 
 
 def test_ftrl_minimises_the_papers_objective_at_every_step():

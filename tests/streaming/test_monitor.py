@@ -1,7 +1,6 @@
 """The monitor as an object: blocks, saving, memory and bad input."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -130,13 +129,6 @@ def test_other_files_are_not_loaded(tmp_path, content):
     (tmp_path / "other.json").write_text(content)
     with pytest.raises(ValueError, match="not a monitor"):
         asy.OnlineSINDy.load(tmp_path / "other.json")
-
-
-def test_a_file_of_the_first_format_still_opens_and_goes_on():
-    monitor = asy.OnlineSINDy.load(Path(__file__).with_name("monitor-format-1.json"))
-    times = 0.02 * np.arange(80, 160)
-    monitor.update(times, np.exp(-times)[:, None])
-    assert (monitor.samples, monitor.changes, monitor.model.summary().term.tolist()) == (160, [], ["x"])
 
 
 def test_a_sensor_may_start_late_or_fall_silent(hunt, terms):

@@ -1,7 +1,5 @@
 """Streams of fields, from the exact solution of advection and diffusion."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -52,13 +50,3 @@ def test_single_snapshots_and_a_restart_agree_with_one_block(tmp_path, method):
     assert [change.time for change in single.changes] == [change.time for change in whole.changes]
     assert np.array_equal(single.model.coefficients, whole.model.coefficients)
     assert single.history.equals(whole.history)
-
-
-def test_a_monitor_of_the_first_format_opens_and_goes_on(terms):
-    """It holds the rows of the first 18 of these snapshots."""
-    x, times = np.linspace(0, 2 * np.pi, 16, endpoint=False), 0.05 * np.arange(50)
-    field = sum(np.exp(-0.2 * k * k * times[:, None]) * np.cos(k * x + k) for k in (1, 2, 3)).round(3)
-    monitor = asy.OnlineSINDy.load(Path(__file__).with_name("field-monitor-format-1.json"))
-    assert terms(monitor.model) == pytest.approx({("u", "u_xx"): 0.2}, rel=0.01)
-    assert not monitor.update(times[18:], field[18:])
-    assert terms(monitor.model) == pytest.approx({("u", "u_xx"): 0.2}, rel=0.01)

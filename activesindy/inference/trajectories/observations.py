@@ -90,7 +90,7 @@ class Runs:
         linear = likelihood.expand(best.estimate.values)
         places = [likelihood.series.names.index(name) for name in self.given.names]
         fitted, noise = linear.expected[:, places], likelihood.noise.sensor[places] * np.sqrt(self.profile)
-        profile = noise_profile(self.kept, fitted)
+        profile = np.where(likelihood.follows_readings[places], 1.0, noise_profile(self.kept, fitted))
         # The noise comes first: where it is larger than assumed, sound readings look like glitches.
         if np.abs(np.log(profile / self.profile)).max() > 1.5:
             return replace(self, profile=profile)

@@ -67,6 +67,12 @@ class TrajectoryLikelihood:
     def has_model_error(self) -> bool:
         return bool(np.any(self.noise.drift > self.floor.drift))
 
+    @property
+    def follows_readings(self) -> Mask:
+        """(n_observables,): where model error outweighs the sensor's noise, so that the path says little of that."""
+        drift = np.pad(self.noise.drift, (0, len(self.spread) - len(self.slope)))
+        return np.asarray(self.has_model_error * drift * np.sqrt(self.series.step) > self.noise.sensor)
+
     def with_model_error(self, present: bool) -> Self:
         seed = np.maximum(self.drifting(DRIFT_SEED).noise.drift, self.noise.drift)
         return replace(self, noise=Noise(self.noise.sensor, seed if present else self.floor.drift))

@@ -1,0 +1,112 @@
+"""A stream as `infer` sees it: the recent rows are a run like any other, and an archive stands for the rest."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from activesindy.data.arrays import Floats
+from activesindy.data.findings import Finding
+from activesindy.equations.structure import Structure
+from activesindy.inference.infer import Start
+from activesindy.inference.model import Kind, Model
+from activesindy.inference.optimiser import Estimate, Prior, optimise
+from activesindy.inference.search import FEW_READINGS, Solution
+from activesindy.inference.selection import rank
+from activesindy.inference.trajectories.observations import Runs, of_runs
+from activesindy.likelihood.evidence import PRIOR_WIDTH
+from activesindy.likelihood.trajectories.archive import Archive
+from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
+from activesindy.likelihood.trajectories.linearisation import Noise
+from activesindy.likelihood.trajectories.preparation import prepare
+from activesindy.likelihood.trajectories.series import Series
+from activesindy.likelihood.trajectories.window import WindowLikelihood
+
+
+class Progress(NamedTuple):
+    """Where an earlier fit of a stream got to."""
+
+    values: Floats  # (n_parameters,)
+    path: Floats  # (n_rows, n_states)
+    noise: Noise  # with a drift of 0 unless there is model error
+
+    @classmethod
+    def of(cls, solution: Solution) -> Self:
+        likelihood = of_runs(solution)
+        noise = replace(likelihood.noise, drift=likelihood.noise.drift * likelihood.has_model_error)
+        return cls(solution.estimate.values, likelihood.states, noise)
+
+    def within(self, structure: Structure) -> Floats:
+        """θ without the terms that later rows have shown to be undefined."""
+        return np.where(structure.free, self.values, structure.fixed)
+
+    def likelihood(
+        self, structure: Structure, series: Series, archive: Archive | None, memory: float
+    ) -> WindowLikelihood:
+        """That of these rows, about this path and with this noise."""
+        recent = replace(prepare(structure, series, self.values, self.path), states=self.path)
+        window = WindowLikelihood.of(recent, archive, memory)
+        noise = Noise(
+            np.maximum(self.noise.sensor, window.floor.sensor), np.maximum(self.noise.drift, window.floor.drift)
+        )
+        return replace(window, noise=noise)
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """The samples of one regime.
+
+    Attributes:
+        runs: The recent ones, as one run.
+        archive: The earlier ones, if any were dropped.
+        memory: See `WindowLikelihood`.
+        progress: What to start from. An archive needs it.
+        kind: "ode" or "map".
+    """
+
+    runs: Runs
+    archive: Archive | None
+    memory: float
+    progress: Progress | None
+    kind: Kind
+
+    def starts(self, structure: Structure, guess: Model | None, rng: np.random.Generator) -> Iterator[Iterable[Start]]:
+        series, warm = self.runs.series, []
+        if self.progress:
+            likelihood = self.progress.likelihood(structure, series, self.archive, self.memory)
+            warm = [Start(Estimate(likelihood, self.progress.within(likelihood.structure)))]
+            if series.hidden.any():  # A sensor fell silent, and only the model so far can say what it would read.
+                yield warm
+                return
+            # A chaotic map that is taken for white noise leaves no pattern to call for another start.
+            if likelihood.count >= 2 * FEW_READINGS and not structure.discrete:
+                yield [warm.pop()]
+        groups = [[_map_start(structure, series)]] if structure.discrete else self.runs.starts(structure, None, rng)
+        for group in groups:
+            yield chain(warm, map(self._with_archive, group))
+            warm = []
+
+    def revised(self, best: Solution) -> Self | None:
+        runs = self.runs.revised(best)
+        return None if runs is None else replace(self, runs=runs, progress=Progress.of(best))
+
+    def findings(self, best: Solution) -> Iterator[Finding]:
+        return self.runs.findings(best)
+
+    def _with_archive(self, start: Start) -> Start:
+        recent = start.estimate.likelihood
+        assert isinstance(recent, TrajectoryLikelihood)
+        likelihood = WindowLikelihood.of(recent, self.archive, self.memory)
+        return Start(replace(start.estimate, likelihood=likelihood), start.others)
+
+
+def _map_start(structure: Structure, series: Series) -> Start:
+    """With all movement taken for model error, the likelihood is a regression of each reading on the one before."""
+    blank = prepare(structure, series, structure.fixed)
+    size, free = np.hypot(blank.spread, blank.states.mean(axis=0)), np.flatnonzero(blank.structure.free)
+    blank = replace(blank, noise=Noise(np.maximum(0.1 * blank.spread, blank.floor.sensor), size))
+    prior = Prior.independent(free, PRIOR_WIDTH * blank.scale[free])
+    dense = optimise(Estimate(blank, structure.fixed), prior, noise=True)
+    return Start(replace(dense, values=rank(dense.likelihood.evidence(dense.values), blank.structure)[0][0]))

@@ -1,0 +1,136 @@
+"""The likelihood of a stream: that of its recent rows, times the Gaussian summary of all earlier ones."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from activesindy.data.arrays import Floats, Ints
+from activesindy.equations.structure import Structure
+from activesindy.likelihood.evidence import coefficient_scale, parameter_scale
+from activesindy.likelihood.protocol import Residuals
+from activesindy.likelihood.trajectories.archive import Archive, Moments
+from activesindy.likelihood.trajectories.likelihood import NO_COLUMNS, TrajectoryLikelihood
+from activesindy.likelihood.trajectories.linearisation import Linearisation, Noise
+from activesindy.likelihood.trajectories.preparation import SENSOR_FLOOR
+from activesindy.likelihood.trajectories.series import spread_of
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WindowLinearisation(Linearisation):
+    """A linearisation whose rows have weights, and to which the archive adds a quadratic.
+
+    Attributes:
+        weights: (n_rows,).
+        archived_deviance: The archive's χ², up to a constant.
+        archived_information: (n_columns, n_columns).
+        archived_score: (n_columns,).
+    """
+
+    weights: Floats
+    archived_deviance: float
+    archived_information: Floats
+    archived_score: Floats
+
+    def deviance(self) -> float:
+        forgotten = 0.0
+        if self.weights[0] < 1:
+            precisions = self.filtered.precisions * self.spread**2
+            by_reading = self.residuals**2 - np.log(np.where(precisions > 0, precisions, 1.0))
+            forgotten = float((1 - self.weights) @ by_reading.sum(axis=1))
+        return super().deviance() - forgotten + self.archived_deviance
+
+    def normal_equations(self) -> tuple[Floats, Floats]:
+        information, score = self.normal_equations_from(0)
+        return information + self.archived_information, score + self.archived_score
+
+    def normal_equations_from(self, row: int) -> tuple[Floats, Floats]:
+        """The share of the rows from `row` on in the information (k, k) and the score (k,)."""
+        regressors, residuals = self.regressors[row:], self.residuals[row:]
+        if self.weights[0] < 1:
+            roots = np.sqrt(self.weights[row:, None])
+            regressors, residuals = regressors * roots[..., None], residuals * roots
+        matrix = regressors.reshape(residuals.size, self.effects.shape[-1])
+        return matrix.T @ matrix, residuals.ravel() @ matrix
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WindowLikelihood(TrajectoryLikelihood):
+    """With no archive and no forgetting, it is the likelihood of a recording.
+
+    Attributes:
+        archive: The samples before the first row, weighted as they were then.
+        memory: The age, in rows, at which a sample's weight has fallen to 1/e. It may be infinite.
+    """
+
+    archive: Archive | None
+    memory: float
+
+    @classmethod
+    def of(cls, recent: TrajectoryLikelihood, archive: Archive | None, memory: float) -> Self:
+        """Its sizes are those of the whole stream, so that a long rest does not make noise look like movement."""
+        own = {field.name: getattr(recent, field.name) for field in fields(TrajectoryLikelihood)}
+        window, n = cls(**own, archive=archive, memory=memory), len(recent.slope)
+        if archive is None:
+            return window
+        variables, terms = window._moments()
+        share = len(recent.series) / variables.weight
+        slope = np.sqrt((1 - share) * archive.slope**2 + share * recent.slope**2)
+        spread = spread_of(np.sqrt(variables.variance[:n]), variables.mean[:n])
+        floor = Noise(np.maximum(recent.floor.sensor, SENSOR_FLOOR * spread), recent.floor.drift * slope / recent.slope)
+        scale = parameter_scale(recent.structure, coefficient_scale(slope, terms.mean, np.sqrt(terms.variance)))
+        return replace(window, spread=spread, slope=slope, floor=floor, scale=scale)
+
+    def archived(self, values: Floats, count: int) -> Archive:
+        """The archive once the first `count` rows have joined it, expanded about θ."""
+        leaving = self.on(np.arange(count))
+        evidence = leaving.evidence(values)
+        return Archive(evidence.information, evidence.vector, *leaving._moments(), self.slope)
+
+    def expand(self, values: Floats, columns: Ints = NO_COLUMNS) -> WindowLinearisation:
+        linear, size = super().expand(values, columns), len(values)
+        earlier = self._earlier
+        information, vector = (earlier.information, earlier.vector) if earlier else (np.zeros((size, size)), 0 * values)
+        score = vector - information @ values
+        return WindowLinearisation(
+            **{field.name: getattr(linear, field.name) for field in fields(Linearisation)},
+            weights=np.exp(np.arange(1 - len(self.series), 1) / self.memory),
+            archived_deviance=-float(values @ (vector + score)),
+            archived_information=information[np.ix_(columns, columns)],
+            archived_score=score[columns],
+        )
+
+    def residuals(self, values: Floats) -> Residuals:
+        recent = super().residuals(values)
+        if (earlier := self._earlier) is None:
+            return recent
+        ranges = zip(recent.tested.items(), earlier.variables.low, earlier.variables.high, strict=True)
+        tested = {name: (min(own[0], float(low)), max(own[1], float(high))) for (name, own), low, high in ranges}
+        return replace(recent, tested=tested, spare=recent.spare + round(earlier.variables.weight * len(self.slope)))
+
+    def inflated(self, residuals: Residuals) -> Self:
+        # The archive loses as large a share of its information as the rows do.
+        inflated = super().inflated(residuals)
+        share = np.min(self._rate_variance / inflated._rate_variance)
+        return replace(inflated, archive=self.archive and self.archive.faded(share))
+
+    def under(self, structure: Structure, values: Floats) -> Self:
+        # The archive knows nothing of other terms.
+        return replace(super().under(structure, values), archive=None)
+
+    @property
+    def _earlier(self) -> Archive | None:
+        """The archive, weighted as it is at the last row."""
+        return self.archive and self.archive.faded(np.exp(-len(self.series) / self.memory))
+
+    @property
+    def _rate_variance(self) -> Floats:
+        """(n_states,): both kinds of noise as an error of the rates, at the pace at which the states move."""
+        return (self.noise.sensor * self.slope / self.spread) ** 2 + self.noise.drift**2 / self.series.step
+
+    def _moments(self) -> tuple[Moments, Moments]:
+        """Of the variables and the terms, over the rows and the archive."""
+        variables, earlier = np.hstack([self.states, self.series.controls]), self._earlier
+        terms = np.nan_to_num(self.structure.basis.evaluate(variables), posinf=0.0, neginf=0.0)
+        own = Moments.of(variables), Moments.of(terms)
+        return (earlier.variables.then(own[0]), earlier.terms.then(own[1])) if earlier else own
