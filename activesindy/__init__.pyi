@@ -12,6 +12,7 @@ from .acquisition import PES as PES
 from .acquisition import Disagreement as Disagreement
 from .campaign import Campaign as Campaign
 from .campaign import stopping as stopping
+from .campaign.outlook import outlook as outlook
 from .comparison import compare as compare
 from .data.experiment import Experiment as Experiment
 from .data.fields.space import FieldSpace as FieldSpace

@@ -177,7 +177,8 @@ class Analysis:
         older = enumerate(map(bench.present, grouping.regimes[:-1]))
         earlier = tuple(self._regime(record, number, ids) for number, ids in older if ids)
         model = remarks.qualify(fit.model, grouping, results, earlier[-1].model if earlier else None)
-        dimension = float(effective_dimension(fit.evidence.precision(np.flatnonzero(fit.model.structure.free))))
+        free = np.flatnonzero(fit.model.structure.free)
+        dimension = float(effective_dimension(fit.evidence.precision(free))) if len(free) else 0.0
         stage = Stage(len(key[0]), runs, len(grouping.regimes) - 1, bool(grouping.doubtful), model, dimension)
         guide = bench.guide(grouping) or runs
         return Conclusion(key, grouping, stage, fit, (guide, bench.fit(guide)), earlier)

@@ -140,7 +140,8 @@ class Campaign:
         """Add recordings made outside the campaign, and return their ids. They do not count against a budget.
 
         Args:
-            data: A DataFrame, a path or a list of them, with columns for the time, each state and each input.
+            data: A DataFrame, a path or a list of them, with columns for the time, each sensor and each input. A
+                column such as `S_start` says where a hidden state `S` began.
             **options: `time`, `run`, `decimal`, `dayfirst` and `sheet`, as for `fit`.
         """
         runs = list(self._analysis.problem.recordings(data, **options))
@@ -275,6 +276,8 @@ class Campaign:
     def export(self, folder: str | PathLike[str]) -> None:
         """Write history.csv, coefficients.csv and the readings into a folder, replacing only an earlier export.
 
+        A model with constants or rivals adds constants.csv and probabilities.csv.
+
         readings.csv is ready for `fit` and `add`. Runs that failed, were excluded, repeat another or came before a
         change of the system are in left-out.csv. So are those set aside as bad, once the model is settled.
         """
@@ -283,7 +286,8 @@ class Campaign:
         if self.verdict == "settled":  # Until then, a run that was set aside may only show a missing term.
             left_out = {entry.id for entry in self.entries} - set(self.regimes[-1].runs)
         readings = tables.parted(self.readings, [*left_out, *self._log.read().duplicates()])
-        tables.export({**readings, "history": self.history, "coefficients": summary}, _absolute(folder))
+        found = tables.of_mechanisms(self.model if self.verdict else None, _absolute(folder))
+        tables.export({**readings, "history": self.history, "coefficients": summary, **found}, _absolute(folder))
 
     def __repr__(self) -> str:
         statuses = [entry.status for entry in self.entries]

@@ -15,6 +15,7 @@ from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment, Response
 from activesindy.data.recordings import RecordingOptions, Source
 from activesindy.data.space import DesignSpace
+from activesindy.data.starts import start_columns
 from activesindy.data.tables.runs import Extent
 from activesindy.data.trajectory import Trajectory
 from activesindy.equations.structure import Structure
@@ -47,8 +48,9 @@ class OdeProblem:
         """The runs in tables from outside the campaign, each as an experiment with its readings."""
         states, controls, measured = self.space.state_names, self.space.control_names, self.space.measured_names
         extent: Extent = "start" if any(each.anchored for each in self.structures) else "readings"
-        for run in read_runs(data, measured, controls, extent, **options):
+        for run in read_runs(data, measured, controls, extent, list(self.space.hidden_misses), **options):
             times, first = run.times - run.times[0], dict(zip(measured, run.states[0], strict=True))
+            first |= {state: value for state, (value, _) in run.start.items()}
             start = np.array([first.get(state, np.nan) for state in states])
             experiment = Experiment(
                 0, states, controls, start, times, times, run.controls, run.label, measured=measured
@@ -92,12 +94,14 @@ class OdeProblem:
         return Model.from_json(stored)
 
     def columns(self, entry: Entry) -> dict[str, ArrayLike]:
-        """A run as the columns of a table: the time, the states and the inputs."""
+        """A run as the columns of a table: the time, the readings, the inputs and the hidden starts that were set."""
         run, names = self._run(entry), (*self.space.measured_names, *self.space.control_names)
+        starts = (np.append(value, np.full(len(run.times) - 1, np.nan)) for value, _ in run.start.values())
         sensors = map(as_cells, *(table.T for table in run.written))
         return {
             time_column(entry.experiment): run.times,
             **dict(zip(names, [*sensors, *run.controls.T], strict=True)),
+            **dict(zip(start_columns(run.start), starts, strict=True)),
         }
 
     def _run(self, entry: Entry) -> Trajectory:
@@ -115,7 +119,7 @@ class OdeProblem:
             run = replace(experiment, times=times, sides=sides).trajectory(readings)
             was_set = entry.planned is not None or entry.corrects is not None
             starts = dict(zip(space.state_names, experiment.start.tolist(), strict=True))
-            known = space.hidden_misses if was_set and (space.reset or entry.original == 0) else {}
+            known = space.hidden_misses if space.reset or entry.original == 0 or not was_set else {}
             self._runs[entry.id] = replace(
                 run,
                 label=entry.label,

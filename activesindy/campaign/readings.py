@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
 from activesindy.data.recordings import RecordingOptions, Source, as_names, read_recording
+from activesindy.data.starts import start_columns, with_starts
 from activesindy.data.tables.clocks import tells_time
 from activesindy.data.tables.files import open_tables
 from activesindy.data.tables.numbers import DecimalMark, read_levels, read_readings
@@ -164,12 +165,14 @@ def read_runs(
     states: Sequence[str],
     controls: Sequence[str],
     extent: Extent,
+    hidden: Sequence[str] = (),
     **options: Unpack[RecordingOptions],
 ) -> tuple[Trajectory, ...]:
-    """The runs in tables, with a warning for whatever had to be skipped or assumed."""
-    recording = read_recording(data, states=states, controls=controls, extent=extent, **options)
+    """The runs in tables, with any starts of the `hidden` states. Whatever was skipped or assumed gets a warning."""
+    further = start_columns(hidden)
+    recording = read_recording(data, states=states, controls=controls, extent=extent, optional=further, **options)
     _warn(recording.notes)
-    return recording.runs
+    return with_starts(recording, hidden).runs
 
 
 def time_column(experiment: Experiment) -> str:

@@ -16,6 +16,7 @@ from activesindy.campaign.regimes import Grouping
 from activesindy.data.experiment import Experiment
 from activesindy.data.space import DesignSpace
 from activesindy.data.writing import write_file, write_files
+from activesindy.inference.model import Model
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 CHECKSUMS = ".activesindy-export"
@@ -70,6 +71,18 @@ def parted(readings: pd.DataFrame, left_out: Sequence[int]) -> dict[str, pd.Data
     return {"readings": table[usable], "left-out": table[~usable]}
 
 
+def of_mechanisms(model: Model | None, folder: Path) -> dict[str, pd.DataFrame]:
+    """The constants and the rivals' probabilities, if a model has any, or if an export in a folder holds older ones."""
+    constants = model.constants if model else pd.DataFrame(columns=["value", "low", "high"])
+    chances = model.probabilities if model else pd.Series(name="probability")
+    found = {"constants": (constants.rename_axis("constant"), 1), "probabilities": (chances.rename_axis("rival"), 2)}
+    return {
+        name: table.reset_index()
+        for name, (table, fewest) in found.items()
+        if len(table) >= fewest or _was_exported(folder / f"{name}.csv")
+    }
+
+
 def waveform(experiment: Experiment) -> pd.DataFrame:
     """The inputs at each sample and each switch, each row held until the next."""
     times = np.union1d(experiment.times, experiment.switches)
@@ -103,6 +116,11 @@ def export(tables: Mapping[str, pd.DataFrame], folder: Path) -> None:
 def write_csv(table: pd.DataFrame, path: str | PathLike[str]) -> None:
     """Write one table as a CSV file."""
     write_file(path, _as_csv(table))
+
+
+def _was_exported(path: Path) -> bool:
+    record = path.with_name(CHECKSUMS)
+    return path.exists() and record.exists() and _checksum(path.read_bytes()) in record.read_bytes().split()
 
 
 def _is_unrecorded_export(present: Mapping[Path, bytes], files: Mapping[Path, bytes]) -> bool:

@@ -23,8 +23,9 @@ samples = 41         # How many times the states are measured, evenly from 0 to 
 # samples = [0, 0.25, 0.5, 1, 2, 4, 6]  # Or a fixed schedule.
 segments = 3         # Each input is held at one level for each of this many equal stretches.
 # constraints = ["x + y <= 8"]
+# measured = ["x"]   # If only some states, or a mechanism's outputs, are read.
 
-[space.states]       # What you measure: the range that its start can be set in, or one fixed start.
+[space.states]       # For each state, the range that its start can be set in, or one fixed start.
 x = [0.5, 5.0]
 y = [0.5, 5.0]
 
@@ -34,7 +35,14 @@ u = [0.0, 1.0]
 [library]            # The terms that the equations may have.
 degree = 2           # All products of up to this many states and inputs.
 # extra = ["sin(x)"]
+
+# If you know the equations, state them in place of [library]. Rivals go in [rivals.NAME] tables of the same form.
+# [mechanism]
+# equations = { x = "u - V*x/(K + x)", y = "V*x/(K + x) - 0.1*y" }
+# constants = { V = [0.01, 10.0], K = [0.1, 100.0] }
 """
+KNOWLEDGE = ["library", "mechanism", "rivals"]
+SETTINGS = ["space", *KNOWLEDGE, "acquisition", "seed", "method"]
 
 
 def database(description: Path) -> Path:
@@ -48,9 +56,9 @@ def create(path: Path) -> asy.Campaign:
 
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        _check_keys(tables, "the file", known=["space", "library", "acquisition", "seed", "method"], needed=["space"])
+        _check_keys(tables, "the file", known=SETTINGS, needed=["space"])
         tables["space"] = _build(asy.DesignSpace, tables["space"], "[space]")
-        tables["library"] = _build(asy.Library, tables.get("library", {}), "[library]")
+        tables["library"] = _knowledge(tables, path.parent)
         if isinstance(options := tables.get("acquisition"), dict):
             kind = type(asy.acquisition.resolve(options.pop("name", "fim")))
             tables["acquisition"] = _build(kind, options, "[acquisition]")
@@ -73,6 +81,41 @@ def reopen(path: Path) -> asy.Campaign:
     if not database(path).exists():
         raise ValueError(f"There is no {database(path)}. Start the campaign with: {command_line('init', path)}")
     return create(path)
+
+
+def equations(path: Path) -> object:
+    """The library, mechanism or rivals of a description, whose other settings are ignored."""
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        _check_keys(tables, "the file", known=SETTINGS, needed=[])
+        if (knowledge := _knowledge(tables, path.parent)) is None:
+            raise ValueError("it needs a [library], a [mechanism] or [rivals.NAME] tables.")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path}: {error}") from error
+    return knowledge
+
+
+def _knowledge(tables: dict[str, Any], folder: Path) -> object:
+    """Take out what the tables state of the equations, as the argument `library`."""
+    match [(key, tables.pop(key)) for key in KNOWLEDGE if key in tables]:
+        case []:
+            return None
+        case [("library", table)]:
+            return _build(asy.Library, table, "[library]")
+        case [("mechanism", table)]:
+            return _mechanism(table, "mechanism", folder)
+        case [("rivals", dict() as rivals)] if rivals:
+            return {name: _mechanism(table, f"rivals.{name}", folder) for name, table in rivals.items()}
+    raise ValueError("State the equations in one way: a [library], a [mechanism], or a [rivals.NAME] for each rival.")
+
+
+def _mechanism(table: Any, name: str, folder: Path) -> asy.Mechanism:
+    if isinstance(table, dict) and "sbml" in table:
+        _check_keys(table, f"[{name}]", known=["sbml", "constants", "controls"], needed=[])
+        return asy.Mechanism.from_sbml(folder / table.pop("sbml"), **table)
+    if isinstance(table, dict) and "corrections" in table:
+        table["corrections"] = _build(asy.Library, table["corrections"], f"[{name}.corrections]")
+    return _build(asy.Mechanism, table, f"[{name}]")
 
 
 def _build(kind: Callable[..., Built], table: Any, label: str) -> Built:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 import activesindy as asy
-from activesindy.cli import notation
+from activesindy.cli import description, notation
 
 
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -33,6 +33,9 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     terms.add_argument(
         "--extra", nargs="+", action="extend", default=[], metavar="TERM", help="further terms, such as 'sin(x)'"
     )
+    terms.add_argument(
+        "--equations", type=Path, metavar="TOML", help="a file with a [mechanism], [rivals] or [library]"
+    )
     terms.add_argument("--order", type=int, choices=(1, 2), default=1, help="2 adds a velocity x_t for each state x")
 
     notation.add_options(parser)
@@ -43,13 +46,16 @@ def fit(arguments: argparse.Namespace) -> None:
     """Fit the files, save the model if asked, and print it."""
     if arguments.save:
         _check_destination(arguments.save, arguments.files, arguments.overwrite)
+    if arguments.equations and (arguments.extra or arguments.degree != 3):
+        raise ValueError("--equations states the terms, so leave --degree and --extra out.")
+    stated = arguments.equations and description.equations(arguments.equations)
     with notation.advising_options():
         model = asy.fit(
             arguments.files,
             time=arguments.time,
             states=arguments.states,
             controls=arguments.controls,
-            library=asy.Library(degree=arguments.degree, extra=arguments.extra),
+            library=stated or asy.Library(degree=arguments.degree, extra=arguments.extra),
             order=arguments.order,
             run=arguments.labels,
             **notation.keywords(arguments),
@@ -58,7 +64,7 @@ def fit(arguments: argparse.Namespace) -> None:
         model.save(arguments.save)
     print(notation.in_shell_terms(model))
     summary = model.summary()
-    if not summary.empty:
+    if model.basis.free.any() and not summary.empty:
         print(f"\n{summary.to_string(index=False, float_format='{:.5g}'.format)}")
 
 

@@ -63,7 +63,10 @@ def init(arguments: argparse.Namespace) -> None:
         print(f"Wrote {path}. Describe your rig in it, then run this command again.")
         return
     campaign = description.create(path)
-    print(f"{campaign}. Its record is {description.database(path)}.\nNext: {sheets.command_line('ask', path)}")
+    print(f"{campaign}. Its record is {description.database(path)}.")
+    for warning in sheets.beyond_reach(campaign):
+        print("Note:", warning)
+    print(f"Next: {sheets.command_line('ask', path)}")
 
 
 def ask(arguments: argparse.Namespace) -> None:

@@ -45,7 +45,7 @@ def hand_out(experiment: asy.Experiment, campaign: Path, *, new: bool) -> str:
         tables.write_csv(tables.blank_readings(experiment), readings)
     lines.append(f"  Measure   {len(experiment.times)} times from 0 to {experiment.times[-1]:.5g}, as in {readings}")
     if experiment.expected:
-        for name, path in zip(experiment.state_names, experiment.expected.median.T, strict=True):
+        for name, path in zip(experiment.measured, experiment.expected.median.T, strict=True):
             course = f"between {path.min():.3g} and {path.max():.3g}, ending at {path[-1]:.3g}"
             lines.append(f"  Expect    {name} {'to run away, if the model is right' if 'nan' in course else course}")
     return "\n".join([*lines, f"  Then      {command_line('tell', campaign, experiment.id, readings)}"])
@@ -67,6 +67,20 @@ def _move_aside(stale: list[Path]) -> list[str]:
     return [f"  Moved     an older {path} to {path.rename(to)}" for path, to in zip(stale, targets, strict=True)]
 
 
+def beyond_reach(campaign: asy.Campaign) -> list[str]:
+    """Name the constants that no experiment of a campaign could determine."""
+    from activesindy.equations.knowledge import rivals_of
+
+    rivals = rivals_of(campaign.settings.library)
+    return [
+        f"{name}: {finding.message}" if len(rivals) > 1 else finding.message
+        for name, mechanism in rivals.items()
+        if any(isinstance(value, tuple) for value in mechanism.constants.values())
+        for finding in asy.outlook(campaign.space, mechanism).findings
+        if finding.code != "vague_constants"
+    ]
+
+
 def receipt(entry: Entry) -> str:
     """Confirm what is now on record."""
     samples = "" if entry.readings is None else f", with {entry.measured.sum()} samples"
@@ -81,8 +95,9 @@ def question_start(campaign: asy.Campaign, entry: Entry) -> str:
     plan, far = campaign.entries[entry.original].planned, []
     if plan is None or entry.readings is None or entry.experiment.times[0] > np.diff(plan.times).min():
         return ""
-    for name, start, column in zip(plan.state_names, plan.start, entry.readings.T, strict=True):
-        if len(read := column[np.isfinite(column)]) > 1:
+    starts = dict(zip(plan.state_names, plan.start, strict=True))
+    for name, column in zip(plan.measured, entry.readings.T, strict=True):
+        if (start := starts.get(name)) is not None and len(read := column[np.isfinite(column)]) > 1:
             spread = max(np.ptp(campaign.space.states[name]), np.ptp(read))
             if abs(column[0] - start) > _FAR * spread + 3 * np.median(np.abs(np.diff(read))):
                 far.append(f"{name} begins at {column[0]:.4g}, not {start:.4g}")

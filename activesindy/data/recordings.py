@@ -97,12 +97,14 @@ def read_recording(
     time, inputs, chosen = str(time), as_names(controls), as_names(() if states is None else states)
     logs, tables = [], _open(data, as_names(sheet))
     columns = [column for table, _ in tables for column in table.columns if column.kind != "nothing"]
-    chosen += tuple(name for name in optional if any(name in (column.header, column.name) for column in columns))
+    present = {name for column in columns for name in (column.header, column.name)} - {*chosen, *inputs}
+    further = tuple(name for name in optional if name in present)
+    chosen += further
     for whole, keeps_headers in tables:
         for table in side_by_side(whole, chosen):
             clocks = read_clocks(table, time, decimal, dayfirst, chosen + inputs)
             logs.append(_assign_roles(table, clocks, run, chosen + inputs, keeps_headers))
-    measured = _default_states(logs) if states is None else chosen
+    measured = _default_states(logs) + further if states is None else chosen
     if not measured and not optional:
         raise ValueError(f"{logs[0].table.source} has no column to fit besides the time. Name one with states=.")
     check_size(logs[0].table.source, len(measured), MAX_STATES, "states")

@@ -74,6 +74,13 @@ class Basis:
     def tape(self) -> Tape:
         return record(self.terms, self.arguments, self.states + self.constants)
 
+    def plain(self, purpose: str) -> Self:
+        """This basis, if its terms depend on the variables alone. The error says for what they must."""
+        if self.timed or self.constants:
+            used = "the time t" if self.timed else f"the unknown constant {self.constants[0]}"
+            raise ValueError(f"{purpose} needs terms in the states and inputs alone, but these use {used}.")
+        return self
+
     def evaluate(self, variables: ArrayLike, times: ArrayLike = 0.0, constants: ArrayLike = ()) -> Floats:
         """The library matrix (..., n_terms); NaN where a term is undefined. The shapes are those of `join`."""
         tape, count = self.tape, len(self.terms)

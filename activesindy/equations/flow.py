@@ -1,7 +1,7 @@
 """A structure with values for its parameters: batched slopes, rollouts, outputs and sensitivities."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -63,6 +63,12 @@ class VectorField:
     def coefficients(self) -> Floats:
         """(n_states, n_terms)."""
         return self.structure.coefficients(self.values)
+
+    @cached_property
+    def numeric_basis(self) -> Basis:
+        """The basis with numbers in place of its constants."""
+        terms = tuple(self.structure.substituted(term, self.values) for term in self.basis.terms)
+        return replace(self.basis, terms=terms, constants=()) if self.basis.constants else self.basis
 
     def arguments(self, variables: ArrayLike, times: ArrayLike = 0.0, runs: ArrayLike = -1) -> Floats:
         """The arguments (..., n_arguments) at states and inputs (..., n_variables), at times and in runs (...)."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +13,11 @@ from activesindy.equations.basis import Basis
 from activesindy.equations.constants import Constant, Known, checked_constants, number_or_range
 from activesindy.equations.expressions import mentioned, parse_with, spell
 from activesindy.equations.library import Library
+from activesindy.equations.sbml import read_sbml
 from activesindy.equations.structure import Structure
+
+SBML_LATITUDE = 100.0
+"""A parameter of an SBML file is sought within this factor of its value there."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,30 @@ class Mechanism:
         for name, value in normal.items():
             object.__setattr__(self, name, value)
         self._check_names()
+
+    @classmethod
+    def from_sbml(
+        cls, path: str | PathLike[str], constants: Mapping[str, Known] | None = None, controls: Sequence[str] = ()
+    ) -> Self:
+        """Read an SBML file, with its species as concentrations and what its rules assign as outputs.
+
+        Each parameter is sought within a factor of 100 of its value. One that belongs to a reaction is called
+        `reaction_parameter`. Events, delays, `piecewise` and whatever else no equation can hold are refused by name.
+
+        Args:
+            path: The file, of level 2 or 3.
+            constants: Another range, or a known number, for some parameters, compartments or held species.
+            controls: The parameters or held species that are inputs.
+        """
+        given, file = checked_constants(constants or {}), Path(path).expanduser()
+        found = read_sbml(file, [controls] if isinstance(controls, str) else controls, given)
+        if missing := [k for k, value in (found.parameters | found.givens).items() if value is None and k not in given]:
+            raise ValueError(f"{file.name} has no value for {missing[0]}. Give it a range or a number in constants.")
+        known: dict[str, Known] = {name: value or 0.0 for name, value in found.givens.items()}
+        for name, value in found.parameters.items():
+            low, high = sorted((value or 0.0) * SBML_LATITUDE**side for side in (-1, 1))
+            known[name] = low, high
+        return cls(found.equations, known | given, outputs=found.outputs, starts=found.starts)
 
     @property
     def states(self) -> tuple[str, ...]:

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import sympy
 from numpy.typing import ArrayLike
-from sympy.printing.latex import latex_escape
 
 from activesindy.data.arrays import Floats
 from activesindy.data.findings import VERDICTS, Finding, Verdict, ranked
@@ -21,6 +20,7 @@ from activesindy.data.writing import write_file
 from activesindy.equations.basis import Basis
 from activesindy.equations.expressions import spell
 from activesindy.equations.flow import VectorField
+from activesindy.equations.latex import aligned
 from activesindy.equations.simulation import Inputs, integrate, iterate, ordered
 from activesindy.equations.state_space import StateSpace, state_space
 from activesindy.equations.structure import Structure
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 Kind = Literal["ode", "map", "field"]
 
 _LEFT_SIDES = {"ode": "{}'", "map": "{}[k+1]", "field": "{}_t"}
+_LATEX_LEFT_SIDES = {"ode": r"\frac{d%s}{dt}", "map": "{%s}^{+}", "field": r"\partial_t %s"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,7 +113,7 @@ class Model:
     @property
     def equations(self) -> dict[str, sympy.Expr]:
         """The right-hand side of each state, as a SymPy expression with the fitted numbers in place."""
-        terms = [self.structure.substituted(term, self.posterior.best) for term in self.basis.terms]
+        terms = self.field.numeric_basis.terms
         return {
             state: sympy.Add(*(float(row[term]) * terms[term] for term in np.flatnonzero(row)))
             for state, row in zip(self.states, self.coefficients, strict=True)
@@ -240,13 +241,8 @@ class Model:
         return state_space(self.field, self.measured, state, controls, time)
 
     def to_latex(self) -> str:
-        """The equations as an `aligned` environment, to four digits."""
-        lines = []
-        for state, side in self.equations.items():
-            name = sympy.latex(sympy.Symbol(state), symbol_names=self._latex_names)
-            left = {"ode": rf"\frac{{d{name}}}{{dt}}", "map": f"{{{name}}}^{{+}}", "field": rf"\partial_t {name}"}
-            lines.append(f"{left[self.kind]} &= {sympy.latex(side.evalf(4), symbol_names=self._latex_names)}")
-        return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+        """The equations and any outputs as an `aligned` environment, to four digits."""
+        return aligned(_LATEX_LEFT_SIDES[self.kind], self.equations, self.outputs)
 
     def to_numpy(self) -> Callable[..., Floats]:
         """A plain function from states (..., n_states) and any controls (..., n_controls) to (..., n_states)."""
@@ -276,8 +272,7 @@ class Model:
         if self.kind != "ode":
             raise ValueError(f"Only ODEs export to pysindy.SINDy, and this model is of a {self.kind}.")
         self._check_autonomous("to_pysindy")
-        terms = tuple(self.structure.substituted(term, self.posterior.best) for term in self.basis.terms)
-        return export(replace(self.basis, terms=terms, constants=()), self.coefficients)
+        return export(self.field.numeric_basis, self.coefficients)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON."""
@@ -344,12 +339,3 @@ class Model:
                 *([f"  Tested for {ranges}."] if ranges else []),
             ]
         )
-
-    @property
-    def _latex_names(self) -> dict[sympy.Symbol, str]:
-        """Names that are no identifiers stay text, whatever LaTeX would make of their characters."""
-        return {
-            sympy.Symbol(name): rf"\text{{{latex_escape(name).replace('textbackslash', 'textbackslash ')}}}"
-            for name in self.basis.variables
-            if not name.isidentifier()
-        }

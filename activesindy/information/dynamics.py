@@ -38,7 +38,7 @@ def coefficients(
         known = {name: float(value) for name, value in (constants or {}).items()}
         return {state: summands(parse_with(str(text), [*dynamics, *inputs], known)) for state, text in dynamics.items()}
     field = _field(dynamics, inputs)
-    terms = [field.structure.substituted(term, field.values) for term in field.basis.terms]
+    terms = field.numeric_basis.terms
     return {
         state: summands(sympy.Add(*(float(c) * term for c, term in zip(row, terms, strict=True) if c)))
         for state, row in zip(field.basis.states, field.coefficients, strict=True)

@@ -57,12 +57,12 @@ def bound(library: object, variables: tuple[str, ...]) -> Basis | Callable[[Floa
     """A library in a form that can be evaluated. Only one that does not know its variables takes these."""
     if callable(library):
         return library
-    return _basis(library) or as_library(library, variables).bind(variables)
+    return (_basis(library) or as_library(library, variables).bind(variables)).plain("This diagnostic")
 
 
 def _basis(library: object) -> Basis | None:
     if isinstance(library, HasField):
-        return library.field.basis
+        return library.field.numeric_basis
     return library if isinstance(library, Basis) else None
 
 

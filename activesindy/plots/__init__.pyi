@@ -9,6 +9,9 @@ from .fields import snapshots as snapshots
 from .information import bootstrap_spectra as bootstrap_spectra
 from .information import information_along as information_along
 from .information import start_maps as start_maps
+from .mechanisms import constants as constants
+from .mechanisms import probabilities as probabilities
+from .mechanisms import profiles as profiles
 from .sampling import schedule as schedule
 from .streaming import stream as stream
 from .surrogate import gain_map as gain_map

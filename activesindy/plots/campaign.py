@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import torch
 from matplotlib import pyplot
 from matplotlib.axes import Axes
@@ -12,10 +13,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 from activesindy.acquisition.region import Region
 from activesindy.campaign import Campaign
 from activesindy.data.arrays import Floats
-from activesindy.data.experiment import Experiment
-from activesindy.data.trajectory import Trajectory
 from activesindy.inference.model import Model
-from activesindy.inference.trajectories.prediction import expect
+from activesindy.inference.trajectories.replays import banded, replay
 
 MOST_RUNS = 6
 CURVE_POINTS = 200
@@ -27,6 +26,8 @@ STATUS_MARKS = {"done": ("o", "white"), "pending": ("s", "gold"), "failed": ("X"
 def runs(campaign: Campaign, ids: Sequence[int] | None = None) -> Figure:
     """Readings against the model, simulated from each run's estimated start, with the 95% band of a new reading.
 
+    Below them are the hidden states, with the 95% band of their true value.
+
     Args:
         campaign: A campaign with a model.
         ids: Some of the runs that the model was fitted on. By default, the last six.
@@ -35,25 +36,30 @@ def runs(campaign: Campaign, ids: Sequence[int] | None = None) -> Figure:
     shown = list(fitted[-MOST_RUNS:] if ids is None else ids)
     if not shown or not set(shown) <= set(fitted):
         raise ValueError(f"ids must be among the fitted runs {list(fitted)}, but got {shown}.")
-    states = fit.model.states
-    figure = _figure(min(3 * len(shown) + 2, 12), 1.6 * len(states) + 0.9)
-    grid = figure.subplots(len(states), len(shown), sharex="col", sharey="row", squeeze=False)
+    measured, observables = campaign.space.measured_names, fit.model.structure.observables
+    names = [*measured, *(state for state in fit.model.states if state not in measured)]
+    figure = _figure(min(3 * len(shown) + 2, 12), 1.6 * len(names) + 0.9)
+    grid = figure.subplots(len(names), len(shown), sharex="col", sharey="row", squeeze=False)
     for panels, id in zip(grid.T, shown, strict=True):
-        run, start = fit.runs[fitted.index(id)], fit.states[fitted.index(id)][0]
+        run = fit.runs[fitted.index(id)]
         times = np.union1d(np.linspace(run.times[0], run.times[-1], CURVE_POINTS), run.times)
-        response = expect(fit, _replay(fit.model, run, start, times), np.random.default_rng(0))
-        for column, panel in enumerate(panels):
-            panel.plot(times, response.median[:, column], linewidth=1.2, label="model")
-            panel.plot(run.times, run.states[:, column], "k.", markersize=3, label="readings")
+        response = banded(fit, fitted.index(id), times, np.random.default_rng(0))
+        for name, panel in zip(names, panels, strict=True):
+            column, colour = observables.index(name), "C0" if name in measured else "C1"
+            panel.plot(times, response.median[:, column], linewidth=1.2, color=colour, label="model")
+            if name in measured:
+                panel.plot(run.times, run.states[:, measured.index(name)], "k.", markersize=3, label="readings")
             band = response.low[:, column], response.high[:, column]
-            panel.fill_between(times, *band, alpha=0.25, linewidth=0, label="95% band")
+            panel.fill_between(times, *band, color=colour, alpha=0.25, linewidth=0, label="95% band")
         panels[0].set_title(run.label, fontsize="medium")
         panels[-1].set_xlabel("time")
-    for panels, state in zip(grid, states, strict=True):
+    series = fit.likelihood.series
+    seen = np.where(series.measured, series.readings, fit.likelihood.expand(fit.model.posterior.best).expected)
+    for panels, name in zip(grid, names, strict=True):
         # A poor model's band would otherwise squash the readings into a line.
-        low, high = fit.model.tested[state]
+        low, high = np.nanpercentile(seen[:, observables.index(name)], [0, 100])
         panels[0].set_ylim(np.array([low, high]) + np.array([-0.2, 0.2]) * (high - low or 1))
-        panels[0].set_ylabel(state, parse_math=False)
+        panels[0].set_ylabel(name if name in measured else f"{name} (hidden)", parse_math=False)
     _legend(figure, grid[0, 0])
     return figure
 
@@ -63,17 +69,18 @@ def residuals(campaign: Campaign) -> Figure:
 
     If the model is right, 95% lie in the shaded band and they show no pattern.
     """
-    fit, ids = campaign.fit, campaign.stages[-1].runs
-    figure = _figure(9, 1.3 * len(fit.model.states) + 0.7)
-    panels = figure.subplots(len(fit.model.states), sharex=True, squeeze=False)[:, 0]
-    for place, (run, states) in enumerate(zip(fit.runs, fit.states, strict=True)):
-        path = fit.model.field.rollout(states[:1], run.times[None], run.controls[None], fit.noise.over(0.0))[0]
+    fit, ids, measured = campaign.fit, campaign.stages[-1].runs, campaign.space.measured_names
+    columns = [fit.model.structure.observables.index(name) for name in measured]
+    figure = _figure(9, 1.3 * len(measured) + 0.7)
+    panels = figure.subplots(len(measured), sharex=True, squeeze=False)[:, 0]
+    for place, run in enumerate(fit.runs):
+        path = replay(fit, place, run.times)[:, columns]
         across = place + 0.9 * ((run.times - run.times[0]) / np.ptp(run.times) - 0.5)
-        for panel, errors in zip(panels, ((run.states - path) / fit.noise.sensor).T, strict=True):
+        for panel, errors in zip(panels, ((run.states - path) / fit.noise.sensor[columns]).T, strict=True):
             panel.plot(across, errors, ".", markersize=3, color=("tab:blue", "black")[place % 2])
-    for panel, state in zip(panels, fit.model.states, strict=True):
+    for panel, name in zip(panels, measured, strict=True):
         panel.axhspan(-1.96, 1.96, color="0.9", zorder=0)
-        panel.set_ylabel(state, parse_math=False)
+        panel.set_ylabel(name, parse_math=False)
     every = len(ids) // 25 + 1
     panels[-1].set_xticks(range(0, len(ids), every), ids[::every])
     panels[-1].set_xlabel("run, from its start to its end")
@@ -83,7 +90,7 @@ def residuals(campaign: Campaign) -> Figure:
 
 def coefficients(model: Model) -> Figure:
     """Each kept coefficient with its 95% interval, divided by its size so that all share one axis."""
-    table = model.summary()
+    table = fitted_terms(model)
     figure = _figure(7, 0.28 * len(table) + 1)
     panel = figure.subplots()
     margins, rows = (table.high - table.coefficient).to_numpy(), np.arange(len(table))
@@ -93,6 +100,12 @@ def coefficients(model: Model) -> Figure:
     panel.secondary_yaxis("right").set_yticks(rows, values)
     panel.set(xlabel="95% interval, in % of the coefficient", ylim=(max(len(table), 1) - 0.5, -0.5))
     return figure
+
+
+def fitted_terms(model: Model) -> pd.DataFrame:
+    """The rows of `model.summary()`, but for the terms that a mechanism states."""
+    structure, support = model.structure, model.posterior.support
+    return model.summary()[structure.free[support[~structure.is_constant[support]]] | (not structure.mechanistic)]
 
 
 def inclusion(model: Model, most: int = 30) -> Figure:
@@ -120,8 +133,9 @@ def progress(campaign: Campaign) -> Figure:
     terms, widths, surprises = figure.subplots(1, 3)
     rounds = np.arange(1, len(stages) + 1)
     verdicts = np.array([stage.model.verdict for stage in stages])
-    counts = np.array([len(stage.model.posterior.support) for stage in stages])
-    for panel, values in ((terms, counts), (widths, np.array([_widest(stage.model) for stage in stages]))):
+    counts = np.array([len(stage.model.summary()) for stage in stages])
+    widest = np.array([_widest(stage.model) for stage in stages])
+    for panel, values in ((terms, counts), (widths, widest)):
         panel.plot(rounds, values, color="0.7", zorder=1)
         for verdict in dict.fromkeys(verdicts):
             rows = verdicts == verdict
@@ -129,6 +143,8 @@ def progress(campaign: Campaign) -> Figure:
         for change in np.flatnonzero(np.diff([stage.regime for stage in stages]) > 0):
             panel.axvline(rounds[change + 1], color="black", linestyle=":", label="change found")
     terms.set(xlabel="round", ylabel="terms", ylim=(0, counts.max() + 1))
+    if not (widest > 0).any():
+        widths.set_ylim(1, 100)
     widths.set(xlabel="round", ylabel="widest 95% interval (± %)", yscale="log")
     surprises.axhline(1, color="0.7")
     surprises.plot(history.id, history.surprise, "ko")
@@ -203,12 +219,6 @@ def _figure(width: float, height: float) -> Figure:
     return pyplot.figure(figsize=(width, height), layout="constrained")
 
 
-def _replay(model: Model, run: Trajectory, start: Floats, times: Floats) -> Experiment:
-    """The experiment that repeats a run from `start` and is sampled at `times`."""
-    origin = run.times[0]
-    return Experiment(0, model.states, model.controls, start, times - origin, run.times - origin, run.controls)
-
-
 def _widest(model: Model) -> float:
-    table = model.summary()
-    return float((100 * (table.high - table.coefficient) / table.coefficient.abs()).max())
+    table = pd.concat([fitted_terms(model).rename(columns={"coefficient": "value"}), model.constants])
+    return float((50 * (table.high - table.low) / table.value.abs()).max())

@@ -16,9 +16,11 @@ from matplotlib.figure import Figure
 from activesindy.campaign import Campaign
 from activesindy.campaign.settings import versions
 from activesindy.data.writing import write_file
+from activesindy.equations.expressions import spell
 from activesindy.equations.text import right_side
 from activesindy.inference.model import Model
 from activesindy.plots import campaign as plots
+from activesindy.plots import mechanisms
 
 DOTS_PER_INCH = 144
 
@@ -43,6 +45,7 @@ def write_report(campaign: Campaign, path: str | PathLike[str], title: str | Non
         written=_minute(datetime.now(UTC)),
         campaign=campaign,
         plots=plots,
+        mechanisms=mechanisms,
         history=campaign.history.assign(updated=[_minute(datetime.fromisoformat(e.updated)) for e in campaign.entries]),
         settings={name: json.dumps(value, ensure_ascii=False) for name, value in campaign.settings.to_json().items()},
         versions=pd.DataFrame({"at the start": campaign.versions, "now": versions()}).reset_index(names="package"),
@@ -52,7 +55,8 @@ def write_report(campaign: Campaign, path: str | PathLike[str], title: str | Non
 
 def _equations(model: Model) -> list[str]:
     sides = zip(model.states, model.coefficients, strict=True)
-    return [f"{state}′ = {right_side(model.basis, row)}" for state, row in sides]
+    outputs = [f"{name} = {spell(output)}" for name, output in model.structure.outputs.items()]
+    return [f"{state}′ = {right_side(model.basis, row)}" for state, row in sides] + outputs
 
 
 def _minute(moment: datetime) -> str:

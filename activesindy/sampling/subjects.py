@@ -76,7 +76,7 @@ def subject(
 ) -> States | Fields:
     """Fields if there is a grid, and otherwise states."""
     if grid is None:
-        return States(as_library(library, names).bind(names))
+        return States(as_library(library, names).bind(names).plain("Sampling"))
     return Fields(WeakForm.of(names, grid, periodic, library))
 
 

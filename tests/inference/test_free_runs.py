@@ -141,3 +141,30 @@ def test_a_campaign_keeps_the_inputs_that_were_logged_before_the_first_reading()
     data = chain([0, 0], k=0.4, u=2.0).drop(columns="a")
     campaign.tell(campaign.ask(), data.assign(b=data.b[25:] + np.random.default_rng(0).normal(0, 1e-3, 16)))
     assert campaign.model.constants.value["k"] == pytest.approx(0.4, rel=0.005)
+
+
+def test_exports_and_diagnostics_use_the_fitted_constants():
+    model = known(asy.Mechanism({"x": "u - max(x, 0)/(K + x)"}, {"K": (0.4, 4)}, outputs={"y z": "2*x"}), "x", "u")
+    K, data = 1.6**0.5, pd.DataFrame({"x": [1.0, 2.0], "u": [0.0, 3.0]})
+    assert r"u - \frac{\max\left(0, x\right)}{x + 1.265} \\" + "\n" + r"\text{y z} &= 2 x" in model.to_latex()
+    expected = (data.u - data.x / (K + data.x)).to_numpy()[:, None]
+    assert model.to_numpy()(data[["x"]], data[["u"]]) == pytest.approx(expected)
+    assert model.to_pysindy().predict(data[["x"]].to_numpy(), u=data[["u"]].to_numpy()) == pytest.approx(expected)
+    assert np.trace(asy.information.fisher_information(data, model)) == pytest.approx(
+        9 + sum((data.x / (K + data.x)) ** 2)
+    )
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda model, data: model.to_numpy(),
+        lambda model, data: model.to_pysindy(),
+        lambda model, data: asy.information.lyapunov_exponents(model, [1.0], 10),
+        lambda model, data: asy.information.fisher_information(data, model),
+        lambda model, data: asy.information.fisher_information(data, asy.Library(1, ["x**n"], constants={"n": (1, 2)})),
+    ],
+)
+def test_what_has_no_place_for_the_time_or_a_constant_says_so(use):
+    with pytest.raises(ValueError, match=r"time|unknown constant n"):
+        use(known(asy.Mechanism({"x": "sin(t) - x"}), "x"), pd.DataFrame({"t": TIMES, "x": TIMES}))

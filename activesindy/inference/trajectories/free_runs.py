@@ -12,6 +12,7 @@ from scipy.stats import qmc
 
 from activesindy.data.arrays import Floats
 from activesindy.data.recordings import RecordingOptions, Source, read_recording
+from activesindy.data.starts import start_columns, with_starts
 from activesindy.data.trajectory import Recording, Trajectory
 from activesindy.equations.flow import VectorField
 from activesindy.equations.simulation import integrate
@@ -62,14 +63,14 @@ def _read(model: Model, data: Source | Sequence[Source], warmup: int, options: R
         raise ValueError(f"Only ODEs run over a recording, and this model is of a {model.kind}.")
     if not isinstance(warmup, Integral) or warmup < 0:
         raise ValueError(f"warmup is a number of rows, such as 0 or 50, not {warmup!r}.")
-    names = model.structure.observables
+    names = [*model.structure.observables, *start_columns(model.states)]
     recording = read_recording(data, states=(), controls=model.controls, extent="whole", optional=names, **options)
     for name, unit in recording.units.items():
         if model.units.get(name, unit) != unit:
             raise ValueError(f"The data give {name} in {unit}, but the model was fitted in {model.units[name]}.")
     for note in recording.notes:
         warnings.warn(note, stacklevel=4)
-    return recording
+    return with_starts(recording, model.states)
 
 
 def _free_run(model: Model, names: Sequence[str], run: Trajectory, warmup: int) -> Floats:
@@ -96,20 +97,20 @@ def _warmed_up(model: Model, names: Sequence[str], run: Trajectory, warmup: int)
     """The equations with this run's own constants, and its states (n_rows, n_states) to the end of the warm-up."""
     structure, count = model.structure, min(max(warmup, 1), len(run.times))
     unknown = [state for state in structure.states if state not in structure.starts or _is_bounded(model, state)]
-    first = dict(zip(names, run.states[0], strict=True))
+    first = dict(zip(names, run.states[0], strict=True)) | {state: value for state, (value, _) in run.start.items()}
     unread = [state for state in unknown if np.isnan(first.get(state, np.nan))]
     if not unread and (count == 1 or not np.isfinite(run.states[:count]).any()):
         variables = np.append(np.zeros(len(structure.states)), run.controls[0])
         begun = dict(zip(structure.states, model.field.started(model.field.arguments(variables)), strict=False))
         return model.field, np.array([[first[state] if state in unknown else begun[state] for state in model.states]])
-    if np.isfinite(run.states[:count]).sum() < len(unknown):
+    if np.isfinite(run.states[:count]).sum() < len(set(unknown) - set(run.start)):
         raise ValueError(
             f"Nothing says where {', '.join(unread)} begins in {run.label}. Give a warmup of enough rows with "
-            "readings to show it, or its value in the first row, in a column of that name."
+            f"readings to show it, or its value in a column {start_columns(unread)[0]}."
         )
     # A likelihood needs an interval, so the row after the warm-up comes along without its readings.
     readings = np.where(np.arange(len(run.times))[:, None] < count, run.states, np.nan)
-    early = Trajectory(run.times[: count + 1], readings[: count + 1], run.controls[: count + 1], run.label)
+    early = Trajectory(run.times[: count + 1], readings[: count + 1], run.controls[: count + 1], start=run.start)
     own = np.count_nonzero(~structure.for_runs(1).shared)
     guesses = 2 * qmc.Sobol(len(structure.states) + own, rng=0).random(TRIES) - 1 if unread or own else []
     fits = [follow(model, model, names, early, uncertain=False, guess=guess) for guess in (None, *guesses)]

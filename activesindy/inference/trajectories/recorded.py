@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from typing import Unpack
 
 import numpy as np
 
 from activesindy.data.findings import Finding
-from activesindy.data.recordings import Source, as_names, read_recording
+from activesindy.data.recordings import RecordingOptions, Source, as_names, read_recording
+from activesindy.data.starts import start_columns, with_starts
 from activesindy.data.tables.numbers import DecimalMark
+from activesindy.data.tables.runs import Extent
 from activesindy.data.trajectory import Recording
 from activesindy.equations.expressions import mentioned
 from activesindy.equations.knowledge import Rivals, check_measurable, rivals_of
@@ -17,7 +19,7 @@ from activesindy.equations.pysindy_libraries import as_library
 from activesindy.equations.structure import Structure
 from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.inference.model import Model
-from activesindy.inference.trajectories.fitting import discover, resolve_method
+from activesindy.inference.trajectories.fitting import TrajectoryFit, discover, resolve_method
 
 
 def fit(
@@ -59,12 +61,18 @@ def fit(
     if rivals and order == 2:
         raise ValueError("A mechanism states its own velocities, so leave order out.")
     inputs = as_names(controls or ())
-    read = partial(read_recording, data, time, states, inputs, run, decimal=decimal, dayfirst=dayfirst, sheet=sheet)
+    options = RecordingOptions(time=time, run=run, decimal=decimal, dayfirst=dayfirst, sheet=sheet)
+    stated = [state for mechanism in rivals.values() for state in mechanism.states] or _in_known_terms(library)
+
+    def read(extent: Extent = "readings") -> Recording:
+        return _read(data, states, inputs, list(dict.fromkeys(stated)), extent, options)
+
     if rivals:
         structures = [mechanism.structure(inputs, name) for name, mechanism in rivals.items()]
         recording = read(extent="start" if any(each.anchored for each in structures) else "readings")
         recording = recording if states is not None else _predictable(recording, rivals)
         check_measurable(rivals, recording.states)
+        structures = [_started_by(recording, structure) for structure in structures]
     else:
         recording = read()
         structures = [_bound(as_library(library, _states(recording, order) + inputs), recording, order)]
@@ -73,6 +81,43 @@ def fit(
     found = discover(structures, recording.states, recording.runs, rng=np.random.default_rng(seed), method=ensemble)
     remarks = (Finding("table", "remark", note) for note in recording.notes)
     return replace(found.model.with_findings(*remarks), units=recording.units)
+
+
+def refit(model: Model, data: Source | Sequence[Source], **options: Unpack[RecordingOptions]) -> TrajectoryFit:
+    """The fit behind a model of ODEs, from the recordings that it was found in."""
+    extent: Extent = "start" if model.structure.anchored else "readings"
+    recording = _read(data, model.measured, model.controls, model.states, extent, options)
+    return discover([model.structure], recording.states, recording.runs, rng=np.random.default_rng(0), guess=model)
+
+
+def _read(
+    data: Source | Sequence[Source],
+    measured: Sequence[str] | None,
+    inputs: Sequence[str],
+    states: Sequence[str],
+    extent: Extent,
+    options: RecordingOptions,
+) -> Recording:
+    """The runs, with the start of each of the `states` that has a column for it."""
+    further = start_columns(states)
+    recording = read_recording(data, states=measured, controls=inputs, extent=extent, optional=further, **options)
+    if not (recording := with_starts(recording, states)).states:
+        raise ValueError("The data have no column to fit besides the time. Name one with states=.")
+    return recording
+
+
+def _started_by(recording: Recording, structure: Structure) -> Structure:
+    """The structure without the starts that the recording gives for every run."""
+    given = set.intersection(*(set(run.start) for run in recording.runs))
+    if partly := [state for run in recording.runs for state in run.start.keys() - given if state in structure.starts]:
+        raise ValueError(f"{partly[0]}_start takes the place of the mechanism's start, so give it for every run.")
+    return replace(structure, starts={state: start for state, start in structure.starts.items() if state not in given})
+
+
+def _in_known_terms(library: object) -> list[str]:
+    """The names in the terms that a library fixes."""
+    fixed = library.fix.values() if isinstance(library, Library) else ()
+    return [name for terms in fixed for text in terms for name in mentioned(text)]
 
 
 def _predictable(recording: Recording, rivals: Rivals) -> Recording:
@@ -100,7 +145,7 @@ def _bound(library: Library, recording: Recording, order: int) -> Structure:
     if library.derivatives:
         raise ValueError("This library has spatial derivatives, which only fit_field can use.")
     # Only a known term can fix the scale of a state that nothing reads, so any other name is taken for a slip.
-    known = [name for terms in library.fix.values() for text in terms for name in mentioned(text)]
+    known = _in_known_terms(library)
     hidden = [name for name in known if name not in (*recording.controls, *library.constants, "t", "pi", "E")]
     states = list(dict.fromkeys([*_states(recording, order), *hidden]))
     return (_with_kinematics(library, recording.states) if order == 2 else library).structure(

@@ -1,0 +1,31 @@
+"""Equations as LaTeX."""
+
+from collections.abc import Mapping
+
+import sympy
+from sympy.printing.latex import latex_escape
+
+DIGITS = 4
+
+
+def aligned(left: str, equations: Mapping[str, sympy.Expr], outputs: Mapping[str, sympy.Expr]) -> str:
+    """An `aligned` environment. Each state's name goes in place of the %s in `left`."""
+    lines = [f"{left % _latex(sympy.Symbol(state))} &= {_latex(side)}" for state, side in equations.items()]
+    lines += [f"{_latex(sympy.Symbol(name))} &= {_latex(output)}" for name, output in outputs.items()]
+    return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+
+
+def _latex(expression: sympy.Expr) -> str:
+    # Names that are no identifiers stay text, whatever LaTeX would make of their characters.
+    names = {
+        symbol: rf"\text{{{latex_escape(symbol.name).replace('textbackslash', 'textbackslash ')}}}"
+        for symbol in expression.free_symbols
+        if not symbol.name.isidentifier()
+    }
+    numbers = {number: _rounded(number) for number in expression.atoms(sympy.Float)}
+    return str(sympy.latex(expression.xreplace(numbers), symbol_names=names))
+
+
+def _rounded(number: sympy.Float) -> sympy.Number:
+    """A whole number is exact, as the 1 that multiplies a mechanism's terms is."""
+    return sympy.Integer(number) if float(number).is_integer() and abs(number) < 10**DIGITS else number.evalf(DIGITS)

@@ -1,0 +1,34 @@
+"""The whole profile of a constant, to look at."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from activesindy.data.arrays import Floats
+from activesindy.inference.optimiser import Prior, optimise
+from activesindy.inference.search import Solution
+
+POINTS = 6
+"""On each side of the best value."""
+REACH = 1.6
+"""The curve goes this many times as far as the 95% interval."""
+
+
+def profile(solution: Solution, column: int) -> tuple[Floats, Floats]:
+    """Values (n,) of the constant in a column, and the rise (n,) in −2 log likelihood once all else is refitted."""
+    best, posterior = solution.estimate, solution.posterior
+    structure, usual, centre = best.structure, Prior.of(best), best.values[column]
+    others, place = usual.columns != column, np.searchsorted(posterior.support, column)
+    prior = Prior.independent(usual.columns[others], usual.root.diagonal()[others])
+    ridge = np.zeros(structure.size)
+    ridge[posterior.support] = posterior.covariance[place] / posterior.covariance[place, place]
+    costs = {centre: optimise(best, prior).cost}
+    for end in np.clip(centre + REACH * (posterior.intervals[place] - centre), -1, 1):
+        last = best
+        for coordinate in np.linspace(centre, end, POINTS + 1)[1:]:
+            values = last.values + ridge * (coordinate - last.values[column])
+            values[structure.is_constant] = values[structure.is_constant].clip(-1, 1)
+            fit = optimise(replace(last, values=values), prior)
+            costs[coordinate], last = fit.cost, fit if np.isfinite(fit.cost) else last
+    coordinates, rises = np.array(sorted(costs.items())).T
+    return structure.constant(column).value(coordinates), rises - rises.min()

@@ -1,0 +1,60 @@
+"""A fitted run simulated afresh from its estimated start, with a band for each state and output."""
+
+import numpy as np
+
+from activesindy.data.arrays import Floats
+from activesindy.data.experiment import Response
+from activesindy.equations.flow import VectorField
+from activesindy.inference.posterior import Z_95
+from activesindy.inference.trajectories.fitting import TrajectoryFit
+from activesindy.likelihood import kalman
+
+DRAWS = 32
+
+
+def replay(fit: TrajectoryFit, run: int, times: Floats) -> Floats:
+    """(n_times, n_observables): a run under the best model, at times that include its own."""
+    return _simulated(fit, fit.model.posterior.best, fit.states[run][0], run, times)
+
+
+def banded(fit: TrajectoryFit, run: int, times: Floats, rng: np.random.Generator) -> Response:
+    """`replay` with 95% bands (n_times, n_observables): of a new reading if there is a sensor, else of the truth."""
+    likelihood, median = fit.likelihood, replay(fit, run, times)
+    first = np.searchsorted(likelihood.series.run, run)
+    paths = np.array([_simulated(fit, values, states[first], run, times) for values, states in _draws(fit, rng)])
+    squares = np.ma.masked_invalid((paths - median) ** 2).mean(axis=0).filled(np.nan)
+    drift = np.pad(fit.noise.drift, (0, len(likelihood.structure.outputs)))
+    sensor = fit.noise.sensor * ~likelihood.series.hidden
+    margin = Z_95 * np.sqrt(squares + sensor**2 + drift**2 * (times - times[0])[:, None])
+    return Response(median, median - margin, median + margin)
+
+
+def _draws(fit: TrajectoryFit, rng: np.random.Generator) -> list[tuple[Floats, Floats]]:
+    """Pairs of θ and the path (n_rows, n_states) from the posterior. Smoothing disturbed data draws a path."""
+    posterior, likelihood, draws = fit.model.posterior, fit.likelihood, []
+    own = posterior.errors > 0
+    columns, errors = posterior.support[own], posterior.errors[own]
+    correlation = posterior.covariance[np.ix_(own, own)] / np.outer(errors, errors)
+    root = errors[:, None] * np.linalg.cholesky(correlation + 1e-9 * np.eye(len(errors)))
+    linear = likelihood.expand(posterior.best, columns)
+    for change in rng.standard_normal((DRAWS, len(columns))) @ root.T:
+        values, chain = posterior.best, linear.moved(change).chain
+        values[columns] += change
+        variance = np.where(np.isinf(chain.link_variance), chain.start_variance, chain.link_variance)
+        chain = chain._replace(
+            defects=rng.normal(chain.defects, np.sqrt(variance)),
+            misfits=chain.misfits + rng.normal(0, np.sqrt(chain.sensor_variance)),
+            link_variance=variance,
+        )
+        draws.append((values, likelihood.states + kalman.backward(chain, kalman.forward(chain)).deviations))
+    return draws
+
+
+def _simulated(fit: TrajectoryFit, values: Floats, start: Floats, run: int, times: Floats) -> Floats:
+    field, series = VectorField(fit.model.structure, values), fit.likelihood.series
+    own, elapsed = series.run == run, times - times[0]
+    controls = series.controls[own][np.searchsorted(series.times[own], elapsed, side="right") - 1]
+    arguments = field.arguments(np.hstack([np.tile(start, (len(times), 1)), controls]), elapsed, run)
+    with np.errstate(all="ignore"):
+        links = field.trace(arguments[None], np.diff(times)[None], 0.1 * fit.noise.over(0.0))
+    return field.observe(links.arguments[0])

@@ -1,0 +1,115 @@
+"""The constants of a model, and the probabilities of rival mechanisms."""
+
+from collections.abc import Sequence
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from activesindy.campaign import Campaign
+from activesindy.data.recordings import RecordingOptions, Source
+from activesindy.equations.constants import Constant
+from activesindy.inference.model import Model
+from activesindy.inference.posterior import Z_95
+from activesindy.inference.profile_curves import profile
+from activesindy.inference.trajectories.recorded import refit
+
+MOST_PROFILES = 12
+
+
+def constants(model: Model) -> Figure:
+    """Each constant with its 95% interval, within the range that it was sought in."""
+    table, known = model.constants, _constants(model)
+    figure = pyplot.figure(figsize=(7.5, 0.36 * len(table) + 0.9), layout="constrained")
+    panel, rows = figure.subplots(), np.arange(len(table))
+    for row, (_, constant) in enumerate(known.values()):
+        value, low, high = constant.coordinate(table.loc[constant.label])
+        panel.plot([-1, 1], [row, row], color="0.9", linewidth=7, solid_capstyle="butt")
+        panel.errorbar(value, row, xerr=[[max(value - low, 0)], [max(high - value, 0)]], fmt="o", color="C0", capsize=3)
+        panel.text(-1.03, row, f"{constant.low:.3g}", ha="right", va="center", fontsize="small", color="0.4")
+        panel.text(1.03, row, f"{constant.high:.3g}", ha="left", va="center", fontsize="small", color="0.4")
+    panel.set_yticks(rows, table.index, parse_math=False)
+    texts = [f"{value:.4g} ({low:.4g} to {high:.4g})" for value, low, high in table.to_numpy()]
+    panel.secondary_yaxis("right").set_yticks(rows, texts)
+    panel.set(xlim=(-1.3, 1.3), ylim=(len(table) - 0.5, -0.5), xticks=[])
+    panel.set_xlabel("place in its range, on a log scale if that is positive")
+    return figure
+
+
+def profiles(
+    subject: Campaign | Model,
+    data: Source | Sequence[Source] | None = None,
+    names: Sequence[str] | None = None,
+    **options: Unpack[RecordingOptions],
+) -> Figure:
+    """How much worse the fit gets as each constant is moved and all else is refitted. A flat curve leaves it open.
+
+    Args:
+        subject: A campaign, or a model from `fit`.
+        data: For a model, the recordings that it was fitted to.
+        names: The constants to show. By default, the first twelve.
+        **options: How to read the data, as for `fit`.
+    """
+    if isinstance(subject, Campaign):
+        fit = subject.fit
+    elif data is None:
+        raise TypeError("A model does not keep its data, so pass them too: profiles(model, data).")
+    else:
+        fit = refit(subject, data, **options)
+    known = _constants(fit.model)
+    shown = list(known)[:MOST_PROFILES] if names is None else [names] if isinstance(names, str) else list(names)
+    if not shown or not set(shown) <= set(known):
+        raise ValueError(f"names must be among the constants {', '.join(known)}, but got {shown}.")
+    n_columns = min(len(shown), 4)
+    n_rows = -(-len(shown) // n_columns)
+    figure = pyplot.figure(figsize=(2.4 * n_columns + 0.8, 2.1 * n_rows + 0.3), layout="constrained")
+    for place, name in enumerate(shown):
+        (column, constant), panel = known[name], figure.add_subplot(n_rows, n_columns, place + 1)
+        with np.errstate(all="ignore"):
+            values, rises = profile(fit.solutions[0], column)
+        panel.plot(values, rises, ".-")
+        panel.axhline(Z_95**2, color="0.5", linestyle=":")
+        if constant.logarithmic and values[-1] > 10 * values[0]:
+            panel.set_xscale("log")
+        else:
+            panel.xaxis.set_major_locator(MaxNLocator(3))
+        panel.set_ylim(-0.4, 11)
+        panel.set_xlabel(name, parse_math=False)
+    figure.supylabel("rise in −2 log L", fontsize="medium")
+    return figure
+
+
+def probabilities(subject: Campaign | Model) -> Figure:
+    """The probability of each rival mechanism: round by round for a campaign, and as bars for a model."""
+    if isinstance(subject, Model):
+        chances = subject.probabilities
+        figure = pyplot.figure(figsize=(6, 0.36 * len(chances) + 0.9), layout="constrained")
+        panel = figure.subplots()
+        panel.bar_label(panel.barh(range(len(chances)), chances), fmt="{:.1%}", padding=3)
+        panel.set_yticks(range(len(chances)), chances.index, parse_math=False)
+        panel.set(xlim=(0, 1.15), ylim=(len(chances) - 0.5, -0.5), xlabel="probability")
+        panel.xaxis.set_major_formatter(PercentFormatter(1))
+        return figure
+    stages = subject.stages
+    table = pd.DataFrame([stage.model.probabilities for stage in stages], columns=subject.model.probabilities.index)
+    figure = pyplot.figure(figsize=(6.5, 3), layout="constrained")
+    panel = figure.subplots()
+    lines = panel.plot(np.arange(1, len(stages) + 1), table.fillna(0.0).to_numpy(), "o-")
+    panel.set(xlabel="round", ylabel="probability", ylim=(-0.04, 1.04))
+    panel.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+    panel.yaxis.set_major_formatter(PercentFormatter(1))
+    for text in figure.legend(lines, table.columns, loc="outside right upper", frameon=False).get_texts():
+        text.set_parse_math(False)
+    return figure
+
+
+def _constants(model: Model) -> dict[str, tuple[int, Constant]]:
+    """The column and the record of each of `model.constants`."""
+    structure, shown = model.structure, model.constants.index
+    if shown.empty:
+        raise ValueError("The model has no constants. For its coefficients, use plots.coefficients.")
+    found = {structure.label(c): (int(c), structure.constant(c)) for c in np.flatnonzero(structure.is_constant)}
+    return {name: found[name] for name in shown}
