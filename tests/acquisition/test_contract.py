@@ -63,6 +63,27 @@ def test_it_proposes_a_point_of_the_cube_with_a_reason(acquisition, space):
     assert "nan" not in proposal.reason.split()
 
 
+FEED = {"a": "u - k*a", "b": "k*a - d*b"}
+CHAIN = asy.Mechanism(FEED, {"k": (0.1, 10), "d": (0.05, 2)}, outputs={"y": "b + 1"})
+TANKS = asy.DesignSpace({"a": (0, 2), "b": 0.0}, {"u": (0, 1)}, 2, measured=["y"], duration=4.0, samples=17)
+MECHANISMS = {
+    "hidden states": (TANKS, CHAIN),
+    "rivals": (TANKS, {"first": CHAIN, "second": replace(CHAIN, equations=FEED | {"b": "k*a - d*b**2"})}),
+    "a constant for each run": (TANKS, replace(CHAIN, per_run=["k"])),
+    "no reset": (replace(TANKS, reset=False), CHAIN),
+}
+
+
+@pytest.mark.parametrize(("space", "known"), MECHANISMS.values(), ids=MECHANISMS)
+def test_it_leads_a_campaign_to_a_mechanisms_constants(acquisition, space, known):
+    rig = asy.Simulator(CHAIN, constants={"k": 1.5, "d": 0.3}, noise=0.005)
+    campaign = asy.Campaign(space, known, acquisition)
+    model = campaign.run(rig if space.reset else rig.running(), budget=2, until=None, progress=False)
+    assert campaign.history.status.tolist() == ["done", "done"]
+    assert not campaign.history.reason.str.contains(r"\bnan\b|could not|failed").any()
+    assert model.constants.value["d"] == pytest.approx(0.3, rel=0.05)
+
+
 def test_it_needs_no_model(acquisition):
     unfitted = situation(fitted=False, finished=np.full((1, 4), 0.3), failed=np.full((1, 4), 0.9))
     assert len(np.unique(points_of(propose(acquisition, unfitted, 2)), axis=0)) == 2
