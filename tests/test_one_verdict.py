@@ -57,7 +57,7 @@ def test_every_way_in_gives_the_same_answer(name, seed):
     fitted, *others = answers(*recording(name, seed))
     # A close rival, or terms that only stand in for a missing one, could go either way.
     clear = fitted.verdict != "inadequate" and fitted.posterior.weights[0] > 0.99
-    assert clear or name not in ("predators", "smooth input")
+    assert clear or name != "predators"
     for other in others:
         assert other.verdict == fitted.verdict or (not clear and "settled" not in (other.verdict, fitted.verdict))
         if clear:

@@ -14,7 +14,7 @@ from activesindy.data.fields.grids import Periodic, read_fields, read_grid
 from activesindy.equations.library import Library
 from activesindy.inference.model import Model
 from activesindy.sampling.pace import Pace
-from activesindy.sampling.subjects import Fields, States, Test, subject
+from activesindy.sampling.subjects import Fields, States, subject
 
 Reading = Mapping[str, ArrayLike]
 """Each state's value, or each field's snapshot (*grid), by name. A state that was not measured is NaN."""
@@ -35,7 +35,7 @@ class AdaptiveSampler:
     Args:
         step: The time between samples in fine mode. The first is at 0, and all are at multiples of the step.
         budget: The most samples to take.
-        library: The candidate terms. The default is that of `fit`, or of `fit_field`.
+        library: The candidate terms. By default cubic, or that of `fit_field`.
         grid: For fields, the coordinates of each axis by name.
         periodic: For fields, as in `fit_field`.
         end: The last time at which the system can be measured.
@@ -80,7 +80,7 @@ class AdaptiveSampler:
         self._ticks: list[int] = []
         self._samples: list[Floats] = []
         self._paces: list[Pace] = [Pace(self.burst, self.collapse)]
-        self._fitted: tuple[int, Model, Test] | None = None
+        self._fitted: tuple[int, Model] | None = None
 
     def ask(self) -> float | None:
         """When to measure next, or None once sampling has stopped."""
@@ -117,7 +117,7 @@ class AdaptiveSampler:
             raise ValueError("There is no model yet, because there are fewer than two samples.")
         if self._fitted and self._fitted[0] == len(self._ticks):
             return self._fitted[1]
-        return self._subject.fit(self.times, np.array(self._samples))[0]
+        return self._subject.fit(self.times, np.array(self._samples))
 
     @property
     def times(self) -> Floats:
@@ -159,12 +159,12 @@ class AdaptiveSampler:
         earlier, times, samples = self._fitted, self.times, self._samples
         if earlier and len(times) < (1 + HELD_OUT) * earlier[0]:
             return False
-        self._fitted = len(times), *self._subject.fit(times, np.array(samples))
+        self._fitted = len(times), self._subject.fit(times, np.array(samples))
         if earlier is None or not (_is_good(earlier[1], np.inf) and _is_good(self._fitted[1], precision)):
             return False
-        count, model, test = earlier
+        count, model = earlier
         same = np.array_equal(model.posterior.support, self._fitted[1].posterior.support)
-        return same and test(times[count:], np.array(samples[count:])).p_value > SIGNIFICANCE
+        return same and self._subject.surprise(model, times[count:], np.array(samples[count:])).p_value > SIGNIFICANCE
 
 
 def _is_good(model: Model, precision: float) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,17 +17,10 @@ from activesindy.inference.fields.observations import discover_fields
 from activesindy.inference.model import Model
 from activesindy.inference.trajectories.fitting import discover
 from activesindy.inference.trajectories.prediction import surprise
-from activesindy.likelihood.fields.blocks import integrate
 from activesindy.likelihood.fields.integrals import Integrals
 from activesindy.likelihood.fields.validation import field_surprise
 from activesindy.likelihood.fields.weak import WeakForm
 from activesindy.likelihood.surprise import Surprise
-
-
-class Test(Protocol):
-    """Holds later samples against a fit."""
-
-    def __call__(self, times: Floats, samples: Floats) -> Surprise: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +35,12 @@ class States:
         terms = terms[np.isfinite(terms).all(axis=1)]
         return terms.T @ terms
 
-    def fit(self, times: Floats, samples: Floats) -> tuple[Model, Test]:
-        """The model, and a test of it."""
-        fit = discover([Structure(self.basis)], self.basis.states, [_run(times, samples)], rng=np.random.default_rng(0))
-        return fit.model, lambda times, samples: surprise(fit.model, fit.model, self.basis.states, _run(times, samples))
+    def fit(self, times: Floats, samples: Floats) -> Model:
+        runs = [_run(times, samples)]
+        return discover([Structure(self.basis)], self.basis.states, runs, rng=np.random.default_rng(0)).model
+
+    def surprise(self, model: Model, times: Floats, samples: Floats) -> Surprise:
+        return surprise(model, model, self.basis.states, _run(times, samples))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +59,11 @@ class Fields:
         design = self.form.rows(times, samples).design
         return design.T @ design
 
-    def fit(self, times: Floats, samples: Floats) -> tuple[Model, Test]:
-        """The model, and a test of it."""
-        model = discover_fields(Integrals.of(self.form, times, samples.swapaxes(0, 1))).model
-        return model, lambda times, samples: field_surprise(model, integrate(self.form, times, samples.swapaxes(0, 1)))
+    def fit(self, times: Floats, samples: Floats) -> Model:
+        return discover_fields(Integrals.of(self.form, times, samples.swapaxes(0, 1))).model
+
+    def surprise(self, model: Model, times: Floats, samples: Floats) -> Surprise:
+        return field_surprise(model, Integrals.of(self.form, times, samples.swapaxes(0, 1)).rows)
 
 
 def subject(

@@ -39,7 +39,7 @@ class FieldState:
 
 
 class FieldLearner:
-    """Fits the blocks of a regime together, and asks after each whether the latest ones tell another story."""
+    """Fits the blocks of a regime together, and asks after each whether the latest ones obey other equations."""
 
     def __init__(self, setup: Setup, form: WeakForm) -> None:
         self.setup, self.form = setup, form
@@ -129,11 +129,11 @@ def _blocks(table: Floats) -> list[Floats]:
     return [table[first : first + BLOCK] for first in range(0, len(table), BLOCK)]
 
 
-def _squares(rows: list[Rows], model: Model, yardstick: Model) -> Floats:
+def _squares(rows: list[Rows], model: Model, reference: Model) -> Floats:
     """The squared residuals of one model, over the variances that they would have under another."""
     squares = []
     for part in rows:
-        for field, (own, other) in enumerate(zip(model.coefficients, yardstick.coefficients, strict=True)):
+        for field, (own, other) in enumerate(zip(model.coefficients, reference.coefficients, strict=True)):
             expected = part.residuals(field, other)
             squares.append(part.residuals(field, own).values ** 2 / (expected.noise + expected.quadrature))
     return np.concatenate(squares) + np.finfo(float).tiny

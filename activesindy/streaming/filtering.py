@@ -17,7 +17,7 @@ from activesindy.likelihood.trajectories.linearisation import INTEGRATION_ERROR
 from activesindy.streaming.alarm import GATE, Charts, sounds
 from activesindy.streaming.samples import LARGEST
 
-_MOST_WILD = 10
+_MOST_ERROR_CODES = 10
 """So many readings in a row are skipped if they lie far outside all that the state has done, as error codes do."""
 
 
@@ -131,7 +131,7 @@ def _correct(state: FilterState, variances: Variances, readings: Floats, errors:
         errors[i] = error / np.sqrt(variance)
         widening = (error / GATE) ** 2 - variance
         outliers[i] = outliers[i] + 1 if widening > 0 else 0
-        if 0 < outliers[i] <= (_MOST_WILD if error**2 > 4 * variances.start[i] else 1):
+        if 0 < outliers[i] <= (_MOST_ERROR_CODES if error**2 > 4 * variances.start[i] else 1):
             continue
         if widening > 0:
             covariance[i, i] += widening

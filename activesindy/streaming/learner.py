@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from activesindy.data.arrays import Floats
+from activesindy.data.findings import Finding
 from activesindy.data.trajectory import Trajectory
 from activesindy.inference.checks import of_posteriors
 from activesindy.inference.ensemble import EnsembleSINDy
@@ -14,7 +15,7 @@ from activesindy.inference.optimiser import Estimate, optimise
 from activesindy.inference.search import Solution, search
 from activesindy.inference.trajectories.observations import Runs
 from activesindy.inference.trajectories.window import Window
-from activesindy.likelihood.trajectories.archive import Archive
+from activesindy.likelihood.trajectories.archive import ArchivedRows
 from activesindy.likelihood.trajectories.series import Series
 from activesindy.likelihood.trajectories.window import WindowLikelihood
 from activesindy.streaming.alarm import GATE, Charts
@@ -64,8 +65,9 @@ class WindowState:
     recent: Floats
     charts: Charts
     due: int  # the count of recent samples at which the next review comes
-    archive: Archive | None = None
+    archive: ArchivedRows | None = None
     tracking: Tracking | None = None
+    objections: tuple[Finding, ...] = ()  # the terms from outside the library that archived samples called for
 
 
 class InformationLearner:
@@ -143,8 +145,11 @@ class InformationLearner:
             assert isinstance(likelihood, WindowLikelihood)
             states, path = likelihood.expand(values).filtered, likelihood.states[cut:].copy()
             last = FilterState.at(path[-1] + states.means[-1], states.covariances[-1])
+            same = np.array_equal(self.coefficients != 0, predictor.field.coefficients != 0)
+            if (cut and not state.archive) or (state.archive and not same):
+                state.objections = state.objections or self._objections()
             state.archive = likelihood.archived(values, cut) if cut else state.archive
-            state.tracking = Tracking(predictor, path, last, len(path), self._confirms(best))
+            state.tracking = Tracking(predictor, path, last, len(path), same and _is_clear(best))
         state.recent = state.recent[cut:].copy()
         wait = min(len(state.recent) * (1.0 if cut else _GROWTH - 1), self.setup.memory / 2)
         state.due = min(len(state.recent) + round(wait), self.capacity)
@@ -175,9 +180,10 @@ class InformationLearner:
         )
         return best, Predictor.of(best, window.runs.profile, smooth)
 
-    def _confirms(self, best: Solution) -> bool:
-        same = np.array_equal(self.coefficients != 0, best.posterior.field.coefficients != 0)
-        return same and best.residuals.acceptable and not any(of_posteriors([best.posterior], best.residuals.tested))
+    def _objections(self) -> tuple[Finding, ...]:
+        """An archive can weigh no term from outside the library, so those are tried while the samples are at hand."""
+        findings = self.model().findings if self.setup.memory == np.inf else ()
+        return tuple(finding for finding in findings if finding.code in ("better_term", "missing_terms"))
 
     def _end(self, split: Split) -> Ending:
         """Close the regime. Samples that could belong to either side go to neither."""
@@ -189,7 +195,8 @@ class InformationLearner:
         """That of the archive and the first `count` recent samples."""
         if (window := self._window(count)) is None:
             return self.setup.blank_model()
-        return infer([self.setup.structure], window, rng=np.random.default_rng(0)).model
+        model = infer([self.setup.structure], window, rng=np.random.default_rng(0)).model
+        return model.with_findings(*self.state.objections) if model.verdict == "settled" else model
 
     def _window(self, count: int) -> Window | None:
         """The archive and the first `count` recent samples; None if a first model has too few to go on."""
@@ -209,3 +216,7 @@ class InformationLearner:
         discrete = self.setup.structure.discrete
         times = np.arange(len(table), dtype=float) if discrete else table[:, 0]
         return Trajectory(times, readings, inputs, f"the last {len(table):,} samples", held=discrete)
+
+
+def _is_clear(best: Solution) -> bool:
+    return best.residuals.acceptable and not any(of_posteriors([best.posterior], best.residuals.tested))

@@ -46,6 +46,7 @@ def _window(old: Stored, setup: Setup) -> Stored:
         "due": old["due"],
         "archive": {**archive, "slope": pack(slope)} if archive["variables"]["weight"] else None,
         "tracking": old["estimate"] and _tracking(old, setup),
+        "objections": [],
     }
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from activesindy.data.arrays import Floats, pack, unpack
 from activesindy.equations.flow import VectorField
 from activesindy.inference.model import Model
-from activesindy.inference.storage import Stored
+from activesindy.inference.storage import Stored, finding_from_json, finding_to_json
 from activesindy.likelihood.fields.rows import NoiseResponse, Rows
-from activesindy.likelihood.trajectories.archive import Archive, Moments
+from activesindy.likelihood.trajectories.archive import ArchivedRows, Moments
 from activesindy.streaming.alarm import Charts
 from activesindy.streaming.fields import FieldLearner, FieldState
 from activesindy.streaming.filtering import FilterState, Variances
@@ -71,6 +71,7 @@ def _window_to_json(state: WindowState) -> Stored:
         "due": state.due,
         "archive": state.archive and _archive_to_json(state.archive),
         "tracking": state.tracking and _tracking_to_json(state.tracking),
+        "objections": [finding_to_json(finding) for finding in state.objections],
     }
 
 
@@ -81,17 +82,18 @@ def _window_from_json(stored: Stored, setup: Setup) -> WindowState:
         stored["due"],
         stored["archive"] and _archive_from_json(stored["archive"]),
         stored["tracking"] and _tracking_from_json(stored["tracking"], setup),
+        tuple(map(finding_from_json, stored["objections"])),
     )
 
 
-def _archive_to_json(archive: Archive) -> Stored:
+def _archive_to_json(archive: ArchivedRows) -> Stored:
     moments = {"variables": _moments_to_json(archive.variables), "terms": _moments_to_json(archive.terms)}
     return {**_packed(information=archive.information, vector=archive.vector, slope=archive.slope), **moments}
 
 
-def _archive_from_json(stored: Stored) -> Archive:
+def _archive_from_json(stored: Stored) -> ArchivedRows:
     information, vector, slope = _unpacked(stored, "information", "vector", "slope")
-    return Archive(
+    return ArchivedRows(
         information, vector, _moments_from_json(stored["variables"]), _moments_from_json(stored["terms"]), slope
     )
 

@@ -217,6 +217,16 @@ def test_a_dying_swing_that_the_library_only_imitates_is_no_change(angle, noise)
     assert any("sin(x) in the equation for y" in finding.subjects for finding in monitor.model.findings)
 
 
+def test_a_better_term_is_remembered_once_the_samples_that_showed_it_are_archived(tmp_path):
+    times = np.arange(6500) * 0.03
+    swing = odeint(lambda state, _: (state[1], -np.sin(state[0]) - 0.05 * state[1]), [1.5, 0], times, rtol=1e-10)
+    watched(times, np.random.default_rng(0).normal(swing, 0.003), asy.Library(3)).save(tmp_path / "monitor.json")
+    monitor = asy.OnlineSINDy.load(tmp_path / "monitor.json")
+    assert not monitor.changes
+    assert monitor.model.verdict != "settled"
+    assert any("sin(x) in the equation for y" in finding.subjects for finding in monitor.model.findings)
+
+
 @pytest.mark.parametrize("level", [0, 5])
 def test_a_column_that_never_moves_does_not_blind_the_others(hunt, terms, level):
     times, states = hunt((0.8, 1.2))

@@ -17,7 +17,7 @@ from activesindy.inference.search import FEW_READINGS, Solution
 from activesindy.inference.selection import rank
 from activesindy.inference.trajectories.observations import Runs, of_runs
 from activesindy.likelihood.evidence import PRIOR_WIDTH
-from activesindy.likelihood.trajectories.archive import Archive
+from activesindy.likelihood.trajectories.archive import ArchivedRows
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
 from activesindy.likelihood.trajectories.linearisation import Noise
 from activesindy.likelihood.trajectories.preparation import prepare
@@ -43,7 +43,7 @@ class Progress(NamedTuple):
         return np.where(structure.free, self.values, structure.fixed)
 
     def likelihood(
-        self, structure: Structure, series: Series, archive: Archive | None, memory: float
+        self, structure: Structure, series: Series, archive: ArchivedRows | None, memory: float
     ) -> WindowLikelihood:
         """That of these rows, about this path and with this noise."""
         recent = replace(prepare(structure, series, self.values, self.path), states=self.path)
@@ -67,7 +67,7 @@ class Window:
     """
 
     runs: Runs
-    archive: Archive | None
+    archive: ArchivedRows | None
     memory: float
     progress: Progress | None
     kind: Kind

@@ -40,7 +40,7 @@ class Moments:
 
 
 @dataclass(frozen=True, eq=False)
-class Archive:
+class ArchivedRows:
     """The Gaussian likelihood of dropped samples, and the sizes that they showed.
 
     Attributes:

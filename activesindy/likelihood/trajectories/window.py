@@ -9,7 +9,7 @@ from activesindy.data.arrays import Floats, Ints
 from activesindy.equations.structure import Structure
 from activesindy.likelihood.evidence import coefficient_scale, parameter_scale
 from activesindy.likelihood.protocol import Residuals
-from activesindy.likelihood.trajectories.archive import Archive, Moments
+from activesindy.likelihood.trajectories.archive import ArchivedRows, Moments
 from activesindy.likelihood.trajectories.likelihood import NO_COLUMNS, TrajectoryLikelihood
 from activesindy.likelihood.trajectories.linearisation import Linearisation, Noise
 from activesindy.likelihood.trajectories.preparation import SENSOR_FLOOR
@@ -63,11 +63,11 @@ class WindowLikelihood(TrajectoryLikelihood):
         memory: The age, in rows, at which a sample's weight has fallen to 1/e. It may be infinite.
     """
 
-    archive: Archive | None
+    archive: ArchivedRows | None
     memory: float
 
     @classmethod
-    def of(cls, recent: TrajectoryLikelihood, archive: Archive | None, memory: float) -> Self:
+    def of(cls, recent: TrajectoryLikelihood, archive: ArchivedRows | None, memory: float) -> Self:
         """Its sizes are those of the whole stream, so that a long rest does not make noise look like movement."""
         own = {field.name: getattr(recent, field.name) for field in fields(TrajectoryLikelihood)}
         window, n = cls(**own, archive=archive, memory=memory), len(recent.slope)
@@ -81,11 +81,11 @@ class WindowLikelihood(TrajectoryLikelihood):
         scale = parameter_scale(recent.structure, coefficient_scale(slope, terms.mean, np.sqrt(terms.variance)))
         return replace(window, spread=spread, slope=slope, floor=floor, scale=scale)
 
-    def archived(self, values: Floats, count: int) -> Archive:
+    def archived(self, values: Floats, count: int) -> ArchivedRows:
         """The archive once the first `count` rows have joined it, expanded about θ."""
         leaving = self.on(np.arange(count))
         evidence = leaving.evidence(values)
-        return Archive(evidence.information, evidence.vector, *leaving._moments(), self.slope)
+        return ArchivedRows(evidence.information, evidence.vector, *leaving._moments(), self.slope)
 
     def expand(self, values: Floats, columns: Ints = NO_COLUMNS) -> WindowLinearisation:
         linear, size = super().expand(values, columns), len(values)
@@ -119,7 +119,7 @@ class WindowLikelihood(TrajectoryLikelihood):
         return replace(super().under(structure, values), archive=None)
 
     @property
-    def _earlier(self) -> Archive | None:
+    def _earlier(self) -> ArchivedRows | None:
         """The archive, weighted as it is at the last row."""
         return self.archive and self.archive.faded(np.exp(-len(self.series) / self.memory))
 
