@@ -137,7 +137,7 @@ class Structure:
         """
         numbers = np.empty((*np.broadcast_shapes(coordinates.shape[:-1], np.shape(runs)), len(self.basis.constants)))
         for index, places in enumerate(self._places):
-            own = coordinates[..., places].mean(axis=-1)
+            own = coordinates[..., places].mean(axis=-1) if len(places) > 1 else coordinates[..., places[0]]
             for place in places:
                 if (run := self.constants[place].run) is not None:
                     own = np.where(np.equal(runs, run), coordinates[..., place], own)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from scipy.stats import qmc
@@ -17,10 +18,13 @@ from activesindy.likelihood.trajectories.preparation import prepare
 from activesindy.likelihood.trajectories.series import Series
 from activesindy.likelihood.trajectories.shooting import Shooting, padded
 
-DRAWS_PER_FIT = 16
-"""So many draws are screened, by one free run each, for every one that is fitted."""
-FITS = (8, 2)
-"""How many are fitted: with no earlier model, and beside one that rested on few readings."""
+DRAWS = 128
+"""So many draws are screened at a time, by one free run each, and the best eighth are fitted in turn."""
+FITS = (6, 2)
+"""The fewest that are fitted: with no earlier model, and beside one that rested on few readings."""
+MOST_FITS = 32
+AGREEING = 3
+"""The search ends once this many fits have reached the best optimum."""
 AMPLE_READINGS = 200
 """An earlier model that still fits this many readings needs no company."""
 CLOSE = 40.0
@@ -28,7 +32,7 @@ CLOSE = 40.0
 ANNEALING = (30.0, 10.0, 3.0, 1.0, 0.3)
 """The model error, as a share of the noise, in the passes that pull free runs onto chaotic data."""
 _SCREENED_ROWS = 120
-_SAME = 0.02
+_SAME, _SAME_COST = 0.02, 2.0
 _LOST = 1e4
 
 
@@ -39,21 +43,34 @@ def range_starts(
     blank = Shooting.of(prepare(structure, series, structure.fixed))
     earlier = [each for each in (guess.posteriors if guess else ()) if each.structure.name == structure.name]
     warm = [Estimate(blank, blank.structure.adopt(each.structure, each.best)) for each in earlier]
-    count = FITS[bool(warm)] * (not warm or blank.count < AMPLE_READINGS)
-    fits = [optimise(estimate) for estimate in (*warm, *_screened(blank, count, rng))]
-    yield _best(fits)
+    fits, draws = [*map(optimise, warm)], _screened(blank, rng)
+    if warm:
+        fits += map(optimise, islice(draws, FITS[1] * (blank.count < AMPLE_READINGS)))
+        yield _best(fits)
 
-    draws = _screened(blank, FITS[0], rng)
-    fits = sorted([*fits, *map(optimise, draws)], key=lambda fit: fit.cost)
-    yield [*_best(fits), *(_annealed(estimate) for estimate in (fits[0], *draws[:2]))]
+    earlier_best = min((fit.cost for fit in fits), default=np.inf)
+    while len(fits) < MOST_FITS and (len(fits) < FITS[0] * (not warm) or not _agree(fits)):
+        fits.append(optimise(next(draws)))
+    if min(fit.cost for fit in fits) < earlier_best - _SAME_COST:
+        yield _best(fits)
+    # Free runs of chaos have optima without number, and no two fits find the same.
+    if not _agree(fits):
+        yield [_annealed(estimate) for estimate in (min(fits, key=_cost), *islice(draws, 2))]
 
 
-def _screened(blank: Shooting, count: int, rng: np.random.Generator) -> list[Estimate]:
-    """The best `count` draws of the constants and of the unknown hidden starts."""
-    structure, series, n = blank.structure, blank.series, len(blank.slope)
-    if not count:
-        return []
-    size = 2 ** int(np.ceil(np.log2(count * DRAWS_PER_FIT)))
+def _agree(fits: list[Estimate]) -> bool:
+    costs = np.array([*map(_cost, fits)])
+    return bool(np.count_nonzero(costs < costs.min(initial=np.inf) + _SAME_COST) >= AGREEING)
+
+
+def _screened(blank: Shooting, rng: np.random.Generator) -> Iterator[Estimate]:
+    while True:
+        yield from _best_draws(blank, rng)
+
+
+def _best_draws(blank: Shooting, rng: np.random.Generator) -> list[Estimate]:
+    """The best of one batch of draws of the constants and of the unknown hidden starts."""
+    structure, series, n, size = blank.structure, blank.series, len(blank.slope), DRAWS
     units = qmc.Sobol(len(structure.constants) + n, rng=rng).random(size)
     values = structure.flat(np.tile(structure.basis.fixed, (size, 1, 1)), 2 * units[:, n:] - 1)
     unknown = series.hidden[:n] & np.isnan(series.start[:, :n])
@@ -70,13 +87,13 @@ def _screened(blank: Shooting, count: int, rng: np.random.Generator) -> list[Est
     losses = np.log1p(np.fmin(errors**2, _LOST))[:, series.measured[rows] & real[..., None]].sum(axis=1)
     return [
         Estimate(replace(blank, states=blank.states * np.where(unknown, factors[draw], 1.0)), values[draw])
-        for draw in np.argsort(losses)[:count]
+        for draw in np.argsort(losses)[: size // 8]
     ]
 
 
 def _best(fits: list[Estimate]) -> Iterator[Start]:
     """The distinct fits that come close to the best, under the full likelihood."""
-    fits = sorted((fit for fit in fits if np.isfinite(fit.cost)), key=lambda fit: fit.cost)
+    fits = sorted((fit for fit in fits if np.isfinite(fit.cost)), key=_cost)
     kept: list[Floats] = []
     for fit in fits:
         coordinates = fit.values[fit.structure.is_constant & fit.structure.shared]
@@ -90,11 +107,14 @@ def _best(fits: list[Estimate]) -> Iterator[Start]:
 
 
 def _annealed(estimate: Estimate) -> Start:
-    """A fit from the measured path, under a model error that shrinks from large to small."""
+    """A fit from the measured path, under a model error that shrinks from large to small while that helps."""
     estimate = Estimate(_on_free_runs(estimate)[0], estimate.values)
     for share in ANNEALING:
         assert isinstance(estimate.likelihood, TrajectoryLikelihood)
-        estimate = optimise(replace(estimate, likelihood=estimate.likelihood.drifting(share)), steps=6)
+        tighter = optimise(replace(estimate, likelihood=estimate.likelihood.drifting(share)), steps=8)
+        if tighter.cost > estimate.cost:
+            break
+        estimate = tighter
     return Start(estimate)
 
 
@@ -104,6 +124,10 @@ def _on_free_runs(estimate: Estimate) -> tuple[TrajectoryLikelihood, Floats]:
     path = shooting.path(estimate.values)
     path = np.where(np.isfinite(path), path, shooting.states)
     return prepare(shooting.structure, shooting.series, estimate.values, path), path
+
+
+def _cost(fit: Estimate) -> float:
+    return fit.cost
 
 
 def _shooting(estimate: Estimate) -> Shooting:

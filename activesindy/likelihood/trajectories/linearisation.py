@@ -224,7 +224,8 @@ class Linearisation(Eliminated):
         if np.any(drift > floor.drift):
             drift = _rescaled(drift, smoothed.link_score, smoothed.link_information, series.spans[:, None], spare)
             # Beside a large model error the sensor noise is hardly determined, and from 0 it could never recover.
-            sensor[:n] = np.maximum(sensor[:n], 0.1 * drift * np.sqrt(series.step))
+            felt = np.append(drift, np.sqrt(np.mean(self.outputs[..., :n] ** 2, axis=0) @ drift**2))
+            sensor = np.maximum(sensor, 0.1 * felt * np.sqrt(series.step))
         return replace(self, noise=Noise(sensor, np.maximum(drift, floor.drift)))
 
     def gaussian(self) -> Self:
