@@ -100,20 +100,25 @@ def solve(
             if (revised := data.revised(solutions[0])) is None:
                 break
             data, guess = revised, _model(solutions, structures, data.kind)
-            solutions = _solve(structures, data, guess, rng)
+            solutions = _solve(structures, data, guess, rng, searched=True)
     return data, solutions
 
 
 def _solve(
-    structures: Sequence[Structure], data: Observations, guess: Model | None, rng: np.random.Generator
+    structures: Sequence[Structure],
+    data: Observations,
+    guess: Model | None,
+    rng: np.random.Generator,
+    *,
+    searched: bool = False,
 ) -> list[Solution]:
-    """The distinct optima of all structures, the best first."""
+    """The distinct optima of all structures, the best first. A mechanism's ranges are only `searched` once."""
     solutions = []
     for structure in structures:
         found: list[Solution] = []
         for group in data.starts(structure, guess, rng):
             found += [each for start in group if np.isfinite((each := search(*start)).estimate.score)]
-            if any(solution.residuals.acceptable for solution in found):
+            if any(each.residuals.acceptable or (searched and structure.mechanistic) for each in found):
                 break
         solutions += _distinct(sorted(found, key=_score))
     if not solutions:

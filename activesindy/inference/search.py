@@ -73,7 +73,7 @@ def discounted(solution: Solution) -> Solution:
     """Choose the terms again, with the larger noise that a pattern in the residuals calls for."""
     best, residuals = solution.estimate, solution.residuals
     for _ in range(_DISCOUNTING_ROUNDS):
-        cautious = search(replace(best, likelihood=best.likelihood.inflated(residuals)), retune=False)
+        cautious = search(replace(best, likelihood=best.likelihood.inflated(best.values, residuals)), retune=False)
         if np.count_nonzero(values := cautious.estimate.values) >= np.count_nonzero(best.values):
             break
         # The dropped terms were hiding part of the pattern.

@@ -111,8 +111,8 @@ class Likelihood(Protocol):
     def residuals(self, values: Floats) -> Residuals:
         """Diagnose what θ leaves unexplained."""
 
-    def inflated(self, residuals: Residuals) -> "Likelihood":
-        """With the larger noise that stands for a pattern in the residuals."""
+    def inflated(self, values: Floats, residuals: Residuals) -> "Likelihood":
+        """With the larger noise that stands for a pattern in the residuals of θ."""
 
     def under(self, structure: Structure, values: Floats) -> "Likelihood":
         """The data, or a fair part of them, under other terms for the same states. `values` are for that structure.

@@ -52,7 +52,7 @@ class RateLikelihood:
         tested = {"x": (self.x.min(), self.x.max())}
         return Residuals(share, np.ones(1), self.count, True, tested, {"x": NOISE}, systematic=self.has_model_error)
 
-    def inflated(self, residuals):
+    def inflated(self, values, residuals):
         return self
 
     def under(self, structure, values):

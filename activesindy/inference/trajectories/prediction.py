@@ -18,7 +18,6 @@ from activesindy.likelihood.surprise import Surprise
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
 from activesindy.likelihood.trajectories.linearisation import Noise, resolved
 from activesindy.likelihood.trajectories.series import Series
-from activesindy.likelihood.trajectories.shooting import Shooting
 
 NOISE_FLOOR = 2e-3
 """No reading is held to less than this share of its spread, or a solver's own error would pass for a surprise."""
@@ -135,7 +134,7 @@ def follow(
     columns = np.append(posterior.support[places], own)
     with np.errstate(all="ignore"):
         if series.hidden[:n].any():
-            path = Shooting.of(likelihood).path(first)
+            path = likelihood.path(first)
             likelihood = replace(likelihood, states=np.where(series.hidden[:n] & np.isfinite(path), path, states))
         return optimise(Estimate(likelihood, first), Prior(columns, values[columns], root))
 

@@ -15,8 +15,8 @@ from activesindy.inference.model import Model
 from activesindy.inference.optimiser import Estimate, optimise
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
 from activesindy.likelihood.trajectories.preparation import prepare
-from activesindy.likelihood.trajectories.series import Series
-from activesindy.likelihood.trajectories.shooting import Shooting, padded
+from activesindy.likelihood.trajectories.series import Series, padded
+from activesindy.likelihood.trajectories.shooting import Shooting
 
 DRAWS = 128
 """So many draws are screened at a time, by one free run each, and the best eighth are fitted in turn."""
@@ -48,19 +48,19 @@ def range_starts(
         fits += map(optimise, islice(draws, FITS[1] * (blank.count < AMPLE_READINGS)))
         yield _best(fits)
 
-    earlier_best = min((fit.cost for fit in fits), default=np.inf)
-    while len(fits) < MOST_FITS and (len(fits) < FITS[0] * (not warm) or not _agree(fits)):
+    earlier_best, same = min(map(_cost, fits), default=np.inf), max(_SAME_COST, 0.01 * blank.count)
+    while len(fits) < MOST_FITS and (len(fits) < FITS[0] * (not warm) or not _agree(fits, same)):
         fits.append(optimise(next(draws)))
-    if min(fit.cost for fit in fits) < earlier_best - _SAME_COST:
+    if min(map(_cost, fits)) < earlier_best - same:
         yield _best(fits)
     # Free runs of chaos have optima without number, and no two fits find the same.
-    if not _agree(fits):
+    if not _agree(fits, same):
         yield [_annealed(estimate) for estimate in (min(fits, key=_cost), *islice(draws, 2))]
 
 
-def _agree(fits: list[Estimate]) -> bool:
+def _agree(fits: list[Estimate], same: float) -> bool:
     costs = np.array([*map(_cost, fits)])
-    return bool(np.count_nonzero(costs < costs.min(initial=np.inf) + _SAME_COST) >= AGREEING)
+    return bool(np.count_nonzero(costs < costs.min(initial=np.inf) + same) >= AGREEING)
 
 
 def _screened(blank: Shooting, rng: np.random.Generator) -> Iterator[Estimate]:

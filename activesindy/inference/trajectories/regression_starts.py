@@ -18,7 +18,6 @@ from activesindy.inference.selection import rank
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
 from activesindy.likelihood.trajectories.preparation import prepare
 from activesindy.likelihood.trajectories.series import Series
-from activesindy.likelihood.trajectories.shooting import Shooting
 
 DENSE = (3.0, 1.0, 0.5, 0.25)
 """The model error in each pass over the whole library, as a share of the noise."""
@@ -80,7 +79,7 @@ def seeded(blank: TrajectoryLikelihood, rng: np.random.Generator) -> Floats:
 
 def _warm(blank: TrajectoryLikelihood, guess: Model) -> Start:
     values, *others = blank.structure.adopt(guess.structure, guess.posterior.members[:_GUESSES])
-    if _is_set(blank) and np.isfinite(path := Shooting.of(blank).path(values)).all():
+    if _is_set(blank) and np.isfinite(path := blank.path(values)).all():
         blank = prepare(blank.structure, blank.series, values, path)
     elif blank.structure.constants:
         blank = blank.scaled(values)

@@ -95,7 +95,7 @@ class FieldLikelihood:
             usual_terms=integrals.form.usual_terms,
         )
 
-    def inflated(self, residuals: Residuals) -> Self:
+    def inflated(self, values: Floats, residuals: Residuals) -> Self:
         return self  # The evidence allows for rows that move together already.
 
     def under(self, structure: Structure, values: Floats) -> Self:

@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 
 from activesindy.data.arrays import Floats, Ints, Mask
-from activesindy.equations.flow import VectorField
+from activesindy.equations.flow import Links, VectorField
 from activesindy.equations.structure import Structure
 from activesindy.likelihood.evidence import Evidence, coefficient_scale, parameter_scale
 from activesindy.likelihood.protocol import Linearised, Residuals
-from activesindy.likelihood.trajectories.linearisation import Linearisation, Noise
-from activesindy.likelihood.trajectories.residuals import examine
-from activesindy.likelihood.trajectories.series import Series
+from activesindy.likelihood.trajectories.linearisation import INTEGRATION_ERROR, Linearisation, Noise
+from activesindy.likelihood.trajectories.residuals import examine, memory
+from activesindy.likelihood.trajectories.series import Series, padded
 from activesindy.likelihood.trajectories.weak import WeakRegression, weak_form
 
 MOST_ENTRIES = 20_000_000
@@ -25,6 +25,8 @@ DRIFT_SEED = 0.6
 """Model error can shrink to nothing but not grow from it, so each estimate starts at this share of the noise."""
 SYSTEMATIC = (0.0005, 0.01)
 """The least and most share of an equation that a pattern in the residuals makes untrustworthy."""
+FOLLOWED = 0.5
+"""A free run follows the data if it misses them by less than this share of their spread."""
 MOST_UNDEFINED = 0.05
 """A term that is undefined on a larger share of the rows is left out."""
 MOST_TRIED_ROWS = 4000
@@ -97,6 +99,9 @@ class TrajectoryLikelihood:
         # have not, and give the gradient of the marginal likelihood on average.
         linear = about(self.states, columns=NO_COLUMNS)
         filtered, n = about(self.states + linear.filtered.means, columns=columns), len(self.slope)
+        if self.structure.constants:
+            # Derivatives from two paths would hide that a constant and a state can stand in for each other.
+            return replace(linear, transitions=filtered.transitions, effects=filtered.effects, outputs=filtered.outputs)
         outputs = np.concatenate([linear.outputs, filtered.outputs[..., n:]], axis=-1)
         return replace(linear, effects=filtered.effects, outputs=outputs)
 
@@ -116,7 +121,9 @@ class TrajectoryLikelihood:
     def residuals(self, values: Floats) -> Residuals:
         return examine(self.expand(values), self.floor.drift, self.slope)
 
-    def inflated(self, residuals: Residuals) -> Self:
+    def inflated(self, values: Floats, residuals: Residuals) -> Self:
+        if self.structure.mechanistic and (free := self._on_free_runs(values)):
+            return free
         # Residuals that move together carry less information, just as a larger noise would.
         widening = np.sqrt(np.where(self.series.hidden, residuals.memory.max(), residuals.memory))
         own = widening[: len(self.slope)]
@@ -143,10 +150,57 @@ class TrajectoryLikelihood:
             likelihood = replace(likelihood, states=likelihood.states + likelihood.expand(values).smoothed.deviations)
         return likelihood
 
+    def simulate(self, values: Floats, starts: Floats, rows: Ints) -> Links:
+        """Run some stretches under many θ (batch, n_parameters), which differ only in their constants.
+
+        Args:
+            values: The parameters.
+            starts: (batch, n_stretches, n_states), to which the known starts are applied.
+            rows: (n_stretches, n_times), from `padded`.
+
+        Returns:
+            Links with the leading axes (batch·n_stretches, n_times).
+        """
+        structure, series, n = self.structure, self.series, len(self.slope)
+        field, opening = VectorField(structure, values[0]), series.opening[rows[:, 0]]
+        starts = np.where(np.isnan(series.start[rows[:, 0], :n]), starts, series.start[rows[:, 0], :n])
+        variables = np.zeros((len(values), *rows.shape, len(structure.basis.variables)))
+        variables[..., :n], variables[..., n:] = starts[:, :, None], series.controls[rows]
+        numbers = structure.numbers(structure.coordinates(values)[:, None, None], series.run[rows])
+        arguments = structure.basis.join(variables, series.times[rows], numbers)
+        arguments[:, opening, 0] = field.started(arguments[:, opening, 0])
+        spans = np.tile(series.spans[rows[:, :-1]] * (np.diff(rows) > 0), (len(values), 1))
+        tolerance = INTEGRATION_ERROR * np.minimum(self.noise.sensor, 0.03 * self.spread)[:n]
+        return field.trace(arguments.reshape(-1, *arguments.shape[2:]), spans, tolerance)
+
+    def path(self, values: Floats) -> Floats:
+        """(n_rows, n_states): the free runs under θ; NaN once one has diverged."""
+        rows, real = padded(self.series)
+        arguments = self.simulate(values[None], self.states[rows[:, 0]][None], rows).arguments
+        return np.array(arguments[real][:, : len(self.slope)])
+
     def weak_form(self, values: Floats) -> WeakRegression:
         """SINDy's regression on the path, with the constants of θ."""
         ends = self._terms(values, np.arange(len(self.series)))
         return weak_form(self.series, self.states, (ends[0], ends[1]), self.window)
+
+    def _on_free_runs(self, values: Floats) -> Self | None:
+        """With no model error, and the noise that the free runs leave; None if those lose track of the data.
+
+        A systematic error is no random forcing. Fitted as such, it gives constants that only predict the next sample.
+        """
+        series, path = self.series, self.path(values)
+        field = VectorField(self.structure, values)
+        errors = series.readings - field.observe(
+            field.arguments(np.hstack([path, series.controls]), series.times, series.run)
+        )
+        sensor = self.noise.sensor.copy()
+        for column in np.flatnonzero(~series.hidden):
+            own = errors[series.measured[:, column], column]
+            if not (size := np.sqrt(np.mean(own**2))) < FOLLOWED * self.spread[column] + sensor[column]:
+                return None
+            sensor[column] = max(size * np.sqrt(memory(own / size)), sensor[column])
+        return replace(self, states=path, noise=Noise(sensor, self.floor.drift))
 
     def _terms(self, values: Floats, links: Ints) -> Floats:
         """(2, n_links, n_terms): the terms at both ends of some links."""

@@ -192,6 +192,14 @@ class Series:
         return differences
 
 
+def padded(series: Series) -> tuple[Ints, Mask]:
+    """The rows (n_stretches, n_times) of each stretch, whose last is repeated to fill up, and which are no repeats."""
+    lasts = np.flatnonzero(~series.linked)
+    firsts = np.append(0, lasts[:-1] + 1)
+    rows = firsts[:, None] + np.arange(np.max(lasts - firsts) + 1)
+    return np.minimum(rows, lasts[:, None]), rows <= lasts[:, None]
+
+
 def spread_of(deviation: Floats, mean: Floats) -> Floats:
     """The standard deviation of each state. One that never moves has only its size to go by."""
     return np.where(deviation > 1e-9 * np.abs(mean), deviation, np.where(mean != 0, np.abs(mean), 1e-30))

@@ -9,11 +9,11 @@ from typing import Self
 
 import numpy as np
 
-from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.data.arrays import Floats, Ints
 from activesindy.equations.flow import Links, VectorField
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
-from activesindy.likelihood.trajectories.linearisation import INTEGRATION_ERROR, Linearisation, Noise, resolved
-from activesindy.likelihood.trajectories.series import Series
+from activesindy.likelihood.trajectories.linearisation import Linearisation, Noise, resolved
+from activesindy.likelihood.trajectories.series import padded
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,43 +38,6 @@ class Shooting(TrajectoryLikelihood):
         linear = Linearisation.along(field, links, defects, series, self.spread, noise, columns)
         deviance = series.measured.sum(axis=0) @ (variance / sensor**2 + 2 * np.log(sensor / self.spread))
         return _Shot(self, linear, float(deviance) + (linear.tobit.deviance if linear.tobit else 0.0), len(columns))
-
-    def simulate(self, values: Floats, starts: Floats, rows: Ints) -> Links:
-        """Run some stretches under many θ (batch, n_parameters), which differ only in their constants.
-
-        Args:
-            values: The parameters.
-            starts: (batch, n_stretches, n_states), to which the known starts are applied.
-            rows: (n_stretches, n_times), from `padded`.
-
-        Returns:
-            Links with the leading axes (batch·n_stretches, n_times).
-        """
-        structure, series, n = self.structure, self.series, len(self.slope)
-        field, opening = VectorField(structure, values[0]), series.opening[rows[:, 0]]
-        starts = np.where(np.isnan(series.start[rows[:, 0], :n]), starts, series.start[rows[:, 0], :n])
-        variables = np.zeros((len(values), *rows.shape, len(structure.basis.variables)))
-        variables[..., :n], variables[..., n:] = starts[:, :, None], series.controls[rows]
-        numbers = structure.numbers(structure.coordinates(values)[:, None, None], series.run[rows])
-        arguments = structure.basis.join(variables, series.times[rows], numbers)
-        arguments[:, opening, 0] = field.started(arguments[:, opening, 0])
-        spans = np.tile(series.spans[rows[:, :-1]] * (np.diff(rows) > 0), (len(values), 1))
-        tolerance = INTEGRATION_ERROR * np.minimum(self.noise.sensor, 0.03 * self.spread)[:n]
-        return field.trace(arguments.reshape(-1, *arguments.shape[2:]), spans, tolerance)
-
-    def path(self, values: Floats) -> Floats:
-        """(n_rows, n_states): the free runs under θ; NaN once one has diverged."""
-        rows, real = padded(self.series)
-        arguments = self.simulate(values[None], self.states[rows[:, 0]][None], rows).arguments
-        return np.array(arguments[real][:, : len(self.slope)])
-
-
-def padded(series: Series) -> tuple[Ints, Mask]:
-    """The rows (n_stretches, n_times) of each stretch, whose last is repeated to fill up, and which are no repeats."""
-    lasts = np.flatnonzero(~series.linked)
-    firsts = np.append(0, lasts[:-1] + 1)
-    rows = firsts[:, None] + np.arange(np.max(lasts - firsts) + 1)
-    return np.minimum(rows, lasts[:, None]), rows <= lasts[:, None]
 
 
 @dataclass(frozen=True, eq=False)
