@@ -12,8 +12,7 @@ from activesindy.data.arrays import Floats, Ints
 from activesindy.equations import explicit, implicit
 from activesindy.equations.basis import Basis, run
 from activesindy.equations.explicit import Forcing, System
-from activesindy.equations.layout import forcing_of, system_of
-from activesindy.equations.operations import Program
+from activesindy.equations.layout import forcing_of, side_programs, system_of
 from activesindy.equations.structure import Structure
 
 MOST_STEPS = 128
@@ -180,8 +179,7 @@ class VectorField:
     def expand_sides(self, arguments: Floats, columns: Ints, runs: ArrayLike = -1) -> Expansion:
         """The outputs, then the known starts, at arguments (n_rows, n_arguments) in `runs` (n_rows,)."""
         structure, tape, width = self.structure, self.structure.side_tape, arguments.shape[1]
-        sides, by, registers = tape.partials.T
-        program = Program(tape.filling(registers), tape.numbers, sides * width + by, registers.copy(), tape.factors)
+        program = side_programs(structure)[1]
         partials = run(program, arguments, len(tape.values) * width).reshape(len(arguments), -1, width)
         effects, own = np.zeros((*partials.shape[:2], len(columns))), structure.is_constant[columns]
         effects[..., own] = partials[..., structure.argument[columns[own] - self.coefficients.size]]
@@ -201,17 +199,16 @@ class VectorField:
         return min(most_steps, STIFF_STEPS) if self._may_be_stiff else most_steps
 
     def _sides(self, arguments: Floats) -> Floats:
-        tape, count = self.structure.side_tape, len(self.structure.side_tape.values)
-        program = Program(tape.filling(tape.values), tape.numbers, np.arange(count), tape.values, np.ones(count))
-        return run(program, np.ascontiguousarray(arguments), count)
+        return run(
+            side_programs(self.structure)[0], np.ascontiguousarray(arguments), len(self.structure.side_tape.values)
+        )
 
     def _by_coordinate(self, effects: Floats, arguments: Floats, columns: Ints, runs: ArrayLike) -> Floats:
         """Turn derivatives by the values of constants into those by their coordinates, in place."""
-        for place in np.flatnonzero(self.structure.is_constant[columns]):
-            index = columns[place] - self.coefficients.size
-            constant = self.structure.constants[index]
-            slope = constant.slope(arguments[:, self.structure.argument[index]])
-            effects[..., place] *= np.reshape(slope * (constant.run is None or np.equal(runs, constant.run)), (-1, 1))
+        structure = self.structure
+        if structure.constants:
+            own = structure.is_constant[columns]
+            effects[..., own] *= structure.slopes(arguments, runs)[:, None, columns[own] - self.coefficients.size]
         return effects
 
 

@@ -41,6 +41,15 @@ def forcing_of(structure: Structure, values: Floats, system: System, columns: In
 
 
 @lru_cache(maxsize=256)
+def side_programs(structure: Structure) -> tuple[Program, Program]:
+    """Those of the outputs and known starts, and of their derivatives by every argument."""
+    tape, width = structure.side_tape, len(structure.basis.arguments)
+    (sides, by, registers), count = tape.partials.T.copy(), len(tape.values)
+    values = Program(tape.filling(tape.values), tape.numbers, np.arange(count), tape.values, np.ones(count))
+    return values, Program(tape.filling(registers), tape.numbers, sides * width + by, registers, tape.factors)
+
+
+@lru_cache(maxsize=256)
 def _system(structure: Structure, present: bytes) -> list[tuple[Ints, _Summands]]:
     tape, n = structure.basis.tape, len(structure.states)
     columns = np.flatnonzero(np.frombuffer(present, dtype=bool) & ~structure.is_constant)

@@ -144,6 +144,12 @@ class Structure:
             numbers[..., index] = self.constants[places[0]].value(own)
         return numbers
 
+    def slopes(self, arguments: Floats, runs: ArrayLike = -1) -> Floats:
+        """(n_rows, n_constants): how each coordinate moves its number, in arguments (n_rows, n_arguments) and runs."""
+        half_widths, logarithmic, owners = self._ranges
+        slopes: Floats = half_widths * np.where(logarithmic, arguments[:, self.argument], 1.0)
+        return slopes if self.shared.all() else slopes * ((owners < 0) | (owners == np.reshape(runs, (-1, 1))))
+
     def active(self, values: Floats) -> Mask:
         """(..., n_parameters): the coefficients that are present in θ, and the constants that are in use."""
         active: Mask = values != 0
@@ -193,6 +199,11 @@ class Structure:
         """An expression with the numbers of θ (n_parameters,) in place of the constants."""
         numbers = map(sympy.Float, self.numbers(self.coordinates(values)))
         return expression.xreplace(dict(zip(map(sympy.Symbol, self.basis.constants), numbers, strict=True)))
+
+    @cached_property
+    def _ranges(self) -> Floats:
+        """(3, n_constants): the half width of each, whether it is logarithmic, and its run or −1."""
+        return np.array([(c.half_width, c.logarithmic, -1 if c.run is None else c.run) for c in self.constants]).T
 
     @cached_property
     def _places(self) -> list[list[int]]:

@@ -82,7 +82,8 @@ def infer(
     with np.errstate(all="ignore"):
         data, solutions = solve(structures, data, guess, rng)
         first, *rivals = _weighed(solutions)
-        best = profiled(discounted(first) if first.residuals.patterned else first)
+        inexact = first.estimate.structure.mechanistic and first.residuals.large.any()
+        best = discounted(first) if first.residuals.patterned or inexact else profiled(first)
         weights = best.posterior.weights * first.posterior.weights.sum() / best.posterior.weights.sum()
         best = replace(best, posterior=replace(best.posterior, weights=weights))
         model = _model([best, *rivals], structures, data.kind)

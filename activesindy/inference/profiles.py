@@ -17,7 +17,7 @@ _SECANT_STEPS, _REFIT_STEPS = 3, 6
 def profiled(solution: Solution) -> Solution:
     """The solution with profile intervals for its shared constants, wherever they could differ from the Gaussian."""
     posterior, structure = solution.posterior, solution.estimate.structure
-    if not structure.constants or solution.residuals.patterned:
+    if not structure.constants:
         return solution
     first, gaussian = structure.basis.free.size, posterior.intervals
     intervals = np.tile([-1.0, 1.0], (len(structure.constants), 1))

@@ -97,11 +97,11 @@ class TrajectoryLikelihood:
             return about(self.states, columns=columns)
         # Smoothed states have seen the model error ahead of them, which biases a regression on them. Filtered ones
         # have not, and give the gradient of the marginal likelihood on average.
-        linear = about(self.states, columns=NO_COLUMNS)
+        linear = about(self.states, columns=columns if self.structure.constants else NO_COLUMNS)
         filtered, n = about(self.states + linear.filtered.means, columns=columns), len(self.slope)
         if self.structure.constants:
             # Derivatives from two paths would hide that a constant and a state can stand in for each other.
-            return replace(linear, transitions=filtered.transitions, effects=filtered.effects, outputs=filtered.outputs)
+            return replace(linear, instruments=replace(filtered, tail=linear.tail).regressors)
         outputs = np.concatenate([linear.outputs, filtered.outputs[..., n:]], axis=-1)
         return replace(linear, effects=filtered.effects, outputs=outputs)
 

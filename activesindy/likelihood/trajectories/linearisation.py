@@ -64,6 +64,7 @@ class Linearisation(Eliminated):
         sound: (n_rows,), the links that could be integrated.
         tail: (n_rows, n_states), the variance that the heavy tail adds to each link.
         restart: (n_rows, n_states), the variance of the next row's states where a link is not sound.
+        instruments: (n_rows, n_observables, n_columns), regressors from another path, to use in place of its own.
     """
 
     structure: Structure
@@ -80,6 +81,7 @@ class Linearisation(Eliminated):
     sound: Mask
     tail: Floats
     restart: Floats
+    instruments: Floats | None = None
 
     @classmethod
     def about(
@@ -203,7 +205,8 @@ class Linearisation(Eliminated):
 
     def normal_equations(self) -> tuple[Floats, Floats]:
         """The Fisher information (k, k) and the score (k,) of the parameters, with the states eliminated."""
-        regressors = self.regressors.reshape(self.residuals.size, self.effects.shape[-1])
+        regressors = self.regressors if self.instruments is None else self.instruments
+        regressors = regressors.reshape(self.residuals.size, self.effects.shape[-1])
         return regressors.T @ regressors, self.residuals.ravel() @ regressors
 
     def moved(self, change: Floats) -> Self:
