@@ -102,8 +102,9 @@ def _termless(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
 
 def _patterned(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
     if best.residuals.patterned:
+        count = np.ceil(best.residuals.memory.max())
         message = (
-            f"About {np.ceil(best.residuals.memory.max()):.0f} neighbouring residuals move together, so the intervals are wider "
+            f"About {count:.0f} neighbouring residuals move together, so the intervals are wider "
             "and a term needs more evidence."
         )
         yield Finding("correlated_residuals", "remark", message)
