@@ -17,6 +17,7 @@ from .comparison import compare as compare
 from .data.experiment import Experiment as Experiment
 from .data.fields.space import FieldSpace as FieldSpace
 from .data.space import DesignSpace as DesignSpace
+from .equations.families import Family as Family
 from .equations.library import Library as Library
 from .equations.mechanism import Mechanism as Mechanism
 from .inference.ensemble import EnsembleSINDy as EnsembleSINDy

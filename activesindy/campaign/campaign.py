@@ -40,7 +40,7 @@ class Campaign:
     Args:
         space: The experiments that the rig can run. With a `FieldSpace`, a result is a dict of each field's snapshots.
         library: What is known: a `Library` of terms (or one of PySINDy's), a `Mechanism`, or rival ones in a dict by
-            name. By default, a cubic library.
+            name. By default, a cubic library that grows.
         acquisition: How experiments are chosen: "fim", "pes", "nes", "disagreement", "sobol", "random" or an object.
         seed: With the results, it decides everything that the campaign does.
         path: A file in which each change is committed before the call returns. If it exists, the campaign in it is
@@ -63,12 +63,13 @@ class Campaign:
         *,
         method: str | EnsembleSINDy = "likelihood",
     ) -> None:
-        self.settings = settings = Settings.checked(space, library, acquisition, seed, method)
+        settings = Settings.checked(space, library, acquisition, seed, method)
         self.path = None if path is None else _absolute(path)
         self.stop_reason: str | None = None
         names = space.state_names, space.control_names, space.measured_names
-        self._analysis = Analysis(settings)
-        self._log = EventLog(settings.open_store(self.path), Record(names))
+        self.settings, store = settings.open_store(self.path)
+        self._analysis = Analysis(self.settings)
+        self._log = EventLog(store, Record(names))
         self._unsaved: dict[int, Future[ArrayLike]] = {}
         self._log.read()
 

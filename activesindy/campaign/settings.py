@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, fields, replace
 from functools import cache
 from importlib.metadata import version
 from numbers import Integral
@@ -21,7 +21,8 @@ from activesindy.data.fields.space import FieldSpace
 from activesindy.data.limits import Constraint
 from activesindy.data.space import DesignSpace
 from activesindy.equations.fields.terms import field_library
-from activesindy.equations.knowledge import Knowledge, as_knowledge, knowledge_from_json, knowledge_to_json
+from activesindy.equations.knowledge import DEFAULT, Knowledge, as_knowledge, knowledge_from_json, knowledge_to_json
+from activesindy.equations.library import Library
 from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.inference.trajectories.fitting import check_method, resolve_method
 from activesindy.likelihood.fields.weak import WeakForm
@@ -116,15 +117,20 @@ class Settings:
             method or fitter,
         )
 
-    def open_store(self, path: Path | None) -> Store:
-        """A new store for these settings, or the one at `path` if it has the same."""
-        store, own = Store(path), self.to_json()
-        store.create({"type": "settings", "settings": own, "versions": versions()})
-        if differences := list(_differences(_completed(store.first()["settings"]), own, "")):
+    def open_store(self, path: Path | None) -> tuple[Self, Store]:
+        """A new store for these settings, or the one at `path` if it has the same, and the settings that it has.
+
+        A campaign that was begun before the default library could grow keeps its closed one.
+        """
+        store = Store(path)
+        store.create({"type": "settings", "settings": self.to_json(), "versions": versions()})
+        stored: Mapping[str, Any] = store.first()["settings"]
+        kept = replace(self, library=Library()) if self.library is DEFAULT and "grow" not in stored["library"] else self
+        if differences := list(_differences(_completed(stored), kept.to_json(), "")):
             raise OtherSettingsError(
                 f"{path} holds a campaign with other settings: {'; '.join(differences)}. {PYTHON_ADVICE}"
             )
-        return store
+        return kept, store
 
 
 @cache

@@ -35,6 +35,7 @@ u = [0.0, 1.0]
 [library]            # The terms that the equations may have.
 degree = 2           # All products of up to this many states and inputs.
 # extra = ["sin(x)"]
+# grow = true        # Also find saturations, exponentials, sines and the like.
 
 # If you know the equations, state them in place of [library]. Rivals go in [rivals.NAME] tables of the same form.
 # [mechanism]

@@ -29,7 +29,9 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     columns.add_argument("--run", dest="labels", metavar="NAME", help="the run labels (default: evident ones)")
 
     terms = parser.add_argument_group("equations")
-    terms.add_argument("--degree", type=int, default=3, help="highest degree of the polynomial terms (default: 3)")
+    terms.add_argument(
+        "--degree", type=int, help="use only polynomials up to this degree (default: 3, and other forms)"
+    )
     terms.add_argument(
         "--extra", nargs="+", action="extend", default=[], metavar="TERM", help="further terms, such as 'sin(x)'"
     )
@@ -46,16 +48,18 @@ def fit(arguments: argparse.Namespace) -> None:
     """Fit the files, save the model if asked, and print it."""
     if arguments.save:
         _check_destination(arguments.save, arguments.files, arguments.overwrite)
-    if arguments.equations and (arguments.extra or arguments.degree != 3):
+    closed = bool(arguments.extra) or arguments.degree is not None
+    if arguments.equations and closed:
         raise ValueError("--equations states the terms, so leave --degree and --extra out.")
     stated = arguments.equations and description.equations(arguments.equations)
+    terms = asy.Library(3 if arguments.degree is None else arguments.degree, arguments.extra, grow=not closed)
     with notation.advising_options():
         model = asy.fit(
             arguments.files,
             time=arguments.time,
             states=arguments.states,
             controls=arguments.controls,
-            library=stated or asy.Library(degree=arguments.degree, extra=arguments.extra),
+            library=stated or terms,
             order=arguments.order,
             run=arguments.labels,
             **notation.keywords(arguments),

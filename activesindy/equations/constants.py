@@ -62,6 +62,10 @@ class Constant:
         rise = np.log(np.divide(value, self.low)) if self.logarithmic else np.subtract(value, self.low)
         return np.asarray(rise / self.half_width - 1)
 
+    def nearest(self, value: ArrayLike) -> Floats:
+        """The coordinates of the values in the range that are nearest to these."""
+        return self.coordinate(np.clip(np.asarray(value), self.low, self.high))
+
     def slope(self, value: Floats) -> Floats | float:
         """The derivative of the value by the coordinate, at some values."""
         return self.half_width * value if self.logarithmic else self.half_width

@@ -64,6 +64,16 @@ def spell(expression: sympy.Expr) -> str:
     return str(_Speller({"full_prec": False}).doprint(expression))
 
 
+def spell_with(expression: sympy.Expr, numbers: Mapping[str, float]) -> str:
+    """As `spell`, with numbers of four digits for some names. Nothing is multiplied out, so the form stays in sight."""
+    # Factors and summands are printed in the order of their names, and a digit comes before any letter.
+    shown = {name: sympy.Symbol(f"0 {name}") for name in numbers}
+    speller = _Speller({"full_prec": False})
+    speller.shown = {shown[name].name: f"{abs(number):.4g}" for name, number in numbers.items()}
+    signed = {sympy.Symbol(name): -symbol if numbers[name] < 0 else symbol for name, symbol in shown.items()}
+    return str(speller.doprint(expression.xreplace(signed)))
+
+
 def _as_python(text: str, names: Sequence[str]) -> str:
     def rewrite(match: re.Match[str]) -> str:
         if match["quoted"] is not None:
@@ -134,7 +144,11 @@ def _power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
 
 
 class _Speller(StrPrinter):
+    shown: Mapping[str, str] = {}
+
     def _print_Symbol(self, symbol: sympy.Symbol) -> str:
+        if symbol.name in self.shown:
+            return self.shown[symbol.name]
         if _is_plain(symbol.name):
             return str(symbol.name)
         return f"Symbol({symbol.name!r})" if "`" in symbol.name else f"`{symbol.name}`"

@@ -8,6 +8,8 @@ from activesindy.equations.mechanism import Mechanism
 from activesindy.equations.pysindy_libraries import as_library
 
 MAX_RIVALS = 50
+DEFAULT = Library(grow=True)
+"""What stands in where a user states nothing."""
 
 Rivals = Mapping[str, Mechanism]
 Knowledge = Library | Mechanism | Rivals
@@ -15,6 +17,8 @@ Knowledge = Library | Mechanism | Rivals
 
 def as_knowledge(library: object, names: Sequence[str]) -> Knowledge:
     """What the argument `library` stands for, given the names of the states and controls."""
+    if library is None:
+        return DEFAULT
     if not isinstance(library, Mechanism | Mapping):
         return as_library(library, names)
     rivals_of(library)

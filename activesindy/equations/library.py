@@ -13,6 +13,7 @@ import sympy
 from activesindy.equations.basis import Basis
 from activesindy.equations.constants import Constant, Known, checked_constants
 from activesindy.equations.expressions import mentioned, parse_with, spell
+from activesindy.equations.families import FAMILIES, Family
 from activesindy.equations.structure import Structure
 
 MAX_COEFFICIENTS = 5000
@@ -33,6 +34,9 @@ class Library:
         fix: Known coefficients, as in `{"x": {"y": 1.0}}`.
         signs: The sign that a term has if it is present, as in `{"y": {"y": -1}}`.
         equations: Another library, or a list of terms, for some equations, as in `{"x": ["y"]}`.
+        grow: Whether the fit may add terms of other forms, such as saturations, exponentials and sines. An equation
+            that has its own terms in `equations` stays closed.
+        families: More forms than the built-in ones, each a `Family`. A closed library is only checked against them.
     """
 
     degree: int = 3
@@ -46,6 +50,8 @@ class Library:
     fix: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     signs: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     equations: Mapping[str, "Library | Sequence[str]"] = field(default_factory=dict)
+    grow: bool = False
+    families: Sequence[Family] = ()
 
     def __post_init__(self) -> None:
         for name in ("degree", "derivatives"):
@@ -61,7 +67,10 @@ class Library:
             "fix": {state: _numbers("fix", terms) for state, terms in _mapping("fix", self.fix).items()},
             "signs": {state: _numbers("signs", terms) for state, terms in _mapping("signs", self.signs).items()},
             "equations": {state: _own_library(own) for state, own in _mapping("equations", self.equations).items()},
+            "families": _families(self.families),
         }
+        if not isinstance(self.grow, bool):
+            raise TypeError(f"grow is True or False, not {self.grow!r}. Give your own forms in families.")
         for name, value in normal.items():
             object.__setattr__(self, name, value)
         if any(abs(sign) != 1 for terms in self.signs.values() for sign in terms.values()):
@@ -80,7 +89,9 @@ class Library:
         """The library and its constants, bound to the names of one system."""
         basis = self.bind(states, inputs)
         ranges = ((name, known) for name, known in self.constants.items() if isinstance(known, tuple))
-        return Structure(basis, tuple(Constant(name, *known) for name, known in ranges))
+        constants = tuple(Constant(name, *known) for name, known in ranges)
+        growing = tuple(state for state in states if self.grow and state not in self.equations)
+        return Structure(basis, constants, families=(*FAMILIES, *self.families), growing=growing)
 
     def bind(
         self, states: Sequence[str], inputs: Sequence[str] = (), terms: Sequence[sympy.Expr] | None = None
@@ -122,11 +133,11 @@ class Library:
 
     def to_json(self) -> dict[str, Any]:
         def plain(value: object) -> Any:
-            if isinstance(value, Library):
+            if isinstance(value, Library | Family):
                 return value.to_json()
             if isinstance(value, Mapping):
                 return {key: plain(item) for key, item in value.items()}
-            return list(value) if isinstance(value, tuple) else value
+            return list(map(plain, value)) if isinstance(value, tuple) else value
 
         return {option.name: plain(getattr(self, option.name)) for option in fields(self)}
 
@@ -136,7 +147,8 @@ class Library:
             state: cls.from_json(own) if isinstance(own, Mapping) else own
             for state, own in stored.get("equations", {}).items()
         }
-        return cls(**{**stored, "equations": equations})
+        families = [Family(**family) for family in stored.get("families", ())]
+        return cls(**{**stored, "equations": equations, "families": families})
 
     def _candidates(
         self, names: Sequence[str], n_states: int, terms: Sequence[sympy.Expr] | None, constants: Mapping[str, Known]
@@ -194,6 +206,13 @@ def _texts(terms: Sequence[object]) -> tuple[str, ...]:
     return tuple(term if isinstance(term, str) else spell(sympy.S(term)) for term in listed)
 
 
+def _families(families: object) -> tuple[Family, ...]:
+    listed = tuple(families) if isinstance(families, list | tuple) else (families,)
+    if not all(isinstance(family, Family) for family in listed):
+        raise TypeError(f"families is a list such as [Family('atan(x/w)', {{'w': (0.1, 10)}})], not {families!r}.")
+    return listed
+
+
 def _mapping(option: str, value: object) -> Mapping[str, Any]:
     if not isinstance(value, Mapping):
         raise TypeError(f"{option} takes a dict with an entry for each equation that it concerns, not {value!r}.")
@@ -209,8 +228,7 @@ def _numbers(option: str, terms: object) -> dict[str, float]:
 def _own_library(own: Library | Sequence[str]) -> Library:
     if not isinstance(own, Library):
         return Library(0, own, constant=False)
-    if own.require or own.forbid or own.fix or own.signs or own.equations or own.constants:
-        raise ValueError(
-            "Give constants, require, forbid, fix and signs to the outer library, not to that of one equation."
-        )
+    outer = ("constants", "require", "forbid", "fix", "signs", "equations", "grow", "families")
+    if given := [option for option in outer if getattr(own, option)]:
+        raise ValueError(f"Give {' and '.join(given)} to the outer library, not to that of one equation.")
     return own

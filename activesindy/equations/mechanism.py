@@ -117,13 +117,14 @@ class Mechanism:
                 starts[state] = sympy.Symbol(constants[-1].name)
             else:
                 starts[state] = parse_with(str(start), inputs, self.constants)
-        basis = _given(self.states, tuple(inputs), sides)
+        basis, offered = _given(self.states, tuple(inputs), sides), None
         if self.corrections is not None:
             offered = self.corrections.structure(self.states, inputs)
             basis, constants = _corrected(basis, offered.basis), [*constants, *offered.constants]
         constants.sort(key=lambda constant: constant.run is not None)
         basis = replace(basis, constants=tuple(constant.name for constant in constants))
-        return Structure(basis, tuple(constants), outputs, starts, mechanistic=True, name=name)
+        structure = Structure(basis, tuple(constants), outputs, starts, mechanistic=True, name=name)
+        return replace(structure, families=offered.families, growing=offered.growing) if offered else structure
 
     def to_json(self) -> dict[str, Any]:
         """Plain dicts and lists."""

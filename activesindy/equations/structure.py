@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations.basis import Basis
 from activesindy.equations.constants import Constant
+from activesindy.equations.families import FAMILIES, Family, Form
 from activesindy.equations.tape import Tape, record
 
 
@@ -30,6 +31,9 @@ class Structure:
         mechanistic: Whether the fixed terms are whole equations, which optional terms only correct.
         name: What the user calls it among its rivals.
         discrete: Whether f is a map, which gives the states at the next row, and not their rate of change.
+        families: The shapes that a fit holds its terms against.
+        growing: The states whose equations may take such shapes in. For the others they are only a check.
+        grown: How each term that was taken in is made. These terms come last in the basis.
     """
 
     basis: Basis
@@ -39,6 +43,9 @@ class Structure:
     mechanistic: bool = False
     name: str = "model"
     discrete: bool = False
+    families: tuple[Family, ...] = FAMILIES
+    growing: tuple[str, ...] = ()
+    grown: tuple[Form, ...] = ()
 
     @property
     def states(self) -> tuple[str, ...]:
@@ -114,6 +121,22 @@ class Structure:
         """That of the outputs, then the starts."""
         expressions = (*self.outputs.values(), *self.starts.values())
         return record(expressions, self.basis.arguments, self.states + self.basis.constants)
+
+    @cached_property
+    def grown_constants(self) -> frozenset[str]:
+        """The names of the constants that came with the grown terms."""
+        return frozenset(name for form in self.grown for factor in form.factors for name in factor.constants)
+
+    @cached_property
+    def ungrown(self) -> Self:
+        """The structure without its grown terms."""
+        if not self.grown:
+            return self
+        basis, kept = self.basis, slice(-len(self.grown))
+        masks = {name: getattr(basis, name)[:, kept] for name in ("free", "required", "fixed", "signs")}
+        names = tuple(name for name in basis.constants if name not in self.grown_constants)
+        basis = replace(basis, terms=basis.terms[kept], constants=names, **masks)
+        return replace(self, basis=basis, constants=tuple(c for c in self.constants if c.name in names), grown=())
 
     def flat(self, coefficients: ArrayLike, coordinates: ArrayLike = 0.0) -> Floats:
         """θ (..., n_parameters) from coefficients (..., n_states, n_terms) and coordinates (..., n_constants)."""
@@ -191,8 +214,7 @@ class Structure:
         for column, constant in enumerate(self.constants, self.basis.free.size):
             if constant.name in other.basis.constants:
                 numbers = other.numbers(other.coordinates(values), -1 if constant.run is None else constant.run)
-                value = numbers[..., other.basis.constants.index(constant.name)].clip(constant.low, constant.high)
-                adopted[..., column] = constant.coordinate(value)
+                adopted[..., column] = constant.nearest(numbers[..., other.basis.constants.index(constant.name)])
         return adopted
 
     def substituted(self, expression: sympy.Expr, values: Floats) -> sympy.Expr:

@@ -6,32 +6,51 @@ import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.basis import Basis
+from activesindy.equations.expressions import spell_with
 from activesindy.equations.structure import Structure
 
 
-def right_side(basis: Basis, coefficients: Floats) -> str:
-    """One equation's terms, given its coefficients (n_terms,)."""
+def right_side(basis: Basis, coefficients: Floats, names: Sequence[str] = ()) -> str:
+    """One equation's terms, given its coefficients (n_terms,) and any other names for the terms than the basis's."""
     parts = []
-    for index in np.flatnonzero(coefficients):
-        name, value = basis.names[index], coefficients[index]
+    for index in np.flatnonzero(coefficients).tolist():
+        name, value = (names or basis.names)[index], coefficients[index]
         size, name = f"{abs(value):.4g}", f"({name})" if basis.terms[index].is_Add else name
-        product = size if name == "1" else name if size == "1" else f"{size}*{name}"
+        product = size + name[1:] if name.split("/")[0] == "1" else name if size == "1" else f"{size}*{name}"
         parts.append(f"{'-' if value < 0 else '+'} {product}")
     text = " ".join(parts) or "0"
     return f"-{text[2:]}" if text.startswith("-") else text.removeprefix("+ ")
 
 
+def term_names(structure: Structure, values: Floats) -> list[str]:
+    """The terms under θ (n_parameters,). The user's constants keep their names, and grown ones show their values."""
+    basis, first = structure.basis, len(structure.ungrown.basis.terms)
+    numbers = zip(basis.constants, structure.numbers(structure.coordinates(values)).tolist(), strict=True)
+    shown = {name: number for name, number in numbers if name in structure.grown_constants}
+    return [*basis.names[:first], *(spell_with(term, shown) for term in basis.terms[first:])]
+
+
 def right_sides(structure: Structure, values: Floats) -> list[str]:
-    """Every equation's terms under θ (n_parameters,). Constants keep their names."""
-    return [right_side(structure.basis, row) for row in structure.coefficients(values)]
+    """Every equation's terms under θ (n_parameters,)."""
+    names = term_names(structure, values)
+    return [right_side(structure.basis, row, names) for row in structure.coefficients(values)]
 
 
-def difference(basis: Basis, best: Floats, rival: Floats) -> str:
-    """The equations of a rival (n_states, n_terms) whose terms differ from those of the best model."""
-    rows = np.flatnonzero(((best != 0) != (rival != 0)).any(axis=1))
-    return " and ".join(f"{basis.states[row]}: {right_side(basis, rival[row])}" for row in rows)
+def differing_sides(structure: Structure, values: Floats, other: Structure, other_values: Floats) -> dict[str, str]:
+    """By state, the right sides under θ (n_parameters,) whose terms differ from those of another model."""
+
+    def terms(structure: Structure, values: Floats) -> list[set[str]]:
+        return [{structure.basis.names[k] for k in np.flatnonzero(row)} for row in structure.coefficients(values)]
+
+    rows = structure.states, right_sides(structure, values), terms(structure, values), terms(other, other_values)
+    return {state: side for state, side, own, others in zip(*rows, strict=True) if own != others}
 
 
 def listed(items: Sequence[str], most: int) -> str:
     """Join up to `most` items, and count the rest."""
     return "; ".join(items[:most]) + (f"; and {len(items) - most} more" if len(items) > most else "")
+
+
+def in_words(sides: dict[str, str]) -> str:
+    """Some right sides, for a sentence."""
+    return " and ".join(f"{state}: {side}" for state, side in sides.items())

@@ -7,7 +7,7 @@ import numpy as np
 
 from activesindy.data.findings import Finding
 from activesindy.equations.structure import Structure
-from activesindy.equations.text import difference, listed
+from activesindy.equations.text import differing_sides, in_words, listed
 from activesindy.inference.identifiability import at_bounds, other_optima, undetermined
 from activesindy.inference.posterior import Posterior
 from activesindy.inference.search import Solution
@@ -122,7 +122,10 @@ def of_posteriors(posteriors: Sequence[Posterior], tested: Ranges) -> Iterator[F
     yield from _rival_terms(best)
     close = [other for other in posteriors[1:] if other.weights[0] * SETTLING_ODDS > best.weights[0]]
     yield from _rival_structures(posteriors, close)
-    yield from other_optima(best, [other for other in close if other.structure.name == best.structure.name])
+    namesakes = [other for other in posteriors[1:] if other.structure.name == best.structure.name]
+    forms = [other for other in namesakes if other.structure.grown != best.structure.grown]
+    yield from _rival_forms(best, forms)
+    yield from other_optima(best, [other for other in close if other in namesakes and other not in forms])
     yield from _vague(best)
     yield from undetermined(best)
     yield from at_bounds(best)
@@ -159,7 +162,7 @@ def _rival_terms(posterior: Posterior) -> Iterator[Finding]:
     message = f"In doubt, with the probability of being present: {terms}."
     yield Finding("doubtful_terms", "doubt", message, tuple(map(structure.label, disputed)))
     for rival in close[:2]:
-        other = difference(structure.basis, *structure.coefficients(members[[0, rival]]))
+        other = in_words(differing_sides(structure, members[rival], structure, members[0]))
         message = f"A rival with probability {weights[rival]:.0%}, against {weights[0]:.0%}, has {other}."
         yield Finding("rival_terms", "doubt", message)
 
@@ -170,6 +173,17 @@ def _rival_structures(posteriors: Sequence[Posterior], close: Sequence[Posterior
         chances = [sum(each.weights.sum() for each in posteriors if each.structure.name == name) for name in names]
         rivals = listed([f"{name} ({chance:.0%})" for name, chance in zip(names, chances, strict=True)], _MOST_NAMED)
         yield Finding("rival_mechanisms", "doubt", f"The data do not yet choose between {rivals}.", names)
+
+
+def _rival_forms(best: Posterior, others: Sequence[Posterior]) -> Iterator[Finding]:
+    """Shapes resemble each other in droves, so it is together that the rivals must be unlikely."""
+    if sum(other.weights.sum() for other in others) * SETTLING_ODDS <= best.weights.sum():
+        return
+    for other in others[:_MOST_NAMED]:
+        sides = differing_sides(other.structure, other.best, best.structure, best.best)
+        chances = f"{other.weights.sum():.0%}, against {best.weights.sum():.0%}"
+        message = f"A rival form with probability {chances}, has {in_words(sides)}."
+        yield Finding("rival_forms", "doubt", message, tuple(sides))
 
 
 def _vague(posterior: Posterior) -> Iterator[Finding]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from activesindy.data.arrays import Floats
 from activesindy.data.findings import Finding
 from activesindy.equations.structure import Structure
 from activesindy.inference import checks
+from activesindy.inference.forms.growth import grow
 from activesindy.inference.model import Kind, Model
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.posterior import Posterior
@@ -116,15 +118,41 @@ def _solve(
     """The distinct optima of all structures, the best first. A mechanism's ranges are only `searched` once."""
     solutions = []
     for structure in structures:
-        found: list[Solution] = []
-        for group in data.starts(structure, guess, rng):
-            found += [each for start in group if np.isfinite((each := search(*start)).estimate.score)]
-            if any(each.residuals.acceptable or (searched and structure.mechanistic) for each in found):
-                break
-        solutions += _distinct(sorted(found, key=_score))
+        solutions += (_forms if structure.growing else _optima)(structure, data, guess, rng, searched)
     if not solutions:
         raise ValueError("The equations diverge, or are undefined, wherever the fit tried them. Check their ranges.")
     return sorted(solutions, key=_score)
+
+
+def _optima(
+    structure: Structure, data: Observations, guess: Model | None, rng: np.random.Generator, searched: bool
+) -> list[Solution]:
+    found: list[Solution] = []
+    for group in data.starts(structure, guess, rng):
+        found += _searched(group)
+        if any(each.residuals.acceptable or (searched and structure.mechanistic) for each in found):
+            break
+    return _distinct(sorted(found, key=_score))
+
+
+def _forms(
+    structure: Structure, data: Observations, guess: Model | None, rng: np.random.Generator, searched: bool
+) -> list[Solution]:
+    """Grow from an earlier model's form if that still fits, and otherwise also from the best of the library alone."""
+    carried: list[Solution] = []
+    if guess and guess.structure.grown:
+        if (
+            earlier := guess.structure.ungrown
+        ).basis.terms == structure.basis.terms and earlier.constants == structure.constants:
+            grown = replace(guess.structure, families=structure.families, growing=structure.growing)
+            carried = _searched(islice(next(data.starts(grown, guess, rng)), 1))
+        guess = None
+    closed = [] if carried and carried[0].residuals.acceptable else _optima(structure, data, guess, rng, searched)
+    return [*grow(starts, structure.growing), *closed[1:]] if (starts := [*closed[:1], *carried]) else []
+
+
+def _searched(starts: Iterable[Start]) -> list[Solution]:
+    return [each for start in starts if np.isfinite((each := search(*start)).estimate.score)]
 
 
 def _distinct(ranked: Sequence[Solution]) -> list[Solution]:

@@ -77,10 +77,11 @@ def prices(structure: Structure) -> Floats:
 
     Simple terms are likelier. So are those of a small family: among many of one degree, some will fit by chance.
     """
-    basis = structure.basis
+    basis = structure.ungrown.basis
     family = basis.free @ (basis.complexity[:, None] == basis.complexity).astype(float)
-    crowding: Floats = 2 * np.log(np.maximum(family, 1))
-    return structure.flat(BASE_PRICE + DEGREE_PRICE * basis.complexity + crowding, LEAST_PRICE)
+    own = BASE_PRICE + DEGREE_PRICE * basis.complexity + 2 * np.log(np.maximum(family, 1))
+    grown = np.tile([form.price for form in structure.grown], (len(own), 1))
+    return structure.flat(np.hstack([own, grown]), LEAST_PRICE)
 
 
 class _Search:

@@ -14,6 +14,7 @@ from activesindy.data.findings import SETTLED, VERDICTS, Finding
 from activesindy.equations.basis import Basis
 from activesindy.equations.constants import Constant
 from activesindy.equations.expressions import parse, spell
+from activesindy.equations.families import Factor, Form
 from activesindy.equations.structure import Structure
 from activesindy.inference.posterior import Posterior
 
@@ -101,6 +102,10 @@ def _structure_to_json(structure: Structure) -> Stored:
         "starts": {name: _spell(start) for name, start in structure.starts.items()},
         "mechanistic": structure.mechanistic,
         "discrete": structure.discrete,
+        "grown": [
+            [[*form.monomial], [[shape, [*of], [*names]] for shape, of, names in form.factors], form.price]
+            for form in structure.grown
+        ],
     }
 
 
@@ -120,7 +125,11 @@ def _structure_from_json(stored: Stored) -> Structure:
     )
     basis = Basis(states, inputs, terms, free, required != 0, fixed, signs, unknown)
     mechanistic, discrete = stored.get("mechanistic", False), stored.get("discrete", False)
-    return Structure(basis, constants, outputs, starts, mechanistic, stored.get("name", "model"), discrete)
+    grown = tuple(
+        Form(tuple(monomial), tuple(Factor(shape, tuple(of), tuple(names)) for shape, of, names in factors), price)
+        for monomial, factors, price in stored.get("grown", ())
+    )
+    return Structure(basis, constants, outputs, starts, mechanistic, stored.get("name", "model"), discrete, grown=grown)
 
 
 def _sparse(row: np.ndarray) -> Stored:

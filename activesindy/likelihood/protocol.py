@@ -1,8 +1,8 @@
 """What inference asks of any kind of data."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import sympy
@@ -119,3 +119,30 @@ class Likelihood(Protocol):
 
         Terms that it cannot evaluate are not free in its own `structure`.
         """
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """The data as a linear regression with unit noise, to which a term can be added from its values at some points.
+
+    Attributes:
+        residuals: (n_residuals,), what the model leaves.
+        known: (n_residuals, k), what a unit of each parameter that was asked for takes off them.
+        variables: (n_points,) for each name that a further term may use, the time among them.
+        regressors: From terms (n_points, k) and the index of their equation to their columns (n_residuals, k).
+        slope: (n_states,), the root mean square of each left-hand side.
+    """
+
+    residuals: Floats
+    known: Floats
+    variables: Mapping[str, Floats]
+    regressors: Callable[[Floats, int], Floats]
+    slope: Floats
+
+
+@runtime_checkable
+class Extensible(Protocol):
+    """A likelihood that can weigh terms which are not in its structure."""
+
+    def regression(self, values: Floats, columns: Ints) -> Regression:
+        """The data, or a fair part of them, to first order about θ (n_parameters,) and for `columns` (k,)."""

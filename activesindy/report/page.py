@@ -17,7 +17,7 @@ from activesindy.campaign import Campaign
 from activesindy.campaign.settings import versions
 from activesindy.data.writing import write_file
 from activesindy.equations.expressions import spell
-from activesindy.equations.text import right_side
+from activesindy.equations.text import right_sides
 from activesindy.inference.model import Model
 from activesindy.plots import campaign as plots
 from activesindy.plots import mechanisms
@@ -54,9 +54,9 @@ def write_report(campaign: Campaign, path: str | PathLike[str], title: str | Non
 
 
 def _equations(model: Model) -> list[str]:
-    sides = zip(model.states, model.coefficients, strict=True)
+    sides = zip(model.states, right_sides(model.structure, model.posterior.best), strict=True)
     outputs = [f"{name} = {spell(output)}" for name, output in model.structure.outputs.items()]
-    return [f"{state}′ = {right_side(model.basis, row)}" for state, row in sides] + outputs
+    return [f"{state}′ = {side}" for state, side in sides] + outputs
 
 
 def _minute(moment: datetime) -> str:

@@ -29,19 +29,20 @@ def test_a_missing_term_is_suggested(record, equations, degree, term):
 
 
 def test_a_polynomial_that_only_imitates_a_sine_is_not_settled(record):
-    says(asy.fit(record(PENDULUM, [1.5, 0], TIMES)), "undecided", "sin(x)")
+    says(asy.fit(record(PENDULUM, [1.5, 0], TIMES), library=asy.Library(3)), "undecided", "sin(x)")
 
 
-@pytest.mark.parametrize(("side", "term"), [("-x/(3 + x)", "x/(x + 3)"), ("-0.001*x**4", "x**4")])
+@pytest.mark.parametrize(("side", "term"), [("-x/(3 + x)", "x/(2.999 + x)"), ("-0.001*x**4", "x**4")])
 def test_a_cubic_that_imitates_one_states_law_is_not_settled(record, side, term):
-    model = asy.fit(record({"x": side}, [10], np.linspace(0, 25, 1000), 0.003))
+    model = asy.fit(record({"x": side}, [10], np.linspace(0, 25, 1000), 0.003), library=asy.Library(3))
     assert model.verdict != "settled"
     assert any(term in note for note in model.notes), model
 
 
 def test_periodic_forcing_that_was_not_logged(record):
     forced = {"x": "y", "y": "2*u - 4*x - 0.3*y", "u": "v", "v": "-49*u"}
-    says(asy.fit(record(forced, [2, 0, 1, 0], TIMES), states=["x", "y"]), "inadequate", "pattern")
+    model = asy.fit(record(forced, [2, 0, 1, 0], TIMES), states=["x", "y"], library=asy.Library(3))
+    says(model, "inadequate", "help most", "cos(7*t)")
 
 
 def test_a_missing_state(record):

@@ -13,7 +13,7 @@ from activesindy.data.tables.numbers import DecimalMark
 from activesindy.data.tables.runs import Extent
 from activesindy.data.trajectory import Recording
 from activesindy.equations.expressions import mentioned
-from activesindy.equations.knowledge import Rivals, check_measurable, rivals_of
+from activesindy.equations.knowledge import DEFAULT, Rivals, check_measurable, rivals_of
 from activesindy.equations.library import Library
 from activesindy.equations.pysindy_libraries import as_library
 from activesindy.equations.structure import Structure
@@ -46,7 +46,7 @@ def fit(
         states: The measured columns. By default, all columns of numbers that have no other role.
         controls: The input columns. Each value holds until the next row, unless the data prove a smooth signal.
         library: What is known: a `Library` of terms (or one of PySINDy's), a `Mechanism`, or rival ones in a dict by
-            name. The default is a cubic library. A state that it names, and that has no column, is hidden.
+            name. The default is a cubic library that grows. A state that it names, and that has no column, is hidden.
         order: 2 adds an unmeasured velocity `x_t` for each state `x`, and finds the equation of that.
         method: "likelihood", "ensemble" for plain Ensemble-SINDy, or an `EnsembleSINDy` with its options.
         seed: For the ensemble's resampling.
@@ -75,7 +75,8 @@ def fit(
         structures = [_started_by(recording, structure) for structure in structures]
     else:
         recording = read()
-        structures = [_bound(as_library(library, _states(recording, order) + inputs), recording, order)]
+        terms = DEFAULT if library is None else as_library(library, _states(recording, order) + inputs)
+        structures = [_bound(terms, recording, order)]
         # Only the names of the columns show whether a term's t is the time.
         recording = read(extent="start") if structures[0].anchored else recording
     found = discover(structures, recording.states, recording.runs, rng=np.random.default_rng(seed), method=ensemble)

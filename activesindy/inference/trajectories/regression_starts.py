@@ -41,7 +41,7 @@ def regression_starts(
     blank = prepare(structure, series, structure.fixed)
     warm = [_warm(blank, guess)] if guess else []
     # A model that suited fewer data may suit a few more as well, and still not be the best.
-    if warm and blank.count >= 2 * FEW_READINGS:
+    if warm and (blank.count >= 2 * FEW_READINGS or structure.grown):
         yield [warm.pop()]
     seed = seeded(blank, rng)
     blank = blank.scaled(seed) if structure.constants else blank

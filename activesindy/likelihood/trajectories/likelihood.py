@@ -10,10 +10,11 @@ from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations.flow import Links, VectorField
 from activesindy.equations.structure import Structure
 from activesindy.likelihood.evidence import Evidence, coefficient_scale, parameter_scale
-from activesindy.likelihood.protocol import Linearised, Residuals
+from activesindy.likelihood.protocol import Linearised, Regression, Residuals
 from activesindy.likelihood.trajectories.linearisation import INTEGRATION_ERROR, Linearisation, Noise
 from activesindy.likelihood.trajectories.residuals import examine, memory
 from activesindy.likelihood.trajectories.series import Series, padded
+from activesindy.likelihood.trajectories.term_effects import TermEffects
 from activesindy.likelihood.trajectories.weak import WeakRegression, weak_form
 
 MOST_ENTRIES = 20_000_000
@@ -29,8 +30,9 @@ FOLLOWED = 0.5
 """A free run follows the data if it misses them by less than this share of their spread."""
 MOST_UNDEFINED = 0.05
 """A term that is undefined on a larger share of the rows is left out."""
-MOST_TRIED_ROWS = 4000
-"""Other terms are tried on this many rows."""
+MOST_SCREENED = 4000
+"""Further terms are screened on this many values of the states."""
+_EXCERPT_PIECES = 8
 
 NO_COLUMNS = np.arange(0)
 
@@ -133,7 +135,37 @@ class TrajectoryLikelihood:
         return replace(self, noise=Noise(self.noise.sensor * widening, drift))
 
     def under(self, structure: Structure, values: Floats) -> Self:
-        return replace(self.on(np.arange(min(len(self.series), MOST_TRIED_ROWS))), structure=structure).scaled(values)
+        return replace(self, structure=structure).scaled(values)
+
+    def excerpt(self, n_rows: int) -> Self:
+        """The likelihood of all rows if there are no more than so many, or else of stretches spread evenly."""
+        length = n_rows // _EXCERPT_PIECES
+        firsts = np.linspace(0, len(self.series) - length, _EXCERPT_PIECES).astype(int)
+        return self.on((firsts[:, None] + np.arange(length)).ravel()) if len(self.series) > n_rows else self
+
+    def regression(self, values: Floats, columns: Ints) -> Regression:
+        part, structure = self.excerpt(MOST_SCREENED // len(self.slope)), self.structure
+        basis, constant = structure.basis, structure.is_constant[columns]
+        effects = TermEffects.of(VectorField(structure, values), part.expand(values, columns[constant]))
+
+        def regressors(terms: Floats, equation: int) -> Floats:
+            columns = effects.regressors(terms.reshape(*effects.times.shape, terms.shape[-1]), equation)
+            return columns.reshape(effects.linear.residuals.size, terms.shape[-1])
+
+        # The model's own terms go through the same quadrature as new ones, so that its error cancels in a swap.
+        numbers = structure.numbers(structure.coordinates(values), part.series.run)
+        terms = np.nan_to_num(basis.evaluate(effects.variables, effects.times, numbers), posinf=0, neginf=0)
+        known = np.empty((effects.linear.residuals.size, len(columns)))
+        known[:, constant] = effects.linear.regressors.reshape(len(known), -1)
+        for equation in range(len(self.slope)):
+            own = structure.equation[columns] == equation
+            known[:, own] = regressors(terms[..., structure.term[columns[own]]], equation)
+        points = np.dstack([effects.variables, effects.times]).reshape(effects.times.size, -1).T.copy()
+        variables = {name: x for name, x in zip(basis.arguments, points, strict=False) if name}
+        if any(run.held and run.times[0] for run in self.series.runs):
+            # These runs are timed from their first reading, and an experiment from its start.
+            variables = {name: variables[name] for name in basis.variables}
+        return Regression(effects.linear.residuals.ravel(), known, variables, regressors, self.slope)
 
     def scaled(self, values: Floats) -> Self:
         """With the scale of each parameter read off the path, and without the terms that are undefined on it."""

@@ -37,6 +37,10 @@ class TermEffects:
         links, sound, n = linear.links, linear.sound, len(field.coefficients)
         halves, clock = links.spans.ravel() / 2, field.system.clock
         points = np.repeat(links.arguments.reshape(1, len(halves), -1), 3, axis=0)
+        if field.structure.discrete:
+            # A map's term acts once, at the start of the link.
+            weights = np.multiply.outer(np.outer([1.0, 0.0, 0.0], sound), np.eye(n))
+            return cls(linear, points[..., :clock], points[..., clock], weights)
         points[..., clock] += np.outer([0, 1, 2], halves)
         points[1, :, :n], _ = field.advance(points[0], halves, links.tolerance)
         points[2, :, :n], second = field.advance(points[1], halves, links.tolerance)

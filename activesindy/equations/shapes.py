@@ -1,0 +1,137 @@
+"""A family applied to one argument, with the ranges that the data give its constants."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from itertools import combinations, product
+from typing import Any, Self
+
+import numpy as np
+import sympy
+
+from activesindy.data.arrays import Floats
+from activesindy.equations.constants import Constant
+from activesindy.equations.families import EXTENT, REFERENCES, Argument, Family
+
+COMPARABLE = 10.0
+"""Two variables may have the same unit, and so a difference, if their spans are within this factor."""
+_STEPS = {0: (), 1: (36,), 2: (16, 7), 3: (8, 5, 5)}
+"""How many values of each constant are screened."""
+_FORCING_STEPS = 4
+"""A wave in time keeps its phase only on a fine grid of frequencies: so many for each knot."""
+
+Names = tuple[str, ...]
+"""An argument: one variable, or two of which the second is subtracted."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """A function of one argument, whose constants are given by their coordinates.
+
+    Attributes:
+        family: Its kind.
+        argument: What it is a function of.
+        constants: The family's, with their ranges.
+        references: The values of `REFERENCES`.
+        grid: (n_sets, n_constants), coordinates that fill the ranges.
+    """
+
+    family: Family
+    argument: Names
+    constants: tuple[Constant, ...]
+    references: tuple[float, ...]
+    grid: Floats
+
+    def __call__(self, x: Floats, coordinates: Floats) -> Floats:
+        """The values (n_points, n_sets) at the argument's x (n_points,) and at coordinates (n_sets, n_constants)."""
+        numbers = (constant.value(column) for constant, column in zip(self.constants, coordinates.T, strict=True))
+        return _function(self.family)(x[:, None], *numbers, *self.references)
+
+    @cached_property
+    def is_power(self) -> bool:
+        """Whether multiplying it by its own variable would only give another power."""
+        return _is_power(self.family)
+
+    def anew(self) -> Self:
+        """The same shape with constants of its own. One that has none is never told from its copies."""
+        return replace(self) if self.constants else self
+
+    def expression(self, names: Sequence[str]) -> sympy.Expr:
+        """The shape in its variables, with these names for its constants."""
+        return _expression(self.family, self.argument, tuple(names), self.references)
+
+
+def values_of(argument: Names, variables: Mapping[str, Floats]) -> Floats:
+    """(n_points,): an argument's values, given those of each variable."""
+    return variables[argument[0]] - variables[argument[1]] if len(argument) == 2 else variables[argument[0]]
+
+
+def arguments_of(variables: Mapping[str, Floats], time: str) -> Iterator[tuple[Names, Argument]]:
+    """Each variable that varies, one of which may be the time, and the differences of those that are comparable."""
+    spans = {name: np.ptp(x) for name, x in variables.items() if np.ptp(x) > 1e-9 * np.abs(x).max()}
+    yield from (((name,), "time" if name == time else "variable") for name in spans)
+    for first, second in combinations([name for name in spans if name != time], 2):
+        difference = variables[first] - variables[second]
+        if 1 / COMPARABLE < spans[first] / spans[second] < COMPARABLE and np.ptp(difference) > 1e-9 * spans[first]:
+            yield (second, first) if difference.max() < -difference.min() / 10 else (first, second), "difference"
+
+
+def shapes_of(families: Sequence[Family], argument: Names, kind: Argument, knots: Floats) -> Iterator[Shape]:
+    """The families that suit an argument, given the rising knots (n_knots,) that span its range."""
+    low, high = float(knots[0]), float(knots[-1])
+    span, size = high - low, max(-low, high)
+    mid = round((low + high) / 2, -math.floor(math.log10(span)))
+    references = mid, mid if min(abs(low), abs(high)) > span else 0.0, 10.0 ** round(math.log10(size / 2))
+    for family in (each for each in families if kind in each.of):
+        conditions, ends = _limits(family)(*map(np.float64, (low, high, span, size, span / len(knots))))
+        ranges = list(zip(family.constants, map(float, ends[::2]), map(float, ends[1::2]), strict=True))
+        if all(value > 0 for value in conditions) and all(-np.inf < a < b < np.inf for _, a, b in ranges):
+            steps = _STEPS[len(ranges)]
+            steps = (_FORCING_STEPS * len(knots), 4, 4)[: len(steps)] if kind == "time" else steps
+            yield Shape(family, argument, tuple(Constant(*each) for each in ranges), references, _grid(steps))
+
+
+@lru_cache(maxsize=256)
+def _limits(family: Family) -> Callable[..., tuple[Sequence[float], Sequence[float]]]:
+    return _lambdified(EXTENT, family.limits)
+
+
+@lru_cache(maxsize=256)
+def _function(family: Family) -> Callable[..., Floats]:
+    # As on a tape, a fractional power of a negative number is 0.
+    expression = family.expression.replace(
+        lambda part: part.is_Pow and not part.exp.is_integer, lambda power: _floor(power.base) ** power.exp
+    )
+    return _lambdified(("x", *family.constants, *REFERENCES), expression)
+
+
+_floor = sympy.Function("floored")
+
+
+def _lambdified(names: Names, expression: object) -> Callable[..., Any]:
+    functions = {"floored": lambda x: np.maximum(x, 0.0)}
+    symbols = [sympy.Symbol(name) for name in names]
+    function: Callable[..., Any] = sympy.lambdify(symbols, expression, [functions, np], dummify=True, docstring_limit=0)
+    return function
+
+
+@lru_cache(maxsize=256)
+def _is_power(family: Family) -> bool:
+    base = family.expression.as_base_exp()[0]
+    return bool(base.as_independent(sympy.Symbol("x"), as_Add=False)[1].is_Symbol)
+
+
+@lru_cache(maxsize=4096)
+def _expression(family: Family, argument: Names, names: Names, references: tuple[float, ...]) -> sympy.Expr:
+    first, *second = map(sympy.Symbol, argument)
+    numbers = (sympy.Rational(repr(number)) for number in references)
+    new = first - sum(second), *map(sympy.Symbol, names), *numbers
+    old = map(sympy.Symbol, ("x", *family.constants, *REFERENCES))
+    return family.expression.xreplace(dict(zip(old, new, strict=True)))
+
+
+@lru_cache
+def _grid(steps: tuple[int, ...]) -> Floats:
+    axes = ((2 * np.arange(count) + 1) / count - 1 for count in steps)
+    return np.array(list(product(*axes))).reshape(math.prod(steps), len(steps))

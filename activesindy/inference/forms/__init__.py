@@ -1,0 +1,1 @@
+"""Finding the form of the equations, beyond the terms of a library."""

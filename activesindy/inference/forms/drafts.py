@@ -1,0 +1,161 @@
+"""Candidate equations with grown terms, as plain records, and their way into a structure."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
+from typing import NamedTuple, Self
+
+import numpy as np
+import sympy
+
+from activesindy.data.arrays import Floats, Mask
+from activesindy.equations.families import Factor, Form
+from activesindy.equations.shapes import Names, Shape
+from activesindy.equations.structure import Structure
+from activesindy.inference.selection import BASE_PRICE, DEGREE_PRICE
+
+SHAPE_PRICE = 8.0
+"""What a shape costs beyond a linear term. There are dozens for each variable, and some will fit by chance."""
+CONSTANT_PRICE = 1.0
+"""The price of each constant inside a shape, besides what the narrowing of its range costs."""
+DIFFERENCE_PRICE = 2.0
+PRODUCT_PRICE = 5.0
+"""That of multiplying two shapes."""
+
+Key = tuple[tuple[int, Names, tuple[tuple[str, Names, int], ...]], ...]
+"""Identifies a set of grown terms, whatever their numbers."""
+
+
+class Term(NamedTuple):
+    """A grown term: in one equation, some variables times one or two shapes."""
+
+    equation: int
+    monomial: Names
+    shapes: tuple[Shape, ...]
+
+    @classmethod
+    def of(cls, equation: int, monomial: Names, shapes: Sequence[Shape]) -> Self:
+        return cls(equation, tuple(sorted(monomial)), tuple(sorted(shapes, key=_kind)))
+
+    @property
+    def variables(self) -> set[str]:
+        return {*self.monomial, *(name for shape in self.shapes for name in shape.argument)}
+
+    def price(self, n_variables: int) -> float:
+        """−2 log of its prior odds once its shapes are paid for. Each variable in it costs as in a monomial."""
+        degree = (1 + len(self.monomial)) * (DEGREE_PRICE + 2 * np.log(n_variables)) + len(self.monomial)
+        return float(BASE_PRICE + degree + PRODUCT_PRICE * (len(self.shapes) - 1))
+
+
+def shape_price(shape: Shape) -> float:
+    """What a shape costs, once, however many terms use it."""
+    difference = DIFFERENCE_PRICE * (len(shape.argument) - 1)
+    return SHAPE_PRICE + shape.family.price + CONSTANT_PRICE * len(shape.constants) + difference
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """Some of a library's columns, and grown terms. Terms that hold the same `Shape` object share its constants.
+
+    Attributes:
+        kept: (n_columns,), over the columns of a `FormRegression`.
+        terms: The grown terms, in a fixed order.
+        coordinates: (n_constants,) for each of their shapes.
+    """
+
+    kept: Mask
+    terms: tuple[Term, ...]
+    coordinates: Mapping[Shape, Floats]
+
+    @classmethod
+    def of(cls, kept: Mask, terms: Sequence[Term], coordinates: Mapping[Shape, Floats]) -> Self:
+        """With the terms in order, each once, and the coordinates of only their shapes."""
+        ordered = sorted(dict.fromkeys(terms), key=lambda term: (*term[:2], [*map(_kind, term.shapes)]))
+        return cls(kept, tuple(ordered), {shape: coordinates[shape] for term in ordered for shape in term.shapes})
+
+    @cached_property
+    def key(self) -> Key:
+        seen: Counter[tuple[str, Names]] = Counter()
+        marks = {}
+        for shape in self.coordinates:
+            marks[shape] = (*_kind(shape), seen[_kind(shape)])
+            seen[_kind(shape)] += 1
+        return tuple((equation, monomial, tuple(map(marks.__getitem__, own))) for equation, monomial, own in self.terms)
+
+    def prices(self, n_variables: int) -> Floats:
+        """(n_terms,). The first term to use a shape pays for it."""
+        unpaid = {shape: shape_price(shape) for shape in self.coordinates}
+        return np.array([t.price(n_variables) + sum(unpaid.pop(shape, 0.0) for shape in t.shapes) for t in self.terms])
+
+    def without(self, shape: Shape) -> Self:
+        return self.of(self.kept, [term for term in self.terms if shape not in term.shapes], self.coordinates)
+
+    def replacing(self, old: Shape, new: Shape, coordinates: Floats) -> Self:
+        """With another shape in all the terms that had the old one."""
+        terms = [Term.of(*term[:2], [new if shape is old else shape for shape in term.shapes]) for term in self.terms]
+        return self.of(self.kept, terms, {**self.coordinates, new: coordinates})
+
+
+def expression_of(term: Term, names: Mapping[Shape, Names]) -> sympy.Expr:
+    """A term, given the names of the constants of its shapes."""
+    factors = (shape.expression(names.get(shape, ())) for shape in term.shapes)
+    return sympy.Mul(*map(sympy.Symbol, term.monomial), *factors)
+
+
+def grown(base: Structure, draft: Draft, values: Floats, coefficients: Floats) -> tuple[Structure, Floats]:
+    """A structure that requires a draft's terms, and its θ from that of the base and the terms' coefficients."""
+    names, basis = _named(draft, {*base.basis.arguments, *base.outputs}), base.basis
+    expressions, prices = [expression_of(term, names) for term in draft.terms], draft.prices(len(basis.variables))
+    table, forms = np.zeros((len(basis.states), len(set(expressions)))), dict[sympy.Expr, Form]()
+    for expression, term, coefficient in zip(expressions, draft.terms, coefficients, strict=True):
+        factors = tuple(Factor(*_kind(shape), names[shape]) for shape in term.shapes)
+        # A structure has one price for a term, in however many equations it stands.
+        price = prices[[each == expression for each in expressions]].mean()
+        forms.setdefault(expression, Form(term.monomial, factors, float(price)))
+        table[term.equation, list(forms).index(expression)] += coefficient
+    own = [replace(c, name=name) for shape in names for c, name in zip(shape.constants, names[shape], strict=True)]
+    basis = basis.widened(list(forms), table != 0)
+    required = np.hstack([base.basis.required, table != 0])
+    basis = replace(basis, required=required, constants=(*(constant.name for constant in own), *basis.constants))
+    structure = replace(base, basis=basis, constants=(*own, *base.constants), grown=tuple(forms.values()))
+    coordinates = np.concatenate([*draft.coordinates.values(), base.coordinates(values)])
+    return structure, structure.flat(np.hstack([base.coefficients(values), table]), coordinates)
+
+
+def drafted(structure: Structure, values: Floats, shapes: Sequence[Shape], kept: Mask) -> Draft:
+    """The inverse of `grown`, on the shapes that are on offer now. A term of any other is left out."""
+    offered = {_kind(shape): shape for shape in shapes}
+    numbers = dict(zip(structure.basis.constants, structure.numbers(structure.coordinates(values)), strict=True))
+    factors = {factor for form in structure.grown for factor in form.factors if factor[:2] in offered}
+    own = {factor: offered[factor[:2]].anew() for factor in factors}
+    coordinates = {
+        shape: np.array([c.nearest(numbers[name]) for c, name in zip(shape.constants, factor.constants, strict=True)])
+        for factor, shape in own.items()
+    }
+    table = structure.coefficients(values)[:, len(structure.ungrown.basis.terms) :]
+    terms = [
+        Term.of(int(equation), form.monomial, [own[factor] for factor in form.factors])
+        for form, column in zip(structure.grown, table.T, strict=True)
+        for equation in np.flatnonzero(column)
+        if factors.issuperset(form.factors)
+    ]
+    return Draft.of(kept, terms, coordinates)
+
+
+def _named(draft: Draft, taken: set[str]) -> dict[Shape, Names]:
+    """Name each constant after its letter and its argument, as K_s, so that a form keeps its names from fit to fit."""
+
+    def unused(stem: str) -> Iterator[str]:
+        return (name for number in count(1) if (name := stem if number == 1 else f"{stem}_{number}") not in taken)
+
+    names = {}
+    for shape in draft.coordinates:
+        names[shape] = tuple(next(unused("_".join([each.name, *shape.argument]))) for each in shape.constants)
+        taken = taken.union(names[shape])
+    return names
+
+
+def _kind(shape: Shape) -> tuple[str, Names]:
+    return shape.family.shape, shape.argument
