@@ -71,8 +71,9 @@ class VectorField:
 
     def arguments(self, variables: ArrayLike, times: ArrayLike = 0.0, runs: ArrayLike = -1) -> Floats:
         """The arguments (..., n_arguments) at states and inputs (..., n_variables), at times and in runs (...)."""
-        structure = self.structure
-        numbers = structure.numbers(structure.coordinates(self.values), runs) if structure.constants else ()
+        structure, numbers = self.structure, self._typical_numbers
+        if np.max(runs, initial=-1) >= 0 and not structure.shared.all():
+            numbers = structure.numbers(structure.coordinates(self.values), runs)
         return self.basis.join(variables, times, numbers)
 
     def slope(self, states: ArrayLike, controls: ArrayLike | None = None, times: ArrayLike = 0.0) -> Floats:
@@ -190,6 +191,10 @@ class VectorField:
     def system(self) -> System:
         """The right-hand side as the kernels read it."""
         return system_of(self.structure, self.values)
+
+    @cached_property
+    def _typical_numbers(self) -> Floats:
+        return self.structure.numbers(self.structure.coordinates(self.values))
 
     @property
     def _may_be_stiff(self) -> bool:
