@@ -12,7 +12,7 @@ from activesindy.equations.compiling import compiled
 from activesindy.equations.explicit import Forcing, System
 from activesindy.equations.operations import execute
 
-MOST_STEPS = 400
+MOST_STEPS = 2000
 """An interval that needs more attempts than this counts as divergent."""
 _ACCURACY = 0.03
 """The error of a step as a share of the tolerance, which makes it as accurate as the explicit steps are."""

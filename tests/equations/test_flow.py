@@ -4,9 +4,9 @@ import sympy
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
-from activesindy import Library
+from activesindy import Library, Mechanism
 from activesindy.equations.expressions import FUNCTIONS
-from activesindy.equations.flow import VectorField
+from activesindy.equations.flow import IMPLICIT, VectorField
 
 
 def field_of(equations, inputs=(), library=None):
@@ -84,3 +84,48 @@ def test_wrong_shapes_never_reach_the_kernels():
         field.slope(np.zeros((5, 3)))
     with pytest.raises(ValueError, match="shapes"):
         field.rollout(np.zeros((2, 3)), np.zeros((1, 4)), np.zeros((1, 4, 1)), np.ones(3))
+
+
+ROBERTSON = Mechanism(
+    {"a": "-k*a + 1e4*b*c", "b": "k*a - 1e4*b*c - m*b**2", "c": "m*b**2"}, {"k": (0.004, 0.4), "m": (3e6, 3e8)}
+)
+
+
+def test_a_stiff_rollout_matches_radau():
+    structure, times = ROBERTSON.structure(), np.append(0, np.geomspace(1e-3, 1e4, 15))
+    field, tolerance = VectorField(structure, structure.fixed), np.array([1e-5, 1e-9, 1e-5])
+    expected = solve_ivp(lambda _, x: field.slope(x), (0, 1e4), [1, 0, 0], "Radau", times, rtol=1e-9, atol=1e-13).y.T
+    states = field.rollout(np.array([[1.0, 0, 0]]), times[None], np.zeros((1, 16, 0)), tolerance)[0]
+    assert np.all(np.abs(states - expected) < tolerance)
+
+
+@pytest.mark.parametrize("rate", [1.0, 1e5], ids=["explicit", "implicit"])
+def test_derivatives_by_constants_match_finite_differences(rate):
+    mechanism = Mechanism(
+        {"x": "-r*(x - sin(w*t) - max(y, c))", "y": "-y**n/(K + min(x**2, 4, u)) - r*y/1e5"},
+        {"r": (rate / 2, rate * 2), "w": (1, 3), "c": (-1, 1), "n": (1, 2), "K": (0.5, 2)},
+        per_run=["K"],
+    )
+    structure, rng = mechanism.structure(["u"]).for_runs(2), np.random.default_rng(0)
+    values, columns = structure.fixed + 0.3 * structure.is_constant, np.flatnonzero(structure.is_constant)
+    variables, times, runs = rng.uniform(0.5, 1.5, (20, 3)), rng.uniform(0, 5, 20), np.arange(20) % 2
+    spans, tolerance = np.full(20, 0.05), np.full(2, 1e-7)
+
+    def advance(change=0.0, shift=0.0):
+        field = VectorField(structure, values + change)
+        return field.advance(field.arguments(variables + shift, times, runs), spans, tolerance)
+
+    links = advance()[1]
+    assert np.all(links.steps == IMPLICIT) == (rate > 1)
+    transitions, effects = VectorField(structure, values).sensitivities(links, columns, runs)
+    by_start = [(advance(shift=h)[0] - advance(shift=-h)[0]) / 2e-4 for h in 1e-4 * np.eye(3)[:2]]
+    by_constant = [(advance(h)[0] - advance(-h)[0]) / 2e-4 for h in 1e-4 * np.eye(structure.size)[columns]]
+    np.testing.assert_allclose(transitions, np.stack(by_start, axis=-1), atol=2e-3)
+    np.testing.assert_allclose(effects, np.stack(by_constant, axis=-1), atol=1e-3)  # One row crosses a kink.
+
+
+def test_an_emptied_tank_stays_empty():
+    structure, times = Mechanism({"h": "-sqrt(h)"}).structure(), np.linspace(0, 4, 21)
+    field = VectorField(structure, structure.fixed)
+    levels = field.rollout(np.ones((1, 1)), times[None], np.zeros((1, 21, 0)), np.full(1, 1e-4))[0, :, 0]
+    np.testing.assert_allclose(levels, np.maximum(1 - times / 2, 0) ** 2, atol=1e-4)

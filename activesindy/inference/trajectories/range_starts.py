@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import combinations, islice
 
 import numpy as np
 from scipy.stats import qmc
@@ -20,11 +20,13 @@ from activesindy.likelihood.trajectories.shooting import Shooting
 
 DRAWS = 128
 """So many draws are screened at a time, by one free run each, and the best eighth are fitted in turn."""
-FITS = (6, 2)
+FITS = (5, 1)
 """The fewest that are fitted: with no earlier model, and beside one that rested on few readings."""
 MOST_FITS = 32
 AGREEING = 3
 """The search ends once this many fits have reached the best optimum."""
+SWAPS = 2
+"""How many exchanges of two constants are fitted."""
 AMPLE_READINGS = 200
 """An earlier model that still fits this many readings needs no company."""
 CLOSE = 40.0
@@ -45,13 +47,16 @@ def range_starts(
     warm = [Estimate(blank, blank.structure.adopt(each.structure, each.best)) for each in earlier]
     fits, draws = [*map(optimise, warm)], _screened(blank, rng)
     if warm:
-        fits += map(optimise, islice(draws, FITS[1] * (blank.count < AMPLE_READINGS)))
+        if blank.count < AMPLE_READINGS:
+            fits += map(optimise, islice(draws, FITS[1]))
+            fits += map(optimise, _swapped(min(fits, key=_cost)))
         yield _best(fits)
 
     earlier_best, same = min(map(_cost, fits), default=np.inf), max(_SAME_COST, 0.01 * blank.count)
     while len(fits) < MOST_FITS and (len(fits) < FITS[0] * (not warm) or not _agree(fits, same)):
         fits.append(optimise(next(draws)))
     if min(map(_cost, fits)) < earlier_best - same:
+        fits += map(optimise, _swapped(min(fits, key=_cost)))
         yield _best(fits)
     # Free runs of chaos have optima without number, and no two fits find the same.
     if not _agree(fits, same):
@@ -77,18 +82,49 @@ def _best_draws(blank: Shooting, rng: np.random.Generator) -> list[Estimate]:
     # Nothing is known of such a start but the size of the readings, so it is tried from far below that to above.
     factors = np.sinh(8 * units[:, :n] - 2) / 20
 
-    rows, real = padded(series)
+    starts = blank.states[None] if not unknown.any() else blank.states * np.where(unknown, factors[:, None], 1.0)
+    starts = np.broadcast_to(starts, (size, *blank.states.shape))
+    best = np.argsort(_losses(blank, values, starts))[: size // 8]
+    return [Estimate(replace(blank, states=starts[draw].copy()), values[draw]) for draw in best]
+
+
+def _swapped(best: Estimate) -> list[Estimate]:
+    """The best fit with two constants exchanged, for the likeliest pairs.
+
+    Rates that can trade places, as those of two steps in a row can, are the usual cause of a second optimum.
+    """
+    structure, swaps = best.structure, []
+    for pair in combinations(np.flatnonzero(structure.is_constant & structure.shared), 2):
+        constants, values = [*map(structure.constant, pair)], best.values.copy()
+        numbers = [constant.value(values[column]) for constant, column in zip(constants, pair, strict=True)]
+        if all(c.low <= number <= c.high for c, number in zip(constants, numbers[::-1], strict=True)):
+            values[list(pair)] = [c.coordinate(number) for c, number in zip(constants, numbers[::-1], strict=True)]
+            swaps += [values] * bool(np.abs(values - best.values).max() > _SAME)
+    if not swaps:
+        return []
+    shooting = _shooting(best)
+    starts = np.broadcast_to(shooting.states, (len(swaps), *shooting.states.shape))
+    order = np.argsort(_losses(shooting, np.array(swaps), starts, any_gain=True))
+    return [Estimate(shooting, swaps[swap]) for swap in order[:SWAPS]]
+
+
+def _losses(blank: Shooting, values: Floats, starts: Floats, *, any_gain: bool = False) -> Floats:
+    """(batch,): how far the last few free runs miss the data, for θ (batch, ·) and paths (batch, n_rows, n_states).
+
+    With `any_gain`, each sensor's scale is free, since another constant can often make up for that.
+    """
+    series, (rows, real) = blank.series, padded(blank.series)
     shown = slice(-max(_SCREENED_ROWS // rows.shape[1], 1), None)
-    rows, real, firsts = rows[shown], real[shown], rows[shown, 0]
-    starts = blank.states[firsts] * np.where(unknown[firsts], factors[:, None], 1.0)
-    expected = VectorField(structure, values[0]).observe(blank.simulate(values, starts, rows).arguments)
-    errors = (expected.reshape(size, *rows.shape, -1) - series.readings[rows]) / (0.1 * blank.spread)
+    rows, seen = rows[shown], series.measured[rows[shown]] & real[shown, :, None]
+    links = blank.simulate(values, starts[:, rows[:, 0]], rows)
+    expected = VectorField(blank.structure, values[0]).observe(links.arguments).reshape(len(values), *seen.shape) * seen
+    readings = np.where(seen, series.readings[rows], 0.0)
+    if any_gain:
+        expected *= np.sum(expected * readings, (1, 2), keepdims=True) / np.sum(expected**2, (1, 2), keepdims=True)
     # A loss that levels off favours the runs that follow chaos longest, and forgives a glitch.
-    losses = np.log1p(np.fmin(errors**2, _LOST))[:, series.measured[rows] & real[..., None]].sum(axis=1)
-    return [
-        Estimate(replace(blank, states=blank.states * np.where(unknown, factors[draw], 1.0)), values[draw])
-        for draw in np.argsort(losses)[: size // 8]
-    ]
+    return np.asarray(
+        np.log1p(np.fmin(((expected - readings) / (0.1 * blank.spread)) ** 2, _LOST))[:, seen].sum(axis=1)
+    )
 
 
 def _best(fits: list[Estimate]) -> Iterator[Start]:
