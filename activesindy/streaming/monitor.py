@@ -39,9 +39,9 @@ class OnlineSINDy:
 
     Args:
         states: The names of what is measured.
-        library: The candidate terms. By default cubic.
+        library: The candidate terms. By default cubic. It does not grow.
         controls: The names of the inputs. Each value is held until the next sample, unless the data show
-            that the inputs glide.
+            a smooth signal.
         kind: "ode", or "map" for a system that takes one step from each sample to the next.
         grid: The coordinates of one or two axes by name. With it the states are fields, as in `fit_field`.
         periodic: Whether the fields wrap around, or the names of the axes along which they do.
