@@ -70,6 +70,8 @@ def subject(
     names: list[str], library: Library | None, grid: Mapping[str, ArrayLike] | None, periodic: Periodic
 ) -> States | Fields:
     """Fields if there is a grid, and otherwise states."""
+    if isinstance(library, Library) and library.grow:
+        raise ValueError("A sampler's library cannot grow. Leave grow out, and give its readings to fit afterwards.")
     if grid is None:
         return States(as_library(library, names).bind(names).plain("Sampling"))
     return Fields(WeakForm.of(names, grid, periodic, library))

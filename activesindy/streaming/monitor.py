@@ -72,6 +72,8 @@ class OnlineSINDy:
         place: dict[str, Any] = {}
         if grid is None:
             library = as_library(library, (*states, *controls))
+            if library.grow:
+                raise ValueError("A monitor's library cannot grow. Leave grow out, and add the terms that it names.")
             if library.derivatives:
                 raise ValueError("The library has spatial derivatives, so the monitor needs grid={'x': coordinates}.")
             self._setup, self._layout = Setup(library.bind(states, controls), kind, *limits), Layout(states, controls)

@@ -114,3 +114,8 @@ def test_a_snapshot_with_a_hole_is_refused():
     with pytest.raises(ValueError, match="missing"):
         sampler.tell({"u": np.append(np.ones(15), np.nan)})
     assert sampler.ask() == 0
+
+
+def test_a_library_that_grows_is_refused():
+    with pytest.raises(ValueError, match="cannot grow"):
+        AdaptiveSampler(0.1, 50, library=asy.Library(grow=True)).tell({"x": 1.0})

@@ -116,6 +116,7 @@ def test_bad_samples_are_refused_and_change_nothing(hunt, tmp_path, arguments, e
         ({"memory": 0.99}, "number of samples"),
         ({"controls": "x"}, "different names"),
         ({"library": asy.Library(derivatives=2)}, "needs grid"),
+        ({"library": asy.Library(grow=True)}, "cannot grow"),
         ({"method": "ftrl", "memory": 100}, "cannot honour"),
     ],
 )
