@@ -32,6 +32,8 @@ MOST_RECENT = 4096
 """The samples that are kept. Beyond that the older half is archived."""
 _MOST_REGRESSORS = 4_000_000
 _GROWTH = 1.5
+_MOST_TESTED = 0.5
+"""A bound on the share of samples that bring a test. It turns false alarms per sample into a significance level."""
 _MOST_SKIPPED = 0.01
 """If the filter skips a larger share of the readings, its noise is in doubt."""
 _REFIT_LEVEL = 500.0
@@ -101,7 +103,7 @@ class InformationLearner:
             tracking, filtered = state.tracking, None
             if tracking:
                 filtered, values = self._as_filtered(tracking), tracking.predictor.field.values
-                if split := find_split(filtered, values, self.setup.false_alarms, tracking.confirmed):
+                if split := find_split(filtered, values, self.setup.false_alarms / _MOST_TESTED, tracking.confirmed):
                     return losses, self._end(split)
             if scheduled or state.charts.level > _REFIT_LEVEL:
                 self._review(filtered)

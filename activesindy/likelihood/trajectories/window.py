@@ -108,9 +108,9 @@ class WindowLikelihood(TrajectoryLikelihood):
         tested = {name: (min(own[0], float(low)), max(own[1], float(high))) for (name, own), low, high in ranges}
         return replace(recent, tested=tested, spare=recent.spare + round(earlier.variables.weight * len(self.slope)))
 
-    def inflated(self, residuals: Residuals) -> Self:
+    def inflated(self, values: Floats, residuals: Residuals) -> Self:
         # The archive loses as large a share of its information as the rows do.
-        inflated = super().inflated(residuals)
+        inflated = super().inflated(values, residuals)
         share = np.min(self._rate_variance / inflated._rate_variance)
         return replace(inflated, archive=self.archive and self.archive.faded(share))
 
