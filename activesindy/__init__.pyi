@@ -16,6 +16,7 @@ from .campaign.outlook import outlook as outlook
 from .comparison import compare as compare
 from .data.experiment import Experiment as Experiment
 from .data.fields.space import FieldSpace as FieldSpace
+from .data.goal import Forecast as Forecast
 from .data.space import DesignSpace as DesignSpace
 from .equations.families import Family as Family
 from .equations.library import Library as Library

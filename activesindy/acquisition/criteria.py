@@ -65,11 +65,13 @@ class RelativeError:
         columns: (k,), the shared parameters that any rival has.
         root: (k, k), a square root of their covariance.
         importance: (k, k), the loss as a quadratic form in the coordinates of `root`.
+        subject: What the loss is the error of.
     """
 
     columns: Ints
     root: Floats
     importance: Floats
+    subject: str = "the parameters"
 
     @classmethod
     def of(cls, posterior: Posterior, evidence: Evidence) -> Self:
@@ -111,7 +113,7 @@ class RelativeError:
         return 0.0
 
     def describe(self, gain: float) -> str:
-        return f"It is predicted to cut the relative error of the parameters most, by {-np.expm1(-gain / 2):.0%}."
+        return f"It is predicted to cut the relative error of {self.subject} most, by {-np.expm1(-gain / 2):.0%}."
 
     def __call__(self, information: Floats) -> Floats:
         remaining = np.linalg.inv(np.eye(len(self.root)) + self.root.T @ information @ self.root)

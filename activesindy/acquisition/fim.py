@@ -9,6 +9,7 @@ import numpy as np
 from activesindy.acquisition.criteria import Criterion, RelativeError, Spectral
 from activesindy.acquisition.discrimination import discrimination
 from activesindy.acquisition.first import before_any_model
+from activesindy.acquisition.goals import toward_goal
 from activesindy.acquisition.increment import Aim, FIMIncrement
 from activesindy.acquisition.matrices import Matrix, noise_aware, predicted, realised, regression
 from activesindy.acquisition.protocol import Situation
@@ -85,7 +86,7 @@ class FIM:
             self.metric == RELATIVE_ERROR
             and (structure.active(posterior.members) & structure.free & structure.shared).any()
         ):
-            error = RelativeError.of(posterior, evidence)
+            error = toward_goal(RelativeError.of(posterior, evidence), preview, posterior.best)
             return error, noise_aware(preview, error.columns)
 
         # With no term found yet there is no relative error, and any information will do.

@@ -6,6 +6,7 @@ import numpy as np
 
 from activesindy.acquisition.criteria import RelativeError, Spectral
 from activesindy.acquisition.cube import sobol_points
+from activesindy.acquisition.goals import toward_goal
 from activesindy.acquisition.increment import Aim, FIMIncrement
 from activesindy.acquisition.matrices import noise_aware, predicted
 from activesindy.acquisition.protocol import Situation
@@ -37,7 +38,7 @@ def _over_ranges(situation: Situation, structure: Structure, count: int) -> list
     for values in structure.flat(np.tile(structure.basis.fixed, (count, 1, 1)), draws):
         if preview := Preview.guessed(space, structure, values, probes):
             information = partial(predicted, preview, noise_aware(preview, criterion.columns), values)
-            aims.append(Aim(criterion, information, 1 / DRAWS))
+            aims.append(Aim(toward_goal(criterion, preview, values), information, 1 / DRAWS))
     return aims
 
 

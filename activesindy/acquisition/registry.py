@@ -7,7 +7,7 @@ from typing import Any
 from activesindy.acquisition.baselines import Random, Sobol
 from activesindy.acquisition.disagreement import Disagreement
 from activesindy.acquisition.entropy_search import NES, PES
-from activesindy.acquisition.fim import FIM
+from activesindy.acquisition.fim import FIM, RELATIVE_ERROR
 from activesindy.acquisition.protocol import Acquisition
 
 ACQUISITIONS: Mapping[str, Callable[..., Acquisition]] = {
@@ -31,6 +31,14 @@ def resolve(acquisition: str | Acquisition) -> Acquisition:
     if not isinstance(acquisition, Acquisition):
         raise TypeError(f"An acquisition is a name or an object with a method build(situation), not {acquisition!r}.")
     return acquisition
+
+
+def ignores_goal(acquisition: Acquisition) -> bool:
+    """Whether a built-in acquisition scores all unknowns alike, whatever the goal. The baselines score nothing."""
+    gain = acquisition.gain if isinstance(acquisition, PES | NES) else acquisition
+    if isinstance(gain, FIM):
+        return gain.metric != RELATIVE_ERROR
+    return type(gain) in ACQUISITIONS.values() and not isinstance(gain, Sobol | Random)
 
 
 def to_json(acquisition: Acquisition) -> dict[str, Any] | None:

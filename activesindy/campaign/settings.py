@@ -12,6 +12,8 @@ from typing import Any, Self
 from activesindy import acquisition as acquisitions
 from activesindy.acquisition import Acquisition
 from activesindy.acquisition.fields import for_fields
+from activesindy.acquisition.goals import check_goal
+from activesindy.acquisition.registry import ignores_goal
 from activesindy.campaign.fields import FieldProblem
 from activesindy.campaign.odes import OdeProblem
 from activesindy.campaign.problem import Problem
@@ -63,7 +65,10 @@ class Settings:
             terms: Knowledge = field_library(library, len(space.grid))
         else:
             terms = as_knowledge(library, (*space.state_names, *space.control_names))
-            check_method(ensemble, structures_for(space, terms))
+            check_method(ensemble, structures := structures_for(space, terms))
+            check_goal(space, structures)
+            if space.goal and ignores_goal(acquisitions.resolve(acquisition)):
+                raise ValueError(f"{acquisition!r} cannot aim at a goal. Leave the goal out, or choose 'fim'.")
         return cls(space, terms, acquisitions.resolve(acquisition), int(seed), method)
 
     @property

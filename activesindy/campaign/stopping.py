@@ -18,6 +18,7 @@ from activesindy.campaign.regimes import same_terms
 from activesindy.data import limits
 from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Experiment
+from activesindy.data.space import DesignSpace
 from activesindy.inference.trajectories.prediction import draw, forecast
 
 __all__ = ["any_of", "confirmed", "diminishing_gain", "effective_dimension", "horizon", "precise", "settled"]
@@ -29,6 +30,8 @@ HORIZON_DRAWS = 64
 class CampaignView(Protocol):
     """The part of a `Campaign` that these rules read."""
 
+    @property
+    def space(self) -> DesignSpace: ...
     @property
     def stages(self) -> list[Stage]: ...
     @property
@@ -53,15 +56,22 @@ def confirmed(campaign: CampaignView) -> str | None:
 
 
 def precise(share: float) -> Rule:
-    """Stop once the verdict is settled and every 95% interval lies within ±`share` of its coefficient."""
+    """Stop once the verdict is settled and every 95% interval lies within ±`share` of its coefficient.
+
+    If the space's goal names some of them, only those count.
+    """
     limits.positive(share, "share")
 
     def rule(campaign: CampaignView) -> str | None:
         model = campaign.stages[-1].model
-        table = pd.concat([model.summary().rename(columns={"coefficient": "value"}), model.constants])
+        terms, goal = model.summary().rename(columns={"coefficient": "value"}), campaign.space.goal
+        labels = [f"{term} in the equation for {state}" for term, state in zip(terms.term, terms.state, strict=True)]
+        table, subject = pd.concat([terms.set_axis(labels), model.constants]), "Every coefficient"
+        if isinstance(goal, Sequence) and table.index.isin(goal).any():
+            table, subject = table[table.index.isin(goal)], "The goal"
         margins = np.maximum(table.high - table.value, table.value - table.low)
         if model.verdict == "settled" and (margins <= share * table.value.abs()).all():
-            return f"Every coefficient is known to within {100 * share:g}%."
+            return f"{subject} is known to within {100 * share:g}%."
         return None
 
     return rule

@@ -79,7 +79,7 @@ def ask(arguments: argparse.Namespace) -> None:
         if not experiments:
             raise ValueError(f"There is no experiment {arguments.again}. `activesindy status` lists them.")
     new = arguments.again is None
-    print("\n\n".join(sheets.hand_out(experiment, arguments.campaign, new=new) for experiment in experiments))
+    print("\n\n".join(sheets.hand_out(each, campaign.space, arguments.campaign, new=new) for each in experiments))
     if others := sorted({e.id for e in campaign.pending} - {e.id for e in experiments}):
         print(f"\nAlso pending: {', '.join(map(str, others))}. To see such a sheet again, use --again.")
 

@@ -18,9 +18,10 @@ _FAR = 0.2
 """A first reading is questioned if it misses the start by this share of the state's range, beyond its usual steps."""
 
 
-def hand_out(experiment: asy.Experiment, campaign: Path, *, new: bool) -> str:
+def hand_out(experiment: asy.Experiment, space: asy.DesignSpace, campaign: Path, *, new: bool) -> str:
     """Write an experiment's files beside the campaign's, and return its run sheet."""
     from activesindy.campaign import tables  # This loads PyTorch, which `--help` should not wait for.
+    from activesindy.data.goal import in_words
 
     inputs, readings = (
         campaign.with_name(f"{campaign.stem}-{experiment.id}-{part}.csv") for part in ("inputs", "readings")
@@ -28,6 +29,7 @@ def hand_out(experiment: asy.Experiment, campaign: Path, *, new: bool) -> str:
     start = zip(experiment.state_names, experiment.start, strict=True)
     lines = [
         f"Experiment {experiment.id}",
+        *([f"  Goal      {in_words(space.goal)}"] if space.goal else []),
         f"  Why       {experiment.reason}",
         f"  Start at  {', '.join(f'{name} = {value:.5g}' for name, value in start)}",
     ]

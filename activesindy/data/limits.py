@@ -1,7 +1,8 @@
 """Checks on the limits that a user states for a rig. Each returns the limit in plain Python types."""
 
+import inspect
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -95,6 +96,23 @@ def by_name(
     if names is not None and (unknown := [name for name in values if name not in names]):
         raise ValueError(f"{label} names {unknown}, but it can only apply to {list(names)}.")
     return {name: check(value, f"{label}[{name!r}]") for name, value in values.items()}
+
+
+def names(values: Any, label: str) -> tuple[str, ...]:
+    """One name, or any number of different ones."""
+    listed = tuple(values) if isinstance(values, Iterable) and not isinstance(values, str) else (values,)
+    if values is not None and (not all(isinstance(name, str) for name in listed) or len(set(listed)) < len(listed)):
+        raise ValueError(f"{label} lists each name once, as in ['x'], not {values!r}.")
+    return () if values is None else listed
+
+
+def record(kind: Callable[..., Checked], arguments: Mapping[str, Any], label: str) -> Checked:
+    """A record from a dict of its arguments, as files hold it."""
+    try:
+        (signature := inspect.signature(kind)).bind(**arguments)
+    except TypeError as error:
+        raise ValueError(f"{label} has the settings {', '.join(signature.parameters)}: {error}.") from error
+    return kind(**arguments)
 
 
 def constraints(values: Any) -> tuple[Constraint, ...]:

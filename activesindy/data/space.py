@@ -1,7 +1,7 @@
 """The experiments that a rig can run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
@@ -12,6 +12,7 @@ from activesindy.data import limits
 from activesindy.data.arrays import Floats, Mask
 from activesindy.data.clock import Clock
 from activesindy.data.experiment import Experiment
+from activesindy.data.goal import Goal, checked_goal
 from activesindy.data.knobs import ROUNDING, Knobs, Range
 from activesindy.data.limits import Constraint
 
@@ -80,6 +81,7 @@ class DesignSpace:
         safety: The probability with which a predicted run must stay in `safe`, from 0.5 to 0.999.
         misses: For a start or an input, how far the rig misses what it is asked for.
         miss_shape: Whether `misses` holds "gaussian" standard deviations or "uniform" half-widths.
+        goal: The constants that matter, by name, or a `Forecast`. By default, every unknown matters alike.
     """
 
     states: Mapping[str, Range]
@@ -100,6 +102,7 @@ class DesignSpace:
     safety: float = 0.95
     misses: Mapping[str, float] = field(default_factory=dict)
     miss_shape: Literal["gaussian", "uniform"] = "gaussian"
+    goal: Goal | None = None
 
     def __post_init__(self) -> None:
         for name, value in _checked(self).items():
@@ -306,7 +309,8 @@ def _checked(space: DesignSpace) -> dict[str, Any]:
         "duration": duration,
         "samples": samples,
         "times": times,
-        "measured": _names(space.measured),
+        "measured": limits.names(space.measured, "measured"),
+        "goal": checked_goal(space.goal, states | controls),
         "spacing": None if space.spacing is None else limits.gaps(space.spacing, duration / (samples - 1)),
         "constraints": limits.constraints(space.constraints),
         "steps": limits.by_name(space.steps, "steps", limits.positive, states | controls),
@@ -316,13 +320,6 @@ def _checked(space: DesignSpace) -> dict[str, Any]:
         "safety": limits.number(space.safety, "safety"),
         "misses": limits.by_name(space.misses, "misses", limits.positive, states | controls),
     }
-
-
-def _names(measured: Sequence[str] | None) -> tuple[str, ...]:
-    names = (measured,) if isinstance(measured, str) else tuple(measured or ())
-    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-        raise ValueError(f"measured lists the name of each sensor once, as in ['x'], not {measured!r}.")
-    return names
 
 
 def _check_together(space: DesignSpace) -> None:
@@ -349,6 +346,8 @@ def _check_together(space: DesignSpace) -> None:
 
 
 def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return _plain(vars(value))
     if isinstance(value, Mapping):
         return {name: _plain(item) for name, item in value.items()}
     return list(value) if isinstance(value, tuple) else value

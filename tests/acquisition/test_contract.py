@@ -16,6 +16,7 @@ from botorch.utils.sampling import manual_seed
 
 import activesindy as asy
 from activesindy.acquisition import ACQUISITIONS, Situation, from_json, propose, resolve, to_json
+from activesindy.acquisition.registry import ignores_goal
 from activesindy.equations.structure import Structure
 from activesindy.inference.trajectories.fitting import discover
 
@@ -82,6 +83,15 @@ def test_it_leads_a_campaign_to_a_mechanisms_constants(acquisition, space, known
     assert campaign.history.status.tolist() == ["done", "done"]
     assert not campaign.history.reason.str.contains(r"\bnan\b|could not|failed").any()
     assert model.constants.value["d"] == pytest.approx(0.3, rel=0.05)
+
+
+@pytest.mark.parametrize("goal", [["d"], asy.Forecast(["y"], [10], {"a": 0, "u": 2})], ids=["constant", "forecast"])
+def test_it_follows_a_goal_or_says_at_once_that_it_cannot(acquisition, goal):
+    if ignores_goal(acquisition):
+        with pytest.raises(ValueError, match="cannot aim at a goal"):
+            asy.Campaign(replace(TANKS, goal=goal), CHAIN, acquisition)
+    else:
+        test_it_leads_a_campaign_to_a_mechanisms_constants(acquisition, replace(TANKS, goal=goal), CHAIN)
 
 
 def test_it_needs_no_model(acquisition):

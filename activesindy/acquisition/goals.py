@@ -1,0 +1,92 @@
+"""How a user's goal depends on the parameters. An error that it does not feel is a nuisance, and costs nothing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from activesindy.acquisition.criteria import RelativeError
+from activesindy.data.arrays import Floats, Ints
+from activesindy.data.goal import Forecast, in_words
+from activesindy.data.space import DesignSpace
+from activesindy.equations.flow import VectorField
+from activesindy.equations.structure import Structure
+from activesindy.likelihood.trajectories.preview import Preview
+
+INTERVALS = 200
+"""A forecast is integrated over so many, since each may take only a few steps."""
+ACCURACY = 0.01
+"""The integrator's tolerance, as a share of the noise."""
+
+
+def toward_goal(error: RelativeError, preview: Preview, values: Floats) -> RelativeError:
+    """The relative error of the space's goal under θ (n_parameters,), in place of that of every parameter.
+
+    A model that says nothing of the goal, because it lacks those constants or diverges, is sharpened as a whole.
+    """
+    if (goal := preview.space.goal) is None:
+        return error
+    with np.errstate(all="ignore"):
+        if isinstance(goal, Forecast):
+            slopes = forecast_slopes(goal, preview, values, error.columns)
+        else:
+            slopes = _named_slopes(goal, preview.structure, values, error)
+        rows = slopes @ error.root
+    if not (np.isfinite(rows).all() and rows.any()):
+        return error
+    return replace(error, importance=rows.T @ rows, subject=in_words(goal))
+
+
+def check_goal(space: DesignSpace, structures: Sequence[Structure]) -> None:
+    """Raise a ValueError if the goal names what the equations do not have."""
+    if isinstance(space.goal, Forecast):
+        for structure in structures:
+            if unknown := [name for name in space.goal.of if name not in structure.observables]:
+                raise ValueError(f"The forecast is of {unknown[0]}, which is none of {list(structure.observables)}.")
+    elif space.goal:
+        labels = [each.label(column) for each in structures for column in np.flatnonzero(each.free & each.shared)]
+        if unknown := [name for name in space.goal if name not in labels]:
+            examples = ", ".join(map(repr, list(dict.fromkeys(labels))[-8:])) or "none here"
+            raise ValueError(
+                f"The goal names {unknown[0]!r}, but it can only name unknowns that all runs share: {examples}"
+                f"{', …' if len(set(labels)) > 8 else '.'}"
+            )
+
+
+def forecast_slopes(forecast: Forecast, preview: Preview, values: Floats, columns: Ints) -> Floats:
+    """(n_times × n_names, k): the derivatives of a forecast by the `columns` (k,) of θ, over each name's size."""
+    space, structure = preview.space, preview.structure
+    field, n, count = VectorField(structure, values), len(structure.states), len(structure.outputs)
+    start, levels = (
+        np.array([forecast.given.get(name, fixed) for name, fixed in settings.items()], dtype=float)
+        for settings in (space.states, space.controls)
+    )
+    times = np.union1d(np.linspace(0, forecast.at[-1], INTERVALS + 1), forecast.at)[None]
+    arguments = field.begun(space.state_names, start[None], times, np.tile(levels, (*times.shape, 1)))
+    links = field.trace(arguments, np.diff(times), ACCURACY * preview.tolerance)
+    path, (transitions, effects) = links.arguments[0], field.sensitivities(links, columns)
+
+    slopes = np.zeros((len(path), n + count, len(columns)))
+    sides = field.expand_sides(path, columns) if count or structure.starts else None
+    if sides:
+        slopes[0, [structure.states.index(state) for state in structure.starts]] = sides.by_parameter[0, count:]
+    for row in range(len(path) - 1):
+        slopes[row + 1, :n] = transitions[row] @ slopes[row, :n] + effects[row]
+    if sides:
+        slopes[:, n:] = sides.by_state[:, :count] @ slopes[:, :n] + sides.by_parameter[:, :count]
+
+    names = np.array([structure.observables.index(name) for name in forecast.of])
+    wanted = np.ix_(np.searchsorted(times[0], forecast.at), names)
+    sizes = np.sqrt(np.mean(field.observe(path)[wanted] ** 2, axis=0))
+    return np.reshape(slopes[wanted] / sizes[:, None], (-1, len(columns)))
+
+
+def _named_slopes(names: Sequence[str], structure: Structure, values: Floats, error: RelativeError) -> Floats:
+    """(k, k): the relative change of each named parameter for a unit of its column, on the diagonal."""
+    # A coefficient that may be absent is measured against its own uncertainty.
+    sizes = np.sqrt(values[error.columns] ** 2 + np.sum(error.root**2, axis=1))
+    slopes = [
+        structure.constant(column).relative_width if structure.is_constant[column] else 1 / size
+        for column, size in zip(error.columns, sizes, strict=True)
+    ]
+    return np.diag(np.where([structure.label(column) in names for column in error.columns], slopes, 0.0))

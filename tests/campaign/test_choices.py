@@ -1,0 +1,115 @@
+"""What a laboratory chooses besides starts and inputs."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import activesindy as asy
+from activesindy.acquisition.goals import forecast_slopes
+from activesindy.campaign.structures import structures_for
+from activesindy.cli import main
+from activesindy.likelihood.trajectories.preview import Preview
+
+DECAYS = asy.Mechanism({"a": "-p*a", "b": "-q*b"}, {"p": (0.1, 10), "q": (0.1, 10)})
+RIG = asy.Simulator(DECAYS, constants={"p": 1.0, "q": 0.8}, noise=0.01)
+SPACE = asy.DesignSpace({"a": (0.2, 2), "b": (0.2, 2)}, duration=3.0, samples=9)
+SHARED = replace(SPACE, constraints=["a + b <= 2"])
+TOML = """
+[mechanism]
+equations = { a = "-p*a", b = "-q*b" }
+constants = { p = [0.1, 10.0], q = [0.1, 10.0] }
+[space]
+states = { a = [0.2, 2.0], b = [0.2, 2.0] }
+samples = 9
+"""
+
+
+def ran(space, budget=2, known=DECAYS, rig=RIG, **options):
+    campaign = asy.Campaign(space, known, **options)
+    campaign.run(rig, budget, until=None, progress=False)
+    return campaign
+
+
+@pytest.fixture
+def sheet(tmp_path, monkeypatch, capsys):
+    def sheet(settings):
+        monkeypatch.chdir(tmp_path)
+        (tmp_path / "rig.toml").write_text(TOML + settings)
+        assert not main(["init", "rig.toml"])
+        assert not main(["ask", "rig.toml"])
+        return capsys.readouterr().out
+
+    return sheet
+
+
+@pytest.mark.parametrize(
+    ("goal", "state"), [(["p"], 0), ("q", 1), (asy.Forecast("b", at=5, given={"a": 1, "b": 1}), 1)], ids=str
+)
+def test_a_goal_gets_the_material_that_two_decays_share(goal, state):
+    campaign = ran(replace(SHARED, goal=goal), 1)
+    assert campaign.entries[0].planned.start[state] > 1.5
+    assert asy.Campaign(campaign.space, DECAYS).ask().reason.count("the parameters") == 0
+
+
+def test_a_goal_may_be_a_coefficient_of_a_library():
+    campaign = ran(replace(SHARED, goal=["b in the equation for b"]), 3, asy.Library(1))
+    assert campaign.ask().start[1] > 1.5
+
+
+def test_the_slopes_of_a_forecast_match_their_closed_form():
+    ranges = {"k": (0.1, 10), "c": (0.5, 8), "s": (1, 4)}
+    mechanism = asy.Mechanism({"x": "-k*x", "z": "0*z"}, ranges, outputs={"y": "c*x"}, starts={"x": "s"})
+    space = asy.DesignSpace({"z": 1.0}, measured=["y"], duration=1.0, samples=5)
+    (structure,) = structures_for(space, mechanism)
+    preview = Preview.guessed(space, structure, structure.fixed, np.zeros((1, 0)))
+    columns, times = np.flatnonzero(structure.is_constant), np.array([0.5, 3.0])
+    by_log = {"k": -times, "c": np.ones(2), "s": np.ones(2)}
+    expected = np.transpose([by_log[constant.name] * constant.half_width for constant in structure.constants])
+    expected *= np.exp(-times)[:, None] / np.mean(np.exp(-2 * times)) ** 0.5
+    found = forecast_slopes(asy.Forecast("y", times), preview, structure.fixed, columns)
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+def test_precise_waits_only_for_the_goal():
+    rig, space = replace(RIG, noise=[0.002, 0.03]), replace(SPACE, samples=31)
+    assert asy.stopping.precise(0.01)(ran(replace(space, goal="p"), 4, rig=rig)) == "The goal is known to within 1%."
+    assert asy.stopping.precise(0.01)(ran(space, 4, rig=rig)) is None
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"goal": ["r"]}, "names 'r'.*'p', 'q'"),
+        ({"goal": 3}, "goal lists each name"),
+        ({"goal": {"of": ["c"], "at": 1, "given": {"a": 1, "b": 1}}}, "forecast is of c"),
+        ({"goal": {"of": ["a"], "at": 1, "given": {"a": 1}}}, "what b is"),
+        ({"goal": {"of": ["a"], "when": 1}}, "of, at, given"),
+    ],
+)
+def test_choices_that_cannot_be_met_are_named_before_a_file_is_made(options, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        asy.Campaign(replace(SPACE, **options), DECAYS, path=tmp_path / "rig.db")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"goal": ["q"]},
+        {"goal": asy.Forecast(["a"], [4, 5], {"a": 1, "b": 1})},
+    ],
+    ids=str,
+)
+def test_a_reopened_campaign_goes_on_as_if_it_had_not_been_closed(options, tmp_path):
+    space = replace(SPACE, **options)
+    ran(space, 1, path=tmp_path / "rig.db")
+    reopened, unbroken = asy.Campaign.open(tmp_path / "rig.db"), ran(space, 1)
+    assert reopened.space == space
+    reopened.ask(), unbroken.ask()
+    assert reopened.history.equals(unbroken.history)
+
+
+def test_the_run_sheet_shows_the_goal(sheet):
+    goal = 'duration = 3.0\ngoal = { of = ["b"], at = [9.0], given = { a = 1.0, b = 1.0 } }'
+    assert "Goal      the forecast of b" in sheet(goal)
