@@ -19,6 +19,8 @@ CONVERGED = 0.3
 """A smaller change of the score ends the fit."""
 TOLERATED_RISE = 3.0
 """A step may raise the deviance by this much, since the path and the noise are only followed to first order."""
+FIRST_RISE = 0.2
+"""The first may raise it by this much more for each reading, since a start can have a path that follows the noise."""
 FIRST_RADIUS = 0.5
 """The length of the first step of constants, in half ranges."""
 
@@ -91,16 +93,17 @@ def optimise(
     if not np.isfinite(accepted.cost):
         return replace(estimate, score=np.inf, cost=np.inf)
     radius, fraction = FIRST_RADIUS if nonlinear else np.inf, 1.0
-    for _ in range((steps or STEPS[nonlinear]) - 1):
+    for count in range((steps or STEPS[nonlinear]) - 1):
         step = accepted.step(radius)
         trial = _Quadratic.about(accepted.after(step, fraction, noise and fraction == 1), prior)
-        if not trial.cost < accepted.cost + TOLERATED_RISE:
+        if not trial.cost < accepted.cost + TOLERATED_RISE + FIRST_RISE * estimate.likelihood.count / 4**count:
             radius, fraction = float(np.linalg.norm(step)) / 3, fraction / 3
             if fraction < 0.002:
                 break
             continue
         progress, gained = abs(accepted.least_score - trial.least_score), accepted.cost - trial.cost
-        radius = 2 * radius if gained >= 0.5 * accepted.gain(step) else float(np.linalg.norm(step)) / 2
+        overshot = nonlinear and count and gained < 0.5 * accepted.gain(step)
+        radius = float(np.linalg.norm(step)) / 2 if overshot else 2 * radius
         accepted, fraction = trial, min(3 * fraction, 1.0)
         if max(progress, accepted.best_gain / 10) < CONVERGED or accepted.least_score - 2 * progress > bar:
             break

@@ -1,5 +1,6 @@
 """The recursions against dense linear algebra, and the whole likelihood against its statistical promises."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.stats import kstest, multivariate_normal
 
 import activesindy as asy
 from activesindy.data.trajectory import Trajectory
+from activesindy.inference.optimiser import Estimate, optimise
 from activesindy.inference.trajectories.fitting import discover
 from activesindy.inference.trajectories.prediction import draw, surprise
 from activesindy.likelihood import kalman
@@ -139,3 +141,14 @@ def test_quadrature_gives_the_regressors_of_a_term_that_is_on_the_tape():
     effects = TermEffects.of(model.field, linear)
     found = effects.regressors(structure.basis.evaluate(effects.variables), 1)
     assert np.all(np.linalg.norm(found - linear.regressors, axis=(0, 1)) < 0.02 * np.linalg.norm(found, axis=(0, 1)))
+
+
+@pytest.mark.parametrize("passes", [0, 1])
+def test_the_optimiser_reaches_the_same_optimum_from_a_path_that_follows_the_noise(passes):
+    campaign = asy.Campaign((system := asy.systems.lorenz()).space, system.library, "sobol")
+    campaign.run(system.oracle(), 5, until=None, progress=False)
+    posterior, fitted = campaign.model.posterior, campaign.fit.likelihood
+    values = posterior.best * 1.01
+    rough = replace(fitted, states=fitted.series.interpolated()).tracking(values, passes)
+    found = optimise(Estimate(rough, values), noise=True)
+    assert np.all(np.abs(found.values - posterior.best)[posterior.support] < 0.1 * posterior.errors)
