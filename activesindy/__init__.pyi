@@ -6,6 +6,7 @@ from . import plots as plots
 from . import sampling as sampling
 from . import streaming as streaming
 from . import systems as systems
+from .acquisition import EIG as EIG
 from .acquisition import FIM as FIM
 from .acquisition import NES as NES
 from .acquisition import PES as PES

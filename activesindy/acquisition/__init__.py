@@ -3,6 +3,7 @@
 from activesindy.acquisition.baselines import Random, Sobol
 from activesindy.acquisition.cube import Cube
 from activesindy.acquisition.disagreement import Disagreement, EnsembleSpread
+from activesindy.acquisition.eig import EIG, ExpectedInformation
 from activesindy.acquisition.entropy_search import NES, PES
 from activesindy.acquisition.fields import FieldFIM
 from activesindy.acquisition.fim import FIM
@@ -18,6 +19,7 @@ from activesindy.acquisition.surrogate import ExpectedGain, Surrogate
 
 __all__ = [
     "ACQUISITIONS",
+    "EIG",
     "FIM",
     "NES",
     "PES",
@@ -26,6 +28,7 @@ __all__ = [
     "Disagreement",
     "EnsembleSpread",
     "ExpectedGain",
+    "ExpectedInformation",
     "FIMIncrement",
     "FieldFIM",
     "Miss",

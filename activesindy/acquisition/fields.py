@@ -10,6 +10,7 @@ from botorch.acquisition import AcquisitionFunction
 from activesindy.acquisition.baselines import Sobol
 from activesindy.acquisition.criteria import RelativeError
 from activesindy.acquisition.disagreement import Disagreement
+from activesindy.acquisition.eig import EIG
 from activesindy.acquisition.entropy_search import EntropySearch
 from activesindy.acquisition.fim import FIM
 from activesindy.acquisition.increment import Aim, FIMIncrement
@@ -69,7 +70,7 @@ class _OnceSolvable:
 def for_fields(acquisition: Acquisition) -> Acquisition:
     """The counterpart for fields of a built-in acquisition. A user's own is left as it is."""
     gain = acquisition.gain if isinstance(acquisition, EntropySearch) else acquisition
-    if not isinstance(gain, FIM | Disagreement):
+    if not isinstance(gain, FIM | EIG | Disagreement):
         return acquisition
     if gain != FIM():
         raise ValueError(f"{gain} is for ODEs. For fields, choose 'fim', 'pes', 'nes', 'sobol' or 'random'.")

@@ -6,6 +6,7 @@ from typing import Any
 
 from activesindy.acquisition.baselines import Random, Sobol
 from activesindy.acquisition.disagreement import Disagreement
+from activesindy.acquisition.eig import EIG
 from activesindy.acquisition.entropy_search import NES, PES
 from activesindy.acquisition.fim import FIM, RELATIVE_ERROR
 from activesindy.acquisition.protocol import Acquisition
@@ -14,6 +15,7 @@ ACQUISITIONS: Mapping[str, Callable[..., Acquisition]] = {
     "fim": FIM,
     "pes": PES,
     "nes": NES,
+    "eig": EIG,
     "disagreement": Disagreement,
     "sobol": Sobol,
     "random": Random,

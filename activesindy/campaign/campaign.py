@@ -41,7 +41,7 @@ class Campaign:
         space: The experiments that the rig can run. With a `FieldSpace`, a result is a dict of each field's snapshots.
         library: What is known: a `Library` of terms (or one of PySINDy's), a `Mechanism`, or rival ones in a dict by
             name. By default, a cubic library that grows.
-        acquisition: How experiments are chosen: "fim", "pes", "nes", "disagreement", "sobol", "random" or an object.
+        acquisition: Chooses experiments: "fim", "eig", "pes", "nes", "disagreement", "sobol", "random" or an object.
         seed: With the results, it decides everything that the campaign does.
         path: A file in which each change is committed before the call returns. If it exists, the campaign in it is
             resumed, provided that the settings are the same.

@@ -14,7 +14,7 @@ from activesindy.cli.sheets import command_line
 Built = TypeVar("Built")
 
 EXAMPLE = """\
-acquisition = "fim"  # How experiments are chosen: fim, pes, nes, disagreement, sobol or random.
+acquisition = "fim"  # How experiments are chosen: fim, eig, pes, nes, disagreement, sobol or random.
 seed = 0
 
 [space]

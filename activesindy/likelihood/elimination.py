@@ -40,3 +40,8 @@ class Eliminated(ABC):
     def regressors(self) -> Floats:
         """(n_rows, n_observables, n_columns): what a change of the parameters takes off the residuals."""
         return kalman.whiten(self.chain, self.filtered, self.effects, self.direct_effects)
+
+    def whitened(self, offsets: Floats) -> Floats:
+        """(n_rows, n_observables, m): what offsets of the readings, in that shape, add to the residuals."""
+        unmoved = np.zeros((*self.effects.shape[:2], offsets.shape[-1]))
+        return kalman.whiten(self.chain, self.filtered, unmoved, offsets)

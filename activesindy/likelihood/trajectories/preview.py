@@ -157,6 +157,41 @@ class Preview:
         explained = scores.mT @ np.linalg.solve(rows.mT @ rows + np.eye(rows.shape[-1]), scores)
         return np.asarray(np.maximum(errors.mT @ errors - explained, 0.0)[:, 0, 0])
 
+    def measured(self, prediction: Prediction) -> Floats:
+        """(batch, n_rows, n_measured): its readings in the order of the space, which is the same for all rivals."""
+        return prediction.readings[..., self._measured]
+
+    def whitened(self, values: Floats, prediction: Prediction, columns: Ints, others: Floats) -> tuple[Floats, Floats]:
+        """The runs as a regression with unit noise, free of their unknown starts and of their own constants.
+
+        Args:
+            values: θ.
+            prediction: Its own runs.
+            columns: (k,), the shared parameters that are uncertain.
+            others: (batch, n_rows, n_measured, m), other readings, laid out as by `measured`.
+
+        Returns:
+            The regressors (batch, n_readings, k), and the residuals (batch, n_readings, m) of the other readings.
+        """
+        own, k = self._own_columns, len(columns)
+        linear = self.expand(values, prediction, np.append(columns, own))
+        offsets = np.zeros((*prediction.readings.shape, others.shape[-1]))
+        offsets[:, :, self._measured] = others - self.measured(prediction)[..., None]
+        offsets = np.where(np.isnan(offsets), 0.0, offsets).reshape(-1, *offsets.shape[2:])
+        rows, residuals = (
+            each[:, self._measured].reshape(len(others), others[0, ..., 0].size, -1)
+            for each in (linear.regressors, linear.whitened(offsets))
+        )
+        if not len(own):
+            return rows, residuals
+        axes, sizes, _ = np.linalg.svd(np.nan_to_num(rows[..., k:]), full_matrices=False)
+        taken = axes * (1 - 1 / np.hypot(1, sizes))[:, None]
+        return rows[..., :k] - taken @ (axes.mT @ rows[..., :k]), residuals - taken @ (axes.mT @ residuals)
+
+    @cached_property
+    def _measured(self) -> list[int]:
+        return [self.structure.observables.index(name) for name in self.space.measured_names]
+
     @cached_property
     def _own_columns(self) -> Ints:
         """The first run's own constants, which stand for those of a new one."""
