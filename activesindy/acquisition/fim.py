@@ -14,7 +14,7 @@ from activesindy.acquisition.increment import Aim, FIMIncrement
 from activesindy.acquisition.matrices import Matrix, noise_aware, predicted, realised, regression
 from activesindy.acquisition.protocol import Situation
 from activesindy.inference.search import Solution
-from activesindy.inference.trajectories.observations import of_runs
+from activesindy.inference.trajectories.faults import of_runs
 from activesindy.information.metrics import METRICS
 from activesindy.likelihood.trajectories.preview import Preview
 

@@ -34,6 +34,7 @@ class Structure:
         families: The shapes that a fit holds its terms against.
         growing: The states whose equations may take such shapes in. For the others they are only a check.
         grown: How each term that was taken in is made. These terms come last in the basis.
+        remote: The variables that lie far from zero in the data, with how many times farther than is usual.
     """
 
     basis: Basis
@@ -46,6 +47,7 @@ class Structure:
     families: tuple[Family, ...] = FAMILIES
     growing: tuple[str, ...] = ()
     grown: tuple[Form, ...] = ()
+    remote: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def states(self) -> tuple[str, ...]:

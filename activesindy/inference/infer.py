@@ -20,7 +20,7 @@ from activesindy.inference.search import Solution, discounted, search
 from activesindy.inference.selection import WINDOW
 from activesindy.likelihood.evidence import Evidence
 
-MOST_REVISIONS = 5
+MOST_REVISIONS = 7
 MOST_OPTIMA = 3
 DISTINCT = 4.0
 """Two optima are distinct if a constant differs by this many of its standard errors in each."""
@@ -189,7 +189,7 @@ def _model(solutions: Sequence[Solution], structures: Sequence[Structure], kind:
     fitted, residuals = {each.estimate.structure.name for each in solutions}, solutions[0].residuals
     unfit = (Posterior.point(each, each.fixed, np.nan) for each in structures if each.name not in fitted)
     posteriors = (*(each.posterior for each in solutions), *(replace(each, weights=np.zeros(1)) for each in unfit))
-    return Model(posteriors, (), residuals.tested, residuals.noise, residuals.model_error, kind=kind)
+    return Model(posteriors, (), residuals.tested, residuals.noise, residuals.model_error, {}, kind, residuals.faults)
 
 
 def _score(solution: Solution) -> float:

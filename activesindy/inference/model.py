@@ -14,6 +14,7 @@ import sympy
 from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats
+from activesindy.data.faults import Fault
 from activesindy.data.findings import VERDICTS, Finding, Verdict, ranked
 from activesindy.data.recordings import RecordingOptions, Source
 from activesindy.data.writing import write_file
@@ -49,6 +50,7 @@ class Model:
         model_error: That of the error which each equation builds up in a unit of time.
         units: The unit of each column whose header gave one.
         kind: "ode" for dx/dt, "map" for the next state, "field" for ∂u/∂t.
+        faults: Those of the rig that the fit allowed for.
     """
 
     posteriors: tuple[Posterior, ...]
@@ -58,6 +60,7 @@ class Model:
     model_error: Mapping[str, float] = field(default_factory=dict)
     units: Mapping[str, str] = field(default_factory=dict)
     kind: Kind = "ode"
+    faults: tuple[Fault, ...] = ()
 
     @property
     def verdict(self) -> Verdict:
@@ -297,6 +300,7 @@ class Model:
             "noise": {name: float(level) for name, level in self.noise.items()},
             "model_error": {name: float(level) for name, level in self.model_error.items()},
             "units": dict(self.units),
+            "faults": [[fault.kind, fault.subject, fault.size] for fault in self.faults],
             "posteriors": [storage.posterior_to_json(posterior) for posterior in self.posteriors],
         }
 
@@ -312,6 +316,7 @@ class Model:
             stored.get("model_error", {}),
             stored["units"],
             stored["kind"],
+            tuple(Fault(*fault) for fault in stored.get("faults", ())),
         )
 
     def _check_autonomous(self, export: str) -> None:

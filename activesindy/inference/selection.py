@@ -5,6 +5,7 @@ from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
+import sympy
 from scipy.special import softmax
 
 from activesindy.data.arrays import Floats, Ints, Mask
@@ -16,10 +17,12 @@ from activesindy.likelihood.evidence import PRIOR_WIDTH, Evidence
 BASE_PRICE = -5.9
 """It repays the wide prior on a coefficient's size, which is there so as not to bias the large ones."""
 DEGREE_PRICE = 1.5
+REMOTE_PRICE = 4.0
+"""For each factor of e by which a variable lies unusually far from zero."""
 WINDOW = 16.0
 """A rival is kept if its score, −2 log probability, is within this of the best."""
 MOST_MEMBERS = 48
-_MOST_ROUNDS = 6
+_MOST_ROUNDS, _FARTHEST = 6, 15.0
 _MOST_MOVES, _CHALLENGE_MOVES = 200, 8
 _MOST_PAIRS, _FOLLOWED = 60, 24
 _CROWDED = 10
@@ -81,7 +84,24 @@ def prices(structure: Structure) -> Floats:
     family = basis.free @ (basis.complexity[:, None] == basis.complexity).astype(float)
     own = BASE_PRICE + DEGREE_PRICE * basis.complexity + 2 * np.log(np.maximum(family, 1))
     grown = np.tile([form.price for form in structure.grown], (len(own), 1))
-    return structure.flat(np.hstack([own, grown]), LEAST_PRICE)
+    return structure.flat(np.hstack([own, grown]) + _coincidence(structure), LEAST_PRICE)
+
+
+def _coincidence(structure: Structure) -> Floats:
+    """(n_terms,): the price of a factor that lies far from zero, and so is nearly constant.
+
+    About any nearer origin, p·u is a large multiple of u and a small remainder. That the two come in just this ratio
+    is a coincidence. A term such as T⁴, whose lower powers were not offered, is meant as it stands, and pays once.
+    """
+    terms, paid = structure.basis.terms, np.zeros(len(structure.basis.terms))
+    for name, distance in structure.remote.items():
+        factor, offered = sympy.Symbol(name), set(terms)
+        for place, term in enumerate(terms):
+            powers = 0
+            while term.has(factor) and term / factor in offered:
+                term, powers = term / factor, powers + 1
+            paid[place] += REMOTE_PRICE * np.log(min(distance, _FARTHEST)) * max(powers, term.has(factor))
+    return paid
 
 
 class _Search:

@@ -47,6 +47,16 @@ def imitated_terms(best: Solution) -> Suggestion | None:
     return _suggestion(best, [term for term in best.residuals.usual_terms if term not in basis.terms])
 
 
+def polynomial_gain(best: Solution) -> float:
+    """The drop in score that monomials of one degree more would bring, as a stand-in for any smooth missing term."""
+    narrow = best.estimate.structure
+    terms = [term for term in _monomials(narrow.basis) if term not in narrow.basis.terms or narrow.mechanistic]
+    if narrow.growing or not terms or narrow.basis.free.sum() + len(terms) * len(narrow.states) > _LARGEST_SEARCH:
+        return 0.0
+    before, after = _widened(best, terms)
+    return max(before - after.estimate.score, 0.0)
+
+
 def _suggestion(best: Solution, terms: Sequence[sympy.Expr]) -> Suggestion | None:
     """The new terms of the best form that grows from a solution, once its library has these terms too."""
     narrow = best.estimate.structure

@@ -39,9 +39,12 @@ class Eliminated(ABC):
     @cached_property
     def regressors(self) -> Floats:
         """(n_rows, n_observables, n_columns): what a change of the parameters takes off the residuals."""
-        return kalman.whiten(self.chain, self.filtered, self.effects, self.direct_effects)
+        return self.whiten(self.effects, self.direct_effects)
+
+    def whiten(self, effects: Floats, direct: Floats) -> Floats:
+        """The regressors of any k unknowns, given their effects on the links and readings. See `kalman.whiten`."""
+        return kalman.whiten(self.chain, self.filtered, effects, direct)
 
     def whitened(self, offsets: Floats) -> Floats:
         """(n_rows, n_observables, m): what offsets of the readings, in that shape, add to the residuals."""
-        unmoved = np.zeros((*self.effects.shape[:2], offsets.shape[-1]))
-        return kalman.whiten(self.chain, self.filtered, unmoved, offsets)
+        return self.whiten(np.zeros((*self.effects.shape[:2], offsets.shape[-1])), offsets)

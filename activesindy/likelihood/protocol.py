@@ -8,6 +8,7 @@ import numpy as np
 import sympy
 
 from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.data.faults import Fault
 from activesindy.equations.structure import Structure
 from activesindy.likelihood.evidence import Evidence
 
@@ -29,6 +30,7 @@ class Residuals:
         model_error: For each state, that of the model error which builds up in a unit of time.
         resting: The sensors that hardly moved beyond their noise.
         jumps: Where the states moved in a way that the model cannot follow, in words; empty if nowhere.
+        faults: Those of the rig that were allowed for.
         systematic: Whether the error is known to be no random forcing, even without a pattern.
         causes: What else than a common term may leave such an error in this kind of data, in words.
         usual_terms: The terms to look among outside the library, if they are not monomials of the variables.
@@ -43,6 +45,7 @@ class Residuals:
     model_error: Mapping[str, float] = field(default_factory=dict)
     resting: tuple[str, ...] = ()
     jumps: str = ""
+    faults: tuple[Fault, ...] = ()
     systematic: bool = False
     causes: str = "A state may be missing, or the system may have changed."
     usual_terms: tuple[sympy.Expr, ...] = ()

@@ -177,10 +177,7 @@ class InformationLearner:
         if (window := self._window(len(self.state.recent))) is None:
             return None
         window, (best, *_) = solve([self.setup.structure], window, None, np.random.default_rng(0))
-        smooth = (
-            np.zeros(len(self.setup.basis.inputs), dtype=bool) if window.runs.smooth is None else window.runs.smooth
-        )
-        return best, Predictor.of(best, window.runs.profile, smooth)
+        return best, Predictor.of(best, window.runs.profile, window.runs.smooth)
 
     def _objections(self) -> tuple[Finding, ...]:
         """An archive can weigh no term from outside the library, so those are tried while the samples are at hand."""
@@ -205,12 +202,13 @@ class InformationLearner:
         setup, state, run = self.setup, self.state, self._run(self.state.recent[:count])
         if state.tracking is None and np.sum(~np.isnan(run.states), axis=0).min() < FEWEST_READINGS:
             return None
-        runs = Runs.of(setup.basis.states, [run], EnsembleSINDy(), split=True)
+        # Neither the filter nor the archive has a place for a fault's unknowns.
+        runs = replace(Runs.of(setup.basis.states, [run], EnsembleSINDy(), split=True), faults_open=False)
         if state.tracking is None:
             return Window(runs, None, setup.memory, None, setup.kind)
         predictor, path = state.tracking.predictor, state.tracking.path[:count]
         # The archive was made with one reading of the inputs, so from then on that stays.
-        runs = replace(runs, profile=predictor.profile(path), smooth=predictor.smooth if state.archive else None)
+        runs = replace(runs.with_smooth(predictor.smooth) if state.archive else runs, profile=predictor.profile(path))
         return Window(runs, state.archive, setup.memory, predictor.progress(runs.given, path), setup.kind)
 
     def _run(self, table: Floats) -> Trajectory:

@@ -9,7 +9,7 @@ import numpy as np
 from activesindy.data.arrays import Floats, Mask
 from activesindy.equations.flow import VectorField
 from activesindy.inference.search import Solution
-from activesindy.inference.trajectories.observations import of_runs
+from activesindy.inference.trajectories.faults import of_runs
 from activesindy.inference.trajectories.window import Progress
 from activesindy.likelihood.trajectories.linearisation import START_WIDTH, Noise
 from activesindy.likelihood.trajectories.series import Series

@@ -93,7 +93,7 @@ def test_a_conserved_total(record):
 
 
 def test_a_conserved_energy_is_reported_and_a_decaying_one_is_not(record):
-    says(asy.fit(record({"x": "y", "y": "-4*x"}, [1, 0], TIMES, 0.001)), "settled", "x**2 + 0.25*y**2 is conserved")
+    says(asy.fit(record({"x": "y", "y": "-4*x"}, [1, 0], TIMES, 0.001)), "undecided", "x**2 + 0.25*y**2 is conserved")
     damped = asy.fit(record({"x": "y", "y": "-4*x - 0.1*y"}, [1, 0], TIMES))
     assert not any("conserved" in note for note in damped.notes)
 

@@ -16,7 +16,8 @@ from activesindy.inference.infer import Fit, infer
 from activesindy.inference.model import Model
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.search import Solution
-from activesindy.inference.trajectories.observations import Runs, of_runs
+from activesindy.inference.trajectories.faults import of_runs
+from activesindy.inference.trajectories.observations import Runs
 from activesindy.likelihood.trajectories.likelihood import DRIFT_SEED, TrajectoryLikelihood
 from activesindy.likelihood.trajectories.linearisation import Noise
 from activesindy.likelihood.trajectories.preparation import prepare

@@ -15,7 +15,9 @@ from activesindy.inference.model import Kind, Model
 from activesindy.inference.optimiser import Estimate, Prior, optimise
 from activesindy.inference.search import FEW_READINGS, Solution
 from activesindy.inference.selection import rank
-from activesindy.inference.trajectories.observations import Runs, of_runs
+from activesindy.inference.trajectories.excitation import UNEXCITED
+from activesindy.inference.trajectories.faults import of_runs
+from activesindy.inference.trajectories.observations import Runs
 from activesindy.likelihood.evidence import PRIOR_WIDTH
 from activesindy.likelihood.trajectories.archive import ArchivedRows
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
@@ -93,7 +95,8 @@ class Window:
         return None if runs is None else replace(self, runs=runs, progress=Progress.of(best))
 
     def findings(self, best: Solution) -> Iterator[Finding]:
-        return self.runs.findings(best)
+        # The archived samples may have had the excitation that the recent ones lack.
+        return (each for each in self.runs.findings(best) if not (self.archive and each.code in UNEXCITED))
 
     def _with_archive(self, start: Start) -> Start:
         recent = start.estimate.likelihood

@@ -11,6 +11,7 @@ from activesindy.equations.flow import Links, VectorField
 from activesindy.equations.structure import Structure
 from activesindy.likelihood.evidence import Evidence, coefficient_scale, parameter_scale
 from activesindy.likelihood.protocol import Linearised, Regression, Residuals
+from activesindy.likelihood.trajectories.faults import FaultyLinearisation, forcing, variations
 from activesindy.likelihood.trajectories.linearisation import INTEGRATION_ERROR, Linearisation, Noise
 from activesindy.likelihood.trajectories.residuals import examine, memory
 from activesindy.likelihood.trajectories.series import Series, padded
@@ -28,6 +29,8 @@ SYSTEMATIC = (0.0005, 0.01)
 """The least and most share of an equation that a pattern in the residuals makes untrustworthy."""
 FOLLOWED = 0.5
 """A free run follows the data if it misses them by less than this share of their spread."""
+REMOTE = 10.0
+"""A variable whose mean lies this many standard deviations from zero owes that to its units, as a rule."""
 MOST_UNDEFINED = 0.05
 """A term that is undefined on a larger share of the rows is left out."""
 MOST_SCREENED = 4000
@@ -91,9 +94,21 @@ class TrajectoryLikelihood:
         """The likelihood of some rows alone."""
         return replace(self, series=self.series.take(rows), states=self.states[rows])
 
+    def reading(self, series: Series) -> Self:
+        """The likelihood of the same rows, read with other inputs or faults."""
+        floor = np.maximum(self.floor.drift, forcing(series.faults, self.structure.states))
+        noise = Noise(self.noise.sensor, np.maximum(self.noise.drift, floor))
+        return replace(self, series=series, noise=noise, floor=Noise(self.floor.sensor, floor))
+
     def expand(self, values: Floats, columns: Ints = NO_COLUMNS) -> Linearisation:
         """The state-space model about θ and the path, to first order in the states and the parameters in `columns`."""
         field = VectorField(self.structure, values)
+        if all(fault.kind == "forcing" for fault in self.series.faults):
+            return self._expand(field, columns)
+        varying, deviations = variations(self.series.faults, self.structure, values)
+        return FaultyLinearisation.of(field, self._expand(field, np.append(columns, varying)), deviations)
+
+    def _expand(self, field: VectorField, columns: Ints) -> Linearisation:
         about = partial(Linearisation.about, field, series=self.series, spread=self.spread, noise=self.noise)
         if not (len(columns) and self.has_model_error):
             return about(self.states, columns=columns)
@@ -173,6 +188,8 @@ class TrajectoryLikelihood:
         scale, undefined = self._term_scales(values)
         if undefined.any():
             structure = replace(structure, basis=replace(basis, free=basis.free & ~undefined))
+        if (remote := self._remote()) != structure.remote:
+            structure = replace(structure, remote=remote)
         return replace(self, structure=structure, scale=parameter_scale(structure, scale))
 
     def tracking(self, values: Floats, passes: int = 1) -> Self:
@@ -242,6 +259,12 @@ class TrajectoryLikelihood:
         numbers = structure.numbers(structure.coordinates(values), series.run[links])
         return structure.basis.evaluate(np.concatenate([states, controls], axis=-1), times, numbers)
 
+    def _remote(self) -> dict[str, float]:
+        variables = np.hstack([self.states, self.series.controls])
+        mean, deviation = np.abs(variables.mean(axis=0)), variables.std(axis=0)
+        far = np.flatnonzero((mean > REMOTE * deviation) & (deviation > 1e-9 * mean))
+        return {self.structure.basis.variables[k]: float(mean[k] / deviation[k] / REMOTE) for k in far}
+
     def _term_scales(self, values: Floats) -> tuple[Floats, Mask]:
         # Both ends of each link count, or a pulse would only ever meet the states from before it.
         rows, controls = np.flatnonzero(self.series.linked), self.series.controls
@@ -265,8 +288,8 @@ class _Linearised:
         return self.linear.normal_equations()
 
     def moved(self, change: Floats, fraction: float, retune: bool) -> TrajectoryLikelihood:
-        moved = self.linear.moved(change / fraction)
+        moved, fitted = self.linear.moved(change / fraction).corrected(), len(change) + self.linear.absorbed
         for _ in range(NOISE_STEPS * retune):
-            moved = moved.with_likelier_noise(self.likelihood.floor, len(change))
+            moved = moved.with_likelier_noise(self.likelihood.floor, fitted)
         states = self.likelihood.states + fraction * moved.smoothed.deviations
         return replace(self.likelihood, states=states, noise=moved.noise)

@@ -110,7 +110,7 @@ class Linearisation(Eliminated):
         checksum = defects.sum(axis=1) + transitions.sum(axis=(1, 2)) + effects.sum(axis=(1, 2))
         sound = series.linked & np.isfinite(checksum)
         defects[~sound] = effects[~sound] = transitions[~sound] = 0.0
-        tail = np.maximum(defects**2 - CORE**2 * series.spans[:, None] * noise.drift**2, 0.0) / TAIL
+        tail = heavy_tail(defects, series.spans[:, None] * noise.drift**2)
 
         expected, outputs = arguments[:, :n], np.zeros((len(series), 0, n + len(columns)))
         before, restart = np.flatnonzero(series.opening) - 1, np.full(defects.shape, np.inf)
@@ -150,6 +150,15 @@ class Linearisation(Eliminated):
             (START_WIDTH * self.spread[:n]) ** 2,
             self.outputs[..., :n].copy(),
         )
+
+    @property
+    def absorbed(self) -> float:
+        """The degrees of freedom that faults of the rig take up."""
+        return 0.0
+
+    def corrected(self) -> "Linearisation":
+        """The linear model with any faults of the rig fixed at their likeliest values."""
+        return self
 
     @property
     def censored(self) -> Mask:
@@ -215,7 +224,7 @@ class Linearisation(Eliminated):
         misfits[:, n:] -= self.outputs[..., n:] @ change
         return replace(self, defects=self.defects + self.effects @ change, misfits=misfits)
 
-    def with_likelier_noise(self, floor: Noise, n_fitted: int = 0) -> Self:
+    def with_likelier_noise(self, floor: Noise, n_fitted: float = 0) -> Self:
         """One fixed-point step towards the noise of greatest marginal likelihood.
 
         Fitted parameters take up part of the noise, so their number is allowed for. Drift at its floor stays there.
@@ -234,6 +243,11 @@ class Linearisation(Eliminated):
     def gaussian(self) -> Self:
         """The linear model without the heavy tail."""
         return replace(self, tail=np.zeros_like(self.tail))
+
+
+def heavy_tail(defects: Floats, variance: Floats) -> Floats:
+    """The variance that the heavy tail adds to links with these defects, given their usual one."""
+    return np.maximum(defects**2 - CORE**2 * variance, 0.0) / TAIL
 
 
 def resolved(sensor: Floats, spread: Floats, hidden: Mask) -> Floats:

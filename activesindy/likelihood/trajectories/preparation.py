@@ -53,7 +53,8 @@ def prepare(structure: Structure, series: Series, values: Floats, path: Floats |
     slope = spread[:n] if structure.discrete else slope
     floor = Noise(sensor_floor, EQUATION_FLOOR * slope * np.sqrt(series.spans.sum()) * ~velocities.any(axis=1))
     noise = Noise(sensor, floor.drift)
-    return TrajectoryLikelihood(structure, series, states, noise, floor, spread, slope, none, window).scaled(values)
+    blank = TrajectoryLikelihood(structure, series, states, noise, floor, spread, slope, none, window)
+    return blank.reading(series).scaled(values)
 
 
 def _unmoving(series: Series, table: Floats) -> Floats:

@@ -50,6 +50,7 @@ def examine(linear: Linearisation, floor: Floats, slope: Floats) -> Residuals:
         model_error=dict(zip(basis.states, noise.drift.tolist(), strict=True)),
         resting=tuple(compress(series.names, (linear.spread < 1.5 * noise.sensor) & ~series.hidden)),
         jumps=series.locate(jumps, _MOST_NAMED),
+        faults=series.faults,
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter
 
 from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.data.faults import Fault
 from activesindy.data.trajectory import Trajectory
 
 GAP = 12.0
@@ -38,6 +39,7 @@ class Series:
         profile: (n_rows, n_names), the variance of each reading, against that of its sensor.
         start: (n_rows, n_names), at an opening row the state that was set; NaN elsewhere.
         start_variance: (n_rows, n_names), that of the rig's miss of it.
+        faults: Those of the rig that a fit allows for.
     """
 
     names: tuple[str, ...]
@@ -54,6 +56,7 @@ class Series:
     profile: Floats
     start: Floats
     start_variance: Floats
+    faults: tuple[Fault, ...] = ()
 
     @classmethod
     def of(cls, names: Sequence[str], runs: Sequence[Trajectory], *, split: bool = True) -> Self:
@@ -88,6 +91,12 @@ class Series:
     def stretches(self) -> list[slice]:
         """The rows of each unbroken chain of links."""
         return [slice(first, last) for first, last in pairwise([0, *(np.flatnonzero(~self.linked) + 1)])]
+
+    @cached_property
+    def separate_runs(self) -> list[slice]:
+        """The rows of each run, together with those of any that continue it."""
+        firsts = np.flatnonzero((np.diff(self.run) > 0) & ~self.linked[:-1]) + 1
+        return [slice(first, last) for first, last in pairwise([0, *firsts, len(self)])]
 
     @cached_property
     def measured(self) -> Mask:

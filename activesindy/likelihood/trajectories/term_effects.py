@@ -11,7 +11,6 @@ import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.flow import VectorField
-from activesindy.likelihood import kalman
 from activesindy.likelihood.trajectories.linearisation import Linearisation
 
 
@@ -53,4 +52,4 @@ class TermEffects:
     def regressors(self, terms: Floats, equation: int) -> Floats:
         """(n_rows, n_observables, k): as `Linearisation.regressors`, for terms (3, n_rows, k) in one equation."""
         effects = np.ascontiguousarray(self.weights[..., equation].transpose(1, 2, 0) @ terms.swapaxes(0, 1))
-        return kalman.whiten(self.linear.chain, self.linear.filtered, effects, effects[:, :0].copy())
+        return self.linear.whiten(effects, effects[:, :0].copy())

@@ -1,0 +1,109 @@
+"""Data on which some sum of terms vanishes, so that any multiple of it could be added to the equations unseen."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+from scipy.linalg import eigh
+
+from activesindy.data.arrays import Floats
+from activesindy.data.findings import Finding
+from activesindy.inference.search import Solution
+from activesindy.inference.trajectories.faults import of_runs
+from activesindy.inference.trajectories.inputs import roughness
+from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
+from activesindy.likelihood.trajectories.series import Series
+
+CLOSENESS = (0.001, 0.01)
+"""Half the noise counts as no distance from a curve, but at least and at most this share of the spread."""
+OWN_SHARE = (0.02, 0.5)
+"""An input follows the states if its own part is no more than noise, but at least and at most this share of it."""
+LAP = 2.0
+"""A run that travels this many diagonals of the data's box has come round. Any shorter arc lies near some conic."""
+UNEXCITED = ("feedback", "one_orbit")
+"""The codes of the findings."""
+_MOST_ROWS, _MOST_STATES = 2000, 12
+
+
+def unexcited(best: Solution, logged: Series, denoised: Collection[int]) -> Iterator[Finding]:
+    """Name an input that the states determine, or a curve that they never leave.
+
+    Args:
+        best: A fit of a library. The constants of a mechanism are judged by their own covariance.
+        logged: The runs, with the inputs as they were logged.
+        denoised: The places of the inputs whose roughness the system did not feel.
+    """
+    likelihood, structure = of_runs(best), best.estimate.structure
+    if not structure.optional.any() or structure.mechanistic or not np.isfinite(likelihood.states).all():
+        return
+    rows, lapped = slice(None, None, 1 + len(logged) // _MOST_ROWS), _comes_round(likelihood)
+    for column, name in enumerate(structure.inputs):
+        if _follows_states(best, logged, column, rows, lapped=lapped, denoised=column in denoised):
+            message = (
+                f"{name} follows the states, as under feedback, so its effect cannot be told from theirs. Add a "
+                f"signal of your own to {name}, or change the set point during a run."
+            )
+            yield Finding("feedback", "doubt", message, (name,))
+    tolerance = np.clip(0.5 * likelihood.noise.sensor / likelihood.spread, *CLOSENESS) * likelihood.spread
+    if lapped and _on_quadric(likelihood.states[rows] / tolerance[: len(structure.states)]):
+        message = (
+            "The states never leave one closed curve or surface, so terms that cancel on it may be missing. Add a run "
+            "that starts well inside or outside it."
+        )
+        yield Finding("one_orbit", "doubt", message, structure.states)
+
+
+def _comes_round(likelihood: TrajectoryLikelihood) -> bool:
+    series, path = likelihood.series, likelihood.states / likelihood.spread[: len(likelihood.slope)]
+    steps = np.linalg.norm(np.diff(path, axis=0), axis=1) * series.linked[:-1]
+    return bool(np.bincount(series.stretch_index[:-1], steps).max() > LAP * np.linalg.norm(np.ptp(path, axis=0)))
+
+
+def _follows_states(best: Solution, logged: Series, column: int, rows: slice, *, lapped: bool, denoised: bool) -> bool:
+    """Whether an input is linear in the states or, once those have come round, a sum of the library's terms in them."""
+    likelihood, structure, levels = of_runs(best), best.estimate.structure, logged.controls[rows, column]
+    basis, states, name = structure.basis, likelihood.states[rows], structure.inputs[column]
+    names = [{symbol.name for symbol in term.free_symbols} for term in basis.terms]
+    involved = np.array([name in each for each in names])
+    if not np.ptp(levels) or not basis.free[:, involved].any():
+        return False
+    own, gains = _unexplained(levels, states)
+    # A controller passes on the noise of the sensors. That of the log only tells something if the system felt it.
+    noise = np.linalg.norm(gains * likelihood.noise.sensor[: len(gains)])
+    if lapped and len(np.unique(levels)) > len(basis.terms):
+        numbers = structure.numbers(structure.coordinates(best.estimate.values))
+        terms = basis.evaluate(np.hstack([states, logged.controls[rows]]), 0.0, numbers)
+        usable = np.isfinite(terms).all(axis=0) & np.array([each.isdisjoint(basis.inputs) for each in names])
+        own = min(own, _unexplained(levels, terms[:, usable])[0])
+    if own > OWN_SHARE[1] * levels.std():
+        return False
+    if denoised or not structure.coefficients(best.estimate.values)[:, involved].any():
+        noise = np.hypot(noise, roughness(logged, column))
+    return bool(own < max(1.5 * noise, OWN_SHARE[0] * levels.std()))
+
+
+def _unexplained(target: Floats, columns: Floats) -> tuple[float, Floats]:
+    """The deviation of a target (n,) from its regression on a constant and columns (n, k), and their weights (k,)."""
+    sizes = columns.std(axis=0) + 1e-300
+    columns = (columns - columns.mean(axis=0)) / sizes
+    weights = np.linalg.lstsq(columns, target - target.mean(), rcond=1e-8)[0]
+    return float(np.std(target - columns @ weights)), weights / sizes
+
+
+def _on_quadric(points: Floats) -> bool:
+    """Whether points (n, n_states) lie within 1 of a quadric, by the distance of Taubin (1991).
+
+    A linear relation is no concern: it is a conserved total, and the rival sets of terms show where it matters.
+    """
+    points = points - points.mean(axis=0)
+    variances, axes = np.linalg.eigh(points.T @ points / len(points))
+    points = points @ axes[:, variances > 3**2]
+    if not 2 <= (n := points.shape[1]) <= _MOST_STATES or len(points) < 3 * n * n:
+        return False
+    first, second = np.triu_indices(n)
+    features, identity = np.hstack([points, points[:, first] * points[:, second]]), np.eye(n)
+    slopes = identity[:, first] * points[:, None, second] + identity[:, second] * points[:, None, first]
+    slopes = np.concatenate([np.broadcast_to(identity, (len(points), n, n)), slopes], axis=-1).reshape(
+        n * len(points), -1
+    )
+    features -= features.mean(axis=0)
+    return bool(eigh(features.T @ features, slopes.T @ slopes, eigvals_only=True)[0] < 1)

@@ -1,0 +1,204 @@
+"""The likelihood of runs on a faulty rig: each fault is a few more columns, which are integrated out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.data.faults import Fault
+from activesindy.equations.flow import VectorField
+from activesindy.equations.structure import Structure
+from activesindy.likelihood import kalman
+from activesindy.likelihood.trajectories.linearisation import Linearisation, heavy_tail
+from activesindy.likelihood.trajectories.series import Series
+
+SENSOR_FAULTS = ("drift", "varying_drift", "offset")
+
+
+def sensor_effects(faults: Sequence[Fault], series: Series) -> Floats:
+    """(n_rows, n_names, n_faults): what one standard deviation of each fault of a sensor adds to the readings."""
+    effects = np.zeros((*series.readings.shape, len(faults)))
+    for place, fault in enumerate(faults):
+        shape = 1.0 if fault.kind == "offset" else series.times
+        effects[:, series.names.index(fault.subject), place] = fault.size * shape
+    return effects
+
+
+def relative_steps(structure: Structure, values: Floats, columns: Ints) -> Floats:
+    """(k,): the step in each of `columns` (k,) that changes a parameter by its own size; 0 if runs do not share it."""
+    steps = values[columns].copy()
+    for place in np.flatnonzero(structure.is_constant[columns]):
+        constant = structure.constant(columns[place])
+        value = constant.value(steps[place])
+        steps[place] = value / constant.slope(value) * (constant.run is None)
+    return steps
+
+
+def variations(faults: Sequence[Fault], structure: Structure, values: Floats) -> tuple[Ints, Floats]:
+    """The columns (k,) of θ that vary between runs, and by which standard deviations (k,)."""
+    sizes = {fault.subject: fault.size for fault in faults if fault.kind == "variation"}
+    columns = structure.fitted(values)
+    shares = np.hypot(sizes.get("", 0.0), [sizes.get(structure.label(column), 0.0) for column in columns])
+    deviations = shares * relative_steps(structure, values, columns)
+    return columns[deviations != 0], deviations[deviations != 0]
+
+
+def gain_effects(faults: Sequence[Fault], field: VectorField, linear: Linearisation) -> Floats:
+    """(n_rows, n_states, k): what one standard deviation of each input's gain adds to the end of each link."""
+    gains, links = [fault for fault in faults if fault.kind == "gain"], linear.links
+    effects = np.zeros((*linear.defects.shape, len(gains)))
+    for place, fault in enumerate(gains):
+        column, swings = field.basis.variables.index(fault.subject), np.zeros_like(links.arguments)
+        swings[:, column] = fault.size * (links.arguments[:, column] - links.arguments[:, column].mean())
+        above, below = (
+            field.advance(links.arguments + each, links.spans, links.tolerance)[0] for each in (swings, -swings)
+        )
+        effects[linear.sound, :, place] = np.nan_to_num(above - below)[linear.sound] / 2
+    return effects
+
+
+def forcing(faults: Sequence[Fault], states: Sequence[str]) -> Floats:
+    """(n_states,): the model error that is known to come from the inputs."""
+    sizes = {fault.subject: fault.size for fault in faults if fault.kind == "forcing"}
+    return np.array([sizes.get(state, 0.0) for state in states])
+
+
+@dataclass(frozen=True, eq=False)
+class RandomEffects:
+    """Regressors Z (n_rows, n_observables, k) whose weights are standard normal, and new in each group of rows."""
+
+    regressors: Floats
+    groups: Sequence[slice]
+
+    def whitened(self, table: Floats) -> Floats:
+        """(I + ZZᵀ)^(−1/2) times a table (n_rows, n_observables, m), which leaves white noise of the effects."""
+        table = table.copy()
+        for rows, (strengths, _, turned) in zip(self.groups, self._spectra, strict=True):
+            roots, part = np.sqrt(1 + strengths), _flat(table[rows])
+            part -= turned / (roots * (1 + roots)) @ (turned.T @ part)
+        return table
+
+    def weights(self, residuals: Floats) -> Floats:
+        """(n_rows, k): their posterior mean in each row's group, given residuals (n_rows, n_observables)."""
+        weights = np.empty((len(residuals), self.regressors.shape[-1]))
+        for rows, (strengths, axes, turned) in zip(self.groups, self._spectra, strict=True):
+            weights[rows] = axes @ (residuals[rows].ravel() @ turned / (1 + strengths))
+        return weights
+
+    @property
+    def strengths(self) -> Floats:
+        """The eigenvalues of ZᵀZ."""
+        return np.concatenate([strengths for strengths, *_ in self._spectra])
+
+    @cached_property
+    def _spectra(self) -> list[tuple[Floats, Floats, Floats]]:
+        """For each group, the eigenvalues and the axes of ZᵀZ, and Z along those axes."""
+        parts = [_flat(self.regressors[rows]) for rows in self.groups]
+        strengths, axes = np.linalg.eigh(np.nan_to_num([part.T @ part for part in parts], posinf=0, neginf=0))
+        return list(zip(np.maximum(strengths, 0.0), axes, map(np.matmul, parts, axes), strict=True))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FaultyLinearisation(Linearisation):
+    """A linearisation whose residuals, regressors and deviance are those that the faults of its series leave.
+
+    Attributes:
+        pushes: (n_rows, n_states, k), what one standard deviation of each unknown adds to the end of each link.
+        biases: (n_rows, n_observables, k), what it adds to each reading.
+        common: (k,), the unknowns that all runs share.
+    """
+
+    pushes: Floats
+    biases: Floats
+    common: Mask
+
+    @classmethod
+    def of(cls, field: VectorField, linear: Linearisation, deviations: Floats) -> Self:
+        """From a linearisation whose last columns vary between runs, by these standard deviations (k,)."""
+        series, n, kept = linear.series, len(linear.noise.drift), linear.effects.shape[-1] - len(deviations)
+        sensors = [fault for fault in series.faults if fault.kind in SENSOR_FAULTS and fault.subject in series.names]
+        gains = gain_effects(series.faults, field, linear)
+        pushes = np.concatenate([linear.effects[..., kept:] * deviations, gains], axis=-1)
+        pushes = np.pad(pushes, ((0, 0), (0, 0), (0, len(sensors))))
+        biases = np.pad(linear.direct_effects[..., kept:] * deviations, ((0, 0), (n, 0), (0, gains.shape[-1])))
+        biases = np.concatenate([biases, sensor_effects(sensors, series)], axis=-1)
+        common = np.array(
+            [False] * len(deviations) + [True] * gains.shape[-1] + [f.kind == "drift" for f in sensors], bool
+        )
+        # A link that the faults account for is no outlier.
+        usual = series.spans[:, None] * linear.noise.drift**2 + np.sum(pushes**2, axis=-1)
+        tail = heavy_tail(linear.defects * linear.sound[:, None], usual)
+        plain = replace(linear, effects=linear.effects[..., :kept].copy(), outputs=linear.outputs[..., : n + kept])
+        faulty = cls(**_parts(replace(plain, tail=tail)), pushes=pushes, biases=biases, common=common)
+        if linear.instruments is None:
+            return faulty
+        return replace(faulty, instruments=faulty._without_faults(linear.instruments[..., :kept]))
+
+    def whiten(self, effects: Floats, direct: Floats) -> Floats:
+        return self._without_faults(super().whiten(effects, direct))
+
+    @cached_property
+    def residuals(self) -> Floats:
+        return self._without_faults(self._innovations[..., None])[..., 0]
+
+    @cached_property
+    def smoothed(self) -> kalman.Smoothed:
+        return self.corrected().smoothed
+
+    @property
+    def absorbed(self) -> float:
+        return float(np.sum(self._strengths / (1 + self._strengths)))
+
+    def corrected(self) -> Linearisation:
+        # A link belongs to the row that it leads to, since it may set the start of the next run.
+        pushed = np.einsum("rnk,rk->rn", self.pushes, np.roll(self.weights, -1, axis=0))
+        biased = np.einsum("rmk,rk->rm", self.biases, self.weights)
+        moved = {"defects": self.defects + pushed, "expected": self.expected + biased, "misfits": self.misfits - biased}
+        return Linearisation(**_parts(self) | moved)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """(n_rows, k): the likeliest value of each unknown in each row's run, in standard deviations."""
+        own, common = self._random_effects
+        weights = np.empty((len(self.series), len(self.common)))
+        weights[:, self.common] = shared = common.weights(own.whitened(self._innovations[..., None])[..., 0])
+        weights[:, ~self.common] = own.weights(self._innovations - self._columns[..., self.common] @ shared[0])
+        return weights
+
+    def deviance(self) -> float:
+        return super().deviance() + float(np.log1p(self._strengths).sum())
+
+    def _without_faults(self, table: Floats) -> Floats:
+        own, common = self._random_effects
+        return common.whitened(own.whitened(table))
+
+    @property
+    def _innovations(self) -> Floats:
+        return self.filtered.innovations * np.sqrt(self.filtered.precisions)
+
+    @property
+    def _strengths(self) -> Floats:
+        return np.concatenate([each.strengths for each in self._random_effects])
+
+    @cached_property
+    def _columns(self) -> Floats:
+        """(n_rows, n_observables, k). The filter forgets between runs, so one column serves them all."""
+        return kalman.whiten(self.chain, self.filtered, self.pushes, self.biases)
+
+    @cached_property
+    def _random_effects(self) -> tuple[RandomEffects, RandomEffects]:
+        """Each run's own, and the common ones as they are seen through those."""
+        own = RandomEffects(self._columns[..., ~self.common], self.series.separate_runs)
+        return own, RandomEffects(own.whitened(self._columns[..., self.common]), [slice(None)])
+
+
+def _parts(linear: Linearisation) -> dict[str, Any]:
+    return {each.name: getattr(linear, each.name) for each in fields(Linearisation)}
+
+
+def _flat(table: Floats) -> Floats:
+    """(n_rows·n_observables, k), a view if the table is contiguous."""
+    return table.reshape(table.shape[0] * table.shape[1], table.shape[2])
