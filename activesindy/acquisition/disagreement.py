@@ -85,7 +85,8 @@ class EnsembleSpread(AcquisitionFunction):
         if self._by_readings:
             said = np.array([forecast(member, model, *run)[sampled] for member in self.members]) / noise
         else:
-            states, step = forecast(model.field, model, *run)[sampled], space.duration / (space.samples - 1)
+            states = forecast(model.field, model, *run)[sampled]
+            step = times[:, -1:].repeat(space.samples, 0) / (space.samples - 1)
             said = np.array([member.slope(states, controls[sampled], times[sampled]) for member in self.members])
             said *= step / np.sqrt(noise**2 + step * np.square([model.model_error.get(name, 0) for name in self.names]))
         with np.errstate(all="ignore"):

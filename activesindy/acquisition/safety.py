@@ -72,17 +72,17 @@ class Scenarios:
         """
         space = self.space
         start, levels, _ = space.settings(points)
-        times = np.union1d(np.linspace(0, space.duration, max(CHECKS, 2 * space.samples - 1)), space.switches)
+        times = np.union1d(np.linspace(0, space.longest, max(CHECKS, 2 * space.samples - 1)), space.switches)
         segment = np.searchsorted(space.switches, times, side="right") - 1
         if then_rest:
             levels = np.concatenate([levels, _back_to_rest(space, levels[:, -1])], axis=1)
-            times, segment = np.append(times, times + space.duration), np.append(segment, segment + space.segments)
-        alive = np.arange(len(points))
+            times, segment = np.append(times, times + space.longest), np.append(segment, segment + space.segments)
+        alive, clocks = np.arange(len(points)), np.outer(space.scales(points), times)
         for field, start_miss, input_miss in zip(self.fields, self.start_misses, self.input_misses, strict=True):
             if not len(alive):
                 break
             controls = levels[alive][:, segment] + input_miss[segment % space.segments]
-            begin, clock = (space.state_names, start[alive] + start_miss), np.tile(times, (len(alive), 1))
+            begin, clock = (space.state_names, start[alive] + start_miss), clocks[alive]
             states = forecast(field, self.model, begin, clock, controls, space.state_names)
             alive = alive[_within(limits, states).all(axis=1)]
         return points[alive]
@@ -129,6 +129,7 @@ def gentle_points(region: Region, rng: np.random.Generator) -> Floats:
     start, levels, times = space.settings(sobol_points(256, space.dimension, rng))
     start = low + (high - low) * (0.5 + GENTLE * (rng.random(start.shape) - 0.5))
     near = space.points(Designs(start, rest + GENTLE * (levels - rest), times))
+    near[:, space.is_duration] *= GENTLE
     for points in (region.repaired(space.evenly_timed(near)), region.members(rng)):
         if (safe := _within(_limits(space), space.settings(points).start)).any():
             return points[safe]

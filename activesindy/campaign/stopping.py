@@ -17,7 +17,6 @@ from activesindy.campaign.record import Entry
 from activesindy.campaign.regimes import same_terms
 from activesindy.data import limits
 from activesindy.data.arrays import Floats
-from activesindy.data.experiment import Experiment
 from activesindy.data.space import DesignSpace
 from activesindy.inference.trajectories.prediction import draw, forecast
 
@@ -141,7 +140,7 @@ def horizon(length: float, tolerance: ArrayLike, probability: float = 0.9) -> Ru
             raise ValueError("The horizon rule is for ODEs. For fields, use confirmed or precise.")
         if len(widths) not in (1, len(situation.space.states)):
             raise ValueError(f"tolerance needs one number, or one for each of {situation.space.state_names}.")
-        ran = [entry.experiment for entry in campaign.entries if entry.id in stage.runs and entry.planned]
+        ran = [entry for entry in campaign.entries if entry.id in stage.runs and entry.planned]
         # Rivals are drawn too, but not the terms that the library lacks, nor a change that is only suspected.
         if not ran or stage.model.verdict == "inadequate" or stage.in_doubt:
             return None
@@ -171,14 +170,14 @@ def _gain(before: Stage, after: Stage) -> float:
     return float(old - new) / 2 / max(len(labels), 1) / (len(after.runs) - len(before.runs))
 
 
-def _distances(situation: Situation, last: Experiment, length: float, widths: Floats) -> Floats:
+def _distances(situation: Situation, entry: Entry, length: float, widths: Floats) -> Floats:
     """(draws, n_times): how far each posterior rollout lies from the median one, in tolerances. NaN once diverged."""
-    assert situation.fit is not None
-    space = situation.space
-    repeats = np.arange(np.ceil(length / space.duration))[:, None] * space.duration
+    assert situation.fit is not None and entry.planned is not None
+    space, last, duration = situation.space, entry.experiment, entry.planned.times[-1]
+    repeats = np.arange(np.ceil(length / duration))[:, None] * duration
     switches = (repeats + last.switches).ravel() if space.controls else np.zeros(1)
     times = np.union1d(np.linspace(0, length, HORIZON_STEPS), switches[switches < length])
-    controls = last.control((times + np.diff(times, append=length) / 2) % space.duration)
+    controls = last.control((times + np.diff(times, append=length) / 2) % duration)
     start = last.start if space.reset else space.starts.low
     run, fit = ((space.state_names, start[None]), times[None], controls[None], space.state_names), situation.fit
     paths = np.array([forecast(field, fit.model, *run)[0] for field in draw(fit, situation.rng, HORIZON_DRAWS)])

@@ -49,7 +49,10 @@ def history(record: Record, analysis: Analysis) -> pd.DataFrame:
     starts = [f"{name}(0)" for name in space.state_names]
     levels = [f"{name}[{segment}]" for segment in range(space.segments) for name in space.control_names]
     columns = ["id", "status", "source", "regime", "surprise", "p_value", *starts, *levels, "reason", "note"]
-    return pd.DataFrame(rows, columns=columns).astype({"regime": "Int64"})
+    table = pd.DataFrame(rows, columns=columns).astype({"regime": "Int64"})
+    for name, values in _choices([entry.experiment for entry in record.entries], space).items():
+        table.insert(len(table.columns) - 2, name, values)
+    return table
 
 
 def readings(record: Record, columns: Callable[[Entry], Mapping[str, ArrayLike]]) -> pd.DataFrame:
@@ -142,6 +145,14 @@ def _as_csv(table: pd.DataFrame) -> bytes:
 
 def _inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS) else cell
+
+
+def _choices(experiments: Sequence[Experiment], space: DesignSpace) -> dict[str, list[float] | list[str]]:
+    """A column for each further thing in which the experiments of a space differ."""
+    columns: dict[str, list[float] | list[str]] = {}
+    if space.is_duration.any():
+        columns["duration"] = [experiment.times[-1] for experiment in experiments]
+    return columns
 
 
 def _settings(entry: Entry, space: DesignSpace) -> list[float]:

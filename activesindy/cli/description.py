@@ -18,7 +18,7 @@ acquisition = "fim"  # How experiments are chosen: fim, eig, pes, nes, disagreem
 seed = 0
 
 [space]
-duration = 6.0       # The length of one experiment, in your unit of time.
+duration = 6.0       # The length of one experiment, in your unit of time. Or a range: [0.5, 50.0].
 samples = 41         # How many times the states are measured, evenly from 0 to the duration.
 # samples = [0, 0.25, 0.5, 1, 2, 4, 6]  # Or a fixed schedule.
 segments = 3         # Each input is held at one level for each of this many equal stretches.

@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -107,10 +107,10 @@ class Holdout:
     def of(cls, system: System, seed: int = 0) -> Self:
         """Draw 16 runs from those that the system's space allows, each prolonged with further allowed inputs."""
         # The key keeps these runs apart from those of a campaign with the same seed.
-        space, rng = replace(system.space, spacing=None), np.random.default_rng([zlib.crc32(b"holdout"), seed])
+        space, rng = system.space.on_one_clock(), np.random.default_rng([zlib.crc32(b"holdout"), seed])
         points = rng.choice(Region.of(space).members(rng), LENGTHS * RUNS)
         starts, (once, *_), held, _ = space.schedule(points)
-        times = np.append(np.add.outer(space.duration * np.arange(LENGTHS), once[:-1]), LENGTHS * space.duration)
+        times = np.append(np.add.outer(space.longest * np.arange(LENGTHS), once[:-1]), LENGTHS * space.longest)
         controls = np.concatenate([*np.split(held[:, :-1], LENGTHS), held[-RUNS:, -1:]], axis=1)
         grid, field = np.tile(times, (RUNS, 1)), true_field(system)
         arguments, n = field.begun(space.state_names, starts[:RUNS], grid, controls), len(system.equations)
@@ -137,7 +137,7 @@ class Holdout:
             )
         grid = np.tile(self.times, (len(self.states), 1))
         arguments = field.begun(space.state_names, self.states[:, 0, : len(space.states)], grid, self.controls)
-        first = self.times <= space.duration
+        first = self.times <= space.longest
         sizes = dict(zip(self.system.equations, _spread(self.states[:, first]), strict=True))
         tolerance = 1e-6 * np.array([sizes.get(state, self.spread.min()) for state in model.states])
         predicted = _read(field, field.trace(arguments, np.diff(grid), tolerance).arguments, space.measured_names)

@@ -62,14 +62,15 @@ def band(value: Any, label: str) -> tuple[float | None, float | None]:
     return low, high
 
 
-def gaps(value: Any, even: float) -> tuple[float, float]:
-    """The smallest and largest gap between samples, which must lie either side of the even gap."""
+def gaps(value: Any, evens: Iterable[float]) -> tuple[float, float]:
+    """The smallest and largest gap between samples, which must lie either side of each duration's even gap."""
     smallest, largest = (positive(end, "spacing") for end in _pair(value, "spacing"))
-    if not smallest * (1 + ROUNDING) < even < largest * (1 - ROUNDING):
-        raise ValueError(
-            f"spacing=({smallest:g}, {largest:g}) leaves no choice of times: duration and samples give a mean gap "
-            f"of {even:g}, which must lie between the two. Leave spacing out for even times."
-        )
+    for even in evens:
+        if not smallest * (1 + ROUNDING) < even < largest * (1 - ROUNDING):
+            raise ValueError(
+                f"spacing=({smallest:g}, {largest:g}) leaves no choice of times: duration and samples give a mean gap "
+                f"of {even:g}, which must lie between the two. Leave spacing out for even times."
+            )
     return smallest, largest
 
 

@@ -58,14 +58,15 @@ class DesignSpace:
     """What can be chosen about an experiment, and the limits of the rig.
 
     Acquisitions see an experiment as a *point* in the unit cube of the free settings: the starts, then each
-    segment's inputs, then the numbers that shape the sample times.
+    segment's inputs, then the duration, then the numbers that shape the sample times.
 
     Attributes:
         states: For each state, a range (low, high) to choose its start from, or a fixed start.
         controls: For each input, its range or a fixed value.
         segments: The number of equal stretches over which the inputs are held. If each has four samples or more, they
             begin on the nearest sample.
-        duration: The time of the last sample. The first is at 0.
+        duration: The time of the last sample, or a range (shortest, longest) to choose it from. The first is at 0.
+            A fixed schedule is that of the longest run, and shrinks in proportion in a shorter one.
         samples: The number of samples in an experiment, at most 100,000. Or a fixed schedule of times from 0 to
             `duration`, which is then kept in `times`, and its length here.
         times: The fixed schedule, or None.
@@ -88,7 +89,7 @@ class DesignSpace:
     controls: Mapping[str, Range] = field(default_factory=dict)
     segments: int = 1
     _: KW_ONLY
-    duration: float
+    duration: Range
     samples: int
     times: Sequence[float] | None = None
     measured: Sequence[str] = ()
@@ -141,20 +142,25 @@ class DesignSpace:
         return Knobs.named(self.controls, self.steps, self.max_change)
 
     @cached_property
+    def longest(self) -> float:
+        """The duration, or the upper end of its range."""
+        return float(np.max(self.duration))
+
+    @cached_property
     def clock(self) -> Clock:
         """The sample times to choose from."""
-        return Clock(self.duration, self.samples, self.spacing, self.times)
+        return Clock(self.longest, self.samples, self.spacing, self.times)
 
     @cached_property
     def switches(self) -> Floats:
-        """(segments,): when each level of the inputs begins.
+        """(segments,): when each level of the inputs begins, in the longest run.
 
         Between dense, fixed samples it is at the nearest one, so that a rig which sets its inputs when it samples
         runs just what was planned.
         """
-        switches, samples = np.arange(self.segments) * self.duration / self.segments, self.clock.nominal
+        switches, samples = np.arange(self.segments) * self.longest / self.segments, self.clock.nominal
         nearest = samples[np.searchsorted((samples[1:] + samples[:-1]) / 2, switches)]
-        dense = not self.spacing and DENSE_SAMPLES * np.diff(samples).max() <= self.duration / self.segments
+        dense = not self.spacing and DENSE_SAMPLES * np.diff(samples).max() <= self.longest / self.segments
         return np.where(dense | (np.abs(switches - nearest) <= ROUNDING * switches), nearest, switches)
 
     @cached_property
@@ -163,7 +169,7 @@ class DesignSpace:
         starts = [name for name, free in zip(self.states, self.starts.free, strict=True) if free]
         inputs = [name for name, free in zip(self.controls, self.inputs.free, strict=True) if free]
         levels = [f"{name}[{segment}]" for segment in range(self.segments) for name in inputs]
-        return (*starts, *levels, *(f"time[{knot}]" for knot in range(self.clock.dimension)))
+        return (*starts, *levels, *self._lengths, *(f"time[{knot}]" for knot in range(self.clock.dimension)))
 
     @property
     def dimension(self) -> int:
@@ -172,9 +178,17 @@ class DesignSpace:
 
     @cached_property
     def bounds(self) -> Floats:
-        """(2, dimension): the low and high end of each coordinate in the user's units; 0 and 1 for the times."""
-        low = self._per_axis(self.starts.low, self.inputs.low, 0.0)
-        return np.stack([low, self._per_axis(self.starts.high, self.inputs.high, 1.0)])
+        """(2, dimension): the low and high end of each coordinate in the user's units; 0 and 1 for the times.
+
+        A coordinate runs evenly between the two, but that of the duration runs evenly in its logarithm.
+        """
+        low = self._per_axis(self.starts.low, self.inputs.low, np.min(self.duration), 0.0)
+        return np.stack([low, self._per_axis(self.starts.high, self.inputs.high, self.longest, 1.0)])
+
+    @cached_property
+    def is_duration(self) -> Mask:
+        """(dimension,): which coordinate sets the duration, if any does."""
+        return self._per_axis(0 * self.starts.low, 0 * self.inputs.low, 1.0, 0.0).astype(bool)
 
     @property
     def miss_sizes(self) -> Floats:
@@ -182,27 +196,25 @@ class DesignSpace:
         starts, inputs = (
             np.array([self.misses.get(name, 0.0) for name in row]) for row in (self.states, self.controls)
         )
-        sizes: Floats = self._per_axis(starts, inputs, 0.0) / np.ptp(self.bounds, axis=0)
+        sizes: Floats = self._per_axis(starts, inputs, 0.0, 0.0) / np.ptp(self.bounds, axis=0)
         return sizes
 
     def settings(self, points: Floats) -> Designs:
         """Decode points (batch, dimension). Whatever the points, ranges, steps, `max_change` and `spacing` hold."""
-        if points.ndim != 2 or points.shape[1] != self.dimension:
-            raise ValueError(f"A point of this space has the coordinates {self.axes}, but got shape {points.shape}.")
-        n_starts, n_inputs = self.starts.free.sum(), self.inputs.free.sum()
-        starts, inputs, knots = np.split(np.clip(points, 0, 1), [n_starts, n_starts + self.segments * n_inputs], axis=1)
-        start = self.starts.values(starts)
-        levels = self.inputs.values(inputs.reshape(len(points), self.segments, n_inputs))
-        if self.steps or self.max_change:
-            start, previous = self.starts.settle(start, np.full_like(start, np.nan)), self._held
-            for segment in range(self.segments):
-                levels[:, segment] = previous = self.inputs.settle(levels[:, segment], previous)
-        return Designs(start, levels, self._on_switches(self.clock.times(knots)))
+        start, levels, times = self._at_full_length(points)
+        return Designs(start, levels, times * self.scales(points)[:, None])
+
+    def scales(self, points: Floats) -> Floats:
+        """(batch,): the duration at each of the points (batch, dimension), as a share of the longest."""
+        return np.asarray(self._least_scale ** np.sum(1 - points[:, self.is_duration].clip(0, 1), axis=1))
 
     def points(self, settings: Designs) -> Floats:
         """The inverse of `settings`: (batch, dimension)."""
         levels = self.inputs.fractions(settings.levels).transpose(1, 0, 2)
-        return np.hstack([self.starts.fractions(settings.start), *levels, self.clock.fractions(settings.times)])
+        scales = settings.times[:, -1:] / self.longest if self._lengths else np.ones((len(settings.times), 1))
+        lengths = [np.clip(1 - np.log(scales) / np.log(self._least_scale), 0, 1) for _ in self._lengths]
+        knots = self.clock.fractions(settings.times / scales, scales[:, 0])
+        return np.hstack([self.starts.fractions(settings.start), *levels, *lengths, knots])
 
     def evenly_timed(self, points: Floats) -> Floats:
         """The points (batch, dimension) with the same starts and inputs, but evenly spaced samples."""
@@ -210,7 +222,7 @@ class DesignSpace:
 
     def schedule(self, points: Floats) -> Schedule:
         """Lay out the experiments at points (batch, dimension) for an integrator."""
-        start, levels, samples = self.settings(points)
+        start, levels, samples = self._at_full_length(points)
         # Times that are not designed are the same in every experiment, so one row is merged and then repeated.
         samples, switches = (
             (samples, self.switches[1:]) if self.spacing else (self.clock.nominal[None], self._unsampled)
@@ -220,12 +232,13 @@ class DesignSpace:
         times = np.take_along_axis(merged, order, axis=1)
         segment = np.searchsorted(self.switches, times, side="right") - 1
         controls, repeats = levels[np.arange(len(points))[:, None], segment], 1 if self.spacing else len(points)
-        return Schedule(start, times.repeat(repeats, axis=0), controls, (order < self.samples).repeat(repeats, axis=0))
+        sampled = (order < self.samples).repeat(repeats, axis=0)
+        return Schedule(start, times * self.scales(points)[:, None], controls, sampled)
 
     def experiment(self, point: ArrayLike, id: int = 0) -> Experiment:
         """The experiment at a point (dimension,)."""
-        start, levels, times = self.settings(np.asarray(point, dtype=float)[None])
-        settings = start[0], times[0], self.switches.copy(), levels[0]
+        start, levels, times = self.settings(points := np.asarray(point, dtype=float)[None])
+        settings = start[0], times[0], self.switches * self.scales(points), levels[0]
         return Experiment(id, self.state_names, self.control_names, *settings, measured=self.measured_names)
 
     def point(self, experiment: Experiment) -> Floats:
@@ -244,6 +257,10 @@ class DesignSpace:
         states = dict(zip(self.states, np.asarray(state, dtype=float), strict=True))
         levels = self.held if held is None else dict(zip(self.controls, np.asarray(held, dtype=float), strict=True))
         return replace(self, states=states, held=levels)
+
+    def on_one_clock(self) -> Self:
+        """This space with the same times in every experiment: the nominal ones of its longest run."""
+        return replace(self, duration=self.longest, spacing=None)
 
     def to_json(self) -> dict[str, Any]:
         """Plain dicts and lists. A constraint that is a function is stored as `{"function": its name}`."""
@@ -276,15 +293,39 @@ class DesignSpace:
     def _held(self) -> Floats:
         return np.array([self.held.get(name, np.nan) for name in self.controls])
 
-    def _per_axis(self, starts: Floats, inputs: Floats, times: float) -> Floats:
+    @cached_property
+    def _least_scale(self) -> float:
+        return float(np.min(self.duration)) / self.longest
+
+    @property
+    def _lengths(self) -> tuple[str, ...]:
+        return ("duration",) if self._least_scale < 1 else ()
+
+    def _per_axis(self, starts: Floats, inputs: Floats, duration: float, others: float) -> Floats:
         levels = np.tile(inputs[self.inputs.free], self.segments)
-        return np.concatenate([starts[self.starts.free], levels, np.full(self.clock.dimension, times)])
+        known = np.concatenate([starts[self.starts.free], levels, np.full(len(self._lengths), duration)])
+        return np.append(known, np.full(self.dimension - len(known), others))
+
+    def _at_full_length(self, points: Floats) -> Designs:
+        """The `settings`, before their times shrink from those of the longest run."""
+        if points.ndim != 2 or points.shape[1] != self.dimension:
+            raise ValueError(f"A point of this space has the coordinates {self.axes}, but got shape {points.shape}.")
+        n_starts, n_inputs = self.starts.free.sum(), self.inputs.free.sum()
+        ends = [n_starts, n_starts + self.segments * n_inputs, self.dimension - self.clock.dimension]
+        starts, inputs, _, knots = np.split(np.clip(points, 0, 1), ends, axis=1)
+        start = self.starts.values(starts)
+        levels = self.inputs.values(inputs.reshape(len(points), self.segments, n_inputs))
+        if self.steps or self.max_change:
+            start, previous = self.starts.settle(start, np.full_like(start, np.nan)), self._held
+            for segment in range(self.segments):
+                levels[:, segment] = previous = self.inputs.settle(levels[:, segment], previous)
+        return Designs(start, levels, self._on_switches(self.clock.times(knots, self.scales(points))))
 
     def _on_switches(self, times: Floats) -> Floats:
         """Move a designed time onto a switch that it misses only by rounding."""
         if not self.spacing:
             return times
-        segment = np.rint(times * self.segments / self.duration).astype(int)
+        segment = np.rint(times * self.segments / self.longest).astype(int)
         nearest = self.switches.take(segment, mode="clip")
         return np.where(np.abs(times - nearest) < ROUNDING * self.spacing[0], nearest, times)
 
@@ -293,10 +334,11 @@ def _checked(space: DesignSpace) -> dict[str, Any]:
     """Each argument of a space, checked on its own and copied into plain types."""
     states = limits.by_name(space.states, "states", limits.setting)
     controls = limits.by_name(space.controls, "controls", limits.setting)
-    duration = limits.positive(space.duration, "duration")
+    duration = limits.setting(space.duration, "duration")
+    ends = [limits.positive(end, "duration") for end in np.ravel(duration)]
     scheduled = np.ndim(space.samples) > 0
     given = space.samples if scheduled else space.times
-    times = None if given is None else limits.schedule(given, duration, MAX_SAMPLES)
+    times = None if given is None else limits.schedule(given, ends[-1], MAX_SAMPLES)
     samples = len(times) if scheduled and times else limits.count(space.samples, "samples", 2, MAX_SAMPLES)
     if times and (space.spacing is not None or samples != len(times)):
         raise ValueError(
@@ -311,7 +353,7 @@ def _checked(space: DesignSpace) -> dict[str, Any]:
         "times": times,
         "measured": limits.names(space.measured, "measured"),
         "goal": checked_goal(space.goal, states | controls),
-        "spacing": None if space.spacing is None else limits.gaps(space.spacing, duration / (samples - 1)),
+        "spacing": None if space.spacing is None else limits.gaps(space.spacing, np.divide(ends, samples - 1)),
         "constraints": limits.constraints(space.constraints),
         "steps": limits.by_name(space.steps, "steps", limits.positive, states | controls),
         "max_change": limits.by_name(space.max_change, "max_change", limits.positive, controls),

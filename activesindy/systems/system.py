@@ -89,7 +89,7 @@ class System:
 
     def spread(self) -> Floats:
         """(n_measured,): the standard deviation of each sensor's signal over 32 runs that fill the space evenly."""
-        space = replace(self.space, spacing=None)
+        space = self.space.on_one_clock()
         points = qmc.Sobol(max(space.dimension, 1), rng=0).random(32)[:, : space.dimension]
         start, times, controls, sampled = space.schedule(points)
         oracle = self.oracle(tolerance=1e-5)
@@ -147,7 +147,7 @@ class System:
 
     def _random_inputs(self, elapsed: Floats, rng: np.random.Generator) -> Floats:
         inputs = self.space.inputs
-        segment = np.floor(elapsed * self.space.segments / self.space.duration + 1e-9).astype(int)
+        segment = np.floor(elapsed * self.space.segments / self.space.longest + 1e-9).astype(int)
         held: Floats = rng.uniform(inputs.low, inputs.high, (segment[-1] + 1, len(inputs.low)))[segment]
         return held
 

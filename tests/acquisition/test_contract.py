@@ -27,6 +27,7 @@ SPACES = {
     "starts": replace(BOTH, controls={"u": 0.2}),
     "inputs": replace(BOTH, reset=False).starting_at([0.1, 0]),
     "both and times": replace(BOTH, spacing=(0.1, 0.5), misses={"x": 0.05}, miss_shape="uniform"),
+    "duration": replace(BOTH, duration=(1, 8), spacing=(0.01, 1)),
     "nothing": replace(BOTH, states={"x": 0.1, "y": 0}, controls={"u": 0.2}),
 }
 CHEAP = {"pes": {"initial": 12, "queries": 1}, "nes": {"initial": 12, "queries": 1}}
@@ -71,6 +72,7 @@ MECHANISMS = {
     "hidden states": (TANKS, CHAIN),
     "rivals": (TANKS, {"first": CHAIN, "second": replace(CHAIN, equations=FEED | {"b": "k*a - d*b**2"})}),
     "a constant for each run": (TANKS, replace(CHAIN, per_run=["k"])),
+    "a range of durations": (replace(TANKS, duration=(0.5, 20)), CHAIN),
     "no reset": (replace(TANKS, reset=False), CHAIN),
 }
 

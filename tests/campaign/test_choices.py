@@ -77,10 +77,49 @@ def test_precise_waits_only_for_the_goal():
     assert asy.stopping.precise(0.01)(ran(space, 4, rig=rig)) is None
 
 
+@pytest.mark.parametrize("rate", [0.2, 5.0])
+def test_the_duration_follows_the_time_scale(rate):
+    rig = replace(RIG, constants={"p": rate, "q": rate})
+    campaign = ran(replace(SPACE, duration=(0.01, 1000)), 3, rig=rig)
+    assert 1 < rate * campaign.history.duration.iloc[-1] < 8
+    np.testing.assert_allclose(campaign.model.constants.value, rate, rtol=0.03)
+
+
+def test_a_library_begins_in_the_middle_of_the_durations_and_finds_the_terms():
+    campaign = ran(replace(SPACE, duration=(0.1, 100), samples=21), 4, asy.Library(2))
+    assert campaign.history.duration[0] == pytest.approx(10**0.5, rel=0.3)
+    assert campaign.model.summary().term.tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize("timing", [{"samples": 25}, {"samples": [0, 1, 3, 8]}, {"samples": 9, "spacing": (0.1, 1.5)}])
+def test_a_shorter_run_keeps_its_limits_and_is_laid_out_as_it_is_run(timing):
+    space = asy.DesignSpace({"x": (0, 1)}, {"u": (0, 1)}, 3, duration=(2, 8), **timing)
+    points = np.random.default_rng(0).random((20, space.dimension))
+    for point, _, times, controls, sampled in zip(points, *space.schedule(points), strict=True):
+        experiment = space.experiment(point)
+        assert experiment.times[-1] == pytest.approx(2 * 4 ** point[space.axes.index("duration")])
+        np.testing.assert_allclose(experiment.switches, np.arange(3) / 3 * experiment.times[-1])
+        np.testing.assert_array_equal(times[sampled], experiment.times)
+        np.testing.assert_array_equal(controls, experiment.control(times))
+        np.testing.assert_allclose(space.experiment(space.point(experiment)).times, experiment.times)
+        smallest, largest = space.spacing or (0, np.inf)
+        assert smallest - 1e-9 <= np.diff(experiment.times).min() <= np.diff(experiment.times).max() <= largest + 1e-9
+
+
+def test_safe_limits_shorten_a_run_that_would_outgrow_them():
+    growth = asy.Mechanism({"x": "r*x"}, {"r": (0.1, 10)})
+    space = asy.DesignSpace({"x": 1.0}, duration=(0.1, 10), samples=9, safe={"x": (None, 8)})
+    readings = ran(space, 5, growth, asy.Simulator({"x": "x"}, noise=0.002)).readings
+    assert 3 < readings.x.max() < 8
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"goal": ["r"]}, "names 'r'.*'p', 'q'"),
+        ({"duration": (0, 3)}, "duration must be positive"),
+        ({"duration": (3, 1)}, "duration runs from 3 down to 1"),
+        ({"duration": (1, 80), "spacing": (0.01, 2)}, "mean gap of 10"),
         ({"goal": 3}, "goal lists each name"),
         ({"goal": {"of": ["c"], "at": 1, "given": {"a": 1, "b": 1}}}, "forecast is of c"),
         ({"goal": {"of": ["a"], "at": 1, "given": {"a": 1}}}, "what b is"),
@@ -97,6 +136,7 @@ def test_choices_that_cannot_be_met_are_named_before_a_file_is_made(options, mes
     "options",
     [
         {"goal": ["q"]},
+        {"duration": (0.5, 30)},
         {"goal": asy.Forecast(["a"], [4, 5], {"a": 1, "b": 1})},
     ],
     ids=str,

@@ -83,7 +83,7 @@ class Preview:
     @cached_property
     def tolerance(self) -> Floats:
         """(n_states,): the integrator need be no more exact than the noise."""
-        return self.noise.over(self.space.duration / self.space.samples)
+        return self.noise.over(self.space.longest / self.space.samples)
 
     def predict(self, values: Floats, points: Floats) -> Prediction:
         """The runs at points (batch, dimension) under θ (n_parameters,)."""
