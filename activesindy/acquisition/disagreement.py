@@ -89,6 +89,8 @@ class EnsembleSpread(AcquisitionFunction):
             step = times[:, -1:].repeat(space.samples, 0) / (space.samples - 1)
             said = np.array([member.slope(states, controls[sampled], times[sampled]) for member in self.members])
             said *= step / np.sqrt(noise**2 + step * np.square([model.model_error.get(name, 0) for name in self.names]))
+        if space.readable.axes:
+            said = np.where(space.read(points).repeat(space.samples, axis=0), said, 0.0)
         with np.errstate(all="ignore"):
             apart = (said - said.mean(axis=0)) / len(said) ** 0.5
         apart = np.where(np.abs(apart).max(axis=(0, 2))[:, None] < 1e100, apart, 0.0)

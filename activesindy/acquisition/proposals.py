@@ -62,10 +62,12 @@ def _choose(acquisition: Acquisition, situation: Situation) -> Proposal:
 def _search(function: AcquisitionFunction, region: Region, safe: Sieve, situation: Situation) -> Proposal:
     pending, failed, rng = situation.pending, situation.failed, situation.rng
     first = avoiding(_some_safe(first_batch(region, situation.finished, rng), safe, situation), pending)
+    showing = _showing_unseen(first, situation)
+    first = showing(first)
     reliable = FailureMap.learn(failed, situation.finished, rng).sieve(first) if len(failed) else _unchecked
 
     def acceptable(points: Floats) -> Floats:
-        return safe(reliable(points[~is_among(points, pending)]))
+        return safe(reliable(showing(points[~is_among(points, pending)])))
 
     point, score = maximise(function, region, reliable(first), rng, acceptable)
     if score == -np.inf:
@@ -79,6 +81,22 @@ def _search(function: AcquisitionFunction, region: Region, safe: Sieve, situatio
         point = next(iter(acceptable(region.allowed(situation.space.evenly_timed(point[None])))), point)
     reason = function.explain(point) if hasattr(function, "explain") else f"The highest score found, {score:.3g}."
     return Proposal(point, f"{reason} Settings like those that failed were left out." if len(failed) else reason)
+
+
+def _showing_unseen(points: Floats, situation: Situation) -> Sieve:
+    """Keeps the runs that read a state which none has read, if any of the points does and a library is to be searched.
+
+    Such a state has no terms yet, so no gain would ever speak for reading it.
+    """
+    space = situation.space
+    if not space.readable.axes or situation.structures[0].mechanistic:
+        return _unchecked
+    unseen = ~space.read(np.vstack([situation.finished, situation.pending])).any(axis=0)
+
+    def showing(some: Floats) -> Floats:
+        return some[space.read(some)[:, unseen].any(axis=1)]
+
+    return showing if len(showing(points)) else _unchecked
 
 
 def _some_safe(points: Floats, safe: Sieve, situation: Situation) -> Floats:

@@ -158,7 +158,8 @@ class Region(Cube):
 
     def _rounded(self, points: Floats) -> Floats:
         space = self.space
-        return space.points(space.settings(points)) if space.steps or space.max_change or space.spacing else points
+        coarse = space.steps or space.max_change or space.spacing or space.sensors
+        return space.points(space.settings(points), space.read(points)) if coarse else points
 
     def _projected(self, points: Floats) -> Floats:
         """Gauss–Newton steps onto the broken comparisons. Stepped knobs have no slope, so they stay put."""

@@ -126,9 +126,9 @@ def gentle_points(region: Region, rng: np.random.Generator) -> Floats:
     space = region.space
     low, high = (np.clip(edge, space.starts.low, space.starts.high) for edge in _limits(space))
     rest = np.array([space.held.get(name, 0.0) for name in space.controls]).clip(space.inputs.low, space.inputs.high)
-    start, levels, times = space.settings(sobol_points(256, space.dimension, rng))
+    start, levels, times = space.settings(drawn := sobol_points(256, space.dimension, rng))
     start = low + (high - low) * (0.5 + GENTLE * (rng.random(start.shape) - 0.5))
-    near = space.points(Designs(start, rest + GENTLE * (levels - rest), times))
+    near = space.points(Designs(start, rest + GENTLE * (levels - rest), times), space.read(drawn))
     near[:, space.is_duration] *= GENTLE
     for points in (region.repaired(space.evenly_timed(near)), region.members(rng)):
         if (safe := _within(_limits(space), space.settings(points).start)).any():

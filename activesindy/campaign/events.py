@@ -145,7 +145,8 @@ def restored(id: int) -> Restored:
 
 def _settings(experiment: Experiment) -> Arrays:
     names = SETTINGS if experiment.sides is None else (*SETTINGS, "sides")
-    return {name: pack(getattr(experiment, name)) for name in names}
+    read = {"read": pack(experiment.is_read.astype(float))} if experiment.unread else {}
+    return {name: pack(getattr(experiment, name)) for name in names} | read
 
 
 def _bands(expected: Response) -> Arrays:

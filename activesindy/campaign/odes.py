@@ -48,13 +48,16 @@ class OdeProblem:
         """The runs in tables from outside the campaign, each as an experiment with its readings."""
         states, controls, measured = self.space.state_names, self.space.control_names, self.space.measured_names
         extent: Extent = "start" if any(each.anchored for each in self.structures) else "readings"
-        for run in read_runs(data, measured, controls, extent, list(self.space.hidden_misses), **options):
+        hidden, partly = list(self.space.hidden_misses), bool(self.space.readable.axes)
+        for run in read_runs(data, measured, controls, extent, hidden, partly, **options):
             times, first = run.times - run.times[0], dict(zip(measured, run.states[0], strict=True))
             first |= {state: value for state, (value, _) in run.start.items()}
             start = np.array([first.get(state, np.nan) for state in states])
             experiment = Experiment(
                 0, states, controls, start, times, times, run.controls, run.label, measured=measured
             )
+            if partly:
+                experiment = replace(experiment, unread=_empty(measured, run.written[0]))
             experiment, readings = read_result(experiment, run.written[0])
             yield with_sides(experiment, run.written[1]), readings
 
@@ -73,7 +76,13 @@ class OdeProblem:
 
     def score(self, model: Model, reference: Model, entry: Entry) -> Surprise:
         """How far a run lies from a model, given the noise of the `reference`."""
-        return surprise(model, reference, self.space.measured_names, self._run(entry))
+        names, run = self.space.measured_names, self._run(entry)
+        if self.space.readable.axes:  # A sensor that the reference has never read has no known noise to be judged by.
+            judged, (readings, sides) = np.isin(names, list(reference.noise)), run.written
+            run = replace(run, states=np.where(judged, readings, np.nan), limits=None).censored(
+                judged * sides
+            )
+        return surprise(model, reference, names, run)
 
     def last_state(self, entry: Entry, fit: Fit | None, runs: Sequence[int]) -> Floats:
         """(n_states,): where a run ended, free of noise if it is among the `runs` of a fit."""
@@ -120,6 +129,8 @@ class OdeProblem:
             was_set = entry.planned is not None or entry.corrects is not None
             starts = dict(zip(space.state_names, experiment.start.tolist(), strict=True))
             known = space.hidden_misses if space.reset or entry.original == 0 or not was_set else {}
+            read = set(space.measured_names) - set(_empty(space.measured_names, readings))
+            known = {name: miss for name, miss in known.items() if name not in read}
             self._runs[entry.id] = replace(
                 run,
                 label=entry.label,
@@ -128,3 +139,8 @@ class OdeProblem:
                 start={name: (starts[name], miss) for name, miss in known.items() if np.isfinite(starts[name])},
             )
         return self._runs[entry.id]
+
+
+def _empty(names: Sequence[str], readings: Floats) -> tuple[str, ...]:
+    """The names whose columns in readings (n_samples, n_names) hold nothing."""
+    return tuple(name for name, column in zip(names, readings.T, strict=True) if np.isnan(column).all())

@@ -71,4 +71,7 @@ def _space(record: Record, analysis: Analysis, known: Conclusion | None) -> Desi
 def _points(space: DesignSpace, entries: list[Entry]) -> Floats:
     """(n, dimension): where the experiments among the entries were run, as nearly as the space can say."""
     ran = [(entry.experiment.start, entry.levels, entry.planned.times) for entry in entries if entry.planned]
-    return space.points(Designs(*map(np.array, zip(*ran, strict=True)))) if ran else np.empty((0, space.dimension))
+    read = np.array([entry.planned.is_read for entry in entries if entry.planned])
+    return (
+        space.points(Designs(*map(np.array, zip(*ran, strict=True))), read) if ran else np.empty((0, space.dimension))
+    )

@@ -67,7 +67,7 @@ def read_result(experiment: Experiment, result: object, **options: Unpack[TableO
     elif options:
         raise TypeError(f"{', '.join(options)} cannot be given with an array. Only a table takes options.")
     else:
-        readings = _numbers(result, "the readings")
+        readings = experiment.widened(_numbers(result, "the readings"))
     shape = (len(experiment.times), len(experiment.measured))
     if readings.shape == shape[:1] and shape[1] == 1:
         readings = readings[:, None]
@@ -81,7 +81,7 @@ def read_result(experiment: Experiment, result: object, **options: Unpack[TableO
         raise ValueError(f"{experiment.measured[column]} is infinite in row {row}. Write NaN for a missing reading.")
     if (count := np.isfinite(readings).any(axis=1).sum()) < 2:
         raise ValueError(f"The readings are NaN in all but {count} of the rows, so the run cannot be used.")
-    if silent := list(compress(experiment.measured, map(all, np.isnan(readings).T))):
+    if silent := list(compress(experiment.measured, np.isnan(readings).all(axis=0) & experiment.is_read)):
         _warn([f"The run has no readings of {', '.join(silent)}."])
     return experiment, readings
 
@@ -98,13 +98,16 @@ def _from_table(
     is_frame = isinstance(source, pd.DataFrame)
     table = from_frame(source, "the table") if is_frame else open_tables(Path(source).expanduser(), as_names(sheet))[0]
     states = experiment.measured
-    cells, sides = np.stack([read_readings(table.find(name), table, decimal) for name in states], axis=-1)
+    present = [name not in experiment.unread or table.get(name) is not None for name in states]
+    columns = [read_readings(table.find(name), table, decimal) for name in compress(states, present)]
+    cells, sides = np.full((len(columns[0][0]), len(states)), np.nan), np.zeros((len(columns[0][0]), len(states)))
+    cells[:, present], sides[:, present] = np.stack(columns, axis=-1)
     working = [np.isfinite(column).any() for column in cells.T]
     if not any(working):
         raise ValueError(f"{table.source} has no numbers for {', '.join(states)}, only empty cells or NaN.")
     logged = [name for name in experiment.control_names if (column := table.get(name)) and column.kind != "nothing"]
     inputs = {name: read_levels(table.find(name), table, decimal) for name in logged}
-    if time is None and not _may_have_clock(table, [*states, *logged]):
+    if time is None and not _may_have_clock(table, [*compress(states, present), *logged]):
         _warn(table.notes)
         if len(cells) != len(experiment.times):
             return experiment, cells
@@ -166,13 +169,18 @@ def read_runs(
     controls: Sequence[str],
     extent: Extent,
     hidden: Sequence[str] = (),
+    partly: bool = False,
     **options: Unpack[RecordingOptions],
 ) -> tuple[Trajectory, ...]:
-    """The runs in tables, with any starts of the `hidden` states. Whatever was skipped or assumed gets a warning."""
-    further = start_columns(hidden)
-    recording = read_recording(data, states=states, controls=controls, extent=extent, optional=further, **options)
+    """The runs in tables, with any starts of the `hidden` states. Whatever was skipped or assumed gets a warning.
+
+    With `partly`, the tables need only some of the `states`, and the others are NaN.
+    """
+    needed, further = ([], [*states, *start_columns(hidden)]) if partly else (states, start_columns(hidden))
+    recording = read_recording(data, states=needed, controls=controls, extent=extent, optional=further, **options)
     _warn(recording.notes)
-    return with_starts(recording, hidden).runs
+    recording = with_starts(recording, hidden)
+    return recording.padded(states).runs if partly else recording.runs
 
 
 def time_column(experiment: Experiment) -> str:

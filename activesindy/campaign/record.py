@@ -3,6 +3,7 @@
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -170,6 +171,8 @@ class Record:
         experiment = Experiment(
             len(self.entries), states, controls, start, times, switches, levels, event["reason"], measured=measured
         )
+        if read := event["settings"].get("read"):
+            experiment = replace(experiment, unread=tuple(compress(measured, unpack(read) == 0)))
         if event["type"] == "added":
             readings, corrects = unpack(event["readings"]), event.get("corrects")
             experiment = replace(experiment, sides=_sides(event["settings"]))

@@ -146,7 +146,7 @@ class Runner:
         fault = None
         if np.isnan(readings[-2:]).all():
             fault = ValueError("The oracle's result ends in NaN. Restore the run to fit the readings before that.")
-        elif np.isnan(readings).all(axis=0).any():
+        elif np.isnan(readings[:, actual.is_read] if actual.unread else readings).all(axis=0).any():
             fault = ValueError("The oracle's result has only NaN for a state. Restore the run to fit the others.")
         if self.log.read().entry(experiment.id).readings is None:  # Someone may have told it by hand meanwhile.
             self.log.write([events.told(actual, readings, "failed" if fault else "done", str(fault or ""))])

@@ -172,7 +172,8 @@ def _gain(before: Stage, after: Stage) -> float:
 
 def _distances(situation: Situation, entry: Entry, length: float, widths: Floats) -> Floats:
     """(draws, n_times): how far each posterior rollout lies from the median one, in tolerances. NaN once diverged."""
-    assert situation.fit is not None and entry.planned is not None
+    assert situation.fit is not None
+    assert entry.planned is not None
     space, last, duration = situation.space, entry.experiment, entry.planned.times[-1]
     repeats = np.arange(np.ceil(length / duration))[:, None] * duration
     switches = (repeats + last.switches).ravel() if space.controls else np.zeros(1)

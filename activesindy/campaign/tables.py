@@ -94,8 +94,8 @@ def waveform(experiment: Experiment) -> pd.DataFrame:
 
 
 def blank_readings(experiment: Experiment) -> pd.DataFrame:
-    """The sample times, and an empty column for each state to be filled in."""
-    return pd.DataFrame({time_column(experiment): experiment.times, **dict.fromkeys(experiment.measured, np.nan)})
+    """The sample times, and an empty column for each sensor to be filled in."""
+    return pd.DataFrame({time_column(experiment): experiment.times, **dict.fromkeys(experiment.sensors, np.nan)})
 
 
 def export(tables: Mapping[str, pd.DataFrame], folder: Path) -> None:
@@ -152,6 +152,8 @@ def _choices(experiments: Sequence[Experiment], space: DesignSpace) -> dict[str,
     columns: dict[str, list[float] | list[str]] = {}
     if space.is_duration.any():
         columns["duration"] = [experiment.times[-1] for experiment in experiments]
+    if space.readable.axes:
+        columns["sensors"] = [", ".join(experiment.sensors) for experiment in experiments]
     return columns
 
 

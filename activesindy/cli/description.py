@@ -24,6 +24,7 @@ samples = 41         # How many times the states are measured, evenly from 0 to 
 segments = 3         # Each input is held at one level for each of this many equal stretches.
 # constraints = ["x + y <= 8"]
 # measured = ["x"]   # If only some states, or a mechanism's outputs, are read.
+# sensors = 1        # If one run can read only so many of them.
 # goal = ["K"]       # If only some constants matter. Or a forecast:
 # goal = { of = ["y"], at = [20.0], given = { x = 1.0, y = 1.0, u = 0.5 } }
 

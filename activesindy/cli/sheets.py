@@ -45,9 +45,11 @@ def hand_out(experiment: asy.Experiment, space: asy.DesignSpace, campaign: Path,
         lines.append(f"  Waveform  {inputs}")
     if not readings.exists():  # It may hold a day's typing.
         tables.write_csv(tables.blank_readings(experiment), readings)
+    if space.sensors:
+        lines.append(f"  Read      {', '.join(experiment.sensors)}")
     lines.append(f"  Measure   {len(experiment.times)} times from 0 to {experiment.times[-1]:.5g}, as in {readings}")
     if experiment.expected:
-        for name, path in zip(experiment.measured, experiment.expected.median.T, strict=True):
+        for name, path in zip(experiment.sensors, experiment.expected.median.T[experiment.is_read], strict=True):
             course = f"between {path.min():.3g} and {path.max():.3g}, ending at {path[-1]:.3g}"
             lines.append(f"  Expect    {name} {'to run away, if the model is right' if 'nan' in course else course}")
     return "\n".join([*lines, f"  Then      {command_line('tell', campaign, experiment.id, readings)}"])

@@ -42,15 +42,18 @@ def true_information(system: System, experiments: Sequence[Experiment]) -> Float
     field, space = true_field(system), system.space
     structure, noise = field.structure, np.array([system.noise.get(name, 0.0) for name in space.measured_names])
     columns = np.flatnonzero(structure.is_constant if structure.constants else field.values)
-    misses = np.array([space.hidden_misses.get(state, np.inf) if space.reset else np.inf for state in space.states])
-    unknown, size = np.flatnonzero(misses), len(columns)
-    prior = np.eye(len(unknown), len(unknown) + size) / misses[unknown, None]
-    kept = np.append(unknown, len(structure.states) + np.arange(size))
+    size = len(columns)
     tolerance = 1e-6 * np.array([system.noise.get(state) or noise.min() for state in structure.states])
     information = np.full((len(experiments), size, size), np.nan)
     if noise.all():
         for matrix, experiment in zip(information, experiments, strict=True):
             whitened = _sensitivities(field, experiment, space.measured_names, columns, tolerance) / noise[:, None]
+            known = {name: miss for name, miss in space.hidden_misses.items() if name not in experiment.sensors}
+            misses = np.array([known.get(state, np.inf) if space.reset else np.inf for state in space.states])
+            unknown = np.flatnonzero(misses)
+            prior = np.eye(len(unknown), len(unknown) + size) / misses[unknown, None]
+            kept = np.append(unknown, len(structure.states) + np.arange(size))
+            whitened[:, np.isin(space.measured_names, experiment.unread)] = 0.0
             if np.isfinite(whitened).all():
                 # The trailing block of R is what is left of the parameters' columns once the start has had its say.
                 rows = np.vstack([prior, whitened[..., kept].reshape(-1, len(kept))])

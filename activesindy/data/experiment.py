@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from activesindy.data.arrays import Floats
+from activesindy.data.arrays import Floats, Mask
 from activesindy.data.trajectory import Trajectory
 
 
@@ -41,6 +41,7 @@ class Experiment:
         expected: The predicted readings, once there is a model to predict them.
         measured: The states or outputs that a result has a column for. By default, the states.
         sides: (n_samples, n_measured), if its result has censored readings: −1 for those such as <0.2, 1 for >250.
+        unread: Those of `measured` that are not to be read in this run. Their columns are NaN, or may be left out.
     """
 
     id: int
@@ -54,9 +55,32 @@ class Experiment:
     expected: Response | None = None
     measured: tuple[str, ...] = ()
     sides: Floats | None = None
+    unread: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "measured", self.measured or self.state_names)
+
+    @property
+    def sensors(self) -> tuple[str, ...]:
+        """What to read in this run."""
+        return tuple(name for name in self.measured if name not in self.unread)
+
+    @property
+    def is_read(self) -> Mask:
+        """(n_measured,): which columns those are."""
+        return np.array([name not in self.unread for name in self.measured])
+
+    def widened(self, readings: Floats) -> Floats:
+        """Readings (n_samples, n_sensors) with NaN for each unread column. Any other shape is left as it is."""
+        if not self.unread or not readings.ndim or (readings.shape[1:] or (1,)) != (len(self.sensors),):
+            return readings
+        table = np.full((len(readings), len(self.measured)), np.nan)
+        table[:, self.is_read] = readings.reshape(len(readings), -1)
+        return table
+
+    def masked(self, readings: Floats) -> Floats:
+        """Readings (n_samples, n_measured) with NaN in place of those that are not to be taken."""
+        return np.where(self.is_read, readings, np.nan)
 
     @property
     def controls(self) -> Floats:

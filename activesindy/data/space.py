@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from activesindy.data.experiment import Experiment
 from activesindy.data.goal import Goal, checked_goal
 from activesindy.data.knobs import ROUNDING, Knobs, Range
 from activesindy.data.limits import Constraint
+from activesindy.data.sensors import Sensors
 
 MAX_SAMPLES = 100_000
 MAX_SEGMENTS = 200
@@ -58,7 +60,7 @@ class DesignSpace:
     """What can be chosen about an experiment, and the limits of the rig.
 
     Acquisitions see an experiment as a *point* in the unit cube of the free settings: the starts, then each
-    segment's inputs, then the duration, then the numbers that shape the sample times.
+    segment's inputs, then the duration, then a number for each sensor, then the numbers that shape the sample times.
 
     Attributes:
         states: For each state, a range (low, high) to choose its start from, or a fixed start.
@@ -71,6 +73,7 @@ class DesignSpace:
             `duration`, which is then kept in `times`, and its length here.
         times: The fixed schedule, or None.
         measured: The states, or a mechanism's outputs, that a result has a column for. By default every state.
+        sensors: The most of those that one run can read. If given, each experiment says which.
         spacing: The smallest and largest gap between samples. If given, the sample times are designed too.
         reset: False for one running system: each experiment then continues from where the last one ended.
         constraints: Comparisons such as "x + y <= 3", in which a state stands for its start and an input for each
@@ -93,6 +96,7 @@ class DesignSpace:
     samples: int
     times: Sequence[float] | None = None
     measured: Sequence[str] = ()
+    sensors: int | None = None
     spacing: tuple[float, float] | None = None
     reset: bool = True
     constraints: Sequence[Constraint] = ()
@@ -127,9 +131,16 @@ class DesignSpace:
 
     @property
     def hidden_misses(self) -> dict[str, float]:
-        """For each state that is not measured, the standard deviation by which the rig misses its start."""
+        """For each state that a run may not read, the standard deviation by which the rig misses its start."""
         factor = 3**-0.5 if self.miss_shape == "uniform" else 1.0
-        return {name: factor * self.misses.get(name, 0.0) for name in self.states if name not in self.measured_names}
+        always = () if self.readable.axes else self.measured_names
+        return {name: factor * self.misses.get(name, 0.0) for name in self.states if name not in always}
+
+    @cached_property
+    def readable(self) -> Sensors:
+        """The sets of sensors to choose from."""
+        most = self.sensors or len(self.measured_names)
+        return Sensors(self.measured_names, most, most)
 
     @cached_property
     def starts(self) -> Knobs:
@@ -169,7 +180,8 @@ class DesignSpace:
         starts = [name for name, free in zip(self.states, self.starts.free, strict=True) if free]
         inputs = [name for name, free in zip(self.controls, self.inputs.free, strict=True) if free]
         levels = [f"{name}[{segment}]" for segment in range(self.segments) for name in inputs]
-        return (*starts, *levels, *self._lengths, *(f"time[{knot}]" for knot in range(self.clock.dimension)))
+        knots = [f"time[{knot}]" for knot in range(self.clock.dimension)]
+        return (*starts, *levels, *self._lengths, *self.readable.axes, *knots)
 
     @property
     def dimension(self) -> int:
@@ -178,7 +190,7 @@ class DesignSpace:
 
     @cached_property
     def bounds(self) -> Floats:
-        """(2, dimension): the low and high end of each coordinate in the user's units; 0 and 1 for the times.
+        """(2, dimension): the low and high end of each coordinate in the user's units; 0 and 1 for the others.
 
         A coordinate runs evenly between the two, but that of the duration runs evenly in its logarithm.
         """
@@ -208,13 +220,19 @@ class DesignSpace:
         """(batch,): the duration at each of the points (batch, dimension), as a share of the longest."""
         return np.asarray(self._least_scale ** np.sum(1 - points[:, self.is_duration].clip(0, 1), axis=1))
 
-    def points(self, settings: Designs) -> Floats:
-        """The inverse of `settings`: (batch, dimension)."""
+    def read(self, points: Floats) -> Mask:
+        """(batch, n_measured): the sensors that are read at points (batch, dimension)."""
+        return self.readable.read(points[:, self._sensor_axes])
+
+    def points(self, settings: Designs, read: Mask | None = None) -> Floats:
+        """The inverse of `settings` and `read`: (batch, dimension). By default the first sensors are read."""
         levels = self.inputs.fractions(settings.levels).transpose(1, 0, 2)
         scales = settings.times[:, -1:] / self.longest if self._lengths else np.ones((len(settings.times), 1))
         lengths = [np.clip(1 - np.log(scales) / np.log(self._least_scale), 0, 1) for _ in self._lengths]
         knots = self.clock.fractions(settings.times / scales, scales[:, 0])
-        return np.hstack([self.starts.fractions(settings.start), *levels, *lengths, knots])
+        none = np.zeros((len(knots), len(self.measured_names)), dtype=bool)
+        sensors = self.readable.fractions(none if read is None else read)
+        return np.hstack([self.starts.fractions(settings.start), *levels, *lengths, sensors, knots])
 
     def evenly_timed(self, points: Floats) -> Floats:
         """The points (batch, dimension) with the same starts and inputs, but evenly spaced samples."""
@@ -239,12 +257,13 @@ class DesignSpace:
         """The experiment at a point (dimension,)."""
         start, levels, times = self.settings(points := np.asarray(point, dtype=float)[None])
         settings = start[0], times[0], self.switches * self.scales(points), levels[0]
-        return Experiment(id, self.state_names, self.control_names, *settings, measured=self.measured_names)
+        measured, unread = self.measured_names, tuple(compress(self.measured_names, ~self.read(points)[0]))
+        return Experiment(id, self.state_names, self.control_names, *settings, measured=measured, unread=unread)
 
     def point(self, experiment: Experiment) -> Floats:
         """(dimension,): where an experiment lies in the unit cube. Settings that are fixed here are ignored."""
         settings = Designs(experiment.start[None], experiment.levels[None], experiment.times[None])
-        point: Floats = self.points(settings)[0]
+        point: Floats = self.points(settings, experiment.is_read[None] if self.sensors else None)[0]
         return point
 
     def starting_at(self, state: ArrayLike, held: ArrayLike | None = None) -> Self:
@@ -301,6 +320,11 @@ class DesignSpace:
     def _lengths(self) -> tuple[str, ...]:
         return ("duration",) if self._least_scale < 1 else ()
 
+    @cached_property
+    def _sensor_axes(self) -> slice:
+        end = self.dimension - self.clock.dimension
+        return slice(end - len(self.readable.axes), end)
+
     def _per_axis(self, starts: Floats, inputs: Floats, duration: float, others: float) -> Floats:
         levels = np.tile(inputs[self.inputs.free], self.segments)
         known = np.concatenate([starts[self.starts.free], levels, np.full(len(self._lengths), duration)])
@@ -352,6 +376,7 @@ def _checked(space: DesignSpace) -> dict[str, Any]:
         "samples": samples,
         "times": times,
         "measured": limits.names(space.measured, "measured"),
+        "sensors": None if space.sensors is None else limits.count(space.sensors, "sensors", 1, MAX_SAMPLES),
         "goal": checked_goal(space.goal, states | controls),
         "spacing": None if space.spacing is None else limits.gaps(space.spacing, np.divide(ends, samples - 1)),
         "constraints": limits.constraints(space.constraints),
@@ -369,6 +394,8 @@ def _check_together(space: DesignSpace) -> None:
         raise ValueError("A design space needs at least one state, such as states={'x': (0, 1)}.")
     if shared := [name for name in space.states if name in space.controls]:
         raise ValueError(f"{shared} cannot be both a state and a control.")
+    if (space.sensors or 0) > len(space.measured_names):
+        raise ValueError(f"sensors={space.sensors} is more than can be measured: {', '.join(space.measured_names)}.")
     if not isinstance(space.reset, bool):
         raise TypeError(f"reset must be True or False, not {space.reset!r}.")
     if not 0.5 <= space.safety <= MAX_SAFETY:

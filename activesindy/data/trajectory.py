@@ -80,6 +80,19 @@ class Recording:
     notes: tuple[str, ...] = ()
     places: Ints | None = None
 
+    def padded(self, names: Sequence[str]) -> Self:
+        """The recording with these measured columns, of which those that it lacks are NaN."""
+        absent = [name for name in names if name not in self.states]
+
+        def pad(table: Floats) -> Floats:
+            return np.concatenate([table, np.full((len(table), len(absent), *table.shape[2:]), np.nan)], axis=1)
+
+        runs = (
+            replace(run, states=pad(run.states), limits=None if run.limits is None else pad(run.limits))
+            for run in self.runs
+        )
+        return replace(self, states=(*self.states, *absent), runs=tuple(runs)).reading(names)
+
     def reading(self, names: Sequence[str]) -> Self:
         """The recording with only some of its measured columns."""
         places = [self.states.index(name) for name in names]

@@ -16,7 +16,8 @@ from activesindy.data.recordings import read_recording
 from activesindy.oracles.piecewise import rows_at, timeline
 from activesindy.oracles.programs import last_words, run_program
 
-PLACEHOLDERS = ("start", "inputs", "output", "id")
+PLACEHOLDERS = ("start", "inputs", "output", "sensors", "id")
+PLACEHOLDER = re.compile(r"\{(" + "|".join(PLACEHOLDERS) + r")\}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,7 @@ class Command:
       row for time 0, for each sample and for each switch.
     - `{output}`: the CSV file to write, with the time and a column for each measured name. It needs a row for each
       sample; other rows and columns are ignored. Without this placeholder, the table is read from standard output.
+    - `{sensors}`: the names to read in this run, joined by commas. Only these need a column.
     - `{id}`: the experiment's number.
 
     Attributes:
@@ -65,10 +67,9 @@ class Command:
             scratch = Path(name)
             files = {key: scratch / f"{key}.csv" for key in ("start", "inputs", "output")}
             self._write(experiment, files["start"], files["inputs"])
-            values = {**files, "id": experiment.id}
+            values = {**files, "sensors": ",".join(experiment.sensors), "id": experiment.id}
             arguments = [
-                re.sub(r"\{(start|inputs|output|id)\}", lambda match: str(values[match[1]]), str(argument))
-                for argument in self.arguments
+                PLACEHOLDER.sub(lambda match: str(values[match[1]]), str(argument)) for argument in self.arguments
             ]
             writes_file = any("{output}" in str(argument) for argument in self.arguments)
             log = scratch / "messages.txt"
@@ -89,7 +90,7 @@ class Command:
         pd.DataFrame([experiment.start], columns=experiment.state_names).to_csv(start, index=False)
 
     def _read(self, experiment: Experiment, output: Path) -> Floats:
-        run, *others = read_recording(output, time=self.time, states=experiment.measured).runs
+        run, *others = read_recording(output, time=self.time, states=experiment.sensors).runs
         if others:
             raise ValueError(f"{self.arguments[0]} reported {1 + len(others)} runs, but one was asked for.")
-        return run.states[rows_at(experiment.times, run.times, str(self.arguments[0]))]
+        return experiment.widened(run.states[rows_at(experiment.times, run.times, str(self.arguments[0]))])

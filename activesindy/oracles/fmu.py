@@ -94,7 +94,7 @@ class FMU:
                 f"{self.path.name} started {states[column]!r} at {path[0, column]:.9g}, and not at "
                 f"{experiment.start[column]:.9g}. Name the parameter that sets it with starts={{...}}."
             )
-        return readings[sampled]
+        return experiment.masked(readings[sampled])
 
     def _require(self, names: Iterable[str], known: Collection[str], kind: str) -> None:
         if unknown := [name for name in names if name not in known]:

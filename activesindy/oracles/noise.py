@@ -62,10 +62,11 @@ class Noisy:
         start = experiment.start + self._draw("start_noise", experiment, 1, states)[0]
         levels = experiment.levels + self._draw("input_noise", experiment, len(experiment.levels), controls)
         exact = self.oracle(replace(experiment, start=start, levels=levels))
-        readings: Floats = np.asarray(exact[list(measured)] if isinstance(exact, pd.DataFrame) else exact, dtype=float)
+        table = exact[list(experiment.sensors)] if isinstance(exact, pd.DataFrame) else exact
+        readings = experiment.widened(np.asarray(table, dtype=float))
         if readings.shape != sensor.shape:
             raise ValueError(f"Expected readings of shape {sensor.shape} from the oracle, but got {readings.shape}.")
-        return readings + sensor
+        return experiment.masked(readings + sensor)
 
     def _draw(
         self, source: str, experiment: Experiment, n_rows: int, names: tuple[str, ...], idle: tuple[str, ...] = ()

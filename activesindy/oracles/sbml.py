@@ -83,8 +83,8 @@ class SBML:
         selections = [f"[{id}]" if id in self._species else id for id in sensors]
         times, sampled = timeline(experiment)
         if len(times) == 1:
-            return np.array([[runner[selection] for selection in selections]])
-        return np.array(runner.simulate(times=times.tolist(), selections=selections))[sampled]
+            return experiment.masked(np.array([[runner[selection] for selection in selections]]))
+        return experiment.masked(np.array(runner.simulate(times=times.tolist(), selections=selections))[sampled])
 
     def _require(self, names: list[str], allowed: list[str], role: str, use: str = "set") -> None:
         if unknown := [name for name in names if name not in allowed]:

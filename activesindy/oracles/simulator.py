@@ -189,4 +189,4 @@ class Running:
         states = simulator._integrate(slope, start[None], times, held[None])[0]
         readings = wiring.read(self.clock + times, states, held)[sampled]
         self.state, self.clock = states[-1], self.clock + experiment.times[-1]
-        return readings
+        return experiment.masked(readings)

@@ -73,6 +73,7 @@ MECHANISMS = {
     "rivals": (TANKS, {"first": CHAIN, "second": replace(CHAIN, equations=FEED | {"b": "k*a - d*b**2"})}),
     "a constant for each run": (TANKS, replace(CHAIN, per_run=["k"])),
     "a range of durations": (replace(TANKS, duration=(0.5, 20)), CHAIN),
+    "a choice of sensors": (replace(TANKS, measured=["y", "b"], sensors=1), CHAIN),
     "no reset": (replace(TANKS, reset=False), CHAIN),
 }
 

@@ -1,8 +1,10 @@
 """What a laboratory chooses besides starts and inputs."""
 
+import sys
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import activesindy as asy
@@ -108,9 +110,65 @@ def test_a_shorter_run_keeps_its_limits_and_is_laid_out_as_it_is_run(timing):
 
 def test_safe_limits_shorten_a_run_that_would_outgrow_them():
     growth = asy.Mechanism({"x": "r*x"}, {"r": (0.1, 10)})
-    space = asy.DesignSpace({"x": 1.0}, duration=(0.1, 10), samples=9, safe={"x": (None, 8)})
+    space = asy.DesignSpace({"x": 1.0}, duration=(0.1, 10), samples=9, safe={"x": (None, 1.8)})
     readings = ran(space, 5, growth, asy.Simulator({"x": "x"}, noise=0.002)).readings
-    assert 3 < readings.x.max() < 8
+    assert 1.6 < readings.x.max() < 1.8
+
+
+def test_one_sensor_at_a_time_reads_each_decay_and_a_noisier_one_is_no_surprise():
+    campaign = ran(replace(SPACE, sensors=1), 4, rig=replace(RIG, noise=[0.002, 0.03]))
+    assert set(campaign.history.sensors[:2]) == {"a", "b"}
+    assert (campaign.readings[["a", "b"]].count(axis=1) == 1).all()
+    assert not campaign.history.note.any()
+    np.testing.assert_allclose(campaign.model.constants.value, [1.0, 0.8], rtol=0.05)
+
+
+def test_only_the_sensor_that_bears_on_the_goal_is_read():
+    assert ran(replace(SPACE, sensors=1, goal="q"), 1).history.sensors.tolist() == ["b"]
+
+
+def test_a_library_is_found_with_one_sensor_at_a_time():
+    rig = asy.Simulator({"a": "-a", "b": "a - 0.5*b"}, noise=0.005)
+    model = ran(replace(SPACE, sensors=1, samples=21), 6, asy.Library(1), rig).model
+    np.testing.assert_allclose(model.summary().coefficient, [-1, 1, -0.5], rtol=0.05)
+
+
+@pytest.mark.parametrize("form", ["column", "narrow", "wide", "table", "timed table"])
+def test_a_result_needs_only_the_chosen_sensors(form):
+    campaign = asy.Campaign(replace(SPACE, sensors=1, goal="q"), DECAYS)
+    wide = RIG(experiment := campaign.ask())
+    table = pd.DataFrame({"b": wide[:, 1]})
+    forms = {"column": wide[:, 1], "narrow": wide[:, 1:], "wide": wide, "table": table}
+    campaign.tell(experiment, forms.get(form, table.assign(t=experiment.times)))
+    assert np.isnan(wide[:, 0]).all()
+    np.testing.assert_array_equal(campaign.entries[0].readings, wide)
+
+
+@pytest.mark.parametrize("budget", [1, 2])
+def test_an_export_with_unread_sensors_can_be_added_again(budget, tmp_path):
+    first = ran(replace(SPACE, sensors=1, goal="q" if budget == 1 else None), budget)
+    first.export(tmp_path)
+    second = asy.Campaign(first.space, DECAYS)
+    second.add(tmp_path / "readings.csv")
+    assert second.history.sensors.tolist() == first.history.sensors.tolist()
+    assert second.model.constants.value["q"] == pytest.approx(first.model.constants.value["q"], rel=1e-3)
+
+
+def test_a_program_is_told_which_sensors_to_read():
+    script = "import sys; print('t,' + sys.argv[1]); print('0,5'); print('3,7')"
+    experiment = replace(SPACE, sensors=1, samples=2).experiment([0, 0, 0.1, 0.9])
+    readings = asy.oracles.Command([sys.executable, "-c", script, "{sensors}"])(experiment)
+    np.testing.assert_array_equal(readings, [[np.nan, 5], [np.nan, 7]])
+
+
+def test_the_run_sheet_asks_for_the_chosen_sensors_and_times(sheet, tmp_path):
+    assert "Read      b\n" in sheet('duration = [0.5, 2.0]\nsensors = 1\ngoal = ["q"]')
+    blank = pd.read_csv(tmp_path / "rig-0-readings.csv")
+    assert list(blank) == ["t", "b"]
+    blank.assign(b=2 * np.exp(-blank.t)).to_csv(tmp_path / "rig-0-readings.csv", index=False)
+    assert not main(["tell", "rig.toml", "0", "rig-0-readings.csv"])
+    assert not main(["ask", "rig.toml"])
+    assert not main(["report", "rig.toml"])
 
 
 @pytest.mark.parametrize(
@@ -120,6 +178,8 @@ def test_safe_limits_shorten_a_run_that_would_outgrow_them():
         ({"duration": (0, 3)}, "duration must be positive"),
         ({"duration": (3, 1)}, "duration runs from 3 down to 1"),
         ({"duration": (1, 80), "spacing": (0.01, 2)}, "mean gap of 10"),
+        ({"sensors": 3}, "sensors=3 is more than can be measured: a, b"),
+        ({"sensors": 0}, "sensors must be from 1"),
         ({"goal": 3}, "goal lists each name"),
         ({"goal": {"of": ["c"], "at": 1, "given": {"a": 1, "b": 1}}}, "forecast is of c"),
         ({"goal": {"of": ["a"], "at": 1, "given": {"a": 1}}}, "what b is"),
@@ -136,6 +196,7 @@ def test_choices_that_cannot_be_met_are_named_before_a_file_is_made(options, mes
     "options",
     [
         {"goal": ["q"]},
+        {"sensors": 1},
         {"duration": (0.5, 30)},
         {"goal": asy.Forecast(["a"], [4, 5], {"a": 1, "b": 1})},
     ],

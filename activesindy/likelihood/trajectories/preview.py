@@ -94,6 +94,8 @@ class Preview:
         states, (low, high) = links.arguments[..., :n], self.trusted
         credible = np.logical_and.accumulate(((low <= states) & (states <= high)).all(axis=-1), axis=1)
         read = (sampled & credible)[..., None] & np.isin(self.structure.observables, space.measured_names)
+        if space.readable.axes:
+            read[..., self._measured] &= space.read(points)[:, None]
         readings = np.where(read, field.observe(links.arguments), np.nan)
         steps = links.steps * np.roll(credible, -1, axis=1)
         return Prediction(links._replace(steps=steps), readings, np.isnan(states[:, -1, 0]))
@@ -115,7 +117,8 @@ class Preview:
         start, variance = np.full((2, *readings.shape), np.nan)
         for name, miss in self.space.hidden_misses.items():
             place = names.index(name)
-            start[::n_rows, place], variance[::n_rows, place] = links.arguments[:, 0, place], miss**2
+            unread = np.flatnonzero(np.isnan(prediction.readings[..., place]).all(axis=1))
+            start[unread * n_rows, place], variance[unread * n_rows, place] = links.arguments[unread, 0, place], miss**2
         rows, runs = np.arange(len(none)), np.zeros(len(none), dtype=np.int64)
         steps = (links.spans.ravel(), links.steps.ravel() != 0, runs, rows % n_rows == 0)
         sides, profile = np.zeros_like(readings), np.ones_like(readings)
