@@ -15,6 +15,7 @@ from .campaign import Campaign as Campaign
 from .campaign import stopping as stopping
 from .campaign.outlook import outlook as outlook
 from .comparison import compare as compare
+from .data.cost import Cost as Cost
 from .data.experiment import Experiment as Experiment
 from .data.fields.space import FieldSpace as FieldSpace
 from .data.goal import Forecast as Forecast

@@ -11,6 +11,7 @@ from botorch.acquisition import AcquisitionFunction
 from activesindy.acquisition.cube import Cube, avoiding, distinct
 from activesindy.acquisition.fim import FIM
 from activesindy.acquisition.nes import NoisyInputEntropySearch, robust_maxima
+from activesindy.acquisition.per_cost import per_cost
 from activesindy.acquisition.pes import PredictiveEntropySearch
 from activesindy.acquisition.protocol import Acquisition, Situation
 from activesindy.acquisition.region import Region
@@ -60,7 +61,7 @@ class EntropySearch(ABC):
 
     def surrogate(self, situation: Situation) -> Surrogate:
         """The surrogate of this round's gain, from the finished experiments and from this search's queries."""
-        space, gain = situation.space, self.gain.build(situation)
+        space, gain = situation.space, per_cost(self.gain.build(situation), situation.space)
         if not space.dimension:
             raise ValueError("The design space has no free settings for a surrogate to vary.")
         # On a rig that is never reset, the finished experiments began elsewhere: their gains are not this function's.

@@ -8,10 +8,12 @@ from botorch.acquisition import AcquisitionFunction
 from activesindy.acquisition.baselines import Drawn
 from activesindy.acquisition.cube import avoiding, beside, distinct, is_among
 from activesindy.acquisition.failures import FailureMap
+from activesindy.acquisition.per_cost import per_cost
 from activesindy.acquisition.protocol import Acquisition, Proposal, Situation
 from activesindy.acquisition.region import Region
 from activesindy.acquisition.safety import gentle_points, probes, safety_check
 from activesindy.acquisition.search import Sieve, candidates, first_batch, maximise
+from activesindy.acquisition.surrogate import ExpectedGain
 from activesindy.data.arrays import Floats
 from activesindy.data.space import DesignSpace
 
@@ -52,7 +54,9 @@ def _choose(acquisition: Acquisition, situation: Situation) -> Proposal:
     elif isinstance(function := acquisition.build(situation), Drawn):
         proposal = Proposal(_some_safe(function.points, safe, situation)[0], function.reason)
     else:
-        proposal = _search(function, region, safe, situation)
+        # A surrogate has learnt the gain per cost already.
+        scored = function if isinstance(function, ExpectedGain) else per_cost(function, space)
+        proposal = _search(scored, region, safe, situation)
     if space.safe:
         promise = f"It is predicted to stay within the safe limits with a probability of {space.safety:g} or more."
         return replace(proposal, reason=f"{proposal.reason} {promise}")

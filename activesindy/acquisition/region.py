@@ -12,6 +12,7 @@ import sympy
 from activesindy.acquisition.cube import Cube, distinct, sobol_points
 from activesindy.data.arrays import Floats, Mask
 from activesindy.data.experiment import Experiment
+from activesindy.data.knobs import ROUNDING
 from activesindy.data.limits import Constraint, name_of
 from activesindy.data.space import Designs, DesignSpace
 from activesindy.equations.expressions import MAX_LENGTH, parse
@@ -108,6 +109,8 @@ class Region(Cube):
     def allows(self, points: Floats) -> Mask:
         """(n,): whether the experiment at each of the points (n, dimension) meets every constraint."""
         met = np.ones(len(points), dtype=bool)
+        if self.space.cost and self.space.cost.most:
+            met &= self.space.costs(points) <= self.space.cost.most * (1 + ROUNDING)
         for comparison in self.comparisons:
             met &= comparison.holds(self.space.settings(points))
         for function in self.functions:
@@ -133,11 +136,17 @@ class Region(Cube):
             others = [other for other in rules if other is not rule]
             if others and not len(self._under(others)._hunt(rng)):
                 rules = others
-        knobs = {name: getattr(self.space, name) for name in ("states", "controls", "steps", "max_change", "held")}
+        names = ("states", "controls", "steps", "max_change", "held", "cost")
+        knobs = {name: getattr(self.space, name) for name in names}
         raise ValueError(
             f"No experiment was found that meets {' and '.join(repr(name_of(rule)) for rule in rules)} within "
             f"{', '.join(f'{name}={value}' for name, value in knobs.items() if value)}. Loosen one of these limits."
         )
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether no allowed point can be found."""
+        return not len(self._hunt(np.random.default_rng(0)))
 
     @cached_property
     def _without_steps(self) -> Self:
@@ -151,6 +160,8 @@ class Region(Cube):
             pool = sobol_points(size, self.dimension, rng)
             # The tightest limits often leave only a corner or the centre.
             landmarks = np.vstack([np.outer([0, 0.5, 1], np.ones(self.dimension)), np.rint(pool[: POOLS[0]])])
+            if self.space.cost:
+                landmarks = np.vstack([landmarks, self.space.cheapest(np.vstack([pool[: POOLS[0]], landmarks]))])
             for points in (self.allowed(pool), self.repaired(np.vstack([pool[: POOLS[0]], landmarks]))):
                 if len(points):
                     return distinct(points)

@@ -24,6 +24,7 @@ from activesindy.campaign.settings import Settings
 from activesindy.campaign.store import Store
 from activesindy.data import limits
 from activesindy.data.experiment import Experiment, Oracle
+from activesindy.data.knobs import ROUNDING
 from activesindy.data.recordings import RecordingOptions, Source
 from activesindy.data.space import DesignSpace
 from activesindy.inference.ensemble import EnsembleSINDy
@@ -163,7 +164,7 @@ class Campaign:
     def run(
         self,
         oracle: Oracle,
-        budget: int,
+        budget: float,
         *,
         until: "Callable[[Campaign], str | None] | None" = stopping.confirmed,
         timeout: float | None = None,
@@ -179,7 +180,8 @@ class Campaign:
 
         Args:
             oracle: A function from an experiment to its readings (n_samples, n_measured).
-            budget: The most experiments that the campaign may have, earlier and failed ones included.
+            budget: The most experiments that the campaign may have, earlier and failed ones included. If the space
+                has a `cost`, the most that they may cost together.
             until: A rule from `stopping`, or any function of the campaign that returns a reason to stop or None.
                 None spends the whole budget.
             timeout: The seconds that one experiment may take.
@@ -195,7 +197,7 @@ class Campaign:
             self._log,
             self._analysis,
             oracle,
-            limits.count(budget, "budget", 1, MAX_BUDGET),
+            _checked_budget(budget, self.space),
             lambda: until(self) if until else None,
             None if timeout is None else limits.positive(timeout, "timeout"),
             executor,
@@ -307,6 +309,16 @@ class Campaign:
         if not isinstance(id, int | np.integer) or isinstance(id, bool):
             raise TypeError(f"Expected an experiment or its id, not {type(experiment).__name__}.")
         return self._log.read().entry(int(id))
+
+
+def _checked_budget(budget: float, space: DesignSpace) -> float:
+    if space.cost is None:
+        return limits.count(budget, "budget", 1, MAX_BUDGET)
+    if limits.positive(budget, "budget") * (1 + ROUNDING) < space.least_cost:
+        raise ValueError(
+            f"The budget is a cost here, and {budget:g} pays for nothing: the cheapest run costs {space.least_cost:g}."
+        )
+    return budget
 
 
 def _absolute(path: str | PathLike[str]) -> Path:

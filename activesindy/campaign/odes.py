@@ -79,9 +79,7 @@ class OdeProblem:
         names, run = self.space.measured_names, self._run(entry)
         if self.space.readable.axes:  # A sensor that the reference has never read has no known noise to be judged by.
             judged, (readings, sides) = np.isin(names, list(reference.noise)), run.written
-            run = replace(run, states=np.where(judged, readings, np.nan), limits=None).censored(
-                judged * sides
-            )
+            run = replace(run, states=np.where(judged, readings, np.nan), limits=None).censored(judged * sides)
         return surprise(model, reference, names, run)
 
     def last_state(self, entry: Entry, fit: Fit | None, runs: Sequence[int]) -> Floats:

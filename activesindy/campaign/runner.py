@@ -3,7 +3,7 @@
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,6 +19,7 @@ from activesindy.campaign.log import EventLog
 from activesindy.campaign.record import Entry
 from activesindy.data import limits
 from activesindy.data.experiment import Experiment, Oracle
+from activesindy.data.knobs import ROUNDING
 from activesindy.oracles.programs import interrupt_programs
 
 MAX_WORKERS = 1000
@@ -39,7 +40,7 @@ class Runner:
     log: EventLog
     analysis: Analysis
     oracle: Oracle
-    budget: int
+    budget: float
     until: Callable[[], str | None]
     timeout: float | None
     executor: Executor | None
@@ -51,7 +52,9 @@ class Runner:
     def run(self, callback: Callable[[Experiment], object], *, progress: bool) -> str:
         """Go on until the budget is spent or the rule says to stop, and return the reason."""
         spent = min(self._spent(), self.budget)
-        with tqdm(total=self.budget, initial=spent, unit="experiment", disable=not progress) as bar:
+        priced = self.analysis.settings.space.cost is not None
+        unit = "" if priced else "experiment"
+        with tqdm(total=self.budget, initial=spent, unit=unit, unit_scale=priced, disable=not progress) as bar:
             try:
                 while True:
                     reason = self._fill()
@@ -76,14 +79,15 @@ class Runner:
         """Give each free worker an experiment, pending ones first, and return why no further one can start."""
         while len(self._running) < self.workers and not self._is_broken():
             experiments = self._experiments()
-            room = self.budget - self._spent() - len(self._running)
-            if room > 0 and any(self._start(entry) for entry in experiments if entry.status == "pending"):
+            pending = [entry for entry in experiments if entry.status == "pending"]
+            room = self.budget - self._spent() - self._cost(entry for entry in pending if entry.id in self._running)
+            if any(self._cost([entry]) <= room + ROUNDING * self.budget and self._start(entry) for entry in pending):
                 continue
             if self.analysis.verdict(self.log.read()) and (reason := self.until()):
                 return reason
-            if len(experiments) >= self.budget:
-                return f"The budget of {self.budget} experiments is spent."
-            planning.ask(self.log, self.analysis, self.workers - len(self._running), self.budget)
+            if not planning.ask(self.log, self.analysis, self.workers - len(self._running), self.budget):
+                unit = "" if self.analysis.settings.space.cost else " experiments"
+                return f"The budget of {self.budget:.15g}{unit} is spent."
         return ""
 
     def _start(self, entry: Entry) -> bool:
@@ -193,8 +197,11 @@ class Runner:
     def _experiments(self) -> list[Entry]:
         return [entry for entry in self.log.read().entries if entry.planned]
 
-    def _spent(self) -> int:
-        return sum(entry.status != "pending" for entry in self._experiments())
+    def _spent(self) -> float:
+        return self._cost(entry for entry in self._experiments() if entry.status != "pending")
+
+    def _cost(self, entries: Iterable[Entry]) -> float:
+        return planning.spent(self.analysis.settings.space, entries)
 
 
 def count_workers(executor: Executor | None, workers: int | None, *, reset: bool) -> int:

@@ -50,7 +50,7 @@ def history(record: Record, analysis: Analysis) -> pd.DataFrame:
     levels = [f"{name}[{segment}]" for segment in range(space.segments) for name in space.control_names]
     columns = ["id", "status", "source", "regime", "surprise", "p_value", *starts, *levels, "reason", "note"]
     table = pd.DataFrame(rows, columns=columns).astype({"regime": "Int64"})
-    for name, values in _choices([entry.experiment for entry in record.entries], space).items():
+    for name, values in _choices(record.entries, space).items():
         table.insert(len(table.columns) - 2, name, values)
     return table
 
@@ -147,13 +147,15 @@ def _inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS) else cell
 
 
-def _choices(experiments: Sequence[Experiment], space: DesignSpace) -> dict[str, list[float] | list[str]]:
+def _choices(entries: Sequence[Entry], space: DesignSpace) -> dict[str, list[float] | list[str]]:
     """A column for each further thing in which the experiments of a space differ."""
     columns: dict[str, list[float] | list[str]] = {}
     if space.is_duration.any():
-        columns["duration"] = [experiment.times[-1] for experiment in experiments]
+        columns["duration"] = [entry.experiment.times[-1] for entry in entries]
     if space.readable.axes:
-        columns["sensors"] = [", ".join(experiment.sensors) for experiment in experiments]
+        columns["sensors"] = [", ".join(entry.experiment.sensors) for entry in entries]
+    if space.cost:
+        columns["cost"] = [space.cost_of(entry.planned) if entry.planned else 0.0 for entry in entries]
     return columns
 
 

@@ -48,6 +48,8 @@ def hand_out(experiment: asy.Experiment, space: asy.DesignSpace, campaign: Path,
     if space.sensors:
         lines.append(f"  Read      {', '.join(experiment.sensors)}")
     lines.append(f"  Measure   {len(experiment.times)} times from 0 to {experiment.times[-1]:.5g}, as in {readings}")
+    if space.cost:
+        lines.append(f"  Cost      {space.cost_of(experiment):.5g}")
     if experiment.expected:
         for name, path in zip(experiment.sensors, experiment.expected.median.T[experiment.is_read], strict=True):
             course = f"between {path.min():.3g} and {path.max():.3g}, ending at {path[-1]:.3g}"
@@ -119,6 +121,8 @@ def standing(campaign: asy.Campaign, scored: int | None = None) -> str:
         if campaign.entries[scored].stage is not None:
             lines.append(f"Its surprise is {run.surprise:.3g}, where about 1 is as predicted (p = {run.p_value:.2g}).")
         lines += [run.note] if run.note else []
+    if campaign.space.cost:
+        lines.append(f"The experiments so far cost {campaign.history['cost'].sum():.5g}.")
     return "\n".join([*lines, "", str(campaign.model), "", _advice(campaign)])
 
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from activesindy.data import limits
 from activesindy.data.arrays import Floats, Mask
 from activesindy.data.clock import Clock
+from activesindy.data.cost import Cost, checked_cost
 from activesindy.data.experiment import Experiment
 from activesindy.data.goal import Goal, checked_goal
 from activesindy.data.knobs import ROUNDING, Knobs, Range
@@ -86,6 +87,7 @@ class DesignSpace:
         misses: For a start or an input, how far the rig misses what it is asked for.
         miss_shape: Whether `misses` holds "gaussian" standard deviations or "uniform" half-widths.
         goal: The constants that matter, by name, or a `Forecast`. By default, every unknown matters alike.
+        cost: What an experiment costs. If given, each is chosen for its gain per cost, and budgets are in this unit.
     """
 
     states: Mapping[str, Range]
@@ -108,6 +110,7 @@ class DesignSpace:
     misses: Mapping[str, float] = field(default_factory=dict)
     miss_shape: Literal["gaussian", "uniform"] = "gaussian"
     goal: Goal | None = None
+    cost: Cost | None = None
 
     def __post_init__(self) -> None:
         for name, value in _checked(self).items():
@@ -138,9 +141,10 @@ class DesignSpace:
 
     @cached_property
     def readable(self) -> Sensors:
-        """The sets of sensors to choose from."""
+        """The sets of sensors to choose from. Unless readings have a price, there is no reason to read fewer."""
         most = self.sensors or len(self.measured_names)
-        return Sensors(self.measured_names, most, most)
+        priced = self.sensors and self.cost and self.cost.readings(self.measured_names).any()
+        return Sensors(self.measured_names, 1 if priced else most, most)
 
     @cached_property
     def starts(self) -> Knobs:
@@ -223,6 +227,30 @@ class DesignSpace:
     def read(self, points: Floats) -> Mask:
         """(batch, n_measured): the sensors that are read at points (batch, dimension)."""
         return self.readable.read(points[:, self._sensor_axes])
+
+    def costs(self, points: Floats) -> Floats:
+        """(batch,): what the experiments at points (batch, dimension) cost. Without a `cost`, each counts as 1."""
+        durations = self.longest * self.scales(points)
+        return (self.cost or Cost(run=1)).of(durations, self.samples, self.measured_names, self.read(points))
+
+    def cost_of(self, experiment: Experiment) -> float:
+        """What one experiment costs."""
+        if self.cost is None:
+            return 1
+        samples, read = len(experiment.times), experiment.is_read[None]
+        return float(self.cost.of(experiment.times[-1:], samples, experiment.measured, read)[0])
+
+    def cheapest(self, points: Floats) -> Floats:
+        """The points (batch, dimension) with the shortest duration and the cheapest sensors."""
+        points, names = np.where(self.is_duration, 0.0, points), self.measured_names
+        rank = (self.cost or Cost()).readings(names).argsort().argsort()
+        points[:, self._sensor_axes] = self.readable.fractions(rank[None] < self.readable.fewest)
+        return points
+
+    @property
+    def least_cost(self) -> float:
+        """That of the cheapest experiment."""
+        return float(self.costs(self.cheapest(np.zeros((1, self.dimension))))[0])
 
     def points(self, settings: Designs, read: Mask | None = None) -> Floats:
         """The inverse of `settings` and `read`: (batch, dimension). By default the first sensors are read."""
@@ -377,6 +405,7 @@ def _checked(space: DesignSpace) -> dict[str, Any]:
         "times": times,
         "measured": limits.names(space.measured, "measured"),
         "sensors": None if space.sensors is None else limits.count(space.sensors, "sensors", 1, MAX_SAMPLES),
+        "cost": checked_cost(space.cost, limits.names(space.measured, "measured") or tuple(states)),
         "goal": checked_goal(space.goal, states | controls),
         "spacing": None if space.spacing is None else limits.gaps(space.spacing, np.divide(ends, samples - 1)),
         "constraints": limits.constraints(space.constraints),
@@ -396,6 +425,12 @@ def _check_together(space: DesignSpace) -> None:
         raise ValueError(f"{shared} cannot be both a state and a control.")
     if (space.sensors or 0) > len(space.measured_names):
         raise ValueError(f"sensors={space.sensors} is more than can be measured: {', '.join(space.measured_names)}.")
+    if space.cost and not 0 < space.least_cost <= (space.cost.most or np.inf) * (1 + ROUNDING):
+        limit = f"more than most={space.cost.most:g}" if space.least_cost else "so no budget would ever be spent"
+        raise ValueError(
+            f"With duration={space.duration} and samples={space.samples}, the cheapest experiment costs "
+            f"{space.least_cost:g}, {limit}. Change one of these, or the prices."
+        )
     if not isinstance(space.reset, bool):
         raise TypeError(f"reset must be True or False, not {space.reset!r}.")
     if not 0.5 <= space.safety <= MAX_SAFETY:

@@ -97,6 +97,15 @@ def test_it_follows_a_goal_or_says_at_once_that_it_cannot(acquisition, goal):
         test_it_leads_a_campaign_to_a_mechanisms_constants(acquisition, replace(TANKS, goal=goal), CHAIN)
 
 
+def test_it_spends_a_budget_of_cost_and_no_more(acquisition):
+    cost = asy.Cost(run=4, time=1, reading={"b": 0.2}, most=15)
+    space = replace(TANKS, duration=(2, 20), measured=["y", "b"], sensors=2, cost=cost)
+    campaign = asy.Campaign(space, CHAIN, acquisition)
+    campaign.run(asy.Simulator(CHAIN, constants={"k": 1.5, "d": 0.3}, noise=0.005), 21, until=None, progress=False)
+    assert campaign.history.cost.max() <= 15
+    assert 21 - space.least_cost < campaign.history.cost.sum() <= 21 + 1e-6
+
+
 def test_it_needs_no_model(acquisition):
     unfitted = situation(fitted=False, finished=np.full((1, 4), 0.3), failed=np.full((1, 4), 0.9))
     assert len(np.unique(points_of(propose(acquisition, unfitted, 2)), axis=0)) == 2

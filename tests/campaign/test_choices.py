@@ -1,6 +1,7 @@
 """What a laboratory chooses besides starts and inputs."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -171,6 +172,42 @@ def test_the_run_sheet_asks_for_the_chosen_sensors_and_times(sheet, tmp_path):
     assert not main(["report", "rig.toml"])
 
 
+def test_the_prices_add_up():
+    space = replace(SPACE, duration=(1, 100), sensors=2, cost=asy.Cost(run=5, time=2, sample=1, reading={"b": 0.5}))
+    points = np.array([[0, 0, 0.5, 1, 0], [0, 0, 1, 1, 1]])
+    np.testing.assert_allclose(space.costs(points), [5 + 20 + 9, 5 + 200 + 9 + 4.5])
+    np.testing.assert_allclose([space.cost_of(space.experiment(point)) for point in points], space.costs(points))
+    assert space.least_cost == pytest.approx(16)
+
+
+def test_dear_time_shortens_the_runs():
+    space = replace(SPACE, duration=(0.1, 30))
+    free, dear = (asy.Campaign(replace(space, cost=asy.Cost(run=1, time=price)), DECAYS).ask() for price in (0, 5))
+    assert dear.times[-1] < free.times[-1] / 3
+
+
+@pytest.mark.parametrize(("prices", "sensors"), [({"a": 9}, ("b",)), ({"b": 9}, ("a",)), (1e-4, ("a", "b"))])
+def test_a_sensor_is_read_if_it_is_worth_its_price(prices, sensors):
+    space = replace(SPACE, sensors=2, cost=asy.Cost(run=1, reading=prices))
+    assert asy.Campaign(space, DECAYS).ask().sensors == sensors
+
+
+def test_workers_together_stay_within_a_budget_that_can_then_be_raised():
+    campaign = asy.Campaign(replace(SPACE, duration=(0.5, 9), cost=asy.Cost(run=1, time=1)), DECAYS)
+    with pytest.raises(ValueError, match=r"cheapest run costs 1\.5"):
+        campaign.run(RIG, 1)
+    for budget in (4.5, 8):
+        with ThreadPoolExecutor(3) as pool:
+            campaign.run(RIG, budget, until=None, executor=pool)
+        assert budget - 1.5 < campaign.history.cost.sum() <= budget + 1e-6
+        assert campaign.stop_reason == f"The budget of {budget} is spent."
+        assert not campaign.pending
+
+
+def test_the_run_sheet_shows_the_cost(sheet):
+    assert "Cost      12.5\n" in sheet("duration = 3.0\ncost = { run = 5.0, time = 1.0, reading = { a = 0.5 } }")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -180,6 +217,14 @@ def test_the_run_sheet_asks_for_the_chosen_sensors_and_times(sheet, tmp_path):
         ({"duration": (1, 80), "spacing": (0.01, 2)}, "mean gap of 10"),
         ({"sensors": 3}, "sensors=3 is more than can be measured: a, b"),
         ({"sensors": 0}, "sensors must be from 1"),
+        (
+            {"cost": {"time": 2, "most": 5}},
+            "duration=3.0 and samples=9, the cheapest experiment costs 6, more than most=5",
+        ),
+        ({"cost": {"reading": {"a": 1}}, "sensors": 2}, "costs 0, so no budget"),
+        ({"cost": {"reading": {"c": 1}}}, "reading names"),
+        ({"cost": {"run": -1}}, "cannot be negative"),
+        ({"cost": {"hour": 1}}, "run, time, sample, reading, most"),
         ({"goal": 3}, "goal lists each name"),
         ({"goal": {"of": ["c"], "at": 1, "given": {"a": 1, "b": 1}}}, "forecast is of c"),
         ({"goal": {"of": ["a"], "at": 1, "given": {"a": 1}}}, "what b is"),
@@ -196,6 +241,7 @@ def test_choices_that_cannot_be_met_are_named_before_a_file_is_made(options, mes
     "options",
     [
         {"goal": ["q"]},
+        {"duration": (0.5, 30), "cost": asy.Cost(run=0.6, reading={"a": 0.01})},
         {"sensors": 1},
         {"duration": (0.5, 30)},
         {"goal": asy.Forecast(["a"], [4, 5], {"a": 1, "b": 1})},
