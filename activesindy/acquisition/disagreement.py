@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
@@ -15,6 +16,8 @@ from activesindy.data import limits
 from activesindy.data.arrays import Floats
 from activesindy.data.space import DesignSpace
 from activesindy.equations.flow import VectorField
+from activesindy.inference.ensemble import EnsembleSINDy
+from activesindy.inference.forms.bagging import bagged_forms
 from activesindy.inference.infer import Fit
 from activesindy.inference.trajectories.prediction import draw, forecast, sizes
 
@@ -102,18 +105,29 @@ class Disagreement:
     """The experiment along which an ensemble of plausible models disagrees most about ẋ.
 
     Attributes:
-        members: How many models are drawn from the posterior, rival sets of terms among them.
+        members: How many models there are.
+        source: "ensemble" fits each to its own resample of the data and the library, as Ensemble-SINDy does.
+            "posterior" draws them from the fit and its rivals. So it is for mechanisms and hidden states in any case.
     """
 
     members: int = 24
+    source: Literal["ensemble", "posterior"] = "ensemble"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "members", limits.count(self.members, "members", 2, 500))
+        if self.source not in ("ensemble", "posterior"):
+            raise ValueError(f"source is 'ensemble' or 'posterior', not {self.source!r}.")
 
     def build(self, situation: Situation) -> AcquisitionFunction:
         """Draw the ensemble. Before there is a model, there is none, and the choice is left to `FIM`."""
         if situation.fit is None:
             return FIM().build(situation)
-        members = draw(situation.fit, situation.rng, self.members)
+        fit, rng = situation.fit, situation.rng
+        if self.source == "posterior" or fit.model.structure.mechanistic or situation.space.hidden_misses:
+            members = draw(fit, rng, self.members)
+        else:
+            with np.errstate(all="ignore"):
+                bagged = bagged_forms(EnsembleSINDy(self.members), fit.solutions[0].estimate, rng)
+            members = [VectorField(*member) for member in bagged]
         pending = torch.tensor(situation.pending) if len(situation.pending) else None
         return EnsembleSpread(situation.space, situation.fit, members, pending)

@@ -1,24 +1,25 @@
-"""`activesindy demo`: discover the Lorenz equations from a noisy simulated rig."""
+"""`activesindy demo`: discover the Lorenz equations, or an enzyme's rate law, from a noisy simulated rig."""
 
 import argparse
 from typing import Any
 
 import activesindy as asy
 
+RIGS = {"lorenz": "Lorenz rig", "enzyme": "enzyme assay, of which the campaign is told no rate law,"}
+
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("demo", help="discover the Lorenz equations from a noisy simulated rig")
+    parser = commands.add_parser("demo", help="discover the equations of a noisy simulated rig")
+    parser.add_argument("rig", nargs="?", choices=RIGS, default="lorenz", help="which one (default: lorenz)")
     parser.add_argument("--seed", type=int, default=0, help="for the noise and the campaign (default: 0)")
     parser.add_argument("--budget", type=int, default=8, help="the most experiments to run (default: 8)")
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    print(
-        "A simulated Lorenz rig gives noisy states and no derivatives. The first run compiles for up to half a minute.",
-        flush=True,
-    )
-    system = asy.systems.lorenz(beta=2.667)
+    print(f"A simulated {RIGS[arguments.rig]} gives noisy states and no derivatives.")
+    print("The first run compiles for up to half a minute.", flush=True)
+    system = asy.systems.lorenz(beta=2.667) if arguments.rig == "lorenz" else asy.systems.enzyme()
     campaign = asy.Campaign(system.space, seed=arguments.seed)
     model = campaign.run(system.oracle(arguments.seed), arguments.budget, callback=_show_round, progress=False)
     print(f"\n{campaign.stop_reason}\n\n{model}\n")
@@ -31,5 +32,6 @@ def _show_round(campaign: "asy.Campaign", experiment: "asy.Experiment") -> None:
         f"{name} = {value:.1f}" for name, value in zip(experiment.state_names, experiment.start, strict=True)
     )
     print(f"\nExperiment {experiment.id} from {start}. {experiment.reason}")
-    for line in str(campaign.model).splitlines()[: len(experiment.state_names) + 1]:
+    lines = str(campaign.model).splitlines()
+    for line in lines[: lines.index(f"Verdict: {campaign.model.verdict}") + 1]:
         print(f"    {line}", flush=True)

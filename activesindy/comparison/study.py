@@ -20,7 +20,7 @@ from activesindy.comparison.measures import Holdout
 from activesindy.comparison.trial import run_trial
 from activesindy.equations.knowledge import knowledge_to_json
 from activesindy.inference.ensemble import EnsembleSINDy
-from activesindy.systems import MECHANISMS, SYSTEMS, System
+from activesindy.systems import FORMS, MECHANISMS, SYSTEMS, System
 
 COLUMNS = [
     *Key._fields,
@@ -90,7 +90,7 @@ def _acquisitions(given: Iterable[str | Acquisition] | Mapping[str, str | Acquis
 
 
 def _systems(given: Iterable[str | System]) -> dict[str, System]:
-    items, built_in = _listed(given), SYSTEMS | MECHANISMS
+    items, built_in = _listed(given), SYSTEMS | FORMS | MECHANISMS
     for item in items:
         if not isinstance(item, System) and not (isinstance(item, str) and item in built_in):
             raise ValueError(f"Expected a System or one of {', '.join(built_in)}, but got {item!r}.")

@@ -150,9 +150,9 @@ FAMILIES: tuple[Family, ...] = (
     Family("1/x**2", where=_POSITIVE, price=2),
     Family("(x/unit)**-n", _POWER, where=_POSITIVE, price=4),
     *(
-        Family(f"{wave}({harmonic}*{angle})", where=where, of=_EITHER, price=price)
+        Family(f"{wave}({harmonic}*{angle})", where=where, of=_EITHER, price=price + rarity)
         for wave, harmonic, price in (("sin", 1, 0), ("cos", 1, 1), ("sin", 2, 4), ("cos", 2, 8))
-        for angle, where in (("x", _RADIANS), ("pi*x/180", _DEGREES))
+        for angle, where, rarity in (("x", _RADIANS, 0), ("pi*x/180", _DEGREES, 1))
     ),
     Family("sin(x + p)", _PHASE, where=_RADIANS, of=_EITHER, price=4),
     Family("sin(pi*x/180 + p)", _PHASE, where=_DEGREES, of=_EITHER, price=4),

@@ -46,7 +46,7 @@ class Shape:
     def __call__(self, x: Floats, coordinates: Floats) -> Floats:
         """The values (n_points, n_sets) at the argument's x (n_points,) and at coordinates (n_sets, n_constants)."""
         numbers = (constant.value(column) for constant, column in zip(self.constants, coordinates.T, strict=True))
-        return _function(self.family)(x[:, None], *numbers, *self.references)
+        return np.array(_function(self.family)(x[:, None], *numbers, *self.references))
 
     @cached_property
     def is_power(self) -> bool:

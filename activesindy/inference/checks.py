@@ -8,6 +8,7 @@ import numpy as np
 from activesindy.data.findings import Finding
 from activesindy.equations.structure import Structure
 from activesindy.equations.text import differing_sides, in_words, listed
+from activesindy.inference.forms.rivals import rival_forms
 from activesindy.inference.identifiability import at_bounds, other_optima, undetermined
 from activesindy.inference.posterior import Posterior
 from activesindy.inference.search import Solution
@@ -124,7 +125,7 @@ def of_posteriors(posteriors: Sequence[Posterior], tested: Ranges) -> Iterator[F
     yield from _rival_structures(posteriors, close)
     namesakes = [other for other in posteriors[1:] if other.structure.name == best.structure.name]
     forms = [other for other in namesakes if other.structure.grown != best.structure.grown]
-    yield from _rival_forms(best, forms)
+    yield from rival_forms(best, forms)
     yield from other_optima(best, [other for other in close if other in namesakes and other not in forms])
     yield from _vague(best)
     yield from undetermined(best)
@@ -173,17 +174,6 @@ def _rival_structures(posteriors: Sequence[Posterior], close: Sequence[Posterior
         chances = [sum(each.weights.sum() for each in posteriors if each.structure.name == name) for name in names]
         rivals = listed([f"{name} ({chance:.0%})" for name, chance in zip(names, chances, strict=True)], _MOST_NAMED)
         yield Finding("rival_mechanisms", "doubt", f"The data do not yet choose between {rivals}.", names)
-
-
-def _rival_forms(best: Posterior, others: Sequence[Posterior]) -> Iterator[Finding]:
-    """Shapes resemble each other in droves, so it is together that the rivals must be unlikely."""
-    if sum(other.weights.sum() for other in others) * SETTLING_ODDS <= best.weights.sum():
-        return
-    for other in others[:_MOST_NAMED]:
-        sides = differing_sides(other.structure, other.best, best.structure, best.best)
-        chances = f"{other.weights.sum():.0%}, against {best.weights.sum():.0%}"
-        message = f"A rival form with probability {chances}, has {in_words(sides)}."
-        yield Finding("rival_forms", "doubt", message, tuple(sides))
 
 
 def _vague(posterior: Posterior) -> Iterator[Finding]:

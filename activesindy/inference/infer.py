@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
-from typing import NamedTuple, Protocol, Self, TypeVar
+from typing import NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -47,6 +48,14 @@ class Observations(Protocol):
 
     def findings(self, best: Solution) -> Iterable[Finding]:
         """What only this kind of data can show."""
+
+
+@runtime_checkable
+class Bagged(Protocol):
+    """Observations that have an ensemble of their own, from which a library can start to grow."""
+
+    def bagged(self, estimate: Estimate, rng: np.random.Generator) -> Sequence[tuple[Structure, Floats]]:
+        """Varied models of an estimate's library, each with its θ."""
 
 
 Data = TypeVar("Data", bound=Observations)
@@ -148,7 +157,8 @@ def _forms(
             carried = _searched(islice(next(data.starts(grown, guess, rng)), 1))
         guess = None
     closed = [] if carried and carried[0].residuals.acceptable else _optima(structure, data, guess, rng, searched)
-    return [*grow(starts, structure.growing), *closed[1:]] if (starts := [*closed[:1], *carried]) else []
+    propose = partial(data.bagged, rng=rng) if isinstance(data, Bagged) else None
+    return [*grow(starts, structure.growing, propose), *closed[1:]] if (starts := [*closed[:1], *carried]) else []
 
 
 def _searched(starts: Iterable[Start]) -> list[Solution]:

@@ -1,5 +1,6 @@
 """Candidate equations with grown terms, as plain records, and their way into a structure."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +21,8 @@ SHAPE_PRICE = 8.0
 """What a shape costs beyond a linear term. There are dozens for each variable, and some will fit by chance."""
 CONSTANT_PRICE = 1.0
 """The price of each constant inside a shape, besides what the narrowing of its range costs."""
-DIFFERENCE_PRICE = 2.0
+DIFFERENCE_PRICE = 14.0
+"""About that of a coefficient, or a shape that is nearly straight would win by tying the two in k·(x − y)."""
 PRODUCT_PRICE = 5.0
 """That of multiplying two shapes."""
 
@@ -45,8 +47,8 @@ class Term(NamedTuple):
 
     def price(self, n_variables: int) -> float:
         """−2 log of its prior odds once its shapes are paid for. Each variable in it costs as in a monomial."""
-        degree = (1 + len(self.monomial)) * (DEGREE_PRICE + 2 * np.log(n_variables)) + len(self.monomial)
-        return float(BASE_PRICE + degree + PRODUCT_PRICE * (len(self.shapes) - 1))
+        degree = (1 + len(self.monomial)) * (DEGREE_PRICE + 2 * math.log(n_variables)) + len(self.monomial)
+        return BASE_PRICE + degree + PRODUCT_PRICE * (len(self.shapes) - 1)
 
 
 def shape_price(shape: Shape) -> float:

@@ -1,11 +1,15 @@
 """Grow a library: search forms on the linearised likelihood, and let the exact one judge the best of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import chain, takewhile
 
 import numpy as np
 
-from activesindy.inference.forms.drafts import Key
+from activesindy.data.arrays import Floats
+from activesindy.equations.structure import Structure
+from activesindy.inference.forms.drafts import Draft, Key
 from activesindy.inference.forms.regression import Fitted, FormRegression
+from activesindy.inference.forms.rivals import settling_odds
 from activesindy.inference.forms.screen import Screen
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.search import MARGIN, Solution, search
@@ -22,17 +26,25 @@ NEAR = 8.0
 """A draft whose score is within this of the best is a rival."""
 DETOURS = 1
 """The search ends once the neighbours of the best draft, and of so many rivals, have brought nothing better."""
-ADDITIONS, SUBSTITUTIONS = 6, 6
+ADDITIONS, SUBSTITUTIONS = 6, 4
 HOPELESS = 20.0
 """A proposal that promises a score this much worse than the best is not fitted."""
+SLACK = 3.0
+"""Rivals are kept so far beyond the score at which one alone would unsettle the verdict."""
+FAR = 200.0
+"""`HOPELESS` for a fresh start, whose library terms may still be the wrong ones."""
+
+Proposer = Callable[[Estimate], Sequence[tuple[Structure, Floats]]]
+"""From the best estimate so far to other models of its library, each with its θ."""
 
 
-def grow(starts: Sequence[Solution], states: Sequence[str]) -> list[Solution]:
+def grow(starts: Sequence[Solution], states: Sequence[str], propose: Proposer | None = None) -> list[Solution]:
     """The best form and its rivals, the best first.
 
     Args:
         starts: Solutions of one library, as it is or with grown terms.
         states: Those whose equations may take new terms.
+        propose: Other models to start from. It is asked once, and not if the start's form fits and is still the best.
     """
     about = min(starts, key=_score)
     if not isinstance(about.estimate.likelihood, Extensible):
@@ -40,13 +52,22 @@ def grow(starts: Sequence[Solution], states: Sequence[str]) -> list[Solution]:
     solutions: dict[Key, Solution] = {}
     for _ in range(ROUNDS):
         regression = FormRegression(about.estimate, states, float(about.residuals.memory.max()))
-        screen, known = Screen(regression), sorted(solutions.values() or starts, key=_score)
-        seeds = [regression.fit(regression.draft_of(each.estimate, screen.shapes)) for each in known]
+        screen, known = (
+            Screen(regression, not about.residuals.acceptable),
+            sorted(solutions.values() or starts, key=_score),
+        )
+        seeds = [regression.fit(regression.draft_of(*_model(each), screen.shapes)) for each in known]
         # A start whose shapes no longer suit the data has lost them in its draft, and is given up.
         pairs = [(seed, each) for seed, each in zip(seeds, known, strict=True) if _is_whole(seed, each)][::-1]
         solutions = {seed.draft.key: each for seed, each in pairs}
         before = {seed.draft.key: seed.score for seed, _ in pairs}
-        forms = _distinct(regression, _explore(regression, screen, seeds))
+        drafts = _Search(regression, screen, seeds)
+        if propose and not (about.residuals.acceptable and drafts.is_led_by(seeds[0])):
+            drafts.restart([regression.draft_of(*model, screen.shapes) for model in propose(about.estimate)])
+            propose = None
+        if not (lead := drafts.leaders(0.0)):
+            return [about]
+        forms = drafts.leaders(2 * np.log(settling_odds(*regression.structure_of(lead[0]))) + SLACK)
         for fitted in forms:
             if fitted.score < before.get(key := fitted.draft.key, np.inf) - 2:
                 structure, values = regression.structure_of(fitted)
@@ -68,42 +89,68 @@ def _is_whole(seed: Fitted, solution: Solution) -> bool:
     return len({term[1:] for term in seed.draft.terms}) == len(solution.estimate.structure.grown)
 
 
-def _explore(regression: FormRegression, screen: Screen, seeds: Sequence[Fitted]) -> list[Fitted]:
-    """Try the neighbours of the best draft that has not had its turn, until none is near the lead. The best first."""
-    found: dict[Key, Fitted] = {}
-    expanded: set[Key] = set()
-
-    def note(fitted: Fitted) -> None:
-        if fitted.score < getattr(found.get(fitted.draft.key), "score", np.inf):
-            found[fitted.draft.key] = fitted
-
-    for seed in seeds:
-        note(seed)
-    for _ in range(EXPANSIONS if found else 0):
-        best = min(each.score for each in found.values())
-        leading = sorted(found.values(), key=lambda each: each.score)[: 1 + DETOURS]
-        if not (waiting := [each for each in leading if each.draft.key not in expanded and each.score < best + NEAR]):
-            break
-        expanded.add((parent := waiting[0]).draft.key)
-        additions = screen.additions(parent, ADDITIONS)
-        promising = [draft for change, draft in additions if parent.score + change < best + HOPELESS]
-        for draft in (*promising, *screen.substitutions(parent.draft, SUBSTITUTIONS)):
-            if draft.key not in expanded and getattr(found.get(draft.key), "score", np.inf) > best + NEAR:
-                fitted = regression.fit(draft, best + HOPELESS)
-                note(regression.refine(fitted) if fitted.score < best + HOPELESS or not draft.terms else fitted)
-                best = min(each.score for each in found.values())
-    return sorted(found.values(), key=lambda each: each.score)
+def _model(solution: Solution) -> tuple[Structure, Floats]:
+    return solution.estimate.structure, solution.estimate.values
 
 
-def _distinct(regression: FormRegression, ranked: Sequence[Fitted]) -> list[Fitted]:
-    """The leading drafts, less those that restate a better one."""
-    kept: list[Fitted] = []
-    for fitted in ranked:
-        if len(kept) == MOST_FORMS or fitted.score > ranked[0].score + NEAR + 2:
-            break
-        if not any(regression.restates(fitted, other) for other in kept):
-            kept.append(fitted)
-    return kept
+class _Search:
+    """A best-first search from some fitted drafts, which keeps the best fit of each form that it meets."""
+
+    def __init__(self, regression: FormRegression, screen: Screen, seeds: Sequence[Fitted]) -> None:
+        self._regression, self._screen = regression, screen
+        self._found: dict[Key, Fitted] = {}
+        self._expanded: set[Key] = set()
+        for seed in seeds:
+            self._note(seed)
+        self._descend()
+
+    def is_led_by(self, seed: Fitted) -> bool:
+        return self._score(seed.draft.key) == self._best
+
+    def restart(self, drafts: Sequence[Draft]) -> None:
+        """Go on from drafts that may lie far from any so far."""
+        for draft in {draft.key: draft for draft in drafts}.values():
+            self._try(draft, FAR)
+        self._descend()
+
+    def leaders(self, window: float) -> list[Fitted]:
+        """The best draft and those within a window of its score, less those that restate a better one."""
+        ranked, kept = self._ranked(), list[Fitted]()
+        for fitted in takewhile(lambda each: each.score <= ranked[0].score + window, ranked):
+            if len(kept) < MOST_FORMS and not any(self._regression.restates(fitted, other) for other in kept):
+                kept.append(fitted)
+        return kept
+
+    def _ranked(self) -> list[Fitted]:
+        return sorted(self._found.values(), key=lambda each: each.score)
+
+    def _score(self, key: Key) -> float:
+        return self._found[key].score if key in self._found else np.inf
+
+    @property
+    def _best(self) -> float:
+        return min(map(self._score, self._found), default=np.inf)
+
+    def _note(self, fitted: Fitted) -> None:
+        if fitted.score < self._score(fitted.draft.key):
+            self._found[fitted.draft.key] = fitted
+
+    def _descend(self) -> None:
+        for _ in range(EXPANSIONS):
+            leading = [each for each in self._ranked()[: 1 + DETOURS] if each.score < self._best + NEAR]
+            if not (parent := next((each for each in leading if each.draft.key not in self._expanded), None)):
+                return
+            self._expanded.add(parent.draft.key)
+            additions = self._screen.additions(parent, ADDITIONS)
+            promising = (draft for change, draft in additions if parent.score + change < self._best + HOPELESS)
+            for draft in chain(promising, self._screen.substitutions(parent.draft, SUBSTITUTIONS)):
+                self._try(draft, HOPELESS)
+
+    def _try(self, draft: Draft, margin: float) -> None:
+        """Fit a form that is not yet known to be a rival, and choose its terms anew if it comes within a margin."""
+        if draft.key not in self._expanded and self._score(draft.key) > self._best + NEAR:
+            fitted = self._regression.fit(draft, bar := self._best + margin)
+            self._note(self._regression.refine(fitted) if fitted.score < bar or not draft.terms else fitted)
 
 
 def explains(best: Solution, closed: Solution) -> bool:

@@ -8,6 +8,7 @@ from itertools import combinations_with_replacement, groupby, pairwise
 from operator import itemgetter
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from activesindy.data.arrays import Floats, Ints
 from activesindy.equations.shapes import Names, Shape, values_of
@@ -99,10 +100,10 @@ class FormRegression:
         """The variables that may multiply a shape."""
         return [name for name in self.base.basis.variables if name in self.variables and np.ptp(self.variables[name])]
 
-    def draft_of(self, estimate: Estimate, shapes: Sequence[Shape]) -> Draft:
-        """The draft of an estimate, with those of its grown terms whose shapes are on offer."""
-        kept = (self.base.adopt(estimate.structure, estimate.values) != 0) | ~self.base.optional
-        return drafted(estimate.structure, estimate.values, shapes, kept[self.columns])
+    def draft_of(self, structure: Structure, values: Floats, shapes: Sequence[Shape]) -> Draft:
+        """The draft of a model of this library, with those of its grown terms whose shapes are on offer."""
+        kept = (self.base.adopt(structure, values) != 0) | ~self.base.optional
+        return drafted(structure, values, shapes, kept[self.columns])
 
     def regressors(self, terms: Floats, equation: int) -> Floats:
         """(n_residuals, k) for terms (n_points, k), each with the coefficient that would make it the whole equation."""
@@ -203,16 +204,17 @@ class FormRegression:
         return blocks
 
     def _solve(self, draft: Draft) -> Fitted:
-        values, slopes, places = {}, {}, dict[Shape, list[int]]()
+        expansions, places = {}, dict[Shape, list[int]]()
         for shape, own in draft.coordinates.items():
             table = shape(values_of(shape.argument, self.variables), own + _NUDGE * np.eye(len(own) + 1, len(own), -1))
-            values[shape], slopes[shape] = table[:, :1], (table[:, 1:] - table[:, :1]) / _NUDGE
+            table[:, 1:] = (table[:, 1:] - table[:, :1]) / _NUDGE
+            expansions[shape] = table
             places[shape] = [sum(map(len, places.values())) + place for place in range(len(own))]
         tables, sizes = [], []
         for _, monomial, (first, *second) in draft.terms:
-            table = np.hstack([values[first], slopes[first]])
+            table = expansions[first].copy()
             for shape in second:
-                table = np.hstack([table * values[shape], values[first] * slopes[shape]])
+                table = np.hstack([table * expansions[shape][:, :1], table[:, :1] * expansions[shape][:, 1:]])
             for name in monomial:
                 table *= self.variables[name][:, None]
             sizes.append(table[:, 0].std())
@@ -222,12 +224,13 @@ class FormRegression:
         linear = np.column_stack([self.library[:, draft.kept], *(block[:, 0] for block in blocks)])
         size, centre = linear.shape[1], np.concatenate([[], *draft.coordinates.values()])
         widths = PRIOR_WIDTH * self._data.slope[[term.equation for term in draft.terms]] / np.array(sizes)
-        if not np.abs(np.concatenate([[0.0], *(block.ravel() for block in blocks)])).max() < 1e30:
+        if not all(np.abs(block).max() < 1e30 for block in blocks):
             return Fitted(draft, linear, np.zeros(size), widths, np.inf, centre, 0.0, np.inf)
         weights = _inverse(linear.T @ linear)[0] @ (self.target @ linear)
         left, tangents = self.target - linear @ weights, np.zeros((len(linear), len(centre)))
         for term, block, weight in zip(draft.terms, blocks, weights[draft.kept.sum() :], strict=True):
-            np.add.at(tangents.T, [place for shape in term.shapes for place in places[shape]], weight * block.T[1:])
+            for column, place in enumerate((place for shape in term.shapes for place in places[shape]), 1):
+                tangents[:, place] += weight * block[:, column]
         columns = np.hstack([linear, tangents])
         covariance, log_determinant = _inverse(columns.T @ columns)
         descent = left @ tangents - centre
@@ -281,6 +284,7 @@ def _places(structure: Structure) -> Ints:
 
 def _inverse(gram: Floats) -> tuple[Floats, float]:
     """The inverse (k, k) of a Gram matrix with the prior's identity added, and the log of that sum's determinant."""
-    sizes, axes = np.linalg.eigh(gram)
-    sizes = 1 + np.maximum(sizes, 0)
-    return axes / sizes @ axes.T, float(np.log(sizes).sum())
+    # The identity grows with the diagonal's rounding error, so that the sum is sure to be positive.
+    root = dpotrf(gram + np.diag(1 + 1e-14 * gram.diagonal()))[0]
+    inverse = dtrtri(root)[0] if len(gram) else root
+    return inverse @ inverse.T, 2 * float(np.log(root.diagonal()).sum())

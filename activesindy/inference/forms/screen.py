@@ -6,9 +6,11 @@ All shapes of one argument are written in one basis of splines, so only that bas
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, product
+from operator import itemgetter
 from typing import Self
 
 import numpy as np
+import sympy
 from scipy.interpolate import CubicSpline
 
 from activesindy.data.arrays import Floats, Ints, Mask
@@ -19,6 +21,7 @@ from activesindy.inference.forms.drafts import Draft, Term, shape_price
 from activesindy.inference.forms.regression import FEW_VARIABLES, Fitted, FormRegression
 
 KNOTS, MOST_KNOTS = 22, 160
+_WAVES = sympy.sin, sympy.cos
 _FEW_TERMS = 5
 _MOST_RANKED = 600
 
@@ -94,9 +97,14 @@ class _Block:
 
 
 class Screen:
-    """Proposes changes to drafts."""
+    """Proposes changes to drafts.
 
-    def __init__(self, regression: FormRegression) -> None:
+    Args:
+        regression: What the data say of them.
+        thorough: Whether to try each shape times a sine or a cosine. Those average out, and are never found alone.
+    """
+
+    def __init__(self, regression: FormRegression, thorough: bool = False) -> None:
         self._regression, basis, variables = regression, regression.base.basis, regression.variables
         time, families = basis.arguments[len(basis.variables)], regression.base.families
         self._symbols = [{symbol.name for symbol in term.free_symbols} for term in basis.terms]
@@ -106,6 +114,9 @@ class Screen:
             if kind != "difference" or len(regression.names) < 2 * FEW_VARIABLES
         )
         self.dictionaries = {each.argument: each for each in made if each}
+        plain = (shape for shape in self.shapes if not shape.constants and shape.family.price <= 1)
+        waves = [shape for shape in plain if len(shape.argument) == 1 and shape.family.expression.has(*_WAVES)]
+        self._factors = waves if thorough and len(regression.names) <= FEW_VARIABLES else []
         self._blocks: dict[tuple[Names, Term], _Block] = {}
 
     @property
@@ -124,13 +135,14 @@ class Screen:
     def additions(self, fitted: Fitted, count: int) -> list[tuple[float, Draft]]:
         """The drafts with one more term that promise most, each with the change of score that it promises.
 
-        There are up to `count` in which it joins the others, and as many in which it takes the place of some.
+        There are up to `count` in which it takes the place of some others, and half as many in which it joins them.
         """
         found: tuple[list[tuple[float, Draft]], ...] = [], []
         for equation in self._regression.equations:
             for kind, proposals in zip(found, self._additions(fitted, equation), strict=False):
                 kind += islice(proposals, count)
-        return [each for kind in found for each in sorted(kind, key=lambda pair: pair[0])[:count]]
+        joining, swapping = (sorted(kind, key=itemgetter(0)) for kind in found)
+        return sorted([*joining[: count // 2], *swapping[:count]], key=itemgetter(0))
 
     def _additions(self, fitted: Fitted, equation: int) -> list[Iterator[tuple[float, Draft]]]:
         rest = _Rest(self._regression, fitted, equation, self._symbols)
@@ -162,7 +174,8 @@ class Screen:
                 term = Term.of(equation, monomial, [*others, shape := shape.anew()])
                 if self._regression.admits(term) and term not in fitted.draft.terms:
                     kept, terms = rest.keeping(rest.contexts[rows[scores[rows, index].argmin()]])
-                    yield best[index], Draft.of(kept, [*terms, term], {**fitted.draft.coordinates, shape: coordinates})
+                    known = {**_known(fitted.draft, others), shape: coordinates}
+                    yield best[index], Draft.of(kept, [*terms, term], known)
 
         joining = (rest.contexts >= rest.contexts[0]).all(axis=1)
         return [proposals(np.flatnonzero(joining)), proposals(np.flatnonzero(~joining))]
@@ -171,12 +184,12 @@ class Screen:
         """Among many variables, an equation is only offered shapes of those that it has already."""
         regression = self._regression
         names = [name for name in regression.names if name in used or len(regression.names) <= FEW_VARIABLES]
-        monomials = [(name,) for name in names if len(regression.names) < 2 * FEW_VARIABLES]
+        fixed = [Term(equation, (name,), ()) for name in names if len(regression.names) < 2 * FEW_VARIABLES]
+        fixed += [Term(equation, (), (shape,)) for shape in self._factors]
         single = [term for term in draft.terms if term.equation == equation and len(term.shapes) == 1]
         for argument, dictionary in self.dictionaries.items():
             if dictionary.kind == "time" or {*argument} <= {*names}:
-                plain = [(), *monomials] if dictionary.kind == "variable" else [()]
-                for multiplier in (Term(equation, monomial, ()) for monomial in plain):
+                for multiplier in [Term(equation, (), ()), *(fixed if dictionary.kind == "variable" else ())]:
                     if (argument, multiplier) not in self._blocks:
                         self._blocks[argument, multiplier] = self._block(dictionary, multiplier, draft)
                     yield self._blocks[argument, multiplier]
@@ -186,11 +199,12 @@ class Screen:
 
     def _block(self, dictionary: Dictionary, multiplier: Term, draft: Draft) -> _Block:
         regression, (equation, monomial, others) = self._regression, multiplier
-        terms = dictionary.splines * regression.product(monomial, others, draft.coordinates)[:, None]
+        terms = dictionary.splines * regression.product(monomial, others, _known(draft, others))[:, None]
         columns, centred = regression.regressors(terms, equation), terms - terms.mean(axis=0)
         variances = _squares(centred, dictionary.table) / len(terms)
         table = np.where(variances > 1e-12 * variances.max(), dictionary.table / np.sqrt(variances), 0.0)
         price = Term(equation, monomial, (*others, dictionary.shapes[0])).price(regression.n_variables)
+        price += sum(shape_price(shape) for shape in others if shape in self._factors)
         prices = price + np.array([*map(shape_price, dictionary.shapes)])[dictionary.owners]
         return _Block(dictionary, multiplier, columns, table, _squares(columns, table), prices)
 
@@ -260,6 +274,11 @@ class _Rest:
         kept[self._columns] = context[: len(self._columns)]
         dropped = [term for term, stays in zip(self._terms, context[len(self._columns) :], strict=True) if not stays]
         return kept, [term for term in self._draft.terms if term not in dropped]
+
+
+def _known(draft: Draft, shapes: Sequence[Shape]) -> dict[Shape, Floats]:
+    """The coordinates of a draft's shapes, and of some more that have no constants."""
+    return {**dict.fromkeys(shapes, np.zeros(0)), **draft.coordinates}
 
 
 def _contexts(kept: Mask, degrees: Floats, names: Sequence[set[str]]) -> Mask:

@@ -13,8 +13,10 @@ from activesindy.data.trajectory import Trajectory
 from activesindy.equations.structure import Structure
 from activesindy.equations.text import listed
 from activesindy.inference.ensemble import EnsembleSINDy
+from activesindy.inference.forms.bagging import Member, bagged_forms
 from activesindy.inference.infer import Start
 from activesindy.inference.model import Kind, Model
+from activesindy.inference.optimiser import Estimate
 from activesindy.inference.search import Solution
 from activesindy.inference.trajectories.conservation import conserved
 from activesindy.inference.trajectories.excitation import unexcited
@@ -88,6 +90,9 @@ class Runs:
         if structure.mechanistic:
             return range_starts(structure, self.series, guess, rng)
         return regression_starts(structure, self.series, self.ensemble, guess, rng)
+
+    def bagged(self, estimate: Estimate, rng: np.random.Generator) -> list[Member]:
+        return bagged_forms(self.ensemble, estimate, rng)
 
     def revised(self, best: Solution) -> Self | None:
         likelihood, values, allowance = of_runs(best), best.estimate.values, self.allowance

@@ -1,0 +1,36 @@
+"""When other forms keep a verdict open."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from activesindy.data.arrays import Floats
+from activesindy.data.findings import Finding
+from activesindy.equations.structure import Structure
+from activesindy.equations.text import differing_sides, in_words
+from activesindy.inference.posterior import Posterior
+
+ODDS = 20.0
+"""A form must be this many times likelier than all the others together."""
+FLEXIBLE_ODDS = 400.0
+FLEXIBLE_TERMS = 3
+"""So many terms in one variable can follow any smooth curve. That they fit then says little, and they lead only by
+their low prices, which are a matter of judgement."""
+
+
+def settling_odds(structure: Structure, values: Floats) -> float:
+    """The odds against all other forms at which the form of θ (n_parameters,) is settled."""
+    basis, constants = structure.basis, set(structure.basis.constants)
+    names = [frozenset({symbol.name for symbol in term.free_symbols} - constants) for term in basis.terms]
+    rows, terms = (structure.coefficients(values) * basis.free).nonzero()
+    counts = Counter((row, names[term]) for row, term in zip(rows, terms, strict=True) if len(names[term]) == 1)
+    return FLEXIBLE_ODDS if max(counts.values(), default=0) >= FLEXIBLE_TERMS else ODDS
+
+
+def rival_forms(best: Posterior, others: Sequence[Posterior]) -> Iterator[Finding]:
+    """Name the other forms of one library, unless they are unlikely even together."""
+    chance, chances = best.weights.sum(), [other.weights.sum() for other in others]
+    if others and sum(chances) * settling_odds(best.structure, best.best) > chance:
+        for other, own in zip(others, chances, strict=True):
+            sides = differing_sides(other.structure, other.best, best.structure, best.best)
+            message = f"A rival form with probability {100 * own:.2g}%, against {chance:.0%}, has {in_words(sides)}."
+            yield Finding("rival_forms", "doubt", message, tuple(sides))
