@@ -11,7 +11,7 @@ from activesindy.acquisition.gradients import differentiable
 from activesindy.acquisition.increment import FIMIncrement
 from activesindy.acquisition.nes import NoisyInputEntropySearch, robust_maxima
 from activesindy.acquisition.pes import PredictiveEntropySearch
-from activesindy.acquisition.proposals import check_limits, propose
+from activesindy.acquisition.proposals import check_limits, is_allowed, propose
 from activesindy.acquisition.protocol import Acquisition, Proposal, Situation
 from activesindy.acquisition.registry import ACQUISITIONS, from_json, resolve, to_json
 from activesindy.acquisition.robust import Miss, RobustProcess
@@ -43,6 +43,7 @@ __all__ = [
     "check_limits",
     "differentiable",
     "from_json",
+    "is_allowed",
     "propose",
     "resolve",
     "robust_maxima",

@@ -21,6 +21,8 @@ from activesindy.likelihood.trajectories.preview import Preview
 RELATIVE_ERROR = "relative_error"
 LEAST_WEIGHT = 0.05
 """A rival with less weight than this, against the best model, is not rolled out."""
+REFUTING_WEIGHT = 1.0
+"""What halving the variance of a discrepancy counts for, against halving that of the parameters."""
 _ENTRIES_AT_ONCE = 2**18
 
 
@@ -60,6 +62,9 @@ class FIM:
         ]
         rivals = sorted(rivals, key=lambda rival: -rival[0])[: self.members]
         others = discrimination(situation.space, solutions) if self.metric == RELATIVE_ERROR and solutions else []
+        if self.metric == RELATIVE_ERROR and situation.coverage:
+            refutation = situation.coverage.refutation()
+            others.append(Aim(refutation, refutation.information, REFUTING_WEIGHT))
         if not rivals:
             return (
                 FIMIncrement(others, situation.pending, partial(others[0].information, situation.finished))

@@ -1,6 +1,8 @@
 """From an acquisition to the next experiments."""
 
+import warnings
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from botorch.acquisition import AcquisitionFunction
@@ -42,13 +44,20 @@ def check_limits(space: DesignSpace) -> None:
         gentle_points(region, rng)
 
 
+def is_allowed(situation: Situation, point: Floats) -> bool:
+    """Whether the experiment at a point (dimension,) meets the constraints, and is predicted to be safe."""
+    region = Region.of(situation.space)
+    safe = safety_check(region, situation.fit, situation.rng) if situation.space.safe else _unchecked
+    return bool(safe and len(allowed := region.allowed(point[None])) and len(safe(allowed)))
+
+
 def _choose(acquisition: Acquisition, situation: Situation) -> Proposal:
     space, rng = situation.space, situation.rng
     region = Region.of(space)
     safe = safety_check(region, situation.fit, rng) if space.safe else _unchecked
     if safe is None:
         point = avoiding(gentle_points(region, rng), np.vstack([situation.pending, situation.failed]))[0]
-        return Proposal(point, "A gentle experiment, because there is no model yet that can check the safe limits.")
+        return Proposal(point, _without_a_model(space))
     if not space.dimension:
         proposal = Proposal(_some_safe(region.members(rng), safe, situation)[0], "No setting is free.")
     elif isinstance(function := acquisition.build(situation), Drawn):
@@ -101,6 +110,19 @@ def _showing_unseen(points: Floats, situation: Situation) -> Sieve:
         return some[space.read(some)[:, unseen].any(axis=1)]
 
     return showing if len(showing(points)) else _unchecked
+
+
+def _without_a_model(space: DesignSpace) -> str:
+    """The reason for an experiment whose safety nothing can check. It is also a warning, unless the rest is known."""
+    reason = "Unchecked: there is no model yet that can check the safe limits."
+    if space.rest and all(name in space.rest for name in compress(space.states, space.starts.free)):
+        return f"{reason} It keeps near the resting point."
+    reason += (
+        " It starts in the middle of them, with small inputs, which is only safe if the rig would stay there. Name a "
+        "point where it would as rest= in the design space, or add an earlier recording."
+    )
+    warnings.warn(f"The next experiment may leave the safe limits. {reason}", stacklevel=2)
+    return reason
 
 
 def _some_safe(points: Floats, safe: Sieve, situation: Situation) -> Floats:

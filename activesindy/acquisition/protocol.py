@@ -6,6 +6,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from botorch.acquisition import AcquisitionFunction
 
+from activesindy.acquisition.coverage import Coverage
 from activesindy.data.arrays import Floats
 from activesindy.data.space import DesignSpace
 from activesindy.equations.basis import Basis
@@ -27,6 +28,7 @@ class Situation:
         rng: The source of all randomness in this round.
         seed: The same in every round of a campaign, for a sequence that continues from round to round.
         structures: The rival forms of the equations. By default there is one, with the terms of `basis`.
+        coverage: Where the data leave the space untested, if the model is otherwise settled, or is refuted.
     """
 
     space: DesignSpace
@@ -38,6 +40,7 @@ class Situation:
     rng: np.random.Generator
     seed: int = 0
     structures: tuple[Structure, ...] = ()
+    coverage: Coverage | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "structures", self.structures or (Structure(self.basis),))

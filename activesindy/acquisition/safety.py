@@ -121,13 +121,16 @@ def probes(region: Region) -> Floats:
 def gentle_points(region: Region, rng: np.random.Generator) -> Floats:
     """Allowed points (n ≥ 1, dimension) with a safe start, as near as the constraints let them be to a rig at rest.
 
-    At rest, the start is in the middle of what is safe, and each input is as it was held, or else nearest to 0.
+    Where the space names no `rest`, that is the middle of what is safe, and each input as it was held or nearest to 0.
     """
     space = region.space
     low, high = (np.clip(edge, space.starts.low, space.starts.high) for edge in _limits(space))
-    rest = np.array([space.held.get(name, 0.0) for name in space.controls]).clip(space.inputs.low, space.inputs.high)
+    middle = dict(zip(space.states, (low + high) / 2, strict=True))
+    levels_at_rest = {**dict.fromkeys(space.controls, 0.0), **middle, **space.held, **space.rest}
+    still = np.clip([levels_at_rest[name] for name in space.states], low, high)
+    rest = np.clip([levels_at_rest[name] for name in space.controls], space.inputs.low, space.inputs.high)
     start, levels, times = space.settings(drawn := sobol_points(256, space.dimension, rng))
-    start = low + (high - low) * (0.5 + GENTLE * (rng.random(start.shape) - 0.5))
+    start = still + GENTLE * (low + (high - low) * rng.random(start.shape) - still)
     near = space.points(Designs(start, rest + GENTLE * (levels - rest), times), space.read(drawn))
     near[:, space.is_duration] *= GENTLE
     for points in (region.repaired(space.evenly_timed(near)), region.members(rng)):
@@ -136,11 +139,16 @@ def gentle_points(region: Region, rng: np.random.Generator) -> Floats:
     raise ValueError(f"No allowed start in states={space.states} lies within the safe limits {space.safe}.")
 
 
+def stays_safe(space: DesignSpace, states: Floats) -> Mask:
+    """(...): whether runs (..., n_times, n_states) stay within the safe limits."""
+    return np.asarray(_within(_limits(space), states).all(axis=-1))
+
+
 def _back_to_rest(space: DesignSpace, last: Floats) -> Floats:
-    """(n, segments, n_controls): from the levels `last` (n, n_controls) towards 0, as fast as the rig allows."""
-    levels = [last]
+    """(n, segments, n_controls): from the levels `last` (n, n_controls) towards rest, as fast as the rig allows."""
+    levels, rest = [last], np.array([space.rest.get(name, 0.0) for name in space.controls])
     for _ in range(space.segments):
-        levels.append(space.inputs.settle(np.zeros_like(last), levels[-1]))
+        levels.append(space.inputs.settle(np.zeros_like(last) + rest, levels[-1]))
     return np.stack(levels[1:], axis=1)
 
 

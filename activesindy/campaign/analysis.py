@@ -6,24 +6,25 @@ exactly as it would have.
 """
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from activesindy.acquisition.coverage import Coverage
 from activesindy.campaign import remarks
-from activesindy.campaign.bench import FIT_ERRORS, Bench
 from activesindy.campaign.events import Concluded
-from activesindy.campaign.record import Entry, Record
-from activesindy.campaign.regimes import Grouping, Ids
+from activesindy.campaign.odes import OdeProblem
+from activesindy.campaign.record import Entry, Record, points
+from activesindy.campaign.regimes import Doubt, Grouping, regroup, same_terms
 from activesindy.campaign.settings import Settings
+from activesindy.campaign.subsets import FIT_ERRORS, Ids, Subsets
 from activesindy.data.findings import Verdict
+from activesindy.data.space import DesignSpace
 from activesindy.inference.infer import Fit
 from activesindy.inference.model import Model
+from activesindy.inference.trajectories.fitting import TrajectoryFit
 from activesindy.information.metrics import effective_dimension
 from activesindy.likelihood.surprise import Surprise
-
-LOOK_BACK = 5
-"""For how many rounds a small change can build up and still be traced to its start."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +72,8 @@ class Conclusion:
         fit: The fit behind the answer.
         guide: The ids of the runs from which to design the next experiment, and their fit.
         earlier: The regimes before the current one.
+        wanted: The experiments whose repeats would end a doubt.
+        coverage: Where the data leave the space untested, if the model is otherwise settled, or is refuted.
     """
 
     key: list[list[int]]
@@ -79,6 +82,14 @@ class Conclusion:
     fit: Fit
     guide: tuple[Ids, Fit]
     earlier: tuple[Regime, ...]
+    wanted: Ids
+    coverage: Coverage | None
+
+    def held_back(self, record: Record) -> dict[int, str]:
+        """The results that are "in doubt", or "set aside" as spoilt, by id."""
+        aside = {id: "set aside" if record.entries[id].planned else "in doubt" for id in self.grouping.aside}
+        marks = aside | dict.fromkeys(self.grouping.doubtful, "in doubt")
+        return {entry.id: marks[entry.id] for entry in record.having("done") if entry.id in marks}
 
     def event(self) -> Concluded:
         """What is stored of it."""
@@ -98,6 +109,7 @@ class Analysis:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.problem = settings, settings.problem()
         self._latest: tuple[object, Conclusion] | None = None
+        self._subsets: tuple[object, Subsets] | None = None
         self._beliefs: dict[int, Model] = {}
         self._surprises: dict[int, Surprise] = {}
         self._earlier: dict[tuple[Ids, int | None], Regime] = {}
@@ -110,8 +122,9 @@ class Analysis:
         key = [[entry.id for entry in results], [entry.id for entry in results if entry.vouched]]
         differing = (index for index in reversed(range(len(record.stages))) if record.stages[index]["key"] != key)
         parent = next(differing, None)
-        if self._latest is None or self._latest[0] != (key, parent):
-            self._latest = (key, parent), self._concluded(record, key, parent)
+        grounds = key, parent, [entry.id for entry in record.having("failed")]
+        if self._latest is None or self._latest[0] != grounds:
+            self._latest = grounds, self._concluded(record, key, parent)
         return self._latest[1]
 
     def attempt(self, record: Record) -> Conclusion | None:
@@ -143,7 +156,7 @@ class Analysis:
             )
             for index, stored in enumerate(record.stages)
         ]
-        return stages if record.has_stage(now.key) else [*stages, now.stage]
+        return [*(stages[:-1] if record.has_stage(now.key) else stages), now.stage]
 
     def surprise(self, record: Record, entry: Entry) -> Surprise | None:
         """A result scored against the model that proposed it, if there are both."""
@@ -154,39 +167,60 @@ class Analysis:
             self._surprises[entry.id] = self.problem.score(belief, belief, entry)
         return self._surprises[entry.id]
 
+    def space(self, record: Record, fit: Fit | None = None, fitted: Ids = ()) -> DesignSpace:
+        """The design space, or for a rig that cannot be reset the part of it that starts where the rig is now."""
+        space = self.settings.space
+        ran = [] if space.reset else [entry for entry in record.entries if entry.planned and entry.readings is not None]
+        if not ran or not isinstance(self.problem, OdeProblem):
+            return space
+        last = max(ran, key=lambda entry: entry.arrival)
+        held = np.clip(last.experiment.control(last.experiment.times[-1]), space.inputs.low, space.inputs.high)
+        return space.starting_at(self.problem.last_state(last, fit, fitted), held)
+
     def _belief(self, record: Record, stage: int) -> Model:
         if stage not in self._beliefs:
             self._beliefs[stage] = self.problem.recall(record.stages[stage]["belief"])
         return self._beliefs[stage]
 
     def _concluded(self, record: Record, key: list[list[int]], parent: int | None) -> Conclusion:
-        start = None if parent is None else self._belief(record, parent)
-        repeats = record.duplicates()
-        results = {entry.id: entry for entry in record.results() if entry.id not in repeats}
-        bench = Bench(self.problem, results, self.settings.seed, start)
-        if parent is None:
-            grouping = bench.regroup(Grouping(), ())
-        else:
-            grouping = bench.regroup(
-                Grouping.from_json(record.stages[parent]["grouping"]), tuple(record.stages[parent]["runs"])
-            )
-            grouping = bench.look_back(grouping, self._settled_beliefs(record, parent))
-        runs = bench.present(grouping.regimes[-1] + (grouping.doubtful if grouping.blended else ()))
-        fit = bench.fit(runs)
-        grouping = replace(grouping, watching=grouping.watching or fit.model.verdict == "settled")
-        older = enumerate(map(bench.present, grouping.regimes[:-1]))
-        earlier = tuple(self._regime(record, number, ids) for number, ids in older if ids)
-        model = remarks.qualify(fit.model, grouping, results, earlier[-1].model if earlier else None)
+        stored = None if parent is None else record.stages[parent]
+        if self._subsets is None or self._subsets[0] != (key, parent):  # A failure changes no fit.
+            start, behind = (None if parent is None else self._belief(record, parent)), stored["runs"] if stored else ()
+            self._subsets = (key, parent), Subsets(self.problem, record, self.settings.seed, start, tuple(behind))
+        runs = self._subsets[1]
+        grouping = regroup(runs, Grouping.from_json(stored["grouping"]) if stored else Grouping())
+        doubt, doubtful = Doubt(runs, grouping), grouping.doubtful
+        blended = bool(doubtful) and doubt.blends(doubtful)
+        ids = guide = runs.present(grouping.current + doubtful * blended)
+        if doubtful and not blended and doubt.own_model(doubtful):
+            guide = runs.present(doubtful)  # If the system has changed, only these say what is safe.
+        fit, older = runs.fit(ids), enumerate(map(runs.present, grouping.regimes[:-1]))
+        earlier = tuple(self._regime(record, number, each) for number, each in older if each)
+        wanted = doubt.wanted if doubtful else ()
+        # Once a model is refuted, runs all over the space are what shows the terms that it lacks.
+        settled, refuted = fit.model.verdict == "settled", fit.model.verdict == "inadequate" or grouping.upheld
+        coverage = self._coverage(record, runs, ids) if (settled or refuted) and not doubtful else None
+        model = remarks.qualify(fit.model, grouping, runs.entries, earlier[-1].model if earlier else None)
+        model = (
+            model.with_findings(remarks.doubt(runs.entries[doubtful[0]], blended, bool(wanted))) if doubtful else model
+        )
+        model = model.with_findings(*coverage.findings()) if coverage and settled else model
         free = np.flatnonzero(fit.model.structure.free)
         dimension = float(effective_dimension(fit.evidence.precision(free))) if len(free) else 0.0
-        stage = Stage(len(key[0]), runs, len(grouping.regimes) - 1, bool(grouping.doubtful), model, dimension)
-        guide = bench.guide(grouping) or runs
-        return Conclusion(key, grouping, stage, fit, (guide, bench.fit(guide)), earlier)
+        stage = Stage(len(key[0]), ids, len(grouping.regimes) - 1, bool(doubtful), model, dimension)
+        return Conclusion(key, grouping, stage, fit, (guide, runs.fit(guide)), earlier, wanted, coverage)
 
-    def _settled_beliefs(self, record: Record, last: int) -> list[tuple[Ids, Model]]:
-        recent = range(max(0, last + 1 - LOOK_BACK), last + 1)
-        beliefs = [(tuple(record.stages[index]["runs"]), self._belief(record, index)) for index in recent]
-        return [(runs, belief) for runs, belief in beliefs if belief.verdict == "settled"]
+    def _coverage(self, record: Record, runs: Subsets, ids: Ids) -> Coverage | None:
+        """That of the model of some runs, or None if they cover the space, as when fewer have settled it already."""
+        fit, before = runs.fit(ids), runs.start
+        if not isinstance(fit, TrajectoryFit):
+            return None
+        if before and before.verdict == "settled" and same_terms(before, fit.model) and {*runs.behind_start} <= {*ids}:
+            return None
+        space = self.space(record, fit, ids)
+        worked, failed = (points(space, record.having(status)) for status in ("done", "failed"))
+        coverage = Coverage.of(space, fit.solutions[0], worked, failed)
+        return coverage if coverage and coverage.findings() else None
 
     def _regime(self, record: Record, number: int, runs: Ids) -> Regime:
         """An earlier regime, refitted from its own last stage if it had one."""
@@ -194,6 +228,7 @@ class Analysis:
         last = max(own, default=None)
         if (runs, last) not in self._earlier:
             start = None if last is None else self._belief(record, last)
-            bench = Bench(self.problem, {id: record.entries[id] for id in runs}, self.settings.seed, start)
-            self._earlier[runs, last] = Regime(runs, bench.fit(runs).model)
+            self._earlier[runs, last] = Regime(
+                runs, Subsets(self.problem, record, self.settings.seed, start).fit(runs).model
+            )
         return self._earlier[runs, last]

@@ -271,6 +271,12 @@ class Campaign:
         known = self._analysis.conclude(self._log.read())
         return [*known.earlier, Regime(known.stage.runs, known.stage.model)]
 
+    @property
+    def held_back(self) -> dict[int, str]:
+        """By id, the results that are "in doubt" until settings are repeated, or "set aside" as spoilt."""
+        known = self._analysis.attempt(record := self._log.read())
+        return known.held_back(record) if known else {}
+
     def situation(self) -> Situation:
         """What the acquisition would be told now, for building one yourself. It changes nothing."""
         record = self._log.read()
@@ -281,14 +287,14 @@ class Campaign:
 
         A model with constants or rivals adds constants.csv and probabilities.csv.
 
-        readings.csv is ready for `fit` and `add`. Runs that failed, were excluded, repeat another or came before a
-        change of the system are in left-out.csv. So are those set aside as bad, once the model is settled.
+        readings.csv is ready for `fit` and `add`. Runs that failed, were excluded or set aside, equal another or came
+        before a change of the system are in left-out.csv. In both, the status shows what is `held_back`.
         """
         summary = self.model.summary() if self.verdict else pd.DataFrame(columns=["state", "term"])
         left_out = {id for regime in self.regimes[:-1] for id in regime.runs} if self.verdict else set()
-        if self.verdict == "settled":  # Until then, a run that was set aside may only show a missing term.
-            left_out = {entry.id for entry in self.entries} - set(self.regimes[-1].runs)
-        readings = tables.parted(self.readings, [*left_out, *self._log.read().duplicates()])
+        marks = self.held_back
+        spoilt = [id for id, mark in marks.items() if mark == "set aside"]  # One in doubt may show a missing term.
+        readings = tables.parted(self.readings, [*left_out, *spoilt, *self._log.read().duplicates()], marks)
         found = tables.of_mechanisms(self.model if self.verdict else None, _absolute(folder))
         tables.export({**readings, "history": self.history, "coefficients": summary, **found}, _absolute(folder))
 

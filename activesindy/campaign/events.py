@@ -25,7 +25,7 @@ class Created(TypedDict):
 
 
 class Asked(TypedDict):
-    """A new experiment. `modelled` says that the latest stage proposed it."""
+    """A new experiment. `modelled` says that the latest stage proposed it, and `repeats` whose settings it has."""
 
     type: Literal["asked"]
     time: str
@@ -33,6 +33,7 @@ class Asked(TypedDict):
     reason: str
     expected: Arrays | None
     modelled: bool
+    repeats: NotRequired[int | None]
 
 
 class Added(TypedDict):
@@ -82,7 +83,7 @@ class StoredGrouping(TypedDict):
     regimes: Sequence[Sequence[int]]
     doubtful: Sequence[int]
     aside: Sequence[int]
-    blended: bool
+    upheld: NotRequired[Sequence[int]]
     watching: bool
 
 
@@ -101,7 +102,7 @@ Change = Asked | Added | Told | Marked | Restored
 Event = Change | Concluded
 
 
-def asked(experiment: Experiment, *, modelled: bool) -> Asked:
+def asked(experiment: Experiment, *, modelled: bool, repeats: int | None = None) -> Asked:
     return {
         "type": "asked",
         "time": _now(),
@@ -109,6 +110,7 @@ def asked(experiment: Experiment, *, modelled: bool) -> Asked:
         "reason": experiment.reason,
         "expected": _bands(experiment.expected) if experiment.expected else None,
         "modelled": modelled,
+        "repeats": repeats,
     }
 
 

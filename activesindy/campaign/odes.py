@@ -23,7 +23,9 @@ from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.inference.infer import Fit
 from activesindy.inference.model import Model
 from activesindy.inference.trajectories.fitting import TrajectoryFit, discover
+from activesindy.inference.trajectories.observations import of_runs
 from activesindy.inference.trajectories.prediction import expect, surprise
+from activesindy.likelihood.evidence import Evidence
 from activesindy.likelihood.surprise import Surprise
 
 
@@ -81,6 +83,22 @@ class OdeProblem:
             judged, (readings, sides) = np.isin(names, list(reference.noise)), run.written
             run = replace(run, states=np.where(judged, readings, np.nan), limits=None).censored(judged * sides)
         return surprise(model, reference, names, run)
+
+    def evidence_by_run(self, fit: Fit, entries: Sequence[Entry]) -> list[Evidence]:
+        """What each run says about the fitted parameters. One that is noisier than the rest counts for less."""
+        best, values = fit.solutions[0], fit.model.posterior.best
+        likelihood, columns = of_runs(best), fit.model.structure.fitted(values)
+        with np.errstate(all="ignore"):
+            linear = likelihood.expand(values, columns)
+        series, scale, found = likelihood.series, likelihood.scale[columns], []
+        for run in range(len(entries)):
+            read = series.measured & (series.run == run)[:, None]
+            table, residuals = linear.regressors[read], linear.residuals[read]
+            left = residuals - table * scale @ np.linalg.lstsq(table * scale, residuals)[0]
+            dispersion = max(left @ left / max(len(left) - len(columns), 1), 1.0) * best.residuals.memory.max()
+            own = Evidence(table.T @ table, (residuals + table @ values[columns]) @ table, scale)
+            found.append(own.tempered(dispersion))
+        return found
 
     def last_state(self, entry: Entry, fit: Fit | None, runs: Sequence[int]) -> Floats:
         """(n_states,): where a run ended, free of noise if it is among the `runs` of a fit."""

@@ -1,21 +1,19 @@
 """From a campaign's record to its next experiments."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from activesindy.acquisition import Situation, propose
+from activesindy.acquisition import Proposal, Situation, is_allowed, propose
 from activesindy.acquisition.region import Region
 from activesindy.campaign import events
 from activesindy.campaign.analysis import Analysis, Conclusion
 from activesindy.campaign.events import Event
 from activesindy.campaign.log import EventLog
-from activesindy.campaign.odes import OdeProblem
-from activesindy.campaign.record import Entry, Record
-from activesindy.data.arrays import Floats
+from activesindy.campaign.record import Entry, Record, points
 from activesindy.data.knobs import ROUNDING
-from activesindy.data.space import Designs, DesignSpace
+from activesindy.data.space import DesignSpace
 
 
 def ask(log: EventLog, analysis: Analysis, count: int, budget: float = np.inf) -> tuple[Entry, ...]:
@@ -38,14 +36,16 @@ def spent(space: DesignSpace, entries: Iterable[Entry]) -> float:
 
 def situation(record: Record, analysis: Analysis, known: Conclusion | None) -> Situation:
     """What the acquisition is told."""
-    space, seed, structures = _space(record, analysis, known), analysis.settings.seed, analysis.problem.structures
+    space = analysis.space(record, *((known.fit, known.stage.runs) if known else ()))
+    seed, structures = analysis.settings.seed, analysis.problem.structures
     ids, fit = known.guide if known else ([entry.id for entry in record.results()], None)
     # A deterministic oracle gives nothing new for the same settings, and the search never repeats a pending point.
     taken = [*record.having("pending"), *(record.entries[id] for id in record.duplicates())]
     groups = [record.entries[id] for id in ids], taken, record.having("failed")
-    finished, pending, failed = (_points(space, entries) for entries in groups)
+    finished, pending, failed = (points(space, entries) for entries in groups)
+    coverage = known.coverage if known else None
     rng = np.random.default_rng([seed, 1, len(record.entries)])
-    return Situation(space, structures[0].basis, fit, finished, pending, failed, rng, seed, structures)
+    return Situation(space, structures[0].basis, fit, finished, pending, failed, rng, seed, structures, coverage)
 
 
 def _plan(record: Record, analysis: Analysis, count: int, left: float) -> list[Event]:
@@ -59,11 +59,14 @@ def _plan(record: Record, analysis: Analysis, count: int, left: float) -> list[E
     now = situation(record, analysis, known)
     now = replace(now, space=_within(now.space, left))
     planned: list[Event] = [known.event()] if known and not record.has_stage(known.key) else []
-    for proposal in propose(analysis.settings.strategy, now, count):
+    repeats = list(_repeats(record, known, now))[:count] if known else []
+    pending = np.vstack([now.pending, *(proposal.point for _, proposal in repeats)])
+    chosen = propose(analysis.settings.strategy, replace(now, pending=pending), count - len(repeats))
+    for original, proposal in [*repeats, *((None, proposal) for proposal in chosen)]:
         experiment = replace(now.space.experiment(proposal.point), reason=proposal.reason)
         if known:
             experiment = replace(experiment, expected=analysis.problem.expect(known.fit, experiment, now.rng))
-        planned.append(events.asked(experiment, modelled=known is not None))
+        planned.append(events.asked(experiment, modelled=known is not None, repeats=original))
     return planned
 
 
@@ -79,22 +82,12 @@ def _within(space: DesignSpace, left: float) -> DesignSpace:
     return replace(space, cost=replace(space.cost, most=left))
 
 
-def _space(record: Record, analysis: Analysis, known: Conclusion | None) -> DesignSpace:
-    """The design space, or for a rig that cannot be reset the part of it that starts where the rig is now."""
-    space, problem = analysis.settings.space, analysis.problem
-    ran = [] if space.reset else [entry for entry in record.entries if entry.planned and entry.readings is not None]
-    if not ran or not isinstance(problem, OdeProblem):
-        return space
-    last = max(ran, key=lambda entry: entry.arrival)
-    state = problem.last_state(last, *((known.fit, known.stage.runs) if known else (None, ())))
-    held = np.clip(last.experiment.control(last.experiment.times[-1]), space.inputs.low, space.inputs.high)
-    return space.starting_at(state, held)
-
-
-def _points(space: DesignSpace, entries: list[Entry]) -> Floats:
-    """(n, dimension): where the experiments among the entries were run, as nearly as the space can say."""
-    ran = [(entry.experiment.start, entry.levels, entry.planned.times) for entry in entries if entry.planned]
-    read = np.array([entry.planned.is_read for entry in entries if entry.planned])
-    return (
-        space.points(Designs(*map(np.array, zip(*ran, strict=True))), read) if ran else np.empty((0, space.dimension))
-    )
+def _repeats(record: Record, known: Conclusion, now: Situation) -> Iterator[tuple[int, Proposal]]:
+    """The repeats that a doubt calls for, whatever the acquisition, unless they are under way, failed or unsafe."""
+    taken = {entry.repeats for entry in record.entries if entry.status in ("pending", "failed")}
+    for entry in (record.entries[id] for id in known.wanted if id not in taken):
+        (point,) = points(now.space, [entry])
+        if is_allowed(now, point):
+            surprising = entry.id in known.grouping.doubtful
+            question = "that run was spoilt or the model is wrong" if surprising else "the system has changed"
+            yield entry.id, Proposal(point, f"It repeats {entry.label}, to tell whether {question}.")

@@ -1,5 +1,6 @@
 """A campaign's record: the state that its events add up to."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,6 +12,7 @@ import numpy as np
 from activesindy.campaign.events import SETTINGS, Added, Arrays, Asked, Change, Concluded, Event, Status
 from activesindy.data.arrays import Floats, Mask, unpack
 from activesindy.data.experiment import Experiment, Response
+from activesindy.data.space import Designs, DesignSpace
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,7 @@ class Entry:
         vouched: Whether the user wants it fitted even if it contradicts the model.
         updated: When its status last changed, in UTC.
         corrects: The id of the run whose readings it replaces, if it is a correction.
+        repeats: The id of the experiment whose settings it repeats, if it was asked for to check that.
     """
 
     experiment: Experiment
@@ -40,6 +43,7 @@ class Entry:
     vouched: bool = False
     updated: str = ""
     corrects: int | None = None
+    repeats: int | None = None
 
     @property
     def id(self) -> int:
@@ -183,11 +187,21 @@ class Record:
             experiment = replace(
                 experiment, expected=Response(*(unpack(bands[key]) for key in ("median", "low", "high")))
             )
-        return Entry(experiment, experiment, stage=len(self.stages) - 1 if event["modelled"] else None)
+        stage = len(self.stages) - 1 if event["modelled"] else None
+        return Entry(experiment, experiment, stage=stage, repeats=event.get("repeats"))
 
 
 def _sides(stored: Arrays) -> Floats | None:
     return unpack(stored["sides"]) if "sides" in stored else None
+
+
+def points(space: DesignSpace, entries: Sequence[Entry]) -> Floats:
+    """(n, dimension): where the experiments among the entries were run, as nearly as the space can say."""
+    ran = [(entry.experiment.start, entry.levels, entry.planned.times) for entry in entries if entry.planned]
+    read = np.array([entry.planned.is_read for entry in entries if entry.planned])
+    return (
+        space.points(Designs(*map(np.array, zip(*ran, strict=True))), read) if ran else np.empty((0, space.dimension))
+    )
 
 
 def _settings(stored: Arrays) -> list[Floats]:

@@ -1,61 +1,32 @@
-"""Tell a changed system from a bad run, and both from a model that was merely incomplete.
+"""Tell a changed system from a spoilt run, and both from equations that fall short.
 
-Once a model has settled, each new run is scored against it. A surprise alone decides nothing. The runs are refitted
-together and apart, and only if one set of equations cannot explain them all are the new ones held back, until later
-runs show whether the rig is still the old one.
+A run that contradicts a settled model decides nothing. It is held in doubt until settings have been repeated. If old
+settings now give another result, the system has changed. If the surprising settings now agree with the model, the run
+was spoilt. If both results stand, the model is at fault, and must be fitted to them all.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
-from typing import Protocol, Self
+from typing import Self
 
-import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtri
 
 from activesindy.campaign.events import StoredGrouping
-from activesindy.data.arrays import Floats
+from activesindy.campaign.subsets import Ids, Subsets
 from activesindy.inference.model import Model
 
-Ids = tuple[int, ...]
-
-SUSPICIOUS = 0.05
-"""A run with a smaller p-value is worth a refit."""
-DRIFTING = 3.0
-"""So are runs that together moved a coefficient by more standard errors."""
-UNCLEAR = 1e-3
-"""Runs that agree with the older ones less than this keep the verdict open."""
-CHANGED = 1e-5
-"""Several runs that agree with each other, and less than this with the older ones, start a regime."""
-CONFLICTING = 1e-7
-"""Runs that agree less than this are not fitted with the older ones."""
+DOUBTED = 0.01
+"""Runs that agree with the others less than this keep the verdict open."""
+CONTRADICTING = 1e-4
+"""The p-value below which runs may be called spoilt or changed, if a repeat supports that."""
 NOISIEST = 9.0
 """The largest χ² per degree of freedom that passes for noise: three times the usual size."""
-TERM_PRICE = 10.0
-"""The χ² that a further term must earn, and the margin by which a run prefers one model to another."""
-LEAST_CHANGE = 0.02
-"""Coefficients that move by a smaller share have not changed, however precise the data."""
-MOST_DOUBTFUL = 3
-
-
-class Misfit(Protocol):
-    """How far a run lies from a model."""
-
-    @property
-    def chi2(self) -> float: ...
-    @property
-    def dof(self) -> int: ...
-    @property
-    def p_value(self) -> float: ...
-
-
-class Scorer(Protocol):
-    """Fits and scores the runs of a campaign by id. Every score assumes the noise of the trusted runs."""
-
-    def model(self, ids: Ids) -> Model | None:
-        """The model of some runs, or None if they cannot be fitted."""
-
-    def misfit(self, model: Model, id: int) -> Misfit: ...
+LOOK_BACK = 6
+"""Over how many runs a small change can build up and still be traced to its start."""
+MOST_DOUBTFUL = 8
+"""With so many runs in doubt, no more are repeated."""
 
 
 @dataclass(frozen=True)
@@ -65,45 +36,183 @@ class Grouping:
     Attributes:
         regimes: The runs of each regime, the current one last. An excluded run keeps its place.
         doubtful: The latest runs, if it is still unclear where they belong.
-        aside: Bad runs, which are in no regime.
-        blended: Whether the doubtful runs agree well enough with the current regime to be fitted with it meanwhile.
+        aside: Spoilt runs, and recordings that contradict the experiments. They are in no regime.
+        upheld: Surprising runs that their repeats bore out. They are not doubted again.
         watching: Whether the current regime has had a settled model, against which to score new runs.
     """
 
     regimes: tuple[Ids, ...] = ((),)
     doubtful: Ids = ()
     aside: Ids = ()
-    blended: bool = False
+    upheld: Ids = ()
     watching: bool = False
 
     @classmethod
     def from_json(cls, stored: StoredGrouping) -> Self:
-        ids = tuple(map(tuple, stored["regimes"])), tuple(stored["doubtful"]), tuple(stored["aside"])
-        return cls(*ids, stored["blended"], stored["watching"])
+        ids = tuple(stored["doubtful"]), tuple(stored["aside"]), tuple(stored.get("upheld", ()))
+        return cls(tuple(map(tuple, stored["regimes"])), *ids, stored["watching"])
 
     def to_json(self) -> StoredGrouping:
         return {
             "regimes": self.regimes,
             "doubtful": self.doubtful,
             "aside": self.aside,
-            "blended": self.blended,
+            "upheld": self.upheld,
             "watching": self.watching,
         }
 
-    def unplaced(self, ids: Sequence[int]) -> Ids:
-        """Those of `ids` that are in no regime and were not set aside."""
-        placed = {*chain(*self.regimes), *self.aside}
-        return tuple(id for id in ids if id not in placed)
-
-    def without(self, ids: Ids) -> Self:
-        """With `ids` taken out of the current regime."""
-        return replace(self, regimes=(*self.regimes[:-1], tuple(id for id in self.regimes[-1] if id not in ids)))
+    @property
+    def current(self) -> Ids:
+        return self.regimes[-1]
 
     def admitting(self, ids: Sequence[int], rejected: Sequence[int] = ()) -> Self:
-        """With `ids` in the current regime, but for the `rejected` ones, which are set aside."""
-        current = (*self.regimes[-1], *(id for id in ids if id not in rejected))
+        """With `ids` in the current regime and none in doubt, but for the `rejected` ones, which are set aside."""
+        current = (*self.current, *(id for id in ids if id not in rejected))
         aside = (*(id for id in self.aside if id not in ids), *rejected)
-        return replace(self, regimes=(*self.regimes[:-1], current), aside=aside, doubtful=(), blended=False)
+        return replace(self, regimes=(*self.regimes[:-1], current), aside=aside, doubtful=())
+
+    def doubting(self, ids: Ids) -> Self:
+        """With `ids` in doubt, and out of the current regime."""
+        return replace(self, regimes=(*self.regimes[:-1], tuple(k for k in self.current if k not in ids)), doubtful=ids)
+
+
+def regroup(runs: Subsets, grouping: Grouping) -> Grouping:
+    """Place the results that an earlier grouping lacks or doubts, in the order in which they came in."""
+    while len(grouping.regimes) > 1 and not runs.present(grouping.current):
+        grouping = replace(grouping, regimes=grouping.regimes[:-1], watching=True)
+    if not runs.present(grouping.current):
+        grouping = Grouping()
+    doubted, placed = grouping.doubtful, set(chain(*grouping.regimes))
+    grouping = grouping.admitting([id for id, entry in runs.entries.items() if entry.vouched and id not in placed])
+    fresh = [id for id in runs.entries if id not in {*chain(*grouping.regimes), *grouping.aside}]
+    # A recording may be of any age, so it is no evidence of what the rig does now.
+    recordings = [id for id in fresh if runs.entries[id].planned is None]
+    trusted, watching = grouping.current, grouping.watching
+    grouping = grouping.admitting(recordings, [id for id in recordings if watching and _is_foreign(runs, trusted, id)])
+    experiments = tuple(id for id in fresh if id not in recordings)
+    for place, id in enumerate(experiments):
+        if not watching and grouping.current and (place or recordings):
+            trusted, watching = grouping.current, _is_settled(runs, grouping.current)
+        if watching and (id in doubted or _is_surprising(runs, trusted, id)):
+            grouping = Doubt(runs, replace(grouping.doubting(experiments[place:]), watching=True)).resolved()
+            break
+        grouping = grouping.admitting([id])
+    if grouping.doubtful:
+        return grouping
+    grouping = replace(grouping, watching=grouping.watching or _is_settled(runs, grouping.current))
+    suspects = _since_a_change(runs, grouping) if grouping.watching else _odd_one_out(runs, grouping)
+    return Doubt(runs, replace(grouping.doubting(suspects), watching=True)).resolved() if suspects else grouping
+
+
+@dataclass(frozen=True, eq=False)
+class Doubt:
+    """Weighs the doubtful runs of a grouping against the trusted ones, which are those of its current regime."""
+
+    runs: Subsets
+    grouping: Grouping
+
+    def resolved(self) -> Grouping:
+        """Admit the runs, start a regime with them, set some aside, or leave them in doubt."""
+        grouping, doubtful = self.grouping, self.grouping.doubtful
+        if self.agreement(doubtful) >= DOUBTED:
+            return grouping.admitting(doubtful)
+        if since := self._since_the_change():
+            return self._changed(doubtful[: -len(since)], since)
+        spoilt = [id for id in self._contradicting if any(map(self._is_as_expected, self._repeats_of([id])))]
+        if spoilt and self.agreement(tuple(id for id in doubtful if id not in spoilt)) >= DOUBTED:
+            return grouping.admitting(doubtful, spoilt)
+        # A fit that hides the disagreement in its coefficients would pass for settled, so then the doubt must stay.
+        if self.wanted or self.blends(doubtful):
+            return grouping
+        return replace(grouping.admitting(doubtful), upheld=grouping.upheld + doubtful, watching=False)
+
+    @cached_property
+    def wanted(self) -> Ids:
+        """The experiments whose repeats would decide, the most telling first."""
+        doubtful, entries = self.grouping.doubtful, self.runs.entries
+        if len(doubtful) >= MOST_DOUBTFUL:
+            return ()
+        again = tuple(id for id in self._contradicting if entries[id].repeats is None and not self._repeats_of([id]))
+        # A change that hides in the noise of one run may take several repeats to show.
+        slight = self._least_p_value(doubtful) >= CONTRADICTING or self.blends(doubtful)
+        if self._repeats_of(self.grouping.current) and not slight:
+            return again
+        old = [id for id in self.runs.present(self.grouping.current) if entries[id].planned][-LOOK_BACK:]
+        if not old or (own := self.own_model(doubtful)) is None:
+            return (*again, *old[-1:])
+        control = min(old, key=lambda id: self._preference(own, id))
+        return (*again, control) if self._repeats_of(self.grouping.current) else (control, *again)
+
+    @cached_property
+    def reference(self) -> Model:
+        return self.runs.reference(self.grouping.current)
+
+    def blends(self, ids: Ids) -> bool:
+        """Whether the trusted terms still explain the trusted runs together with these."""
+        joint = self.runs.attempt(self.grouping.current + ids) if self._explains(self.reference, ids) else None
+        if joint is None or joint.model.verdict == "inadequate" or not joint.solutions[0].residuals.acceptable:
+            return False
+        return same_terms(joint.model, self.reference)
+
+    def agreement(self, ids: Ids) -> float:
+        """The p-value of some runs, if they obey the equations of the trusted ones."""
+        if not ids:
+            return 1.0
+        trusted, surprise = self.grouping.current, len(ids) * self._least_p_value(ids)
+        if self.blends(ids):
+            return self.runs.change(trusted, ids)
+        if surprise < CONTRADICTING or not self.runs.attempt(trusted + ids):
+            return surprise
+        return min(surprise, self.runs.change(trusted, ids))
+
+    def own_model(self, ids: Ids) -> Model | None:
+        """That of some runs alone, if it explains each of them."""
+        own = self.runs.attempt(ids)
+        return own.model if own and self._explains(own.model, ids) else None
+
+    @cached_property
+    def _contradicting(self) -> Ids:
+        suspects = (id for id in self.grouping.doubtful if _is_surprising(self.runs, self.grouping.current, id))
+        return tuple(id for id in suspects if self.agreement((id,)) < CONTRADICTING)
+
+    def _since_the_change(self) -> Ids:
+        """The latest runs, if other equations hold for them, even at settings where the old ones were seen to."""
+        doubtful, controls = self.grouping.doubtful, self._repeats_of(self.grouping.current)
+        for since in (doubtful[first:] for first in range(len(doubtful) - 1) if set(controls) & set(doubtful[first:])):
+            if (own := self.own_model(since)) and self._preference(own, since[0]) > 0:
+                break
+        else:
+            return ()
+        repeats = [id for id in controls if id in since]
+        originals = {original for id in repeats if (original := self.runs.entries[id].repeats) in self.runs.entries}
+        then, now = (sum(self._preference(own, id) for id in ids) for ids in (originals, repeats))
+        by_chance = chdtri(max(len(own.posterior.labels), 1), DOUBTED)
+        return since if then < 0 and now > by_chance and self.agreement(since) < CONTRADICTING else ()
+
+    def _is_as_expected(self, id: int) -> bool:
+        return not _is_surprising(self.runs, self.grouping.current, id) and self.agreement((id,)) >= DOUBTED
+
+    def _changed(self, before: Ids, since: Ids) -> Grouping:
+        grouping = self.grouping.admitting(before, [id for id in before if id in self._contradicting])
+        (*earlier, old), own = grouping.regimes, self.runs.fit(since).model
+        # The change may have passed unnoticed at first.
+        while len(old) > 1 and old[-1] in self.runs.entries and self._preference(own, old[-1]) > 0:
+            old, since = old[:-1], (old[-1], *since)
+        return Grouping((*earlier, old, since), aside=grouping.aside)
+
+    def _repeats_of(self, ids: Sequence[int]) -> Ids:
+        return tuple(id for id in self.grouping.doubtful if self.runs.entries[id].repeats in ids)
+
+    def _least_p_value(self, ids: Ids) -> float:
+        return min(self.runs.score(self.reference, self.reference, id).p_value for id in ids)
+
+    def _explains(self, model: Model, ids: Ids) -> bool:
+        return all(self.runs.score(model, self.reference, id).ratio < NOISIEST for id in ids)
+
+    def _preference(self, own: Model, id: int) -> float:
+        """The χ² by which a run prefers a model to the reference. A noisy run counts for less."""
+        old, new = (self.runs.score(model, self.reference, id) for model in (self.reference, own))
+        return (old.chi2 - new.chi2) / max(1.0, min(old.ratio, new.ratio))
 
 
 def same_terms(one: Model, other: Model) -> bool:
@@ -111,149 +220,44 @@ def same_terms(one: Model, other: Model) -> bool:
     return one.posterior.has_terms_of(other.posterior)
 
 
-def drift(before: Model, after: Model) -> float:
-    """By how many standard errors the further runs in `after` moved a coefficient. It needs no refit."""
-    shift, old, new = _compared(before, after)
-    # Each fit estimates the noise anew, so the difference of two close variances means little.
-    variance = np.maximum(old.diagonal() - new.diagonal(), old.diagonal() / 4)
-    return float(np.max(np.abs(shift) / np.sqrt(variance), initial=0.0))
+def _is_settled(runs: Subsets, ids: Ids) -> bool:
+    return (fit := runs.attempt(ids)) is not None and fit.model.verdict == "settled"
 
 
-def _compared(one: Model, other: Model) -> tuple[Floats, Floats, Floats]:
-    """How far the fitted parameters moved (k,), and their two covariances (k, k). Empty unless the terms agree."""
-    first = one.posterior
-    labels = [name for name, place in first.labels.items() if first.errors[place] > 0 and same_terms(one, other)]
-    (old, before), (new, after) = first.marginal(labels), other.posterior.marginal(labels)
-    return new - old, before, after
+def _is_surprising(runs: Subsets, trusted: Ids, id: int) -> bool:
+    reference = runs.reference(trusted)
+    return runs.score(reference, reference, id).p_value < DOUBTED
 
 
-@dataclass(frozen=True)
-class Inquiry:
-    """Decides on doubtful runs, given the `reference` model of the current regime's `trusted` runs."""
-
-    grouping: Grouping
-    trusted: Ids
-    reference: Model
-    trial: Scorer
-
-    def review(self, fresh: Ids) -> Grouping:
-        """Place new runs, oldest first."""
-        first = next((place for place, id in enumerate(fresh) if self.is_suspicious(id)), len(fresh))
-        rest = replace(self, grouping=self.grouping.admitting(fresh[:first]), trusted=self.trusted + fresh[:first])
-        return rest.decide(fresh[first:]) if first < len(fresh) else rest.grouping
-
-    def decide(self, doubtful: Ids) -> Grouping:
-        """Admit the runs, start a regime with them, set some aside, or leave them in doubt."""
-        for first in range(len(doubtful) - 1):
-            if self._is_new_regime(doubtful[first:]):
-                return self._changed(doubtful[:first], doubtful[first:])
-
-        agreement, joint = self.agreement(doubtful), self.trial.model(self.trusted + doubtful)
-        overdue = len(doubtful) >= MOST_DOUBTFUL
-        # Each run is also judged alone, or good ones would carry a bad one in with them.
-        coherent = self._is_coherent(doubtful) and not self._spoil(doubtful) and not any(map(self.conflicts, doubtful))
-        # New terms can mimic a change where only one run has been, so they must hold up in further runs.
-        if joint and coherent and agreement >= UNCLEAR and (overdue or same_terms(joint, self.reference)):
-            return self.grouping.admitting(doubtful)
-        if coherent and agreement >= CONFLICTING:
-            waiting = len(doubtful) < 2 * MOST_DOUBTFUL
-            return (
-                replace(self.grouping, doubtful=doubtful, blended=True)
-                if waiting
-                else self.grouping.admitting(doubtful)
-            )
-
-        bad = self._bad(doubtful)
-        if doubtful[-1] not in bad and len(doubtful) > 1 and (overdue or not self._could_be_new(doubtful)):
-            return self.grouping.admitting(doubtful, bad)
-        if len(bad) < MOST_DOUBTFUL:
-            return replace(self.grouping, doubtful=doubtful)
-        # Too many to be accidents, yet no equations explain them: the sensors got worse, or the library falls short.
-        if agreement >= CONFLICTING or (joint and joint.verdict == "inadequate"):
-            return self.grouping.admitting(doubtful)
-        return self._changed((), doubtful)
-
-    def conflicts(self, id: int) -> bool:
-        """Whether no one set of equations explains both a run and the trusted ones."""
-        return self.is_suspicious(id) and (self.agreement((id,)) < CONFLICTING or self._spoil((id,)))
-
-    def is_suspicious(self, id: int) -> bool:
-        """Whether a run lies far enough from the reference to be worth a refit."""
-        return self.trial.misfit(self.reference, id).p_value < SUSPICIOUS
-
-    def agreement(self, doubtful: Ids) -> float:
-        """The p-value of a Chow test: is one model for all the runs as good as one for the old and one for the new?"""
-        joint, own = self.trial.model(self.trusted + doubtful), self.trial.model(doubtful)
-        if joint is None:
-            return 0.0
-        if own is None:  # Too scant to be fitted alone, as when a sensor was out.
-            return min(self.trial.misfit(self.reference, id).p_value for id in doubtful)
-        new, old = (model.posterior.marginal([*own.posterior.labels])[0] for model in (own, self.reference))
-        if same_terms(own, self.reference) and np.allclose(new, old, rtol=LEAST_CHANGE, atol=0):
-            return 1.0
-        apart = self._chi2(self.reference, self.trusted) + self._chi2(own, doubtful)
-        gain = (self._chi2(joint, self.trusted + doubtful) - apart) / max(1.0, self._noisiness(own, doubtful))
-        terms = max(len(own.posterior.labels), len(self.reference.posterior.labels), 1)
-        gain += TERM_PRICE * max(0, len(joint.posterior.labels) - terms)
-        if not np.isfinite(gain):
-            return 0.0
-        # Most changes are of one coefficient, and a test for just that sees smaller ones.
-        single = min(gain, _largest_single_change(self.reference, own))
-        return float(min(chdtrc(terms, max(gain, 0.0)), terms * chdtrc(1, max(single, 0.0))))
-
-    def _is_coherent(self, ids: Ids) -> bool:
-        """Whether some equations explain each of these runs."""
-        own = self.trial.model(ids)
-        return own is not None and all(self._noisiness(own, (id,)) < NOISIEST for id in ids)
-
-    def _spoil(self, ids: Ids) -> bool:
-        """Whether these runs bend the joint fit to other terms, and even those do not explain them."""
-        joint = self.trial.model(self.trusted + ids)
-        if joint is None or same_terms(joint, self.reference):
-            return joint is None
-        return any(self.trial.misfit(joint, id).p_value < CONFLICTING for id in ids)
-
-    def _is_new_regime(self, ids: Ids) -> bool:
-        """Whether other equations explain these runs from first to last, on the evidence of more than one."""
-        own = self.trial.model(ids)
-        if own is None or own.verdict == "inadequate" or not self._is_coherent(ids):
-            return False
-        gains = [self._preference(own, id) for id in ids]
-        shared = min(gains[0], gains[-1]) > 0 and sum(gains) - max(gains) > TERM_PRICE + len(own.posterior.labels) / 2
-        return shared and self.agreement(ids) < CHANGED
-
-    def _could_be_new(self, ids: Ids) -> bool:
-        """Whether the last run fits the others as well as it fits the old model, and so cannot decide between them."""
-        own = self.trial.model(ids)
-        return own is not None and self._is_coherent(ids) and self._preference(own, ids[-1]) > -TERM_PRICE
-
-    def _changed(self, before: Ids, since: Ids) -> Grouping:
-        grouping, own = self.grouping.admitting(before, self._bad(before)), self.trial.model(since)
-        *earlier, old = grouping.regimes
-        # The change may have passed unnoticed at first.
-        while own and len(old) > 1 and old[-1] in self.trusted + before and self._preference(own, old[-1]) > 0:
-            old, since = old[:-1], (old[-1], *since)
-        return Grouping((*earlier, old, since), aside=grouping.aside)
-
-    def _bad(self, ids: Ids) -> list[int]:
-        return [id for id in ids if self._noisiness(self.reference, (id,)) > NOISIEST or self.conflicts(id)]
-
-    def _preference(self, own: Model, id: int) -> float:
-        gain = self._chi2(self.reference, (id,)) - self._chi2(own, (id,))
-        return gain / max(1.0, self._noisiness(own, (id,)))
-
-    def _chi2(self, model: Model, ids: Ids) -> float:
-        return sum(self.trial.misfit(model, id).chi2 for id in ids)
-
-    def _noisiness(self, model: Model, ids: Ids) -> float:
-        return self._chi2(model, ids) / max(1, sum(self.trial.misfit(model, id).dof for id in ids))
+def _is_foreign(runs: Subsets, trusted: Ids, id: int) -> bool:
+    """Whether a recording contradicts the trusted runs, and no further terms reconcile them."""
+    if not _is_surprising(runs, trusted, id):
+        return False
+    doubt = Doubt(runs, Grouping((trusted,)))
+    return doubt.agreement((id,)) < CONTRADICTING and (doubt.blends((id,)) or not _is_settled(runs, (*trusted, id)))
 
 
-def _largest_single_change(one: Model, other: Model) -> float:
-    """The χ² gained by letting just one coefficient differ between two independent fits with the same terms."""
-    shift, before, after = _compared(one, other)
-    if not len(shift):
-        return 0.0
-    errors = np.sqrt((before + after).diagonal())
-    precision, shift = np.linalg.pinv((before + after) / np.outer(errors, errors)), shift / errors
-    return float(np.max((precision @ shift) ** 2 / precision.diagonal()))
+def _doubtable(runs: Subsets, grouping: Grouping) -> Ids:
+    """The experiments of the current regime since the last that is beyond doubt."""
+    ids: Ids = ()
+    for entry in (runs.entries[id] for id in grouping.current if id in runs.entries):
+        ids = () if entry.vouched or entry.id in grouping.upheld else (*ids, entry.id) if entry.planned else ids
+    return ids
+
+
+def _since_a_change(runs: Subsets, grouping: Grouping) -> Ids:
+    """The runs after the likeliest change that was too small to show in one of them, if there is one."""
+    recent, current = _doubtable(runs, grouping)[-LOOK_BACK:], grouping.current
+    cuts = [(tuple(id for id in current if id not in recent[k:]), recent[k:]) for k in range(len(recent))]
+    tests = [(runs.change(before, since), before, since) for before, since in cuts if runs.present(before)]
+    p_value, before, since = min(tests, default=(1.0, (), ()))
+    return since if p_value < DOUBTED and runs.attempt(before) else ()
+
+
+def _odd_one_out(runs: Subsets, grouping: Grouping) -> Ids:
+    """The run without which the first few would settle, if there is one."""
+    ids, fit = _doubtable(runs, grouping), runs.attempt(grouping.current)
+    if grouping.upheld or not 3 <= len(ids) <= LOOK_BACK or fit is None or fit.solutions[0].residuals.acceptable:
+        return ()
+    worst = max(ids, key=lambda id: runs.score(fit.model, fit.model, id).ratio)
+    return (worst,) if _is_settled(runs, tuple(id for id in grouping.current if id != worst)) else ()

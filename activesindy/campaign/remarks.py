@@ -1,4 +1,4 @@
-"""What a campaign adds to a model's verdict: doubtful runs, bad runs and changes."""
+"""What a campaign adds to a model's verdict: doubtful runs, spoilt runs and changes."""
 
 from collections.abc import Mapping, Sequence
 
@@ -14,27 +14,37 @@ MOST_NAMED = 6
 CHANGE_ERRORS = 4.0
 
 
+def doubt(first: Entry, fitted: bool, repeating: bool) -> Finding:
+    """What stands against a model while runs are in doubt, given the first of them."""
+    said = f"The earlier equations do not explain {first.label}."
+    if not repeating:
+        return Finding(
+            "inconsistent_runs", "doubt", f"{said} The coefficients differ between runs, for no clear cause."
+        )
+    message = (
+        f"{said} It is {'fitted' if fitted else 'left out'} for now, until repeats tell a changed system from a spoilt "
+        "run or a missing term."
+    )
+    return Finding("doubtful_run", "doubt", message)
+
+
 def qualify(model: Model, grouping: Grouping, results: Mapping[int, Entry], before: Model | None) -> Model:
-    """A model with notes on the runs that it was not fitted on. It is not settled while any of them is in doubt."""
+    """A model with notes on the runs that were set aside, and on what changed since the model `before`."""
 
     def named(ids: Sequence[int]) -> str:
         return listed([results[id].label for id in ids], MOST_NAMED).replace(";", ",")
 
-    current, aside = ([id for id in ids if id in results] for ids in (grouping.regimes[-1], grouping.aside))
+    current, aside = ([id for id in ids if id in results] for ids in (grouping.current, grouping.aside))
     found = []
-    if grouping.doubtful:
-        effect = "It is fitted for now" if grouping.blended else "It is left out for now"
-        message = (
-            f"The earlier equations do not explain {named(grouping.doubtful[:1])}. {effect}, until further "
-            "experiments tell a changed system from a bad run or a missing term."
-        )
-        found.append(Finding("doubtful_run", "doubt", message))
-    if aside:
-        message = f"Set aside, because no equations explain them along with the other runs: {named(aside)}."
+    if spoilt := [id for id in aside if results[id].planned]:
+        message = f"Set aside as spoilt, because a repeat of the settings gave another result: {named(spoilt)}."
         found.append(Finding("runs_set_aside", "remark", message))
-    if 3 * len(recent := [id for id in aside if id > min(current)]) > len(current) and len(recent) > 1:
-        message = "Too many runs were set aside to be accidents. The library may lack a term."
-        found.append(Finding("many_runs_set_aside", "doubt", message))
+    if recordings := [id for id in aside if id not in spoilt]:
+        message = (
+            f"Set aside, because the equations do not explain it: {named(recordings)}. A recording cannot be repeated, "
+            "so exclude it if it is faulty or of another system, and otherwise restore it."
+        )
+        found.append(Finding("contradicting_recording", "doubt", message))
     if before is not None:
         message = f"The system changed before {named(current[:1])}, so older runs are kept apart."
         found.append(Finding("changed", "remark", f"{message} {describe_change(before, model)}"))

@@ -20,7 +20,29 @@ from activesindy.data.arrays import Floats
 from activesindy.data.space import DesignSpace
 from activesindy.inference.trajectories.prediction import draw, forecast
 
-__all__ = ["any_of", "confirmed", "diminishing_gain", "effective_dimension", "horizon", "precise", "settled"]
+__all__ = ["any_of", "confirmed", "diminishing_gain", "effective_dimension", "futile", "horizon", "precise", "settled"]
+
+PATIENCE = 4
+"""For how many rounds an obstacle must stand before further experiments are taken not to remove it."""
+_OTHER_TERMS = "other terms in the library or the mechanism, a sensor for a state that is missing, or faster samples"
+_OTHER_SENSOR = "another sensor, or a known value for one of the constants"
+REMEDIES = {
+    "discrepancy": _OTHER_TERMS,
+    "missing_terms": _OTHER_TERMS,
+    "missing_state": _OTHER_TERMS,
+    "jumps": _OTHER_TERMS,
+    "wrong_sign": "another sign",
+    "better_term": "that term in the library",
+    "confounded_constants": _OTHER_SENSOR,
+    "undetermined_constant": _OTHER_SENSOR,
+    "several_optima": _OTHER_SENSOR,
+    "constant_at_bound": "a wider range for the constant",
+    "constant_input": "a range for that input, or a library without it",
+    "resting": "wider ranges for the starts and inputs, longer runs or a quieter sensor",
+    "inconsistent_runs": "to exclude the runs that you distrust, or a mechanism with constants for each run",
+    "contradicting_recording": "to exclude or restore that recording",
+}
+"""What would help, by the code of a finding that more of the same experiments do not remove."""
 
 HORIZON_STEPS = 200
 HORIZON_DRAWS = 64
@@ -41,9 +63,19 @@ class CampaignView(Protocol):
 Rule = Callable[[CampaignView], str | None]
 
 
+def futile(campaign: CampaignView) -> str | None:
+    """Stop once more experiments cannot settle the model, and say what would. The rules that await that include it."""
+    stages = _growing(campaign.stages, PATIENCE)
+    obstacles = [{REMEDIES.get(finding.code) for finding in stage.model.findings} for stage in stages]
+    for finding in stages[-1].model.findings if stages else ():
+        if (remedy := REMEDIES.get(finding.code)) and all(remedy in each for each in obstacles):
+            return f"More experiments will not settle the model. {finding.message} What would help: {remedy}."
+    return None
+
+
 def settled(campaign: CampaignView) -> str | None:
     """Stop as soon as the verdict is settled."""
-    return "The verdict is settled." if campaign.stages[-1].model.verdict == "settled" else None
+    return "The verdict is settled." if campaign.stages[-1].model.verdict == "settled" else futile(campaign)
 
 
 def confirmed(campaign: CampaignView) -> str | None:
@@ -51,7 +83,7 @@ def confirmed(campaign: CampaignView) -> str | None:
     stages = _growing(campaign.stages, 2)
     if stages and all(stage.model.verdict == "settled" for stage in stages) and same_terms(*(s.model for s in stages)):
         return "The verdict is settled, and one more experiment has confirmed it."
-    return None
+    return futile(campaign)
 
 
 def precise(share: float) -> Rule:
@@ -71,7 +103,7 @@ def precise(share: float) -> Rule:
         margins = np.maximum(table.high - table.value, table.value - table.low)
         if model.verdict == "settled" and (margins <= share * table.value.abs()).all():
             return f"{subject} is known to within {100 * share:g}%."
-        return None
+        return futile(campaign)
 
     return rule
 

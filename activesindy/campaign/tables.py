@@ -27,7 +27,7 @@ def history(record: Record, analysis: Analysis) -> pd.DataFrame:
     known, space = analysis.attempt(record), analysis.settings.space
     grouping = known.grouping if known else Grouping()
     regime = {id: number for number, ids in enumerate(grouping.regimes) for id in ids}
-    held_back = dict.fromkeys(grouping.doubtful, "In doubt.") | dict.fromkeys(grouping.aside, "Set aside as a bad run.")
+    held_back = {id: f"{mark.capitalize()}." for id, mark in (known.held_back(record) if known else {}).items()}
     held_back |= {
         id: f"The same readings as {first.label}, so counted once." for id, first in record.duplicates().items()
     }
@@ -40,7 +40,7 @@ def history(record: Record, analysis: Analysis) -> pd.DataFrame:
                 entry.status,
                 "experiment" if entry.planned else "recording",
                 regime.get(entry.id) if done else None,
-                *((score.chi2 / max(score.dof, 1), score.p_value) if score else (np.nan, np.nan)),
+                *((score.ratio, score.p_value) if score else (np.nan, np.nan)),
                 *_settings(entry, space),
                 entry.experiment.reason,
                 f"{held_back.get(entry.id, '') if done else ''} {entry.note}".strip(),
@@ -65,11 +65,15 @@ def readings(record: Record, columns: Callable[[Entry], Mapping[str, ArrayLike]]
     return pd.concat(runs, names=["run", "status", None]).droplevel(-1)
 
 
-def parted(readings: pd.DataFrame, left_out: Sequence[int]) -> dict[str, pd.DataFrame]:
-    """The readings that may be fitted together, and apart from them the runs that are `left_out` or not done."""
+def parted(readings: pd.DataFrame, left_out: Sequence[int], marks: Mapping[int, str]) -> dict[str, pd.DataFrame]:
+    """The readings that may be fitted together, and apart from them the runs that are `left_out` or not done.
+
+    The `marks` of some runs take the place of their status.
+    """
     taken = set(readings.columns)
     run = next(name for name in ("run", "run id", "run number", "run label") if name not in taken)
     index, table = readings.index, readings.reset_index(names=[run, "run status" if "status" in taken else "status"])
+    table.iloc[:, 1] = [marks.get(id, status) for id, status in index]
     usable = index.isin(["done"], level="status") & ~index.isin(left_out, level="run")
     return {"readings": table[usable], "left-out": table[~usable]}
 

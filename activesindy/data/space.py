@@ -84,6 +84,8 @@ class DesignSpace:
         held: For an input, its level before time 0, from which `max_change` counts.
         safe: For a state, the range (low, high) that it must stay in throughout a run. None is an open end.
         safety: The probability with which a predicted run must stay in `safe`, from 0.5 to 0.999.
+        rest: For a state or an input, a level at which the rig would stay put and be safe. Until a model can check
+            `safe`, experiments keep near it.
         misses: For a start or an input, how far the rig misses what it is asked for.
         miss_shape: Whether `misses` holds "gaussian" standard deviations or "uniform" half-widths.
         goal: The constants that matter, by name, or a `Forecast`. By default, every unknown matters alike.
@@ -107,6 +109,7 @@ class DesignSpace:
     held: Mapping[str, float] = field(default_factory=dict)
     safe: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
     safety: float = 0.95
+    rest: Mapping[str, float] = field(default_factory=dict)
     misses: Mapping[str, float] = field(default_factory=dict)
     miss_shape: Literal["gaussian", "uniform"] = "gaussian"
     goal: Goal | None = None
@@ -414,6 +417,7 @@ def _checked(space: DesignSpace) -> dict[str, Any]:
         "held": limits.by_name(space.held, "held", limits.number, controls),
         "safe": limits.by_name(space.safe, "safe", limits.band, states),
         "safety": limits.number(space.safety, "safety"),
+        "rest": limits.by_name(space.rest, "rest", limits.number, states | controls),
         "misses": limits.by_name(space.misses, "misses", limits.positive, states | controls),
     }
 
@@ -437,6 +441,11 @@ def _check_together(space: DesignSpace) -> None:
         raise ValueError(f"safety is a probability from 0.5 to {MAX_SAFETY}, not {space.safety:g}.")
     if space.miss_shape not in ("gaussian", "uniform"):
         raise ValueError(f"miss_shape must be 'gaussian' or 'uniform', not {space.miss_shape!r}.")
+    for name, level in space.rest.items():
+        ends = space.safe.get(name, space.controls.get(name, (None, None)))
+        low, high = np.broadcast_to(np.array(ends, dtype=float), 2)
+        if level < low or level > high:
+            raise ValueError(f"{name!r} cannot rest at {level:g}, which is outside its limits {ends}.")
     for name, change in space.max_change.items():
         if change < space.steps.get(name, 0):
             raise ValueError(f"{name!r} could never change: its max_change, {change:g}, is less than one of its steps.")

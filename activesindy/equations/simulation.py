@@ -33,7 +33,7 @@ def integrate(
 
     `sizes` (n_states,) are the states' usual magnitudes, and `age` is the equations' t at the first time.
     """
-    states, at, held = _prepare(field, start, times, controls)
+    states, at, held = prepare(field, start, times, controls)
     sizes = np.maximum(sizes, np.abs(states[0]))
     sizes[sizes == 0] = 1.0
     field = _with_stiction(field, np.append(sizes, np.abs(held).max(axis=0)))
@@ -55,7 +55,7 @@ def integrate(
 
 def iterate(field: VectorField, start: ArrayLike, times: ArrayLike, controls: Inputs | None) -> Floats:
     """Repeat x ← field(x): (n_samples, n_states)."""
-    states, at, held = _prepare(field, start, times, controls)
+    states, at, held = prepare(field, start, times, controls)
     for step in range(1, len(at)):
         if not np.isfinite(following := field.slope(states[step - 1], held[step - 1])).all():
             break
@@ -101,7 +101,7 @@ def _solve(slope: Callable[[float, Floats], Floats], times: Floats, states: Floa
     return True
 
 
-def _prepare(
+def prepare(
     field: VectorField, start: ArrayLike, times: ArrayLike, controls: Inputs | None
 ) -> tuple[Floats, Floats, Floats]:
     """Check the arguments. Returns the states with only the start filled in, the times, and the inputs at each."""

@@ -8,6 +8,7 @@ import numpy as np
 from activesindy.data.findings import Finding
 from activesindy.equations.structure import Structure
 from activesindy.equations.text import differing_sides, in_words, listed
+from activesindy.inference.discrepancy import discrepancy
 from activesindy.inference.forms.rivals import rival_forms
 from activesindy.inference.identifiability import at_bounds, other_optima, undetermined
 from activesindy.inference.posterior import Posterior
@@ -30,8 +31,10 @@ Check = Callable[[Solution, Sequence[Posterior]], Iterator[Finding]]
 
 
 def check(best: Solution, posteriors: Sequence[Posterior]) -> list[Finding]:
-    """Run `CHECKS`. A model that passes them is also held against terms from outside its library."""
+    """Run `CHECKS`. A model that passes them is also held against a discrepancy, and terms from outside its library."""
     found = [finding for each in CHECKS for finding in each(best, posteriors)]
+    if best.residuals.large.any() or all(finding.severity == "remark" for finding in found):
+        found += discrepancy(best)
     if all(finding.severity == "remark" for finding in found) and (better := imitated_terms(best)):
         message = f"A term from outside the library explains the data better: {listed(better.terms, _MOST_NAMED)}."
         found.append(Finding("better_term", "doubt", message, better.terms))

@@ -2,6 +2,7 @@
 
 import html
 import json
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -17,12 +18,13 @@ from activesindy.data.arrays import Floats
 from activesindy.data.faults import Fault
 from activesindy.data.findings import VERDICTS, Finding, Verdict, ranked
 from activesindy.data.recordings import RecordingOptions, Source
+from activesindy.data.spans import Interval, Span, excursions, in_words
 from activesindy.data.writing import write_file
 from activesindy.equations.basis import Basis
 from activesindy.equations.expressions import spell
 from activesindy.equations.flow import VectorField
 from activesindy.equations.latex import aligned
-from activesindy.equations.simulation import Inputs, integrate, iterate, ordered
+from activesindy.equations.simulation import Inputs, integrate, iterate, ordered, prepare
 from activesindy.equations.state_space import StateSpace, state_space
 from activesindy.equations.structure import Structure
 from activesindy.equations.text import right_sides
@@ -45,7 +47,8 @@ class Model:
     Attributes:
         posteriors: The candidates, the best first: one for each rival mechanism and each distinct optimum.
         findings: Records of the verdict's causes, and remarks: each has a `code`, a `severity` and a `message`.
-        tested: The range of each variable in the data. Nothing is known of the equations outside it.
+        tested: The (low, high) of each variable in the data, with any wide `gaps` in between as an attribute.
+            Nothing is known of the equations elsewhere.
         noise: The estimated standard deviation of each sensor's noise.
         model_error: That of the error which each equation builds up in a unit of time.
         units: The unit of each column whose header gave one.
@@ -55,12 +58,15 @@ class Model:
 
     posteriors: tuple[Posterior, ...]
     findings: tuple[Finding, ...]
-    tested: Mapping[str, tuple[float, float]]
+    tested: Mapping[str, Interval]
     noise: Mapping[str, float]
     model_error: Mapping[str, float] = field(default_factory=dict)
     units: Mapping[str, str] = field(default_factory=dict)
     kind: Kind = "ode"
     faults: tuple[Fault, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tested", {name: Span.of(ends) for name, ends in self.tested.items()})
 
     @property
     def verdict(self) -> Verdict:
@@ -186,6 +192,8 @@ class Model:
     def simulate(self, start: ArrayLike, times: ArrayLike, controls: Inputs | None = None) -> Floats:
         """Solve the equations. A run that diverges gives a RuntimeWarning, and NaN from there on.
 
+        One that leaves what was `tested` gives a UserWarning.
+
         Args:
             start: (n_states,), the state at the first time. A dict by name also works.
             times: (n_samples,), increasing. A map takes one step from each to the next.
@@ -197,8 +205,16 @@ class Model:
         if self.kind == "field":
             raise ValueError("simulate solves ODEs and maps. Hand a field's equations to a PDE solver.")
         if self.kind == "map":
-            return iterate(self.field, start, times, controls)
-        return integrate(self.field, start, times, controls, self.magnitudes)
+            states = iterate(self.field, start, times, controls)
+        else:
+            states = integrate(self.field, start, times, controls, self.magnitudes)
+        self.warn_if_untested(np.hstack([states, prepare(self.field, start, times, controls)[2]]))
+        return states
+
+    def warn_if_untested(self, variables: Floats) -> None:
+        """Give a UserWarning if states and inputs (n, n_variables) lie outside what was `tested`, or in a gap."""
+        if found := excursions(self.tested, self.basis.variables, variables):
+            warnings.warn(f"The run goes where the equations were never tested: {'; '.join(found)}.", stacklevel=3)
 
     def predict(
         self, data: Source | Sequence[Source], warmup: int = 0, **options: Unpack[RecordingOptions]
@@ -297,6 +313,7 @@ class Model:
             "verdict": self.verdict,
             "findings": [storage.finding_to_json(finding) for finding in self.findings],
             "tested": {name: [float(low), float(high)] for name, (low, high) in self.tested.items()},
+            "gaps": {name: [*map(list, Span.of(span).gaps)] for name, span in self.tested.items()},
             "noise": {name: float(level) for name, level in self.noise.items()},
             "model_error": {name: float(level) for name, level in self.model_error.items()},
             "units": dict(self.units),
@@ -311,7 +328,7 @@ class Model:
         return cls(
             tuple(map(storage.posterior_from_json, stored["posteriors"])),
             tuple(map(storage.finding_from_json, stored["findings"])),
-            {name: (low, high) for name, (low, high) in stored["tested"].items()},
+            {name: Span(ends, stored.get("gaps", {}).get(name, ())) for name, ends in stored["tested"].items()},
             stored["noise"],
             stored.get("model_error", {}),
             stored["units"],
@@ -332,7 +349,6 @@ class Model:
         sides = zip(self.states, right_sides(self.structure, self.posterior.best), strict=True)
         chances = ", ".join(f"{name} {chance:.1%}" for name, chance in self.probabilities.items())
         constants = self.constants.itertuples()
-        ranges = ", ".join(f"{name} from {low:.3g} to {high:.3g}" for name, (low, high) in self.tested.items())
         return "\n".join(
             [
                 *(f"{left(state)} = {side}" for state, side in sides),
@@ -341,6 +357,6 @@ class Model:
                 *([f"Probabilities: {chances}"] if len(self.probabilities) > 1 else []),
                 f"Verdict: {self.verdict}",
                 *(f"  {note}" for note in self.notes),
-                *([f"  Tested for {ranges}."] if ranges else []),
+                *([f"  Tested for {in_words(self.tested)}."] if self.tested else []),
             ]
         )

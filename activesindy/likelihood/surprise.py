@@ -10,3 +10,8 @@ class Surprise:
     chi2: float
     dof: int
     p_value: float
+
+    @property
+    def ratio(self) -> float:
+        """χ² per degree of freedom, about 1 if the model is right."""
+        return self.chi2 / max(self.dof, 1)

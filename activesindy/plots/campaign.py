@@ -12,15 +12,25 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 
 from activesindy.acquisition.region import Region
 from activesindy.campaign import Campaign
+from activesindy.campaign.record import Entry
 from activesindy.data.arrays import Floats
 from activesindy.inference.model import Model
+from activesindy.inference.trajectories.prediction import expect
 from activesindy.inference.trajectories.replays import banded, replay
 
 MOST_RUNS = 6
 CURVE_POINTS = 200
 RESOLUTION = 25
 VERDICT_COLOURS = {"settled": "tab:green", "undecided": "tab:orange", "inadequate": "tab:red"}
-STATUS_MARKS = {"done": ("o", "white"), "pending": ("s", "gold"), "failed": ("X", "tab:red"), "excluded": ("v", "grey")}
+HELD_BACK = "tab:red"
+STATUS_MARKS = {
+    "done": ("o", "white"),
+    "pending": ("s", "gold"),
+    "failed": ("X", "tab:red"),
+    "excluded": ("v", "grey"),
+    "in doubt": ("D", HELD_BACK),
+    "set aside": ("^", HELD_BACK),
+}
 
 
 def runs(campaign: Campaign, ids: Sequence[int] | None = None) -> Figure:
@@ -30,17 +40,22 @@ def runs(campaign: Campaign, ids: Sequence[int] | None = None) -> Figure:
 
     Args:
         campaign: A campaign with a model.
-        ids: Some of the runs that the model was fitted on. By default, the last six.
+        ids: Some of the runs that the model was fitted on, or that are held back. By default six, the latter first.
     """
     fit, fitted = campaign.fit, campaign.stages[-1].runs
-    shown = list(fitted[-MOST_RUNS:] if ids is None else ids)
-    if not shown or not set(shown) <= set(fitted):
-        raise ValueError(f"ids must be among the fitted runs {list(fitted)}, but got {shown}.")
+    marks, unfitted = campaign.held_back, _unfitted(campaign)
+    shown = sorted([*fitted, *unfitted][-MOST_RUNS:]) if ids is None else list(ids)
+    if not shown or not set(shown) <= {*fitted, *unfitted}:
+        raise ValueError(f"ids must be among the runs {sorted([*fitted, *unfitted])}, but got {shown}.")
     measured, observables = campaign.space.measured_names, fit.model.structure.observables
     names = [*measured, *(state for state in fit.model.states if state not in measured)]
     figure = _figure(min(3 * len(shown) + 2, 12), 1.6 * len(names) + 0.9)
     grid = figure.subplots(len(names), len(shown), sharex="col", sharey="row", squeeze=False)
     for panels, id in zip(grid.T, shown, strict=True):
+        panels[-1].set_xlabel("time")
+        if id in unfitted:
+            _draw_unfitted(panels, campaign, campaign.entries[id], unfitted[id])
+            continue
         run = fit.runs[fitted.index(id)]
         times = np.union1d(np.linspace(run.times[0], run.times[-1], CURVE_POINTS), run.times)
         response = banded(fit, fitted.index(id), times, np.random.default_rng(0))
@@ -51,23 +66,24 @@ def runs(campaign: Campaign, ids: Sequence[int] | None = None) -> Figure:
                 panel.plot(run.times, run.states[:, measured.index(name)], "k.", markersize=3, label="readings")
             band = response.low[:, column], response.high[:, column]
             panel.fill_between(times, *band, color=colour, alpha=0.25, linewidth=0, label="95% band")
-        panels[0].set_title(run.label, fontsize="medium")
-        panels[-1].set_xlabel("time")
+        panels[0].set_title(run.label + (f", {marks[id]}" if id in marks else ""), fontsize="medium")
     series = fit.likelihood.series
     seen = np.where(series.measured, series.readings, fit.likelihood.expand(fit.model.posterior.best).expected)
     for panels, name in zip(grid, names, strict=True):
         # A poor model's band would otherwise squash the readings into a line.
-        low, high = np.nanpercentile(seen[:, observables.index(name)], [0, 100])
+        others = [_readings(campaign.entries[id], name) for id in shown if id in unfitted]
+        low, high = np.nanpercentile(np.concatenate([seen[:, observables.index(name)], *others]), [0, 100])
         panels[0].set_ylim(np.array([low, high]) + np.array([-0.2, 0.2]) * (high - low or 1))
         panels[0].set_ylabel(name if name in measured else f"{name} (hidden)", parse_math=False)
-    _legend(figure, grid[0, 0])
+    _legend(figure, *grid[0])
     return figure
 
 
 def residuals(campaign: Campaign) -> Figure:
     """Each reading minus the model simulated from the run's estimated start, in units of the sensor's noise.
 
-    If the model is right, 95% lie in the shaded band and they show no pattern.
+    If the model is right, 95% lie in the shaded band and they show no pattern. Runs that are held back are red,
+    and simulated from the start that was set.
     """
     fit, ids, measured = campaign.fit, campaign.stages[-1].runs, campaign.space.measured_names
     columns = [fit.model.structure.observables.index(name) for name in measured]
@@ -78,6 +94,17 @@ def residuals(campaign: Campaign) -> Figure:
         across = place + 0.9 * ((run.times - run.times[0]) / np.ptp(run.times) - 0.5)
         for panel, errors in zip(panels, ((run.states - path) / fit.noise.sensor[columns]).T, strict=True):
             panel.plot(across, errors, ".", markersize=3, color=("tab:blue", "black")[place % 2])
+    for place, (id, mark) in enumerate((unfitted := _unfitted(campaign)).items(), len(ids)):
+        entry = campaign.entries[id]
+        path, times = expect(fit, entry.experiment, np.random.default_rng(0)).median, entry.experiment.times
+        for panel, name, expected, noise in zip(panels, measured, path.T, fit.noise.sensor[columns], strict=True):
+            errors = (_readings(entry, name) - expected) / noise
+            panel.plot(place + 0.9 * (times / times[-1] - 0.5), errors, "x", markersize=3, color=HELD_BACK, label=mark)
+    if unfitted:  # They may be off by hundreds of times the noise.
+        ids = (*ids, *unfitted)
+        _legend(figure, panels[0])
+        for panel in panels:
+            panel.set_yscale("symlog", linthresh=4, linscale=2)
     for panel, name in zip(panels, measured, strict=True):
         panel.axhspan(-1.96, 1.96, color="0.9", zorder=0)
         panel.set_ylabel(name, parse_math=False)
@@ -147,7 +174,10 @@ def progress(campaign: Campaign) -> Figure:
         widths.set_ylim(1, 100)
     widths.set(xlabel="round", ylabel="widest 95% interval (± %)", yscale="log")
     surprises.axhline(1, color="0.7")
-    surprises.plot(history.id, history.surprise, "ko")
+    marks = history.id.map(campaign.held_back)
+    surprises.plot(history.id[marks.isna()], history.surprise[marks.isna()], "ko")
+    for mark, rows in history.groupby(marks):
+        surprises.plot(rows.id, rows.surprise, STATUS_MARKS[mark][0], color=HELD_BACK, label=mark)
     surprises.set(xlabel="experiment", ylabel="surprise", yscale="log")
     surprises.set_ylim(min(surprises.get_ylim()[0], 0.4), max(surprises.get_ylim()[1], 2.5))
     for axis in (terms.xaxis, terms.yaxis, widths.xaxis, surprises.xaxis):
@@ -157,7 +187,7 @@ def progress(campaign: Campaign) -> Figure:
         axis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5)))
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter("")
-    _legend(figure, terms)
+    _legend(figure, terms, surprises)
     return figure
 
 
@@ -187,11 +217,12 @@ def landscape(campaign: Campaign, axes: Sequence[str] | None = None) -> Figure:
     figure = _figure(6.5, 4.8 if len(names) == 2 else 3.5)
     panel = figure.subplots()
     _draw_scores(panel, low + grid * (high - low), scores)
+    marks = campaign.held_back
     for entry, point in chosen:
         where = low + point[columns] * (high - low)
         x, y = where if len(names) == 2 else (where[0], np.interp(point[columns[0]], grid[:, 0], scores))
-        marker, colour = STATUS_MARKS[entry.status]
-        panel.scatter(x, y, 60, colour, marker=marker, edgecolors="black", label=entry.status, clip_on=False, zorder=3)
+        marker, colour = STATUS_MARKS[status := marks.get(entry.id, entry.status)]
+        panel.scatter(x, y, 60, colour, marker=marker, edgecolors="black", label=status, clip_on=False, zorder=3)
         box = {"facecolor": "white", "alpha": 0.7, "pad": 1, "linewidth": 0}
         panel.annotate(str(entry.id), (x, y), (6, 6), textcoords="offset points", fontsize="small", bbox=box)
     panel.set_xlabel(names[0], parse_math=False)
@@ -210,8 +241,33 @@ def _draw_scores(panel: Axes, where: Floats, scores: Floats) -> None:
     pyplot.colorbar(panel.pcolormesh(x, y, values, vmin=floor), ax=panel, label="score of the next experiment")
 
 
-def _legend(figure: Figure, panel: Axes) -> None:
-    if marks := {label: handle for handle, label in zip(*panel.get_legend_handles_labels(), strict=True)}:
+def _unfitted(campaign: Campaign) -> dict[int, str]:
+    """The marks of the runs that are held back, and that the model was not fitted on."""
+    fitted = campaign.stages[-1].runs
+    return {id: mark for id, mark in campaign.held_back.items() if id not in fitted}
+
+
+def _draw_unfitted(panels: Sequence[Axes], campaign: Campaign, entry: Entry, mark: str) -> None:
+    """A run's readings, against what the model expects from the start that was set."""
+    times, expected = entry.experiment.times, expect(campaign.fit, entry.experiment, np.random.default_rng(0))
+    for column, (name, panel) in enumerate(zip(entry.experiment.measured, panels, strict=False)):
+        panel.plot(times, expected.median[:, column], linewidth=1.2, color="C0", label="model")
+        panel.fill_between(
+            times, expected.low[:, column], expected.high[:, column], color="C0", alpha=0.25, linewidth=0
+        )
+        panel.plot(times, _readings(entry, name), "x", markersize=3, color=HELD_BACK, label="not fitted")
+    panels[0].set_title(f"{entry.label}, {mark}", fontsize="medium", color=HELD_BACK)
+
+
+def _readings(entry: Entry, name: str) -> Floats:
+    """(n_samples,), or none if no sensor has that name."""
+    measured = entry.experiment.measured
+    return entry.readings[:, measured.index(name)] if entry.readings is not None and name in measured else np.zeros(0)
+
+
+def _legend(figure: Figure, *panels: Axes) -> None:
+    pairs = (zip(*panel.get_legend_handles_labels(), strict=True) for panel in panels)
+    if marks := {label: handle for pair in pairs for handle, label in pair}:
         figure.legend(marks.values(), marks.keys(), loc="outside lower center", ncols=4, frameon=False)
 
 

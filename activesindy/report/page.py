@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 from activesindy.campaign import Campaign
 from activesindy.campaign.settings import versions
+from activesindy.data.spans import in_words
 from activesindy.data.writing import write_file
 from activesindy.equations.expressions import spell
 from activesindy.equations.text import right_sides
@@ -39,7 +40,7 @@ def write_report(campaign: Campaign, path: str | PathLike[str], title: str | Non
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters |= {"cell": _cell, "equations": _equations, "picture": _picture}
+    environment.filters |= {"cell": _cell, "equations": _equations, "in_words": in_words, "picture": _picture}
     page = environment.get_template("report.html").render(
         title=title or (campaign.path.stem if campaign.path else "Campaign report"),
         written=_minute(datetime.now(UTC)),

@@ -231,7 +231,7 @@ def test_the_plots_show_the_campaigns_own_numbers(make, rig, play):
     assert plots.landscape(campaign, "y").axes[0].get_xlabel() == "y"
     with pytest.raises(ValueError, match="axes"):
         plots.landscape(campaign, ["x", "z"])
-    with pytest.raises(ValueError, match="fitted runs"):
+    with pytest.raises(ValueError, match="among the runs"):
         plots.runs(campaign, ids=[9])
 
 

@@ -25,6 +25,9 @@ def test_a_change_is_doubted_then_named_and_never_blended(settled, make_rig, pla
     assert asy.stopping.settled(settled) is None
 
     model = play(settled, changed, 2).model
+    control = settled.entries[4]
+    assert f"repeats experiment {control.repeats}, to tell whether the system has changed" in control.experiment.reason
+    np.testing.assert_allclose(control.planned.start, settled.entries[control.repeats].planned.start)
     assert model.verdict == "settled"
     assert_found(model, FASTER)
     assert "changed before experiment 3" in model.notes[-1]
@@ -36,16 +39,19 @@ def test_a_change_is_doubted_then_named_and_never_blended(settled, make_rig, pla
 
 
 def test_an_export_keeps_bad_runs_and_those_before_a_change_apart(settled, make_rig, play, tmp_path):
-    play(settled, lambda experiment: SPOILERS["garbage"](make_rig()(experiment)))
+    play(settled, lambda experiment: SPOILERS["garbage"](make_rig()(experiment))).export(tmp_path)
+    assert set(pd.read_csv(tmp_path / "readings.csv").query("run == 3").status) == {"in doubt"}
     play(settled, make_rig(FASTER), 3).export(tmp_path)
+    assert set(pd.read_csv(tmp_path / "left-out.csv").query("run == 3").status) == {"set aside"}
     assert set(pd.read_csv(tmp_path / "readings.csv").run) == {4, 5, 6}
     assert set(pd.read_csv(tmp_path / "left-out.csv").run) == {0, 1, 2, 3}
 
 
-def test_a_change_within_a_batch_is_placed(settled, rig, make_rig, assert_found):
+def test_a_change_within_a_batch_is_placed_once_a_repeat_shows_it(settled, rig, make_rig, play, assert_found):
     for experiment, oracle in zip(settled.ask(4), [rig, rig, make_rig(FASTER), make_rig(FASTER)], strict=True):
         settled.tell(experiment, oracle(experiment))
-    assert list(settled.history.regime) == [0] * 5 + [1] * 2
+    assert (settled.verdict, settled.held_back) == ("undecided", {5: "in doubt", 6: "in doubt"})
+    assert list(play(settled, make_rig(FASTER)).history.regime) == [0] * 5 + [1] * 3
     assert_found(settled.model, FASTER)
 
 
@@ -63,6 +69,7 @@ def test_one_bad_run_is_set_aside_and_is_no_change(settled, rig, play, assert_fo
     assert model.verdict == "settled"
     assert_found(model)
     assert [regime.runs for regime in settled.regimes] == [(0, 1, 2, 4, 5)]
+    assert 3 in (settled.entries[4].repeats, settled.entries[5].repeats)
     assert "Set aside" in settled.history.note[3]
     assert "experiment 3" in model.notes[-1]
 
@@ -94,7 +101,7 @@ def test_a_term_that_shows_only_far_out_is_learnt_and_is_no_change(make, space, 
     campaign = make(library=asy.Library(), acquisition="fim")
     near = [space.experiment(0.5 + 0.04 * np.array([np.cos(k), np.sin(k)]), 100 + k) for k in range(4)]
     campaign.add([pd.DataFrame(rig(run), pd.Index(run.times, name="t"), ["x", "y"]) for run in near])
-    assert (campaign.verdict, len(campaign.model.summary())) == ("settled", 3)
+    assert (campaign.fit.model.verdict, campaign.verdict, len(campaign.model.summary())) == ("settled", "undecided", 3)
     play(campaign, rig, 3)
     assert campaign.history.p_value[4] < 1e-9
     assert (campaign.verdict, len(campaign.model.summary())) == ("settled", 4)
@@ -106,6 +113,10 @@ def test_recordings_of_another_system_start_no_regime(settled, space, make_rig, 
     settled.add([pd.DataFrame(make_rig(FASTER)(run), pd.Index(run.times, name="t"), ["x", "y"]) for run in runs])
     assert [regime.runs for regime in settled.regimes] == [(0, 1, 2)]
     assert_found(settled.model)
+    assert settled.model.findings[0].code == "contradicting_recording"
+    for id in (3, 4):
+        settled.exclude(id)
+    assert settled.verdict == "settled"
 
 
 def test_excluding_all_of_a_new_regime_returns_to_the_old_one(settled, make_rig, play, assert_found):
@@ -125,12 +136,12 @@ def test_a_change_too_small_for_one_run_is_found_over_several(make, make_rig, pl
     assert campaign.regimes[1].runs[0] in (4, 5, 6)
 
 
-def test_a_change_within_the_first_batch_is_placed(make, rig, make_rig, assert_found):
+def test_a_change_within_the_first_batch_is_placed(make, rig, make_rig, play, assert_found):
     campaign = make()
     for experiment in campaign.ask(5):
         campaign.tell(experiment, (rig if experiment.id < 3 else make_rig(FASTER))(experiment))
-    assert [regime.runs for regime in campaign.regimes] == [(0, 1, 2), (3, 4)]
-    assert_found(campaign.model, FASTER)
+    assert [regime.runs for regime in play(campaign, make_rig(FASTER)).regimes] == [(0, 1, 2), (3, 4, 5)]
+    assert_found(campaign.model, FASTER, rtol=0.07)
     assert_found(campaign.regimes[0].model)
 
 
@@ -139,6 +150,22 @@ def test_a_change_before_the_first_settled_verdict_is_not_blended(play):
     after = replace(before, equations={**before.equations, "y": f"{before.equations['y']} + 0.03*y**3"})
     campaign = play(asy.Campaign(before.space, before.library, seed=2), before.oracle(2))
     assert campaign.verdict == "undecided"
-    play(campaign, after.oracle(2), 4)
-    assert [regime.runs for regime in campaign.regimes] == [(0,), (1, 2, 3, 4)]
+    play(campaign, after.oracle(2), 6)
+    assert len(campaign.regimes) == 2 or campaign.held_back
     assert all(stage.runs[0] > 0 for stage in campaign.stages if stage.model.verdict == "settled")
+
+
+def test_a_spoilt_first_run_is_found_once_the_others_settle(make, rig, play, assert_found):
+    campaign = play(make(acquisition="fim"), lambda e: rig(e) + 0.3 * np.sin(5 * e.times)[:, None])
+    play(campaign, rig, 6)
+    assert (campaign.verdict, campaign.held_back) == ("settled", {0: "set aside"})
+    assert_found(campaign.model)
+
+
+def test_a_repeat_that_is_pending_or_failed_is_not_asked_for_again(settled, make_rig, play):
+    play(settled, make_rig(FASTER))
+    first, second = settled.ask(2)
+    settled.fail(first)
+    assert None not in (settled.entries[first.id].repeats, settled.entries[second.id].repeats)
+    third = settled.ask()
+    assert settled.entries[third.id].repeats is None

@@ -82,7 +82,8 @@ def _free_run(model: Model, names: Sequence[str], run: Trajectory, warmup: int) 
     times, firsts, moments = np.unique(run.times[last:], return_index=True, return_inverse=True)
     controls = run.controls[last:][np.append(firsts[1:], 0) - 1]
     later = integrate(field, states[-1], times, controls, model.magnitudes, times[0])[moments]
-    observed = field.observe(field.arguments(np.hstack([np.vstack([states[:-1], later]), run.controls]), run.times))
+    model.warn_if_untested(variables := np.hstack([np.vstack([states[:-1], later]), run.controls]))
+    observed = field.observe(field.arguments(variables, run.times))
     return observed[:, [model.structure.observables.index(name) for name in model.measured]]
 
 

@@ -127,7 +127,7 @@ class Preview:
 
     def information(self, values: Floats, prediction: Prediction, columns: Ints) -> Floats:
         """(batch, k, k): what the fit would learn of the shared parameters in `columns` (k,) from each run."""
-        own = self._own_columns
+        own = self.own_columns
         rows = self.expand(values, prediction, np.append(columns, own)).regressors
         rows = rows.reshape(len(prediction.diverged), -1, len(columns) + len(own))
         whole, k = rows.mT @ rows, len(columns)
@@ -147,7 +147,7 @@ class Preview:
             columns: (k,), the shared parameters that are uncertain.
             root: (k, k), a square root of their covariance.
         """
-        own, batch = self._own_columns, len(other)
+        own, batch = self.own_columns, len(other)
         linear = self.expand(
             values, prediction._replace(readings=other + 0 * prediction.readings), np.append(columns, own)
         )
@@ -196,7 +196,7 @@ class Preview:
         return [self.structure.observables.index(name) for name in self.space.measured_names]
 
     @cached_property
-    def _own_columns(self) -> Ints:
+    def own_columns(self) -> Ints:
         """The first run's own constants, which stand for those of a new one."""
         first = [constant.run == 0 for constant in self.structure.constants]
         return np.compress(first, np.flatnonzero(self.structure.is_constant))

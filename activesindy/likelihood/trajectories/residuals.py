@@ -7,6 +7,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.special import chdtri
 
 from activesindy.data.arrays import Floats
+from activesindy.data.spans import Span
 from activesindy.likelihood.protocol import NEGLIGIBLE, Residuals
 from activesindy.likelihood.trajectories.linearisation import Linearisation
 from activesindy.likelihood.trajectories.series import Series
@@ -39,7 +40,9 @@ def examine(linear: Linearisation, floor: Floats, slope: Floats) -> Residuals:
     counts, basis = series.measured.sum(axis=0), linear.structure.basis
     variables = np.hstack([np.where(series.measured, series.readings, linear.expected)[:, :n], series.controls])
     errors, read = linear.errors, ~np.isnan(series.readings)
-    ranges = zip(variables.min(axis=0).tolist(), variables.max(axis=0).tolist(), strict=True)
+    # A state passes through all values between two rows, whereas an input jumps.
+    passed = series.linked[:, None] & (np.arange(variables.shape[1]) < n)
+    ranges = map(Span.visited, variables.T, np.where(passed, np.roll(variables, -1, axis=0), variables).T)
     return Residuals(
         share,
         np.array([memory(column[seen]) for column, seen in zip(errors.T, read.T, strict=True)]),

@@ -1,0 +1,193 @@
+"""Where the data could not have refuted a model, and what an experiment is worth for trying to."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import cho_factor, eigh, solve_triangular
+
+from activesindy.acquisition.cube import sobol_points
+from activesindy.acquisition.failures import FailureMap
+from activesindy.acquisition.region import Region
+from activesindy.acquisition.safety import stays_safe
+from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.data.findings import Finding
+from activesindy.data.space import DesignSpace
+from activesindy.equations.flow import VectorField
+from activesindy.inference.search import Solution
+from activesindy.inference.trajectories.observations import of_runs
+from activesindy.likelihood.evidence import PRIOR_WIDTH
+from activesindy.likelihood.trajectories.discrepancy import Discrepancy
+from activesindy.likelihood.trajectories.preview import Prediction, Preview
+from activesindy.likelihood.trajectories.term_effects import TermEffects
+
+PROBES = 16
+"""How many experiments stand for the whole space."""
+UNKNOWN_SHARE = 0.25
+"""An experiment is covered once the data leave this share of what a discrepancy would do to its readings."""
+DIRECTIONS = 10
+"""The next experiment aims at this many of the least tested directions."""
+UNEVEN = 0.1
+"""Samples are uneven if the intervals vary by this share of their mean."""
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    """How well the data would predict each experiment of a space if the equations lacked a smooth term.
+
+    Attributes:
+        preview: Runs the experiments.
+        values: θ.
+        prior: That of the discrepancy.
+        columns: (k,), the fitted parameters that all runs share.
+        root: (k + prior.size, m), a square root of their joint posterior covariance with the discrepancy's weights.
+        probes: (n, dimension), the experiments.
+        errors: (n, n_readings, m), what each column of `root` does to their readings, against what is tolerated.
+        aliased: Whether the sample times could have been uneven, but never were.
+    """
+
+    preview: Preview
+    values: Floats
+    prior: Discrepancy
+    columns: Ints
+    root: Floats
+    probes: Floats
+    errors: Floats
+    aliased: bool
+
+    @classmethod
+    def of(cls, space: DesignSpace, best: Solution, worked: Floats, failed: Floats) -> Self | None:
+        """Given the points (n, dimension) at which the rig worked and failed. None if no run can be predicted."""
+        fitted, values, structure = of_runs(best), best.posterior.best, best.estimate.structure
+        preview = Preview.of(space, fitted)
+        with np.errstate(all="ignore"):
+            if not len(probes := _probes(preview, values, worked, failed)):
+                return None
+            prediction, count = preview.predict(values, probes), len(structure.basis.variables)
+            prior = Discrepancy.over(fitted, prediction.links.arguments[..., :count].reshape(-1, count))
+            columns = structure.fitted(values)
+            information, _ = prior.normal_equations(fitted, values, columns)
+            root = _covariance_root(information)
+            root[: len(columns)] *= PRIOR_WIDTH * fitted.scale[columns, None]
+            shared = structure.shared[columns]
+            root, columns = root[np.append(shared, np.ones(prior.size, dtype=bool))], columns[shared]
+            effects = np.nan_to_num(_regressors(preview, values, prediction, prior, columns))
+        # What lies within the noise of one experiment is as well known as that experiment could make it.
+        readings = np.isfinite(prediction.readings).sum(axis=(1, 2))
+        tolerated = UNKNOWN_SHARE**2 * np.sum(effects[..., len(columns) :] ** 2, axis=(1, 2)) + readings
+        errors = effects @ root / np.sqrt(tolerated)[:, None, None]
+        aliased = bool(space.clock.dimension) and not any(_is_uneven(run.times) for run in fitted.series.runs)
+        return cls(preview, values, prior, columns, root, probes, errors, aliased)
+
+    @property
+    def gaps(self) -> Floats:
+        """(n,): the variance of each probe's predicted readings, against what is tolerated."""
+        return np.asarray(np.einsum("nij,nij->n", self.errors, self.errors))
+
+    def findings(self) -> list[Finding]:
+        """What keeps the model from being settled."""
+        found, space = [], self.preview.space
+        if self.gaps.max() > 1:
+            settings = space.bounds[0] + self.probes[self.gaps.argmax()] * np.ptp(space.bounds, axis=0)
+            named = list(zip(space.axes, settings, strict=True))[: space.dimension - space.clock.dimension]
+            where = ", ".join(f"{axis} = {value:.3g}" for axis, value in named[:6]) + (", …" if named[6:] else "")
+            message = "The data could not yet have shown a missing term in every experiment that the rig can run"
+            found.append(Finding("untested", "doubt", f"{message}{where and ', least of all near '}{where}."))
+        if self.aliased:
+            message = "All samples so far were evenly spaced, and those cannot show a motion that is faster than they."
+            found.append(Finding("even_samples", "doubt", message))
+        return found
+
+    def refutation(self) -> "Refutation":
+        """The criterion of the experiment that would close the widest gaps."""
+        weights = self.gaps / np.sum(self.gaps**2)
+        rows = (self.errors * np.sqrt(weights)[:, None, None]).reshape(-1, self.root.shape[1])
+        size = rows.shape[1]
+        variances, axes = eigh(rows.T @ rows, subset_by_index=(max(size - DIRECTIONS, 0), size - 1))
+        return Refutation(self, self.root @ axes, variances)
+
+
+@dataclass(frozen=True, eq=False)
+class Refutation:
+    """−log of the share of the probes' variance that would remain, with the least tested ones counting most.
+
+    Attributes:
+        coverage: What is known.
+        directions: (k + prior.size, size), the independent changes of θ and δ that make up most of the variance.
+        shares: (size,), how much of it each makes up.
+    """
+
+    coverage: Coverage
+    directions: Floats
+    shares: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.shares)
+
+    def penalty(self, before: float) -> float:
+        return 0.0
+
+    def describe(self, gain: float) -> str:
+        return "It tries to refute the model, where the data could least have shown a missing term."
+
+    def __call__(self, information: Floats) -> Floats:
+        remaining = np.linalg.inv(np.eye(self.size) + information).diagonal(axis1=-2, axis2=-1)
+        return np.asarray(-np.log(np.maximum(1 - (1 - remaining) @ self.shares, 1e-12)))
+
+    def information(self, points: Floats) -> Floats:
+        """(n, size, size): that of the runs at points (n, dimension) on the directions; NaN where one diverges."""
+        known = self.coverage
+        prediction = known.preview.predict(known.values, points)
+        rows = _regressors(known.preview, known.values, prediction, known.prior, known.columns, self.directions)
+        if known.aliased:
+            rows[~_is_uneven(known.preview.space.settings(points).times)] = 0.0
+        return np.where(prediction.diverged[:, None, None], np.nan, rows.mT @ rows)
+
+
+def _probes(preview: Preview, values: Floats, worked: Floats, failed: Floats) -> Floats:
+    """Experiments all over the space, less those that are forbidden, unsafe, likely to fail or beyond the model."""
+    space, rng = preview.space, np.random.default_rng(0)
+    points = Region.of(space).repaired(space.evenly_timed(sobol_points(4 * PROBES, space.dimension, rng)))
+    if len(failed) and len(points):
+        points = FailureMap.learn(failed, worked, rng).sieve(points)(points)
+    if not len(points := points[: None if space.safe else PROBES]):
+        return points
+    prediction = preview.predict(values, points)
+    states = prediction.links.arguments[..., [preview.structure.states.index(name) for name in space.states]]
+    credible = np.isfinite(prediction.readings[:, -1]).any(axis=1)
+    return points[credible & stays_safe(space, states)][:PROBES]
+
+
+def _regressors(
+    preview: Preview,
+    values: Floats,
+    prediction: Prediction,
+    prior: Discrepancy,
+    columns: Ints,
+    directions: Floats | None = None,
+) -> Floats:
+    """(batch, n_readings, ...): those of the `columns` and of δ, or of directions among both, in predicted runs."""
+    own, count = preview.own_columns, len(columns)
+    linear = preview.expand(values, prediction, np.append(columns, own))
+    effects, shared = TermEffects.of(VectorField(preview.structure, values), linear), linear.regressors[..., :count]
+    if directions is None:
+        rows = np.concatenate([shared, prior.regressors(effects)], axis=-1)
+    else:
+        rows = shared @ directions[:count] + prior.regressors(effects, directions[count:])
+    rows = rows.reshape(len(prediction.diverged), -1, rows.shape[-1])
+    if len(own):  # A run's own constants take up part of what it shows.
+        taken = np.nan_to_num(linear.regressors[..., count:]).reshape(*rows.shape[:2], -1)
+        rows -= taken @ np.linalg.solve(taken.mT @ taken + np.eye(len(own)), taken.mT @ rows)
+    return rows
+
+
+def _covariance_root(information: Floats) -> Floats:
+    """That of standard normal parameters, given information on them. A small ridge outweighs its rounding errors."""
+    factor, _ = cho_factor(information + np.diag(1 + 1e-11 * information.diagonal()))
+    return np.asarray(solve_triangular(factor, np.eye(len(factor))))
+
+
+def _is_uneven(times: Floats) -> Mask:
+    intervals = np.diff(times)
+    return np.asarray(intervals.std(axis=-1) > UNEVEN * intervals.mean(axis=-1))

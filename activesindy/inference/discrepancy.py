@@ -1,0 +1,73 @@
+"""The test of a model against any smooth function that its equations may lack."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import logsumexp
+
+from activesindy.data.arrays import Floats, Mask
+from activesindy.data.findings import Finding
+from activesindy.inference.search import Solution
+from activesindy.likelihood.protocol import NEGLIGIBLE
+from activesindy.likelihood.trajectories.discrepancy import Discrepancy
+from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
+
+REFUTING_ODDS = 100.0
+"""The Bayes factor that refutes a model. A true one meets it with at most the inverse as its probability."""
+SIZES = NEGLIGIBLE * np.array([0.0, 0.5, 2, 6, 20, 60, 200])
+"""The sizes of δ that are weighed, as shares of a rate of change. The negligible ones count for the model."""
+_MOST_READINGS = 8000
+
+
+def discrepancy(best: Solution) -> Iterator[Finding]:
+    """Weigh a discrepancy in each equation, of each variable alone and of all together, and name the likeliest."""
+    fitted, values, structure = best.estimate.likelihood, best.estimate.values, best.estimate.structure
+    if not isinstance(fitted, TrajectoryLikelihood):
+        return
+    fitted, memory = fitted.excerpt(_MOST_READINGS // len(structure.states)), best.residuals.memory.max()
+    prior, columns = Discrepancy.over(fitted), structure.fitted(values)
+    information, score = prior.normal_equations(fitted, values, columns)
+    information, score = _eliminated(information / memory, score / memory, len(columns))
+    if not np.isfinite(information.sum() + score.sum()):
+        return
+
+    used, count = prior.orders > 0, len(prior.orders)
+    groups = [*np.eye(used.shape[1], dtype=bool)[used.any(axis=0)], np.ones(used.shape[1], dtype=bool)]
+    rivals = []
+    for state in np.flatnonzero(prior.amplitude):
+        for group in groups:
+            features = np.flatnonzero(~used[:, ~group].any(axis=1))
+            places = state * count + features
+            odds, weights = _weighed(information[np.ix_(places, places)], score[places])
+            rivals.append((odds, state, group, features, weights))
+    if not rivals or logsumexp([odds for odds, *_ in rivals], b=1 / len(rivals)) < np.log(REFUTING_ODDS):
+        return
+    _, state, group, features, weights = max(rivals, key=lambda rival: rival[0])
+    variables = np.hstack([fitted.states, fitted.series.controls])
+    place = variables[np.nanargmax(np.abs(prior.features(variables)[:, features] @ weights))]
+    yield _finding(structure.states[state], structure.basis.variables, group & used.any(axis=0), place)
+
+
+def _eliminated(information: Floats, score: Floats, count: int) -> tuple[Floats, Floats]:
+    """The normal equations that are left once the first `count` parameters have adapted."""
+    taken = np.linalg.solve(information[:count, :count] + np.eye(count), information[:count, count:])
+    return information[count:, count:] - information[count:, :count] @ taken, score[count:] - score[:count] @ taken
+
+
+def _weighed(information: Floats, score: Floats) -> tuple[float, Floats]:
+    """The log Bayes factor of a δ that matters against one that does not, and its likeliest weights (k,)."""
+    strengths, axes = np.linalg.eigh(information)
+    strengths, along, variances = np.maximum(strengths, 0), score @ axes, SIZES[:, None] ** 2
+    weights = variances * along / (1 + variances * strengths)
+    evidence = (weights @ along - np.log1p(variances * strengths).sum(axis=1)) / 2
+    matters = SIZES > NEGLIGIBLE
+    odds = logsumexp(evidence[matters], b=1 / matters.sum()) - evidence[~matters].max()
+    return float(odds), axes @ weights[evidence.argmax()]
+
+
+def _finding(state: str, names: tuple[str, ...], group: Mask, place: Floats) -> Finding:
+    involved = [names[index] for index in np.flatnonzero(group)]
+    where = ", ".join(f"{name} = {value:.3g}" for name, value in zip(involved[:6], place[group], strict=False))
+    what = f"a function of {involved[0]}" if len(involved) == 1 else "a term"
+    message = f"The equation for {state} lacks {what}, which shows most near {where}."
+    return Finding("discrepancy", "misfit", message, (state, *involved))

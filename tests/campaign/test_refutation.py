@@ -1,0 +1,119 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import activesindy as asy
+
+OVEN = asy.DesignSpace({"A": (0.2, 2)}, {"T": (300, 360)}, duration=20.0, samples=21)
+BILINEAR = asy.Library(1, ["A*T"])
+
+
+def oven(rate, noise=0.02):
+    """A reactant that decays at `rate(T)`. Without noise, a repeat gives the same readings to the bit."""
+
+    def rig(experiment):
+        clean = experiment.start * np.exp(-rate(experiment.levels[0]) * experiment.times[:, None])
+        return np.random.default_rng(experiment.id).normal(clean, noise)
+
+    return rig
+
+
+def arrhenius(T):
+    return 0.1 * np.exp(-7200 * (1 / T - 1 / 330))
+
+
+def straight(T):
+    return 0.004 * (T - 290)
+
+
+def codes(model):
+    return {finding.code for finding in model.findings}
+
+
+class Ends:
+    """A user's acquisition that only ever tries the two ends of the range."""
+
+    def build(self, situation):
+        return asy.acquisition.baselines.Drawn(np.array([[1.0, len(situation.finished) % 2]]), "An end.")
+
+
+def test_a_line_through_two_temperatures_is_not_settled():
+    campaign = asy.Campaign(OVEN, BILINEAR, Ends())
+    model = campaign.run(oven(arrhenius), budget=6, progress=False)
+    assert (campaign.fit.model.verdict, model.verdict) == ("settled", "undecided")
+    assert codes(model) == {"untested"}
+    assert set(campaign.history.reason) == {"An end."}
+    assert model.tested["T"] == (300, 360)
+    assert model.tested["T"].gaps == ((300, 360),)
+    assert asy.Model.from_json(model.to_json()).tested["T"].gaps == ((300, 360),)
+    with pytest.warns(UserWarning, match=r"T is 330, and was tested from 300 to 360 \(but not between 300 and 360\)"):
+        model.simulate([1], [0, 1], controls=330)
+
+
+def test_a_true_line_is_settled_after_the_middle_was_tried():
+    campaign = asy.Campaign(OVEN, BILINEAR)
+    assert campaign.run(oven(straight), budget=10, progress=False).verdict == "settled"
+    history = campaign.history
+    assert history[history.reason.str.contains("refute")]["T[0]"].between(305, 355).sum() >= 2
+    assert not campaign.model.tested["T"].gaps or np.ptp(campaign.model.tested["T"].gaps) < 60
+
+
+@pytest.mark.parametrize("noise", [0.02, 0])
+def test_a_surprise_that_its_repeat_bears_out_refutes_the_model_and_ends_the_campaign(noise):
+    campaign = asy.Campaign(OVEN, BILINEAR)
+    model = campaign.run(oven(arrhenius, noise), budget=20, progress=False)
+    assert model.verdict == "inadequate"
+    assert not any(stage.model.verdict == "settled" for stage in campaign.stages)
+    assert (len(campaign.regimes), campaign.held_back) == (1, {})
+    assert len(campaign.entries) <= 10
+    assert "What would help: other terms" in campaign.stop_reason
+
+
+def test_constants_that_only_appear_together_end_the_campaign():
+    mechanism = asy.Mechanism({"A": "-a*b*A"}, constants={"a": (0.01, 10), "b": (0.01, 10)})
+    campaign = asy.Campaign(OVEN, mechanism)
+    campaign.run(oven(lambda T: 0.2), budget=20, progress=False)
+    assert len(campaign.entries) == 4
+    assert "another sensor" in campaign.stop_reason
+
+
+def test_a_mechanism_with_a_hidden_state_is_tried_in_the_middle_too():
+    mechanism = asy.Mechanism({"A": "-k*(T - 290)*A", "B": "k*(T - 290)*A"}, constants={"k": (1e-4, 0.1)})
+    space = replace(OVEN, states={"A": (0.2, 2), "B": 0.0}, measured=["B"])
+
+    def product(rate):
+        return lambda e: e.start[0] - oven(rate)(replace(e, start=e.start[:1]))
+
+    def bulging(T):
+        return straight(T) + 0.06 * np.sin(np.pi * (T - 300) / 60) ** 2
+
+    assert asy.Campaign(space, mechanism).run(product(straight), budget=12, progress=False).verdict == "settled"
+    assert asy.Campaign(space, mechanism).run(product(bulging), budget=8, progress=False).verdict == "inadequate"
+
+
+def test_what_the_rig_may_not_do_need_not_be_tested():
+    campaign = asy.Campaign(replace(OVEN, constraints=["T <= 302"]), asy.Library(1))
+    assert campaign.run(oven(lambda T: 0.2), budget=4, progress=False).verdict == "settled"
+
+
+def test_even_samples_settle_nothing_where_uneven_ones_are_allowed(space, rig, play):
+    campaign = play(asy.Campaign(replace(space, spacing=(0.03, 0.3)), asy.Library(1)), rig)
+    assert "even_samples" in codes(campaign.model)
+    intervals = np.diff(campaign.ask().times)
+    assert intervals.std() > 0.1 * intervals.mean()
+
+
+def test_a_first_run_under_safe_limits_is_announced_as_unchecked(space):
+    limited = replace(space, safe={"x": (-1, 2)})
+    with pytest.warns(UserWarning, match="may leave the safe limits.*rest="):
+        assert asy.Campaign(limited).ask().reason.startswith("Unchecked")
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_first_run_keeps_near_the_resting_point(space):
+    first = asy.Campaign(replace(space, safe={"x": (-2, 2)}, rest={"x": -1.8, "y": 0})).ask()
+    assert -1.85 <= first.start[0] <= -0.85
+    assert "resting point" in first.reason
+    with pytest.raises(ValueError, match="'x' cannot rest at 3"):
+        replace(space, safe={"x": (-2, 2)}, rest={"x": 3})
