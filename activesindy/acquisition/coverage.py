@@ -14,6 +14,7 @@ from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.data.findings import Finding
 from activesindy.data.space import DesignSpace
 from activesindy.equations.flow import VectorField
+from activesindy.equations.structure import Structure
 from activesindy.inference.search import Solution
 from activesindy.inference.trajectories.observations import of_runs
 from activesindy.likelihood.evidence import PRIOR_WIDTH
@@ -25,6 +26,8 @@ PROBES = 16
 """How many experiments stand for the whole space."""
 UNKNOWN_SHARE = 0.25
 """An experiment is covered once the data leave this share of what a discrepancy would do to its readings."""
+CURVED_SHARE = 0.1
+"""The same for a model with a power of an input, which can pass through a few levels of almost any response."""
 DIRECTIONS = 10
 """The next experiment aims at this many of the least tested directions."""
 UNEVEN = 0.1
@@ -74,7 +77,8 @@ class Coverage:
             effects = np.nan_to_num(_regressors(preview, values, prediction, prior, columns))
         # What lies within the noise of one experiment is as well known as that experiment could make it.
         readings = np.isfinite(prediction.readings).sum(axis=(1, 2))
-        tolerated = UNKNOWN_SHARE**2 * np.sum(effects[..., len(columns) :] ** 2, axis=(1, 2)) + readings
+        share = CURVED_SHARE if _has_power_of_input(structure, values) else UNKNOWN_SHARE
+        tolerated = share**2 * np.sum(effects[..., len(columns) :] ** 2, axis=(1, 2)) + readings
         errors = effects @ root / np.sqrt(tolerated)[:, None, None]
         aliased = bool(space.clock.dimension) and not any(_is_uneven(run.times) for run in fitted.series.runs)
         return cls(preview, values, prior, columns, root, probes, errors, aliased)
@@ -89,7 +93,8 @@ class Coverage:
         found, space = [], self.preview.space
         if self.gaps.max() > 1:
             settings = space.bounds[0] + self.probes[self.gaps.argmax()] * np.ptp(space.bounds, axis=0)
-            named = list(zip(space.axes, settings, strict=True))[: space.dimension - space.clock.dimension]
+            knobs = space.starts.free.sum() + space.segments * space.inputs.free.sum()
+            named = list(zip(space.axes[:knobs], settings, strict=False))
             where = ", ".join(f"{axis} = {value:.3g}" for axis, value in named[:6]) + (", …" if named[6:] else "")
             message = "The data could not yet have shown a missing term in every experiment that the rig can run"
             found.append(Finding("untested", "doubt", f"{message}{where and ', least of all near '}{where}."))
@@ -186,6 +191,12 @@ def _covariance_root(information: Floats) -> Floats:
     """That of standard normal parameters, given information on them. A small ridge outweighs its rounding errors."""
     factor, _ = cho_factor(information + np.diag(1 + 1e-11 * information.diagonal()))
     return np.asarray(solve_triangular(factor, np.eye(len(factor))))
+
+
+def _has_power_of_input(structure: Structure, values: Floats) -> bool:
+    kept = np.flatnonzero((structure.coefficients(values) * structure.basis.free).any(axis=0))
+    powers = (power for term in kept for power in structure.basis.terms[term].as_powers_dict().items())
+    return any(str(base) in structure.inputs and exponent != 1 for base, exponent in powers)
 
 
 def _is_uneven(times: Floats) -> Mask:

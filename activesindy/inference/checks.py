@@ -10,6 +10,7 @@ from activesindy.equations.structure import Structure
 from activesindy.equations.text import differing_sides, in_words, listed
 from activesindy.inference.discrepancy import discrepancy
 from activesindy.inference.forms.rivals import rival_forms
+from activesindy.inference.guesses import patches
 from activesindy.inference.identifiability import at_bounds, other_optima, undetermined
 from activesindy.inference.posterior import Posterior
 from activesindy.inference.search import Solution
@@ -34,7 +35,7 @@ def check(best: Solution, posteriors: Sequence[Posterior]) -> list[Finding]:
     """Run `CHECKS`. A model that passes them is also held against a discrepancy, and terms from outside its library."""
     found = [finding for each in CHECKS for finding in each(best, posteriors)]
     if best.residuals.large.any() or all(finding.severity == "remark" for finding in found):
-        found += discrepancy(best)
+        found += [*discrepancy(best), *(patches(best) if best.residuals.acceptable else ())]
     if all(finding.severity == "remark" for finding in found) and (better := imitated_terms(best)):
         message = f"A term from outside the library explains the data better: {listed(better.terms, _MOST_NAMED)}."
         found.append(Finding("better_term", "doubt", message, better.terms))

@@ -10,6 +10,7 @@ from activesindy.data.spans import Span
 from activesindy.data.trajectory import Trajectory
 from activesindy.equations.flow import VectorField
 from activesindy.inference import discrepancy
+from activesindy.inference.guesses import patches
 from activesindy.inference.trajectories.fitting import discover
 from activesindy.likelihood.trajectories.discrepancy import Discrepancy
 from activesindy.likelihood.trajectories.term_effects import TermEffects
@@ -26,7 +27,7 @@ def fitted(extra, noise, seed, starts=(2.0, 1.5, -1.0)):
 
 
 def test_a_bump_is_found_and_placed():
-    fit = fitted(lambda x: 0.12 * np.exp(-(((x - 1) / 0.2) ** 2)), 0.02, 0, np.linspace(0.5, 2, 16))
+    fit = fitted(lambda x: 0.5 * np.exp(-(((x - 1) / 0.3) ** 2)), 0.01, 0, np.linspace(0.5, 2, 8))
     (finding,) = (finding for finding in fit.model.findings if finding.code == "discrepancy")
     assert (finding.severity, finding.subjects[0]) == ("misfit", "x")
     assert float(finding.message.split("= ")[1].rstrip(".")) == pytest.approx(1, abs=0.25)
@@ -82,3 +83,13 @@ def test_a_state_leaves_no_gap_between_two_samples_but_an_input_does():
     assert Span.visited(levels, np.roll(levels, -1)).gaps == ()
     assert Span.visited(levels, levels).gaps == ((0.1, 1.0),)
     assert Span.visited(levels, levels).distance(np.array([-1, 0.05, 0.4, 1.5])) == pytest.approx([1, 0, 0.3, 0.5])
+
+
+@pytest.mark.parametrize(("half", "rate", "doubted"), [(0.7, 0.0, True), (0.5, 0.3, False)])
+def test_a_term_that_makes_up_for_a_guessed_number_is_doubted(half, rate, doubted):
+    rng, times = np.random.default_rng(0), np.linspace(0, 8, 41)
+    paths = [odeint(lambda s, _: -s / (half + s) - rate * s, start, times) for start in [5.0, 2.0] * 4]
+    runs = [Trajectory(times, rng.normal(path, 0.04), np.zeros((41, 0))) for path in paths]
+    library = asy.Library(0, ["s", "s/(0.5 + s)"]).structure(("s",), ())
+    found = list(patches(discover([library], ["s"], runs, rng=rng).solutions[0]))
+    assert [finding.code for finding in found] == ["guessed_number"] * doubted

@@ -176,7 +176,7 @@ class Preview:
         Returns:
             The regressors (batch, n_readings, k), and the residuals (batch, n_readings, m) of the other readings.
         """
-        own, k = self._own_columns, len(columns)
+        own, k = self.own_columns, len(columns)
         linear = self.expand(values, prediction, np.append(columns, own))
         offsets = np.zeros((*prediction.readings.shape, others.shape[-1]))
         offsets[:, :, self._measured] = others - self.measured(prediction)[..., None]

@@ -1,0 +1,54 @@
+"""Terms that may only make up for a number which the user guessed inside another term."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import sympy
+
+from activesindy.data.findings import Finding
+from activesindy.equations.text import listed
+from activesindy.inference.search import Solution
+from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
+
+NUDGE = sympy.Rational(6, 5)
+"""A term and its copy with one number this much larger span, to first order, all nearby values of that number."""
+NEEDED_ERRORS = 3.0
+"""A term is needed if it stays this many standard errors from zero while the numbers are free."""
+
+
+def patches(best: Solution) -> Iterator[Finding]:
+    """Free the numbers inside the kept terms, and name the other terms that the data then no longer need."""
+    narrow, values, likelihood = best.estimate.structure, best.estimate.values, best.estimate.likelihood
+    kept = narrow.coefficients(values) != 0
+    grown = len(narrow.basis.terms) - len(narrow.grown)
+    copies = [(k, copy) for k in np.flatnonzero(kept[:, :grown].any(axis=0)) for copy in _nudged(narrow.basis.terms[k])]
+    if not copies or narrow.mechanistic or not isinstance(likelihood, TrajectoryLikelihood):
+        return
+    guessed = [term for term, _ in copies]
+    wide = replace(narrow, basis=narrow.basis.widened([copy for _, copy in copies], kept[:, guessed]), grown=())
+    values, new = wide.adopt(narrow, values), wide.term >= len(narrow.basis.terms)
+    evidence = likelihood.under(wide, values).evidence(values).tempered(best.residuals.memory.max()).resolvable()
+    columns = np.flatnonzero((wide.active(values) | new) & wide.free)
+    covariance = np.linalg.inv(evidence.precision(columns))
+    score = (evidence.vector - evidence.information @ values)[columns] * evidence.scale[columns]
+    sizes = np.abs(values[columns] / evidence.scale[columns] + covariance @ score) / np.sqrt(covariance.diagonal())
+    others = (wide.optional & ~new & ~np.isin(wide.term, guessed))[columns]
+    if names := tuple(map(wide.label, columns[others & (sizes < NEEDED_ERRORS)])):
+        terms = listed([narrow.basis.names[term] for term in dict.fromkeys(guessed)], 3)
+        message = (
+            f"{listed(names, 3)} may only make up for a number in {terms} that is a little off. Unless that number is "
+            "exact, make it a constant with a range."
+        )
+        yield Finding("guessed_number", "doubt", f"The term {message}", names)
+
+
+def _nudged(term: sympy.Expr) -> Iterator[sympy.Expr]:
+    """A copy for each number in a term, but for whole exponents and signs."""
+    for place, part in enumerate(term.args):
+        if not part.is_Number:
+            variants = list(_nudged(part))
+        else:
+            exact = (term.is_Pow and (2 * part).is_Integer) or (term.is_Mul and part == -1) or part == 0
+            variants = [] if exact else [part * NUDGE]
+        yield from (term.func(*term.args[:place], each, *term.args[place + 1 :]) for each in variants)
