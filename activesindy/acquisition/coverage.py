@@ -16,7 +16,7 @@ from activesindy.data.space import DesignSpace
 from activesindy.equations.flow import VectorField
 from activesindy.equations.structure import Structure
 from activesindy.inference.search import Solution
-from activesindy.inference.trajectories.observations import of_runs
+from activesindy.inference.trajectories.faults import of_runs
 from activesindy.likelihood.evidence import PRIOR_WIDTH
 from activesindy.likelihood.trajectories.discrepancy import Discrepancy
 from activesindy.likelihood.trajectories.preview import Prediction, Preview

@@ -22,8 +22,8 @@ from activesindy.equations.structure import Structure
 from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.inference.infer import Fit
 from activesindy.inference.model import Model
+from activesindy.inference.trajectories.faults import of_runs
 from activesindy.inference.trajectories.fitting import TrajectoryFit, discover
-from activesindy.inference.trajectories.observations import of_runs
 from activesindy.inference.trajectories.prediction import expect, surprise
 from activesindy.likelihood.evidence import Evidence
 from activesindy.likelihood.surprise import Surprise

@@ -38,13 +38,19 @@ def discrepancy(best: Solution) -> Iterator[Finding]:
         for group in groups:
             features = np.flatnonzero(~used[:, ~group].any(axis=1))
             places = state * count + features
-            odds, weights = _weighed(information[np.ix_(places, places)], score[places])
-            rivals.append((odds, state, group, features, weights))
+            odds, weights, root = _weighed(information[np.ix_(places, places)], score[places])
+            rivals.append((odds, state, group, features, weights, root))
     if not rivals or logsumexp([odds for odds, *_ in rivals], b=1 / len(rivals)) < np.log(REFUTING_ODDS):
         return
-    _, state, group, features, weights = max(rivals, key=lambda rival: rival[0])
+    _, state, group, features, weights, root = max(rivals, key=lambda rival: rival[0])
     variables = np.hstack([fitted.states, fitted.series.controls])
-    place = variables[np.nanargmax(np.abs(prior.features(variables)[:, features] @ weights))]
+    # A straight line is left out, since the model's own terms may have traded it with δ.
+    shapes, lines = (
+        prior.features(variables)[:, features],
+        np.column_stack([variables[:, group], np.ones(len(variables))]),
+    )
+    bends = shapes - lines @ np.linalg.lstsq(lines, shapes)[0]
+    place = variables[np.argmax(np.abs(bends @ weights) / (np.linalg.norm(bends @ root, axis=1) + 1e-300))]
     yield _finding(structure.states[state], structure.basis.variables, group & used.any(axis=0), place)
 
 
@@ -54,15 +60,19 @@ def _eliminated(information: Floats, score: Floats, count: int) -> tuple[Floats,
     return information[count:, count:] - information[count:, :count] @ taken, score[count:] - score[:count] @ taken
 
 
-def _weighed(information: Floats, score: Floats) -> tuple[float, Floats]:
-    """The log Bayes factor of a δ that matters against one that does not, and its likeliest weights (k,)."""
+def _weighed(information: Floats, score: Floats) -> tuple[float, Floats, Floats]:
+    """The log Bayes factor of a δ that matters against one that does not.
+
+    With it come the likeliest weights (k,), and a square root (k, k) of their covariance.
+    """
     strengths, axes = np.linalg.eigh(information)
     strengths, along, variances = np.maximum(strengths, 0), score @ axes, SIZES[:, None] ** 2
     weights = variances * along / (1 + variances * strengths)
     evidence = (weights @ along - np.log1p(variances * strengths).sum(axis=1)) / 2
     matters = SIZES > NEGLIGIBLE
     odds = logsumexp(evidence[matters], b=1 / matters.sum()) - evidence[~matters].max()
-    return float(odds), axes @ weights[evidence.argmax()]
+    best = evidence.argmax()
+    return float(odds), axes @ weights[best], axes * np.sqrt(variances[best] / (1 + variances[best] * strengths))
 
 
 def _finding(state: str, names: tuple[str, ...], group: Mask, place: Floats) -> Finding:

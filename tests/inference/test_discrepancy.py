@@ -66,7 +66,7 @@ def test_the_bayes_factor_is_a_ratio_of_gaussian_densities():
     errors = rng.standard_normal(30) + 0.05 * table[:, 0]
     covariances = [np.eye(30) + size**2 * table @ table.T for size in discrepancy.SIZES]
     densities = np.array([multivariate_normal.pdf(errors, cov=covariance) for covariance in covariances])
-    odds, _ = discrepancy._weighed(table.T @ table, errors @ table)
+    odds, *_ = discrepancy._weighed(table.T @ table, errors @ table)
     assert odds == pytest.approx(np.log(densities[2:].mean() / densities[:2].max()))
 
 
