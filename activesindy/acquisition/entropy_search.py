@@ -9,6 +9,7 @@ import torch
 from botorch.acquisition import AcquisitionFunction
 
 from activesindy.acquisition.cube import Cube, avoiding, distinct
+from activesindy.acquisition.evaluations import Evaluator
 from activesindy.acquisition.fim import FIM
 from activesindy.acquisition.nes import NoisyInputEntropySearch, robust_maxima
 from activesindy.acquisition.per_cost import per_cost
@@ -80,7 +81,7 @@ class EntropySearch(ABC):
         """Learn where any function on the unit cube is largest, from `initial` + `queries` evaluations.
 
         Args:
-            gain: Scores (batch, 1, dimension) as (batch,).
+            gain: Scores (batch, 1, dimension) as (batch,). If it is `MonteCarlo`, the surrogate allows for its errors.
             cube: Where it may be evaluated.
             rng: The source of all randomness.
             miss: How far a point will be missed when it is used.
@@ -88,15 +89,18 @@ class EntropySearch(ABC):
         """
         count = self.initial or min(INITIAL[0] + INITIAL[1] * cube.dimension, MAX_EVALUATIONS)
         points = candidates(cube, 2 * count, rng)[:count]
-        gains = _evaluate(gain, points)
+        evaluate = Evaluator(gain)
+        gains, errors = evaluate(points)
         if known is not None:
-            points, gains = np.vstack([known[0], points])[-MAX_EVALUATIONS:], np.r_[known[1], gains][-MAX_EVALUATIONS:]
-        surrogate, fitted = Surrogate.fit(points, gains, miss), len(gains)
+            joined = np.vstack([known[0], points]), np.append(known[1], gains), np.pad(errors, (len(known[1]), 0))
+            points, gains, errors = (each[-MAX_EVALUATIONS:] for each in joined)
+        surrogate, fitted = Surrogate.fit(points, gains, miss, errors), len(gains)
         for _ in range(self.queries):
             query = self._next_query(surrogate, cube, rng)[None]
-            surrogate = surrogate.including(query, _evaluate(gain, query))
+            surrogate = surrogate.including(query, *evaluate(query))
             if len(surrogate.gains) >= GROWTH * fitted:
-                surrogate, fitted = Surrogate.fit(surrogate.points, surrogate.gains, miss), len(surrogate.gains)
+                surrogate = Surrogate.fit(surrogate.points, surrogate.gains, miss, surrogate.errors)
+                fitted = len(surrogate.gains)
         return surrogate
 
     @abstractmethod
@@ -146,9 +150,3 @@ class NES(EntropySearch):
     def information(self, surrogate: Surrogate, pool: torch.Tensor, rng: np.random.Generator) -> AcquisitionFunction:
         """What one more evaluation would tell about the largest average gain in the pool (n, dimension)."""
         return NoisyInputEntropySearch(surrogate.model, surrogate.miss, robust_maxima(surrogate.process, pool, rng))
-
-
-def _evaluate(gain: AcquisitionFunction, points: Floats) -> Floats:
-    with torch.no_grad():
-        gains: Floats = gain(torch.tensor(points)[:, None]).numpy()
-    return gains
