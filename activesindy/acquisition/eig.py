@@ -24,7 +24,8 @@ _ENTRIES_AT_ONCE = 2**21
 class EIG:
     """Choose the experiment whose readings are expected to tell most about the constants and the rivals.
 
-    Where there is nothing to draw, as for a library before any data, it chooses as `FIM` does.
+    It chooses as `FIM` does where there is nothing to draw, as for a library before any data, and while the model
+    itself is being tested, since no draw holds a term that the model lacks.
 
     Attributes:
         draws: How many sets of parameters stand for the posterior, or for the ranges. Each is rolled out.
@@ -37,7 +38,7 @@ class EIG:
 
     def build(self, situation: Situation) -> AcquisitionFunction:
         """The gain, in nats, as a BoTorch function on the unit cube."""
-        found = beliefs(situation, self.draws)
+        found = [] if situation.coverage else beliefs(situation, self.draws)
         if not any(len(belief.columns) for belief in found) and len(found) < 2:
             return FIM().build(situation)
         return ExpectedInformation(found, situation.pending, situation.rng)

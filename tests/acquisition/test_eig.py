@@ -71,7 +71,7 @@ def ramps():
     campaign = asy.Campaign(RAMPS, RAMP, "sobol")
     rig = asy.Simulator(RAMP, constants={"a": 1.0, "b": 2.0}, noise=0.05)
     campaign.run(rig, budget=2, until=None, progress=False)
-    return campaign.situation()
+    return replace(campaign.situation(), coverage=None)
 
 
 def exact_gain(situation, *points):
@@ -113,6 +113,13 @@ def test_draws_that_diverge_gain_nothing():
     calm, explosive = function(torch.tensor([[[0.05]], [[1.0]]]).double())
     assert calm > 0.5
     assert explosive == 0
+
+
+def test_it_tries_to_refute_a_model_that_the_data_have_not_tested():
+    campaign = asy.Campaign(RAMPS, RAMP, "eig")
+    rig = asy.Simulator({"x": "1 + 2*u + 2*(1 - u**2)"}, ["u"], noise=0.02)
+    assert campaign.run(rig, budget=5, progress=False).verdict != "settled"
+    assert campaign.history.reason.str.contains("refute").any()
 
 
 def test_too_few_draws_are_refused():
