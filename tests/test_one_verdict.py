@@ -42,9 +42,11 @@ def answers(data, inputs):
     states, controls = ({name: ranges[name] for name in names} for names in ("xy", inputs))
     campaign = asy.Campaign(asy.DesignSpace(states, controls, duration=16.0, samples=41), LIBRARY)
     campaign.add(data)
+    # Only a campaign knows of a design space, and whether the data cover it.
+    assert campaign.verdict == campaign.fit.model.verdict or campaign.model.findings[0].code == "untested"
     monitor = asy.OnlineSINDy(["x", "y"], LIBRARY, controls=inputs, false_alarms=1e-100)
     assert not monitor.update(data.t, data)
-    return asy.fit(data, controls=inputs, library=LIBRARY), campaign.model, monitor.model
+    return asy.fit(data, controls=inputs, library=LIBRARY), campaign.fit.model, monitor.model
 
 
 def terms(model):

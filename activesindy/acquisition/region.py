@@ -31,7 +31,7 @@ POOLS = (256, 8192)
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class Relation:
     """One "<=", "<" or "==" in the text of a constraint.
 
     Attributes:
@@ -62,7 +62,7 @@ class Comparison:
 
 
 @lru_cache(maxsize=256)
-def comparisons_in(text: str, names: tuple[str, ...]) -> tuple[Comparison, ...]:
+def comparisons_in(text: str, names: tuple[str, ...]) -> tuple[Relation, ...]:
     """Read a constraint, which may be a chain such as "0 <= x - y <= 3"."""
     if len(text) > MAX_LENGTH:
         raise ValueError(f"A constraint may have {MAX_LENGTH} characters, but {text[:30]!r}... has {len(text)}.")
@@ -77,7 +77,7 @@ def comparisons_in(text: str, names: tuple[str, ...]) -> tuple[Comparison, ...]:
     for left, sign, right in zip(sides, parts[1::2], sides[1:], strict=False):
         excess = right - left if ">" in sign else left - right
         terms = sympy.lambdify([sympy.Symbol(name) for name in names], list(sympy.Add.make_args(excess)), dummify=True)
-        found.append(Comparison(text, sign.replace(">", "<"), frozenset(map(str, excess.free_symbols)), terms))
+        found.append(Relation(text, sign.replace(">", "<"), frozenset(map(str, excess.free_symbols)), terms))
     return tuple(found)
 
 
@@ -86,7 +86,7 @@ class Region(Cube):
     """The points of a design space that meet its constraints, after rounding to its steps."""
 
     space: DesignSpace
-    comparisons: tuple[Comparison, ...]
+    comparisons: tuple[Relation, ...]
     functions: tuple[Callable[[Experiment], bool], ...]
 
     @classmethod

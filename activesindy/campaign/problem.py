@@ -22,7 +22,7 @@ Result = Readings | Mapping[str, ArrayLike]
 """What an experiment gave: an array or a table of readings, or the snapshots of each field."""
 
 
-class Problem(Protocol):
+class InverseProblem(Protocol):
     """The inverse problem of one rig: `OdeProblem` or `FieldProblem`."""
 
     @property

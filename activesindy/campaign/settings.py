@@ -16,7 +16,7 @@ from activesindy.acquisition.goals import check_goal
 from activesindy.acquisition.registry import ignores_goal
 from activesindy.campaign.fields import FieldProblem
 from activesindy.campaign.odes import OdeProblem
-from activesindy.campaign.problem import Problem
+from activesindy.campaign.problem import InverseProblem
 from activesindy.campaign.store import Store
 from activesindy.campaign.structures import structures_for
 from activesindy.data.fields.space import FieldSpace
@@ -76,7 +76,7 @@ class Settings:
         """The acquisition, in the form that suits the space."""
         return for_fields(self.acquisition) if isinstance(self.space, FieldSpace) else self.acquisition
 
-    def problem(self) -> Problem:
+    def problem(self) -> InverseProblem:
         """What reads and fits the results."""
         if isinstance(space := self.space, FieldSpace):
             return FieldProblem(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from activesindy.campaign.problem import Problem
+from activesindy.campaign.problem import InverseProblem
 from activesindy.campaign.record import Entry, Record
 from activesindy.inference.changes import ChangeTest
 from activesindy.inference.infer import Fit
@@ -29,7 +29,7 @@ class Subsets:
         behind_start: The runs that it was fitted on.
     """
 
-    problem: Problem
+    problem: InverseProblem
     record: Record
     seed: int
     start: Model | None = None

@@ -47,7 +47,7 @@ class EnsembleSINDy:
 
     def members(self, basis: Basis, weak: WeakRegression, rng: np.random.Generator) -> tuple[Floats, Mask]:
         """Each member's coefficients and the terms it was offered, both (n_models, n_states, n_terms)."""
-        regression = _Regression(basis, weak)
+        regression = _BaggedRegression(basis, weak)
         counts = regression.resample(self.n_models, rng)
         offered = basis.required | basis.free & (
             rng.random((self.n_models, 1, len(basis.terms))) >= self.library_bagging
@@ -61,7 +61,7 @@ class EnsembleSINDy:
         basis = structure.basis
         members, offered = self.members(basis, weak, rng)
         kept = basis.free & ((members != 0).sum(axis=0) >= self.inclusion * np.maximum(offered.sum(axis=0), 1))
-        regression = _Regression(basis, weak)
+        regression = _BaggedRegression(basis, weak)
         refits = regression.solve(regression.resample(self.n_models, rng), np.broadcast_to(kept, members.shape))
         best = np.median(refits, axis=0)
         spread = (refits - refits.mean(axis=0))[:, best != 0]
@@ -75,7 +75,7 @@ class EnsembleSINDy:
         return Posterior(structure, ranked, votes[order] / votes.sum(), covariance / (self.n_models - 1))
 
 
-class _Regression:
+class _BaggedRegression:
     """The weak form with unit columns and targets, less the fixed terms."""
 
     def __init__(self, basis: Basis, weak: WeakRegression) -> None:

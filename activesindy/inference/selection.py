@@ -51,7 +51,7 @@ def rank(
     about = structure.fixed if about is None else about
     if not structure.optional.any() and (structure.constants or structure.mechanistic):
         return about[None], np.zeros(1)
-    search = _Search(evidence.resolvable(), structure, about)
+    search = _TermSearch(evidence.resolvable(), structure, about)
     sets = [search.problem.required, search.pruned(), *(start[search.columns] != 0 for start in starts)]
     search.descend(np.array(sets))
     for _ in range(_MOST_ROUNDS):
@@ -104,7 +104,7 @@ def _coincidence(structure: Structure) -> Floats:
     return paid
 
 
-class _Search:
+class _TermSearch:
     """The sets scored so far, as masks over the free columns. Constants that are not in use stay as they are."""
 
     def __init__(self, evidence: Evidence, structure: Structure, about: Floats) -> None:

@@ -18,7 +18,7 @@ Data: TypeAlias = ArrayLike | pd.DataFrame | Sequence[ArrayLike | pd.DataFrame]
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class EvaluatedLibrary:
     """A library evaluated on data.
 
     Attributes:
@@ -36,7 +36,7 @@ class Regression:
         return self.rows
 
 
-def regression(data: Data, library: object, time: str | None) -> Regression:
+def regression(data: Data, library: object, time: str | None) -> EvaluatedLibrary:
     """Evaluate a library on data. The arguments are those of `fisher_information`."""
     runs = _runs(data)
     known = _basis(library)
@@ -98,7 +98,7 @@ def _values(run: Floats | pd.DataFrame, variables: tuple[str, ...]) -> Floats:
     return run
 
 
-def _spread(found: Floats, measured: Mask, names: tuple[str, ...]) -> Regression:
+def _spread(found: Floats, measured: Mask, names: tuple[str, ...]) -> EvaluatedLibrary:
     """Put the rows of the measured samples back in their places."""
     if len(bad := np.argwhere(~np.isfinite(found))):
         row, term = bad[0]
@@ -106,4 +106,4 @@ def _spread(found: Floats, measured: Mask, names: tuple[str, ...]) -> Regression
         raise ValueError(f"{names[term]} is {found[row, term]} at sample {sample}. Drop that term or that sample.")
     rows = np.zeros((*measured.shape, len(names)))
     rows[measured] = found
-    return Regression(rows, names)
+    return EvaluatedLibrary(rows, names)

@@ -24,7 +24,7 @@ class Spread(Protocol):
     def covariance(self) -> Floats: ...
 
 
-class Fitted(Protocol):
+class FieldEstimate(Protocol):
     """What the test reads of a model: its coefficients (n_fields, n_terms), and how sure they are."""
 
     @property
@@ -33,7 +33,7 @@ class Fitted(Protocol):
     def posterior(self) -> Spread: ...
 
 
-def field_surprise(model: Fitted, blocks: Sequence[Rows]) -> Surprise:
+def field_surprise(model: FieldEstimate, blocks: Sequence[Rows]) -> Surprise:
     """A χ² test of the model's equations against rows, allowing for the uncertainty of its coefficients."""
     design = np.concatenate([block.design for block in blocks])
     fields, terms = np.divmod(model.posterior.support, design.shape[1])
