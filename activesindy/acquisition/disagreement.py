@@ -84,7 +84,7 @@ class EnsembleSpread(AcquisitionFunction):
         """(n, n_members, samples, n_names): what each member says, less the mean. It is 0 once a run has diverged."""
         space, model, noise = self.space, self.best, sizes(self.best, self.names)[0]
         start, times, controls, sampled = space.schedule(points)
-        run = (space.state_names, start), times, controls, self.names
+        run = (space.state_names, start), times, controls, self.names, space.dosed(points).jumps(times)
         if self._by_readings:
             said = np.array([forecast(member, model, *run)[sampled] for member in self.members]) / noise
         else:

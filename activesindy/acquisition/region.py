@@ -103,7 +103,7 @@ class Region(Cube):
 
     def allowed(self, points: Floats) -> Floats:
         """Those of the points (n, dimension) that meet the limits once rounded, in order: (m ≤ n, dimension)."""
-        points = self._rounded(points)
+        points = self.space.rounded(points)
         return points[self.allows(points)]
 
     def allows(self, points: Floats) -> Mask:
@@ -124,7 +124,7 @@ class Region(Cube):
         repaired = []
         for chunk in np.array_split(points, min(1 + points.size * self.dimension // ENTRIES_AT_ONCE, len(points))):
             near = self._without_steps._projected(chunk) if self.space.steps else chunk
-            repaired.append(self._projected(self._rounded(near)))
+            repaired.append(self._projected(self.space.rounded(near)))
         return self.allowed(np.vstack(repaired))
 
     def members(self, rng: np.random.Generator) -> Floats:
@@ -166,11 +166,6 @@ class Region(Cube):
                 if len(points):
                     return distinct(points)
         return points
-
-    def _rounded(self, points: Floats) -> Floats:
-        space = self.space
-        coarse = space.steps or space.max_change or space.spacing or space.sensors
-        return space.points(space.settings(points), space.read(points)) if coarse else points
 
     def _projected(self, points: Floats) -> Floats:
         """Gauss–Newton steps onto the broken comparisons. Stepped knobs have no slope, so they stay put."""

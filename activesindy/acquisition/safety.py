@@ -77,13 +77,16 @@ class Scenarios:
         if then_rest:
             levels = np.concatenate([levels, _back_to_rest(space, levels[:, -1])], axis=1)
             times, segment = np.append(times, times + space.longest), np.append(segment, segment + space.segments)
-        alive, clocks = np.arange(len(points)), np.outer(space.scales(points), times)
+        alive, doses = np.arange(len(points)), space.dosed(points)
+        clocks, rows, _ = doses.rows(np.outer(space.scales(points), times))
+        segments, jumps = segment[rows], doses.jumps(clocks)
         for field, start_miss, input_miss in zip(self.fields, self.start_misses, self.input_misses, strict=True):
             if not len(alive):
                 break
-            controls = levels[alive][:, segment] + input_miss[segment % space.segments]
+            controls = levels[alive[:, None], segments[alive]] + input_miss[segments[alive] % space.segments]
             begin, clock = (space.state_names, start[alive] + start_miss), clocks[alive]
-            states = forecast(field, self.model, begin, clock, controls, space.state_names)
+            own = None if jumps is None else jumps[alive]
+            states = forecast(field, self.model, begin, clock, controls, space.state_names, own)
             alive = alive[_within(limits, states).all(axis=1)]
         return points[alive]
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Literal, NotRequired, TypedDict
 
+import numpy as np
+
 from activesindy.data.arrays import Floats, PackedArray, pack
 from activesindy.data.experiment import Experiment, Response
 
@@ -148,7 +150,9 @@ def restored(id: int) -> Restored:
 def _settings(experiment: Experiment) -> Arrays:
     names = SETTINGS if experiment.sides is None else (*SETTINGS, "sides")
     read = {"read": pack(experiment.is_read.astype(float))} if experiment.unread else {}
-    return {name: pack(getattr(experiment, name)) for name in names} | read
+    table = [(experiment.state_names.index(state), time, amount) for state, time, amount in experiment.doses]
+    doses = {"doses": pack(np.array(table))} if table else {}
+    return {name: pack(getattr(experiment, name)) for name in names} | read | doses
 
 
 def _bands(expected: Response) -> Arrays:

@@ -12,6 +12,7 @@ from activesindy.campaign.problem import Result
 from activesindy.campaign.readings import TableOptions, as_cells, read_result, read_runs, time_column, with_sides
 from activesindy.campaign.record import Entry
 from activesindy.data.arrays import Floats
+from activesindy.data.dose_columns import as_columns
 from activesindy.data.experiment import Experiment, Response
 from activesindy.data.recordings import RecordingOptions, Source
 from activesindy.data.space import DesignSpace
@@ -51,12 +52,13 @@ class OdeProblem:
         states, controls, measured = self.space.state_names, self.space.control_names, self.space.measured_names
         extent: Extent = "start" if any(each.anchored for each in self.structures) else "readings"
         hidden, partly = list(self.space.hidden_misses), bool(self.space.readable.axes)
-        for run in read_runs(data, measured, controls, extent, hidden, partly, **options):
+        mechanistic = self.structures[0].mechanistic
+        for run in read_runs(data, measured, controls, extent, hidden, partly, states, mechanistic, **options):
             times, first = run.times - run.times[0], dict(zip(measured, run.states[0], strict=True))
             first |= {state: value for state, (value, _) in run.start.items()}
             start = np.array([first.get(state, np.nan) for state in states])
             experiment = Experiment(
-                0, states, controls, start, times, times, run.controls, run.label, measured=measured
+                0, states, controls, start, times, times, run.controls, run.label, measured=measured, doses=run.doses
             )
             if partly:
                 experiment = replace(experiment, unread=_empty(measured, run.written[0]))
@@ -127,6 +129,7 @@ class OdeProblem:
             time_column(entry.experiment): run.times,
             **dict(zip(names, [*sensors, *run.controls.T], strict=True)),
             **dict(zip(start_columns(run.start), starts, strict=True)),
+            **as_columns(run),
         }
 
     def _run(self, entry: Entry) -> Trajectory:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from os import PathLike
 from pathlib import Path
@@ -13,6 +14,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats
+from activesindy.data.dose_columns import dose_columns, read_dosed
 from activesindy.data.experiment import Experiment
 from activesindy.data.recordings import RecordingOptions, Source, as_names, read_recording
 from activesindy.data.starts import start_columns, with_starts
@@ -120,6 +122,7 @@ def _from_table(
         logged,
         # What was applied before the first reading moves the hidden states. Where it was not logged, the plan holds.
         "start" if all(np.isfinite(levels[0]) for levels in inputs.values()) else "readings",
+        dosed=experiment.state_names,
         time=time or time_column(experiment),
         decimal=decimal,
         dayfirst=dayfirst,
@@ -135,6 +138,9 @@ def _from_table(
     sides = np.zeros_like(readings)
     readings[: measured.sum(), working], sides[: measured.sum(), working] = written[:, measured]
     experiment = _with_inputs(experiment, times, dict(zip(logged, run.controls.T, strict=True)))
+    if run.doses:
+        clock = dict(zip((run.times - run.times[0]).tolist(), times.tolist(), strict=True))
+        experiment = replace(experiment, doses=tuple(dose._replace(time=clock[dose.time]) for dose in run.doses))
     return with_sides(replace(experiment, times=np.append(times[measured], unreached)), sides), readings
 
 
@@ -170,17 +176,20 @@ def read_runs(
     extent: Extent,
     hidden: Sequence[str] = (),
     partly: bool = False,
+    dosed: Sequence[str] = (),
+    mechanistic: bool = False,
     **options: Unpack[RecordingOptions],
 ) -> tuple[Trajectory, ...]:
     """The runs in tables, with any starts of the `hidden` states. Whatever was skipped or assumed gets a warning.
 
-    With `partly`, the tables need only some of the `states`, and the others are NaN.
+    With `partly`, the tables need only some of the `states`, and the others are NaN. Those `dosed` may have doses.
     """
     needed, further = ([], [*states, *start_columns(hidden)]) if partly else (states, start_columns(hidden))
-    recording = read_recording(data, states=needed, controls=controls, extent=extent, optional=further, **options)
+    further += dose_columns(dosed)
+    read = partial(read_recording, data, states=needed, controls=controls, extent=extent, optional=further, **options)
+    recording = read_dosed(lambda events: read(events=events), [*states, *dosed], mechanistic=mechanistic)
     _warn(recording.notes)
-    recording = with_starts(recording, hidden)
-    return recording.padded(states).runs if partly else recording.runs
+    return with_starts(recording, hidden).padded(states).runs
 
 
 def time_column(experiment: Experiment) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from activesindy.campaign.events import SETTINGS, Added, Arrays, Asked, Change, Concluded, Event, Status
 from activesindy.data.arrays import Floats, Mask, unpack
+from activesindy.data.doses import Dose
 from activesindy.data.experiment import Experiment, Response
 from activesindy.data.space import Designs, DesignSpace
 
@@ -154,7 +155,7 @@ class Record:
             entry.check_open()
             start, times, switches, levels = _settings(event["actual"])
             actual = replace(entry.experiment, start=start, times=times, switches=switches, levels=levels)
-            actual = replace(actual, sides=_sides(event["actual"]))
+            actual = replace(actual, sides=_sides(event["actual"]), doses=_doses(event["actual"], actual.state_names))
             entry = replace(entry, experiment=actual, readings=unpack(event["readings"]), arrival=self.position)
         elif entry.status == event["status"]:
             raise ValueError(f"{entry.label.capitalize()} is already marked as {entry.status}.")
@@ -175,6 +176,7 @@ class Record:
         experiment = Experiment(
             len(self.entries), states, controls, start, times, switches, levels, event["reason"], measured=measured
         )
+        experiment = replace(experiment, doses=_doses(event["settings"], states))
         if read := event["settings"].get("read"):
             experiment = replace(experiment, unread=tuple(compress(measured, unpack(read) == 0)))
         if event["type"] == "added":
@@ -191,6 +193,11 @@ class Record:
         return Entry(experiment, experiment, stage=stage, repeats=event.get("repeats"))
 
 
+def _doses(stored: Arrays, states: tuple[str, ...]) -> tuple[Dose, ...]:
+    table = unpack(stored["doses"]).tolist() if "doses" in stored else []
+    return tuple(Dose(states[int(state)], time, amount) for state, time, amount in table)
+
+
 def _sides(stored: Arrays) -> Floats | None:
     return unpack(stored["sides"]) if "sides" in stored else None
 
@@ -198,10 +205,11 @@ def _sides(stored: Arrays) -> Floats | None:
 def points(space: DesignSpace, entries: Sequence[Entry]) -> Floats:
     """(n, dimension): where the experiments among the entries were run, as nearly as the space can say."""
     ran = [(entry.experiment.start, entry.levels, entry.planned.times) for entry in entries if entry.planned]
-    read = np.array([entry.planned.is_read for entry in entries if entry.planned])
-    return (
-        space.points(Designs(*map(np.array, zip(*ran, strict=True))), read) if ran else np.empty((0, space.dimension))
-    )
+    if not (plans := [entry.planned for entry in entries if entry.planned]):
+        return np.empty((0, space.dimension))
+    read = np.array([plan.is_read for plan in plans])
+    doses = np.array([space.dosing.fractions(plan.doses, plan.times) for plan in plans])
+    return space.points(Designs(*map(np.array, zip(*ran, strict=True))), read, doses)
 
 
 def _settings(stored: Arrays) -> list[Floats]:

@@ -156,6 +156,10 @@ def _choices(entries: Sequence[Entry], space: DesignSpace) -> dict[str, list[flo
     columns: dict[str, list[float] | list[str]] = {}
     if space.is_duration.any():
         columns["duration"] = [entry.experiment.times[-1] for entry in entries]
+    for state in space.doses or ():
+        given = [{dose.state: dose for dose in entry.planned.doses} if entry.planned else {} for entry in entries]
+        columns[f"dose[{state}]"] = [doses[state].amount if doses else np.nan for doses in given]
+        columns[f"dose_time[{state}]"] = [doses[state].time if doses else np.nan for doses in given]
     if space.readable.axes:
         columns["sensors"] = [", ".join(entry.experiment.sensors) for entry in entries]
     if space.cost:

@@ -43,6 +43,8 @@ def hand_out(experiment: asy.Experiment, space: asy.DesignSpace, campaign: Path,
                 f"  Set       {', '.join(f'{name} = {level:.5g}' for name, level in held)} at time {switch:.5g}"
             )
         lines.append(f"  Waveform  {inputs}")
+    for state, time, amount in sorted(experiment.doses, key=lambda dose: dose.time):
+        lines.append(f"  Add       {amount:.5g} to {state}, just after the sample at time {time:.5g}")
     if not readings.exists():  # It may hold a day's typing.
         tables.write_csv(tables.blank_readings(experiment), readings)
     if space.sensors:

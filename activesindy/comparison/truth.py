@@ -9,6 +9,7 @@ import sympy
 
 from activesindy.campaign.structures import structures_for
 from activesindy.data.arrays import Floats, Ints
+from activesindy.data.doses import Doses
 from activesindy.data.experiment import Experiment
 from activesindy.equations.flow import VectorField
 from activesindy.equations.mechanism import Mechanism
@@ -67,10 +68,13 @@ def _sensitivities(
 ) -> Floats:
     """The derivatives (n_samples, n_names, n_states + k) of some readings by the start and the log-parameters."""
     (times, sampled), structure, n = timeline(experiment), field.structure, len(tolerance)
+    doses = Doses.of(experiment.doses, experiment.state_names)
+    (times,), _, (original,) = doses.rows(times[None])
+    sampled = np.flatnonzero(original)[sampled]
     arguments = field.begun(
         experiment.state_names, experiment.start[None], times[None], experiment.control(times)[None]
     )
-    links = field.trace(arguments, np.diff(times)[None], tolerance, MOST_STEPS)
+    links = field.trace_with_jumps(arguments, np.diff(times)[None], doses.jumps(times[None]), tolerance, MOST_STEPS)
     transitions, effects = field.sensitivities(links, columns)
     chain, outputs = [np.eye(n, n + len(columns))], np.zeros((len(times), 0, n + len(columns)))
     if structure.outputs or structure.starts:

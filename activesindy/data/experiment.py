@@ -1,12 +1,13 @@
 """What a campaign asks an oracle to do."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats, Mask
+from activesindy.data.doses import Dose
 from activesindy.data.trajectory import Trajectory
 
 
@@ -42,6 +43,7 @@ class Experiment:
         measured: The states or outputs that a result has a column for. By default, the states.
         sides: (n_samples, n_measured), if its result has censored readings: −1 for those such as <0.2, 1 for >250.
         unread: Those of `measured` that are not to be read in this run. Their columns are NaN, or may be left out.
+        doses: Each has a `state`, a `time` and an `amount` to add to it, just after the sample at that time.
     """
 
     id: int
@@ -56,6 +58,7 @@ class Experiment:
     measured: tuple[str, ...] = ()
     sides: Floats | None = None
     unread: tuple[str, ...] = ()
+    doses: tuple[Dose, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "measured", self.measured or self.state_names)
@@ -93,8 +96,10 @@ class Experiment:
         return np.take(self.levels, segment, axis=0, mode="clip")
 
     def trajectory(self, states: Floats) -> Trajectory:
-        """Join readings (n_samples, n_measured) to their inputs. A switch between samples gets an unmeasured row."""
-        inner = self.switches[(self.switches > self.times[0]) & (self.switches < self.times[-1])]
+        """Join readings (n_samples, n_measured) to their inputs. A switch or dose between samples gets a row."""
+        doses = [dose for dose in self.doses if self.times[0] <= dose.time < self.times[-1]]
+        events = np.append(self.switches, [dose.time for dose in doses])
+        inner = events[(events > self.times[0]) & (events < self.times[-1])]
         unsampled = np.setdiff1d(inner, self.times)
         places = np.searchsorted(self.times, unsampled)
         times, padded = (
@@ -103,6 +108,7 @@ class Experiment:
         )
         rows = np.insert(np.arange(len(self.times)), places, places).tolist()
         run = Trajectory(times, padded, self.control(times), f"experiment {self.id}", rows, held=True)
+        run = replace(run, doses=tuple(dose._replace(time=dose.time - times[0]) for dose in doses))
         return run if self.sides is None else run.censored(np.insert(self.sides, places, 0, axis=0))
 
 

@@ -68,6 +68,7 @@ def read_recording(
     origin: str | None = None,
     extent: Extent = "readings",
     optional: Sequence[str] = (),
+    events: Sequence[str] = (),
 ) -> Recording:
     """Read runs of one system from DataFrames or files.
 
@@ -85,6 +86,7 @@ def read_recording(
         origin: The date from which dates count, in place of the first, as `first_date` gives it.
         extent: Which rows with no readings are kept at the ends of a run.
         optional: Further states, read only if a column of exactly that name has numbers.
+        events: Those of the states in which 0 means that nothing happened, so that it is read as an empty cell.
 
     Returns:
         Runs in the order of time. Whatever was skipped, merged or assumed is in the recording's notes.
@@ -117,14 +119,16 @@ def read_recording(
         pair
         for group, first in zip(groups, firsts, strict=False)
         for rows in _read_rows(group, measured, inputs, decimal, origin)
-        for pair in into_runs(replace(rows, places=first + rows.places), notes, extent)
+        for pair in into_runs(
+            replace(rows.without_zeros(np.isin(measured, events)), places=first + rows.places), notes, extent
+        )
     ]
     runs = tuple(run for run, _ in found)
     notes = [*dict.fromkeys([note for log in logs for note in log.table.notes] + notes)]
     if not runs:
         raise ValueError(" ".join([f"{logs[0].table.source} has no run of two samples or more.", *notes[:3]]))
     for place, name in enumerate(measured):
-        if all(np.isnan(trajectory.states[:, place]).all() for trajectory in runs):
+        if name not in events and all(np.isnan(trajectory.states[:, place]).all() for trajectory in runs):
             raise ValueError(f"{logs[0].table.source}: column {name!r} holds no numbers.")
     return unwrap_angles(Recording(measured, inputs, runs, units, tuple(notes), _places(found, firsts[-1])))
 

@@ -13,6 +13,7 @@ from activesindy.data import limits
 from activesindy.data.arrays import Floats, Mask
 from activesindy.data.clock import Clock
 from activesindy.data.cost import Cost, checked_cost
+from activesindy.data.doses import Dose, Doses, Dosing
 from activesindy.data.experiment import Experiment
 from activesindy.data.goal import Goal, checked_goal
 from activesindy.data.knobs import ROUNDING, Knobs, Range
@@ -41,7 +42,7 @@ class Designs(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """A batch of experiments as an integrator steps through them, with the samples and switches merged.
+    """A batch of experiments as an integrator steps through them, with the samples, switches and doses merged.
 
     Attributes:
         start: (batch, n_states).
@@ -61,7 +62,7 @@ class DesignSpace:
     """What can be chosen about an experiment, and the limits of the rig.
 
     Acquisitions see an experiment as a *point* in the unit cube of the free settings: the starts, then each
-    segment's inputs, then the duration, then a number for each sensor, then the numbers that shape the sample times.
+    segment's inputs, the duration, the doses, a number for each sensor, and those that shape the sample times.
 
     Attributes:
         states: For each state, a range (low, high) to choose its start from, or a fixed start.
@@ -75,6 +76,8 @@ class DesignSpace:
         times: The fixed schedule, or None.
         measured: The states, or a mechanism's outputs, that a result has a column for. By default every state.
         sensors: The most of those that one run can read. If given, each experiment says which.
+        doses: For a state, the range or the value of an amount that is added to it once in each run, just after a
+            sample that is chosen too.
         spacing: The smallest and largest gap between samples. If given, the sample times are designed too.
         reset: False for one running system: each experiment then continues from where the last one ended.
         constraints: Comparisons such as "x + y <= 3", in which a state stands for its start and an input for each
@@ -101,6 +104,7 @@ class DesignSpace:
     times: Sequence[float] | None = None
     measured: Sequence[str] = ()
     sensors: int | None = None
+    doses: Mapping[str, Range] | None = None
     spacing: tuple[float, float] | None = None
     reset: bool = True
     constraints: Sequence[Constraint] = ()
@@ -150,6 +154,11 @@ class DesignSpace:
         return Sensors(self.measured_names, 1 if priced else most, most)
 
     @cached_property
+    def dosing(self) -> Dosing:
+        """The doses to choose from."""
+        return Dosing(self.doses or {}, self.samples)
+
+    @cached_property
     def starts(self) -> Knobs:
         """The knobs that set the start; `.low` and `.high` are (n_states,)."""
         return Knobs.named(self.states, self.steps, {})
@@ -188,7 +197,7 @@ class DesignSpace:
         inputs = [name for name, free in zip(self.controls, self.inputs.free, strict=True) if free]
         levels = [f"{name}[{segment}]" for segment in range(self.segments) for name in inputs]
         knots = [f"time[{knot}]" for knot in range(self.clock.dimension)]
-        return (*starts, *levels, *self._lengths, *self.readable.axes, *knots)
+        return (*starts, *levels, *self._lengths, *self.dosing.axes, *self.readable.axes, *knots)
 
     @property
     def dimension(self) -> int:
@@ -227,6 +236,12 @@ class DesignSpace:
         """(batch,): the duration at each of the points (batch, dimension), as a share of the longest."""
         return np.asarray(self._least_scale ** np.sum(1 - points[:, self.is_duration].clip(0, 1), axis=1))
 
+    def dosed(self, points: Floats) -> Doses:
+        """The doses at points (batch, dimension)."""
+        if not self.doses:
+            return Doses(np.zeros((len(points), 0)), np.zeros((len(points), 0, len(self.states))))
+        return self.dosing.doses(points[:, self._dose_axes], self.settings(points).times, self.state_names)
+
     def read(self, points: Floats) -> Mask:
         """(batch, n_measured): the sensors that are read at points (batch, dimension)."""
         return self.readable.read(points[:, self._sensor_axes])
@@ -255,15 +270,25 @@ class DesignSpace:
         """That of the cheapest experiment."""
         return float(self.costs(self.cheapest(np.zeros((1, self.dimension))))[0])
 
-    def points(self, settings: Designs, read: Mask | None = None) -> Floats:
-        """The inverse of `settings` and `read`: (batch, dimension). By default the first sensors are read."""
+    def rounded(self, points: Floats) -> Floats:
+        """The points (batch, dimension) moved to where their experiments lie."""
+        if not (self.steps or self.max_change or self.spacing or self.sensors):
+            return points
+        return self.points(self.settings(points), self.read(points), points[:, self._dose_axes])
+
+    def points(self, settings: Designs, read: Mask | None = None, doses: Floats | float = 0.0) -> Floats:
+        """The inverse of `settings` and `read`, given the numbers of `dosing`: (batch, dimension).
+
+        By default the first sensors are read, and the doses are the least and the earliest.
+        """
         levels = self.inputs.fractions(settings.levels).transpose(1, 0, 2)
         scales = settings.times[:, -1:] / self.longest if self._lengths else np.ones((len(settings.times), 1))
         lengths = [np.clip(1 - np.log(scales) / np.log(self._least_scale), 0, 1) for _ in self._lengths]
         knots = self.clock.fractions(settings.times / scales, scales[:, 0])
         none = np.zeros((len(knots), len(self.measured_names)), dtype=bool)
         sensors = self.readable.fractions(none if read is None else read)
-        return np.hstack([self.starts.fractions(settings.start), *levels, *lengths, sensors, knots])
+        doses = np.broadcast_to(doses, (len(knots), len(self.dosing.axes)))
+        return np.hstack([self.starts.fractions(settings.start), *levels, *lengths, doses, sensors, knots])
 
     def evenly_timed(self, points: Floats) -> Floats:
         """The points (batch, dimension) with the same starts and inputs, but evenly spaced samples."""
@@ -282,19 +307,27 @@ class DesignSpace:
         segment = np.searchsorted(self.switches, times, side="right") - 1
         controls, repeats = levels[np.arange(len(points))[:, None], segment], 1 if self.spacing else len(points)
         sampled = (order < self.samples).repeat(repeats, axis=0)
-        return Schedule(start, times * self.scales(points)[:, None], controls, sampled)
+        times = times * self.scales(points)[:, None]
+        if not self.doses:
+            return Schedule(start, times, controls, sampled)
+        (times, source, original), runs = self.dosed(points).rows(times), np.arange(len(points))[:, None]
+        return Schedule(start, times, controls[runs, source], sampled[runs, source] & original)
 
     def experiment(self, point: ArrayLike, id: int = 0) -> Experiment:
         """The experiment at a point (dimension,)."""
         start, levels, times = self.settings(points := np.asarray(point, dtype=float)[None])
         settings = start[0], times[0], self.switches * self.scales(points), levels[0]
         measured, unread = self.measured_names, tuple(compress(self.measured_names, ~self.read(points)[0]))
-        return Experiment(id, self.state_names, self.control_names, *settings, measured=measured, unread=unread)
+        (moments,), (amounts,) = self.dosed(points)
+        doses = map(Dose, self.dosing.amounts, moments.tolist(), amounts.sum(axis=1).tolist())
+        names = self.state_names, self.control_names
+        return Experiment(id, *names, *settings, measured=measured, unread=unread, doses=tuple(doses))
 
     def point(self, experiment: Experiment) -> Floats:
         """(dimension,): where an experiment lies in the unit cube. Settings that are fixed here are ignored."""
         settings = Designs(experiment.start[None], experiment.levels[None], experiment.times[None])
-        point: Floats = self.points(settings, experiment.is_read[None] if self.sensors else None)[0]
+        doses = self.dosing.fractions(experiment.doses, experiment.times)
+        point: Floats = self.points(settings, experiment.is_read[None] if self.sensors else None, doses)[0]
         return point
 
     def starting_at(self, state: ArrayLike, held: ArrayLike | None = None) -> Self:
@@ -309,8 +342,8 @@ class DesignSpace:
         return replace(self, states=states, held=levels)
 
     def on_one_clock(self) -> Self:
-        """This space with the same times in every experiment: the nominal ones of its longest run."""
-        return replace(self, duration=self.longest, spacing=None)
+        """This space with the same times in every experiment: the nominal ones of its longest run, and no doses."""
+        return replace(self, duration=self.longest, spacing=None, doses=None)
 
     def to_json(self) -> dict[str, Any]:
         """Plain dicts and lists. A constraint that is a function is stored as `{"function": its name}`."""
@@ -355,6 +388,10 @@ class DesignSpace:
     def _sensor_axes(self) -> slice:
         end = self.dimension - self.clock.dimension
         return slice(end - len(self.readable.axes), end)
+
+    @cached_property
+    def _dose_axes(self) -> slice:
+        return slice(self._sensor_axes.start - len(self.dosing.axes), self._sensor_axes.start)
 
     def _per_axis(self, starts: Floats, inputs: Floats, duration: float, others: float) -> Floats:
         levels = np.tile(inputs[self.inputs.free], self.segments)
@@ -409,6 +446,7 @@ def _checked(space: DesignSpace) -> dict[str, Any]:
         "measured": limits.names(space.measured, "measured"),
         "sensors": None if space.sensors is None else limits.count(space.sensors, "sensors", 1, MAX_SAMPLES),
         "cost": checked_cost(space.cost, limits.names(space.measured, "measured") or tuple(states)),
+        "doses": limits.by_name(space.doses or {}, "doses", limits.setting, states) or None,
         "goal": checked_goal(space.goal, states | controls),
         "spacing": None if space.spacing is None else limits.gaps(space.spacing, np.divide(ends, samples - 1)),
         "constraints": limits.constraints(space.constraints),

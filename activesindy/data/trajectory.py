@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from activesindy.data.arrays import Floats, Ints
+from activesindy.data.doses import Dose
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class Trajectory:
         held: Whether the inputs are known to have been held. Otherwise they may be samples of a smooth signal.
         start: The states that were set at the first time, with the standard deviation by which each was missed.
         continues: Whether it begins where the run before it ended.
+        doses: What was added to the states, at times that count from the first.
     """
 
     times: Floats
@@ -35,6 +37,7 @@ class Trajectory:
     held: bool = False
     start: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     continues: bool = False
+    doses: tuple[Dose, ...] = ()
 
     @property
     def written(self) -> tuple[Floats, Floats]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -118,6 +119,19 @@ class VectorField:
             implicit.rollout(self.system, NO_FORCING, table, spans[:-1], tolerance, failed)
             steps[:-1][(steps[:-1] == 0) & np.isfinite(table[1:, :, 0])] = IMPLICIT
         return Links(table.swapaxes(0, 1), spans.T, steps.T, tolerance)
+
+    def trace_with_jumps(
+        self, arguments: Floats, spans: Floats, jumps: Floats | None, tolerance: Floats, most_steps: int = MOST_STEPS
+    ) -> Links:
+        """`trace`, in which jumps (batch, n_times, m) are added to the first m states as they arrive in each row."""
+        if jumps is None:
+            return self.trace(arguments, spans, tolerance, most_steps)
+        arguments, steps = arguments.copy(), np.zeros(arguments.shape[:2], dtype=np.int64)
+        for first, last in pairwise(np.unique([0, *np.flatnonzero(jumps.any(axis=(0, 2))), spans.shape[1]])):
+            piece = self.trace(arguments[:, first : last + 1], spans[:, first:last], tolerance, most_steps)
+            arguments[:, first : last + 1], steps[:, first : last + 1] = piece.arguments, piece.steps
+            arguments[:, last, : jumps.shape[-1]] += jumps[:, last]
+        return Links(arguments, np.pad(spans, ((0, 0), (0, 1))), steps, _plain(tolerance))
 
     def advance(self, arguments: Floats, spans: Floats, tolerance: Floats) -> tuple[Floats, Links]:
         """Integrate arguments (n_rows, n_arguments) over spans (n_rows,), each row on its own.

@@ -11,12 +11,13 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from activesindy.data.arrays import Floats
+from activesindy.data.doses import Dose
 from activesindy.data.experiment import Experiment
 from activesindy.data.recordings import read_recording
 from activesindy.oracles.piecewise import rows_at, timeline
 from activesindy.oracles.programs import last_words, run_program
 
-PLACEHOLDERS = ("start", "inputs", "output", "sensors", "id")
+PLACEHOLDERS = ("start", "inputs", "output", "doses", "sensors", "id")
 PLACEHOLDER = re.compile(r"\{(" + "|".join(PLACEHOLDERS) + r")\}")
 
 
@@ -31,6 +32,7 @@ class Command:
       row for time 0, for each sample and for each switch.
     - `{output}`: the CSV file to write, with the time and a column for each measured name. It needs a row for each
       sample; other rows and columns are ignored. Without this placeholder, the table is read from standard output.
+    - `{doses}`: a CSV file with the `state`, `time` and `amount` of each dose. A sample at its time comes first.
     - `{sensors}`: the names to read in this run, joined by commas. Only these need a column.
     - `{id}`: the experiment's number.
 
@@ -63,10 +65,13 @@ class Command:
 
     def __call__(self, experiment: Experiment) -> Floats:
         """Run the program, and return its readings (n_samples, n_measured)."""
+        if experiment.doses and not any("{doses}" in str(argument) for argument in self.arguments):
+            raise ValueError("This experiment has doses. Pass the program their file, with the placeholder {doses}.")
         with TemporaryDirectory(prefix="activesindy-", ignore_cleanup_errors=True) as name:
             scratch = Path(name)
-            files = {key: scratch / f"{key}.csv" for key in ("start", "inputs", "output")}
+            files = {key: scratch / f"{key}.csv" for key in ("start", "inputs", "output", "doses")}
             self._write(experiment, files["start"], files["inputs"])
+            pd.DataFrame(experiment.doses, columns=Dose._fields).to_csv(files["doses"], index=False)
             values = {**files, "sensors": ",".join(experiment.sensors), "id": experiment.id}
             arguments = [
                 PLACEHOLDER.sub(lambda match: str(values[match[1]]), str(argument)) for argument in self.arguments

@@ -66,6 +66,8 @@ class FMU:
 
     def __call__(self, experiment: Experiment) -> Floats:
         """Simulate the model, and return its readings (n_samples, n_measured)."""
+        if experiment.doses:
+            raise ValueError("An FMU's states cannot be set while it runs, so it takes no doses. Feed it by an input.")
         states = [self.variables.get(name, name) for name in experiment.state_names]
         inputs = [self.variables.get(name, name) for name in experiment.control_names]
         sensors = [self.variables.get(name, name) for name in experiment.measured]

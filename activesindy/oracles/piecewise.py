@@ -9,11 +9,11 @@ from activesindy.data.experiment import Experiment
 
 
 def timeline(experiment: Experiment) -> tuple[Floats, Ints]:
-    """Merge time 0, the samples and the switches: the times (n_times,), and the row of each sample (n_samples,)."""
+    """Merge time 0, the samples, switches and doses: the times (n_times,), and each sample's row (n_samples,)."""
     if experiment.times[0] < 0:
         raise ValueError(f"An experiment starts at time 0, but its first sample is at {experiment.times[0]:g}.")
-    switches = experiment.switches[experiment.switches < experiment.times[-1]]
-    times = np.unique(np.concatenate([[0.0], switches, experiment.times]))
+    events = np.append(experiment.switches, [dose.time for dose in experiment.doses])
+    times = np.unique(np.concatenate([[0.0], events[events < experiment.times[-1]], experiment.times]))
     return times, np.searchsorted(times, experiment.times)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -79,12 +80,22 @@ class SBML:
         # The default would leave a picomolar species that starts at zero all error.
         runner.integrator.absolute_tolerance = 1e-12 * np.abs(experiment.start[experiment.start != 0]).min(initial=1)
         runner.integrator.relative_tolerance = 1e-9
-        # A bare id would mean a species' amount, not its concentration.
-        selections = [f"[{id}]" if id in self._species else id for id in sensors]
+        selections, moments = [*map(self._selection, sensors)], [dose.time for dose in experiment.doses]
         times, sampled = timeline(experiment)
-        if len(times) == 1:
-            return experiment.masked(np.array([[runner[selection] for selection in selections]]))
-        return experiment.masked(np.array(runner.simulate(times=times.tolist(), selections=selections))[sampled])
+        table = np.empty((len(times), len(selections)))
+        table[0] = [runner[selection] for selection in selections]
+        for first, last in pairwise(np.unique([0, *np.flatnonzero(np.isin(times, moments)), len(times) - 1])):
+            for state, time, amount in experiment.doses:
+                if time == times[first]:
+                    runner[self._selection(self.variables.get(state, state))] += amount
+            piece = np.array(runner.simulate(times=times[first : last + 1].tolist(), selections=selections))
+            kept = int(times[first] in moments)  # The reading at a dose's time is that from before it.
+            table[first + kept : last + 1] = piece[kept:]
+        return experiment.masked(table[sampled])
+
+    def _selection(self, id: str) -> str:
+        """A bare id would mean a species' amount, not its concentration."""
+        return f"[{id}]" if id in self._species else id
 
     def _require(self, names: list[str], allowed: list[str], role: str, use: str = "set") -> None:
         if unknown := [name for name in names if name not in allowed]:

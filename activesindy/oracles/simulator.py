@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats
+from activesindy.data.doses import Doses, through_doses
 from activesindy.data.experiment import Experiment, Oracle
 from activesindy.equations.constants import checked_constants
 from activesindy.equations.mechanism import Mechanism
@@ -186,7 +187,12 @@ class Running:
         wiring = simulator.wiring(experiment.state_names, experiment.control_names, experiment.measured)
         held, slope = experiment.control(times), simulator._slope(wiring).from_time(self.clock)
         start = wiring.begin(experiment.start, held[0]) if self.state is None else self.state
-        states = simulator._integrate(slope, start[None], times, held[None])[0]
+
+        def solve(first: Floats, moments: Floats, levels: Floats) -> Floats:
+            states: Floats = simulator._integrate(slope, first[None], moments, levels[None])[0]
+            return states
+
+        states = through_doses(solve, start, times, held, Doses.of(experiment.doses, wiring.states))
         readings = wiring.read(self.clock + times, states, held)[sampled]
         self.state, self.clock = states[-1], self.clock + experiment.times[-1]
         return experiment.masked(readings)

@@ -74,6 +74,7 @@ MECHANISMS = {
     "a constant for each run": (TANKS, replace(CHAIN, per_run=["k"])),
     "a range of durations": (replace(TANKS, duration=(0.5, 20)), CHAIN),
     "a choice of sensors": (replace(TANKS, measured=["y", "b"], sensors=1), CHAIN),
+    "doses": (replace(TANKS, doses={"a": (0, 2), "b": 0.5}), CHAIN),
     "no reset": (replace(TANKS, reset=False), CHAIN),
 }
 

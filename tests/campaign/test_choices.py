@@ -204,6 +204,10 @@ def test_workers_together_stay_within_a_budget_that_can_then_be_raised():
         assert not campaign.pending
 
 
+def test_the_run_sheet_shows_the_doses(sheet):
+    assert "Add       1.5 to b, just after the sample at time" in sheet("duration = 3.0\ndoses = { b = 1.5 }")
+
+
 def test_the_run_sheet_shows_the_cost(sheet):
     assert "Cost      12.5\n" in sheet("duration = 3.0\ncost = { run = 5.0, time = 1.0, reading = { a = 0.5 } }")
 
@@ -225,6 +229,7 @@ def test_the_run_sheet_shows_the_cost(sheet):
         ({"cost": {"reading": {"c": 1}}}, "reading names"),
         ({"cost": {"run": -1}}, "cannot be negative"),
         ({"cost": {"hour": 1}}, "run, time, sample, reading, most"),
+        ({"doses": {"c": 1}}, "doses names"),
         ({"goal": 3}, "goal lists each name"),
         ({"goal": {"of": ["c"], "at": 1, "given": {"a": 1, "b": 1}}}, "forecast is of c"),
         ({"goal": {"of": ["a"], "at": 1, "given": {"a": 1}}}, "what b is"),
@@ -241,6 +246,7 @@ def test_choices_that_cannot_be_met_are_named_before_a_file_is_made(options, mes
     "options",
     [
         {"goal": ["q"]},
+        {"doses": {"a": (0, 2), "b": 1}},
         {"duration": (0.5, 30), "cost": asy.Cost(run=0.6, reading={"a": 0.01})},
         {"sensors": 1},
         {"duration": (0.5, 30)},

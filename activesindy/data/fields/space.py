@@ -37,8 +37,8 @@ class FieldSpace(DesignSpace):
         super().__post_init__()
         if self.controls or self.safe or self.spacing or not self.reset:
             raise ValueError("A FieldSpace designs the start alone: it takes no controls, safe, spacing or reset.")
-        if self.goal or self.cost or self.sensors or np.ndim(self.duration):
-            raise ValueError("A FieldSpace takes no goal, cost or sensors, and one duration.")
+        if self.goal or self.doses or self.cost or self.sensors or np.ndim(self.duration):
+            raise ValueError("A FieldSpace takes no goal, doses, cost or sensors, and one duration.")
         if not isinstance(self.patterns, Mapping) or set(self.patterns) != set(self.states):
             raise ValueError(f"patterns must be a dict with an entry for each of {list(self.states)}.")
         points = read_grid(self.grid, periodic=True)[0]

@@ -62,6 +62,10 @@ class TableRows:
         """Name some of the rows in a message."""
         return f"{some_rows(self.names[kept])} of {self.label}"
 
+    def without_zeros(self, columns: Mask) -> "TableRows":
+        """The rows with NaN in place of 0 in some of the states (n_states,)."""
+        return replace(self, states=np.where(columns & (self.states == 0), np.nan, self.states))
+
     def trajectory(self) -> Trajectory:
         """The rows as one run."""
         return Trajectory(self.times, self.states, self.controls, self.label, self.names).censored(self.sides)

@@ -47,7 +47,8 @@ class TrajectoryFit(Fit):
     @cached_property
     def states(self) -> tuple[Floats, ...]:
         """For each run, its estimated true states (n_samples, n_states)."""
-        return tuple(np.split(self.likelihood.states, np.cumsum([len(run.times) for run in self.runs])[:-1]))
+        states = self.likelihood.states[self.likelihood.series.original]
+        return tuple(np.split(states, np.cumsum([len(run.times) for run in self.runs])[:-1]))
 
 
 def discover(

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Unpack
 
@@ -11,6 +12,8 @@ import pandas as pd
 from scipy.stats import qmc
 
 from activesindy.data.arrays import Floats
+from activesindy.data.dose_columns import dose_columns, read_dosed
+from activesindy.data.doses import Doses, through_doses
 from activesindy.data.recordings import RecordingOptions, Source, read_recording
 from activesindy.data.starts import start_columns, with_starts
 from activesindy.data.trajectory import Recording, Trajectory
@@ -63,8 +66,9 @@ def _read(model: Model, data: Source | Sequence[Source], warmup: int, options: R
         raise ValueError(f"Only ODEs run over a recording, and this model is of a {model.kind}.")
     if not isinstance(warmup, Integral) or warmup < 0:
         raise ValueError(f"warmup is a number of rows, such as 0 or 50, not {warmup!r}.")
-    names = [*model.structure.observables, *start_columns(model.states)]
-    recording = read_recording(data, states=(), controls=model.controls, extent="whole", optional=names, **options)
+    names = [*model.structure.observables, *start_columns(model.states), *dose_columns(model.states)]
+    read = partial(read_recording, data, states=(), controls=model.controls, extent="whole", optional=names, **options)
+    recording = read_dosed(lambda events: read(events=events), model.states, mechanistic=model.structure.mechanistic)
     for name, unit in recording.units.items():
         if model.units.get(name, unit) != unit:
             raise ValueError(f"The data give {name} in {unit}, but the model was fitted in {model.units[name]}.")
@@ -81,10 +85,15 @@ def _free_run(model: Model, names: Sequence[str], run: Trajectory, warmup: int) 
     # Replicates share a time, and the inputs of the last one hold.
     times, firsts, moments = np.unique(run.times[last:], return_index=True, return_inverse=True)
     controls = run.controls[last:][np.append(firsts[1:], 0) - 1]
-    later = integrate(field, states[-1], times, controls, model.magnitudes, times[0])[moments]
+    integrated = partial(_integrated, model, field)
+    later = through_doses(integrated, states[-1], times, controls, Doses.of(run.doses, model.states))[moments]
     model.warn_if_untested(variables := np.hstack([np.vstack([states[:-1], later]), run.controls]))
     observed = field.observe(field.arguments(variables, run.times))
     return observed[:, [model.structure.observables.index(name) for name in model.measured]]
+
+
+def _integrated(model: Model, field: VectorField, start: Floats, times: Floats, controls: Floats) -> Floats:
+    return integrate(field, start, times, controls, model.magnitudes, times[0])
 
 
 def _as_fitted(model: Model, controls: Floats) -> Floats:
@@ -112,6 +121,7 @@ def _warmed_up(model: Model, names: Sequence[str], run: Trajectory, warmup: int)
     # A likelihood needs an interval, so the row after the warm-up comes along without its readings.
     readings = np.where(np.arange(len(run.times))[:, None] < count, run.states, np.nan)
     early = Trajectory(run.times[: count + 1], readings[: count + 1], run.controls[: count + 1], start=run.start)
+    early = replace(early, doses=run.doses)
     own = np.count_nonzero(~structure.for_runs(1).shared)
     guesses = 2 * qmc.Sobol(len(structure.states) + own, rng=0).random(TRIES) - 1 if unread or own else []
     fits = [follow(model, model, names, early, uncertain=False, guess=guess) for guess in (None, *guesses)]
@@ -119,7 +129,7 @@ def _warmed_up(model: Model, names: Sequence[str], run: Trajectory, warmup: int)
     if not np.isfinite(best.cost):
         raise ValueError(f"The equations cannot be solved over the warm-up of {run.label}.")
     assert isinstance(best.likelihood, TrajectoryLikelihood)
-    return VectorField(best.structure, best.values), best.likelihood.states[:count]
+    return VectorField(best.structure, best.values), best.likelihood.states[best.likelihood.series.original][:count]
 
 
 def _is_bounded(model: Model, state: str) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from activesindy.data.arrays import Floats
+from activesindy.data.doses import Doses
 from activesindy.data.experiment import Experiment, Response
 from activesindy.data.trajectory import Trajectory
 from activesindy.equations.flow import VectorField
@@ -48,6 +49,7 @@ def forecast(
     times: Floats,
     controls: Floats,
     names: Sequence[str],
+    jumps: Floats | None = None,
 ) -> Floats:
     """Noise-free readings (batch, n_times, n_names) under one field; NaN once a run has diverged.
 
@@ -58,18 +60,23 @@ def forecast(
         times: (batch, n_times), never decreasing.
         controls: (batch, n_times, n_controls), each row held until the next.
         names: The states and outputs to read.
+        jumps: (batch, n_times, n_set), the doses that arrive in each row. The states that are set come first.
     """
     structure = field.structure
     noise, spread = sizes(model, structure.states)
-    links = field.trace(field.begun(*start, times, controls), np.diff(times), np.minimum(noise, 0.1 * spread))
+    arguments = field.begun(*start, times, controls)
+    links = field.trace_with_jumps(arguments, np.diff(times), jumps, np.minimum(noise, 0.1 * spread))
     return field.observe(links.arguments)[..., [structure.observables.index(name) for name in names]]
 
 
 def expect(fit: Fit, experiment: Experiment, rng: np.random.Generator) -> Response:
     """The readings expected of an experiment that begins exactly at its start. NaN where most models diverge."""
     times, names, model = np.union1d(experiment.times, experiment.switches), experiment.measured, fit.model
+    doses = Doses.of(experiment.doses, experiment.state_names)
+    times = doses.rows(times[None]).times[0]
+    jumps = doses.jumps(times[None])
     run = (experiment.state_names, experiment.start[None]), times[None], experiment.control(times)[None]
-    paths = np.array([forecast(field, model, *run, names)[0] for field in draw(fit, rng, _BAND_DRAWS)])
+    paths = np.array([forecast(field, model, *run, names, jumps)[0] for field in draw(fit, rng, _BAND_DRAWS)])
     # Sorting puts NaN last, so diverged draws count as the largest.
     ordered = np.sort(paths[:, np.searchsorted(times, experiment.times)], axis=0)
     median = ordered[_BAND_DRAWS // 2]

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Unpack
 
 import numpy as np
 
+from activesindy.data.dose_columns import dose_columns, read_dosed
 from activesindy.data.findings import Finding
 from activesindy.data.recordings import RecordingOptions, Source, as_names, read_recording
 from activesindy.data.starts import start_columns, with_starts
@@ -43,7 +45,8 @@ def fit(
         data: A DataFrame, the path of a CSV, TSV, xlsx, MATLAB or Parquet file, or a list of them.
         time: The time column. The default also finds an evident one, such as "Time (s)", dates or a time index.
             A number is the time between rows.
-        states: The measured columns. By default, all columns of numbers that have no other role.
+        states: The measured columns. By default, all columns of numbers that have no other role. A column such
+            as `x_dose` holds what was added to `x` just after a row's readings.
         controls: The input columns. Each value holds until the next row, unless the data prove a smooth signal.
         library: What is known: a `Library` of terms (or one of PySINDy's), a `Mechanism`, or rival ones in a dict by
             name. The default is a cubic library that grows. A state that it names, and that has no column, is hidden.
@@ -65,7 +68,7 @@ def fit(
     stated = [state for mechanism in rivals.values() for state in mechanism.states] or _in_known_terms(library)
 
     def read(extent: Extent = "readings") -> Recording:
-        return _read(data, states, inputs, list(dict.fromkeys(stated)), extent, options)
+        return _read(data, states, inputs, list(dict.fromkeys(stated)), extent, options, mechanistic=bool(rivals))
 
     if rivals:
         structures = [mechanism.structure(inputs, name) for name, mechanism in rivals.items()]
@@ -87,7 +90,9 @@ def fit(
 def refit(model: Model, data: Source | Sequence[Source], **options: Unpack[RecordingOptions]) -> TrajectoryFit:
     """The fit behind a model of ODEs, from the recordings that it was found in."""
     extent: Extent = "start" if model.structure.anchored else "readings"
-    recording = _read(data, model.measured, model.controls, model.states, extent, options)
+    recording = _read(
+        data, model.measured, model.controls, model.states, extent, options, mechanistic=model.structure.mechanistic
+    )
     return discover([model.structure], recording.states, recording.runs, rng=np.random.default_rng(0), guess=model)
 
 
@@ -98,10 +103,18 @@ def _read(
     states: Sequence[str],
     extent: Extent,
     options: RecordingOptions,
+    *,
+    mechanistic: bool,
 ) -> Recording:
-    """The runs, with the start of each of the `states` that has a column for it."""
-    further = start_columns(states)
-    recording = read_recording(data, states=measured, controls=inputs, extent=extent, optional=further, **options)
+    """The runs, with the start and the doses of each of the `states` that has a column for them."""
+    named = [*states, *as_names(measured or ())]
+    dosable = dict.fromkeys(states if mechanistic else named)
+    further = [*start_columns(states), *dose_columns(dosable)]
+    read = partial(read_recording, data, states=measured, controls=inputs, extent=extent, optional=further, **options)
+    recording = read_dosed(lambda events: read(events=events), named, mechanistic=mechanistic)
+    if measured is not None:
+        unasked = set(dose_columns(named)) - set(named)
+        recording = recording.reading([name for name in recording.states if name not in unasked])
     if not (recording := with_starts(recording, states)).states:
         raise ValueError("The data have no column to fit besides the time. Name one with states=.")
     return recording

@@ -3,6 +3,7 @@
 import numpy as np
 
 from activesindy.data.arrays import Floats
+from activesindy.data.doses import Doses
 from activesindy.data.experiment import Response
 from activesindy.equations.flow import VectorField
 from activesindy.inference.posterior import Z_95
@@ -52,9 +53,12 @@ def _draws(fit: TrajectoryFit, rng: np.random.Generator) -> list[tuple[Floats, F
 
 def _simulated(fit: TrajectoryFit, values: Floats, start: Floats, run: int, times: Floats) -> Floats:
     field, series = VectorField(fit.model.structure, values), fit.likelihood.series
-    own, elapsed = series.run == run, times - times[0]
+    own = series.run == run
+    doses = Doses.of([dose for dose in series.runs[run].doses if dose.time >= 0], field.structure.states)
+    (elapsed,), _, (original,) = doses.rows((times - times[0])[None])
     controls = series.controls[own][np.searchsorted(series.times[own], elapsed, side="right") - 1]
-    arguments = field.arguments(np.hstack([np.tile(start, (len(times), 1)), controls]), elapsed, run)
+    arguments = field.arguments(np.hstack([np.tile(start, (len(elapsed), 1)), controls]), elapsed, run)
+    jumps = doses.jumps(elapsed[None])
     with np.errstate(all="ignore"):
-        links = field.trace(arguments[None], np.diff(times)[None], 0.1 * fit.noise.over(0.0))
-    return field.observe(links.arguments[0])
+        links = field.trace_with_jumps(arguments[None], np.diff(elapsed)[None], jumps, 0.1 * fit.noise.over(0.0))
+    return field.observe(links.arguments[0, original])

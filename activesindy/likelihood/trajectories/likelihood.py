@@ -220,7 +220,11 @@ class TrajectoryLikelihood:
         arguments[:, opening, 0] = field.started(arguments[:, opening, 0])
         spans = np.tile(series.spans[rows[:, :-1]] * (np.diff(rows) > 0), (len(values), 1))
         tolerance = INTEGRATION_ERROR * np.minimum(self.noise.sensor, 0.03 * self.spread)[:n]
-        return field.trace(arguments.reshape(-1, *arguments.shape[2:]), spans, tolerance)
+        jumps = None
+        if series.jumps is not None:
+            reached = np.diff(rows, prepend=rows[:, :1]) > 0
+            jumps = np.tile(series.jumps[rows, :n] * reached[..., None], (len(values), 1, 1))
+        return field.trace_with_jumps(arguments.reshape(-1, *arguments.shape[2:]), spans, jumps, tolerance)
 
     def path(self, values: Floats) -> Floats:
         """(n_rows, n_states): the free runs under θ; NaN once one has diverged."""

@@ -90,7 +90,7 @@ class Linearisation(Eliminated):
         """Linearise about a path (n_rows, n_states), for the parameters in `columns`."""
         arguments = field.arguments(np.hstack([states, series.controls]), series.times, series.run)
         ends, links = field.advance(arguments, series.spans, INTEGRATION_ERROR * noise.over(series.step))
-        ends[:-1] -= states[1:]
+        ends[:-1] -= states[1:] if series.jumps is None else (states - series.jumps[:, : states.shape[1]])[1:]
         return cls.along(field, links, ends, series, spread, noise, columns)
 
     @classmethod

@@ -66,9 +66,9 @@ class Preview:
         field, n = VectorField(structure, values), len(structure.states)
         start, times, controls, _ = space.schedule(probes)
         arguments = field.begun(space.state_names, start, times, controls)
-        rough = 0.01 * (np.abs(arguments[:, 0, :n]).max() or 1.0)
+        rough, jumps = 0.01 * (np.abs(arguments[:, 0, :n]).max() or 1.0), space.dosed(probes).jumps(times)
         with np.errstate(all="ignore"):
-            paths = field.observe(field.trace(arguments, np.diff(times), np.full(n, rough)).arguments)
+            paths = field.observe(field.trace_with_jumps(arguments, np.diff(times), jumps, np.full(n, rough)).arguments)
             if not len(paths := paths[np.isfinite(paths).all(axis=(1, 2))]):
                 return None
             spread = spread_of(paths.std(axis=(0, 1)), paths.mean(axis=(0, 1)))
@@ -90,7 +90,8 @@ class Preview:
         space, field, n = self.space, VectorField(self.structure, values), len(self.tolerance)
         start, times, controls, sampled = space.schedule(points)
         arguments = field.begun(space.state_names, start, times, controls)
-        links = field.trace(arguments, np.diff(times), self.tolerance, FOLLOWED_STEPS)
+        jumps = space.dosed(points).jumps(times)
+        links = field.trace_with_jumps(arguments, np.diff(times), jumps, self.tolerance, FOLLOWED_STEPS)
         states, (low, high) = links.arguments[..., :n], self.trusted
         credible = np.logical_and.accumulate(((low <= states) & (states <= high)).all(axis=-1), axis=1)
         read = (sampled & credible)[..., None] & np.isin(self.structure.observables, space.measured_names)

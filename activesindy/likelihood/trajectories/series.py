@@ -1,7 +1,7 @@
 """All runs laid end to end, and what can be read off them without a model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Self
@@ -10,6 +10,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter
 
 from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.data.doses import Doses
 from activesindy.data.faults import Fault
 from activesindy.data.trajectory import Trajectory
 
@@ -39,6 +40,7 @@ class Series:
         profile: (n_rows, n_names), the variance of each reading, against that of its sensor.
         start: (n_rows, n_names), at an opening row the state that was set; NaN elsewhere.
         start_variance: (n_rows, n_names), that of the rig's miss of it.
+        jumps: (n_rows, n_names), the doses that arrive in each row, if there are any. Each has a row of its own.
         faults: Those of the rig that a fit allows for.
     """
 
@@ -56,20 +58,27 @@ class Series:
     profile: Floats
     start: Floats
     start_variance: Floats
+    jumps: Floats | None = field(default=None, kw_only=True)
     faults: tuple[Fault, ...] = ()
 
     @classmethod
     def of(cls, names: Sequence[str], runs: Sequence[Trajectory], *, split: bool = True) -> Self:
         """Join runs whose columns have these names. With `split`, the states start afresh after a long pause."""
         readings, sides = np.concatenate([run.written for run in runs], axis=1, dtype=float)
-        # A hidden state that was set gets an empty column, to hold its start.
-        names = list(dict.fromkeys([*names, *(name for run in runs for name in run.start)]))
+        # A hidden state that was set or dosed gets an empty column, to hold that.
+        dosed = [dose.state for run in runs for dose in run.doses]
+        names = list(dict.fromkeys([*names, *(name for run in runs for name in run.start), *dosed]))
         if empty := len(names) - readings.shape[1]:
             more = ((0, 0), (0, empty))
             readings, sides = np.pad(readings, more, constant_values=np.nan), np.pad(sides, more)
         controls = np.concatenate([run.controls for run in runs], dtype=float)
         times = np.concatenate([run.times - run.times[0] for run in runs], dtype=float)
         owners = np.repeat(np.arange(len(runs)), [len(run.times) for run in runs])
+        rows, jumps = np.arange(len(times)), None
+        if dosed:
+            times, rows, original, jumps = _with_doses(runs, names)
+            readings, sides = np.where(original[:, None], readings[rows], np.nan), sides[rows] * original[:, None]
+            controls, owners = controls[rows], owners[rows]
         first = np.diff(owners, prepend=-1) > 0
         opening = first & ~np.array([run.continues for run in runs])[owners]
         spans, linked = np.where(np.roll(first, -1), 0.0, np.diff(times, append=0)), ~np.roll(opening, -1)
@@ -81,8 +90,8 @@ class Series:
             for name, known in runs[owners[row]].start.items():
                 start[row, names.index(name)], miss[row, names.index(name)] = known
         links = (times, spans * linked, linked, owners, opening)
-        rows, profile = np.arange(len(times)), _dwell(np.where(sides == 0, readings, np.nan))
-        return cls(tuple(names), runs, rows, readings, sides, controls, *links, profile, start, miss**2)
+        profile = _dwell(np.where(sides == 0, readings, np.nan))
+        return cls(tuple(names), runs, rows, readings, sides, controls, *links, profile, start, miss**2, jumps=jumps)
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -97,6 +106,11 @@ class Series:
         """The rows of each run, together with those of any that continue it."""
         firsts = np.flatnonzero((np.diff(self.run) > 0) & ~self.linked[:-1]) + 1
         return [slice(first, last) for first, last in pairwise([0, *firsts, len(self)])]
+
+    @cached_property
+    def original(self) -> Mask:
+        """(n_rows,): the rows that the runs have too, which are all but those of the doses."""
+        return np.diff(self.rows, prepend=-1) > 0
 
     @cached_property
     def measured(self) -> Mask:
@@ -133,6 +147,7 @@ class Series:
         """The series of these rows alone, which increase. A run ends wherever rows are skipped."""
         linked = self.linked[rows] & (np.diff(rows, append=0) == 1)
         kept = {name: getattr(self, name)[rows] for name in _BY_ROW}
+        kept["jumps"] = None if self.jumps is None else self.jumps[rows]
         return replace(self, **kept, spans=self.spans[rows] * linked, linked=linked)
 
     def columns(self, names: Sequence[str]) -> Self:
@@ -145,6 +160,7 @@ class Series:
             return np.column_stack([table, np.full(len(self), empty)]).take(places, axis=1)
 
         read = replace(self, readings=placed(self.readings), sides=placed(self.sides, 0), names=tuple(names))
+        read = read if self.jumps is None else replace(read, jumps=placed(self.jumps, 0))
         return replace(
             read, profile=placed(self.profile, 1), start=placed(self.start), start_variance=placed(self.start_variance)
         )
@@ -176,6 +192,10 @@ class Series:
             for run in self.stretches:
                 known, clock = seen[run], self.clock[run]
                 column[run] = np.interp(clock, clock[known], column[run][known]) if known.any() else usual
+                if self.jumps is not None and known.any():
+                    # What is left without the doses runs smoothly.
+                    given = np.cumsum(self.jumps[run, state])
+                    column[run] += given - np.interp(clock, clock[known], given[known])
         return states
 
     def roughness(self) -> Floats:
@@ -220,6 +240,22 @@ def difference_weights(points: Floats) -> Floats:
     gaps = stencils[:, :, None] - stencils[:, None] + np.eye(points.shape[1])
     weights = 1 / np.prod(np.where(gaps != 0, gaps, 1e-12), axis=-1)
     return np.asarray(weights / np.linalg.norm(weights, axis=1, keepdims=True))
+
+
+def _with_doses(runs: Sequence[Trajectory], names: Sequence[str]) -> tuple[Floats, Ints, Mask, Floats]:
+    """The times, sources, originals and jumps of the rows of all runs, with a row for each dose that falls in one."""
+    parts, first = [], 0
+    for run in runs:
+        elapsed = run.times - run.times[0]
+        doses = Doses.of([dose for dose in run.doses if 0 <= dose.time < elapsed[-1]], names)
+        times, source, original = doses.rows(elapsed[None])
+        jumps = doses.jumps(times)
+        parts.append(
+            (times, first + source, original, np.zeros((*times.shape, len(names))) if jumps is None else jumps)
+        )
+        first += len(elapsed)
+    times, source, original, jumps = (np.concatenate(part, axis=1)[0] for part in zip(*parts, strict=True))
+    return times, source, original, jumps
 
 
 def _quantum(readings: Floats) -> float:

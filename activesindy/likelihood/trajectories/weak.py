@@ -54,8 +54,9 @@ def best_width(series: Series, states: Floats, noise: Floats) -> int:
 
 
 def _moves(series: Series, states: Floats) -> Floats:
-    """(n_rows, 1 + n_states): how far the time and the states move over each link."""
-    return np.where(series.linked[:, None], np.column_stack([series.spans, np.roll(states, -1, axis=0) - states]), 0.0)
+    """(n_rows, 1 + n_states): how far the time and the states move over each link, apart from doses."""
+    arrived = states if series.jumps is None else states - series.jumps[:, : states.shape[1]]
+    return np.where(series.linked[:, None], np.column_stack([series.spans, np.roll(arrived, -1, axis=0) - states]), 0.0)
 
 
 def _bump(width: int) -> Floats:
