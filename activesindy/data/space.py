@@ -12,17 +12,15 @@ from numpy.typing import ArrayLike
 from activesindy.data import limits
 from activesindy.data.arrays import Floats, Mask
 from activesindy.data.clock import Clock
-from activesindy.data.cost import Cost, checked_cost
+from activesindy.data.cost import Cost
 from activesindy.data.doses import Dose, Doses, Dosing
 from activesindy.data.experiment import Experiment
-from activesindy.data.goal import Goal, checked_goal
+from activesindy.data.goal import Goal
 from activesindy.data.knobs import ROUNDING, Knobs, Range
 from activesindy.data.limits import Constraint
 from activesindy.data.sensors import Sensors
+from activesindy.data.space_checks import check_together, checked_arguments
 
-MAX_SAMPLES = 100_000
-MAX_SEGMENTS = 200
-MAX_SAFETY = 0.999
 DENSE_SAMPLES = 4
 """With this many samples in each segment, the inputs switch on samples."""
 
@@ -120,9 +118,9 @@ class DesignSpace:
     cost: Cost | None = None
 
     def __post_init__(self) -> None:
-        for name, value in _checked(self).items():
+        for name, value in checked_arguments(self).items():
             object.__setattr__(self, name, value)
-        _check_together(self)
+        check_together(self)
 
     @property
     def state_names(self) -> tuple[str, ...]:
@@ -167,6 +165,11 @@ class DesignSpace:
     def inputs(self) -> Knobs:
         """The knobs that set one segment's inputs; `.low` and `.high` are (n_controls,)."""
         return Knobs.named(self.controls, self.steps, self.max_change)
+
+    @property
+    def held_levels(self) -> Floats:
+        """(n_controls,): `held`, with NaN for the inputs that it leaves out."""
+        return np.array([self.held.get(name, np.nan) for name in self.controls])
 
     @cached_property
     def longest(self) -> float:
@@ -372,10 +375,6 @@ class DesignSpace:
     def _unsampled(self) -> Floats:
         return np.setdiff1d(self.switches, self.clock.nominal)
 
-    @property
-    def _held(self) -> Floats:
-        return np.array([self.held.get(name, np.nan) for name in self.controls])
-
     @cached_property
     def _least_scale(self) -> float:
         return float(np.min(self.duration)) / self.longest
@@ -408,7 +407,7 @@ class DesignSpace:
         start = self.starts.values(starts)
         levels = self.inputs.values(inputs.reshape(len(points), self.segments, n_inputs))
         if self.steps or self.max_change:
-            start, previous = self.starts.settle(start, np.full_like(start, np.nan)), self._held
+            start, previous = self.starts.settle(start, np.full_like(start, np.nan)), self.held_levels
             for segment in range(self.segments):
                 levels[:, segment] = previous = self.inputs.settle(levels[:, segment], previous)
         return Designs(start, levels, self._on_switches(self.clock.times(knots, self.scales(points))))
@@ -420,80 +419,6 @@ class DesignSpace:
         segment = np.rint(times * self.segments / self.longest).astype(int)
         nearest = self.switches.take(segment, mode="clip")
         return np.where(np.abs(times - nearest) < ROUNDING * self.spacing[0], nearest, times)
-
-
-def _checked(space: DesignSpace) -> dict[str, Any]:
-    """Each argument of a space, checked on its own and copied into plain types."""
-    states = limits.by_name(space.states, "states", limits.setting)
-    controls = limits.by_name(space.controls, "controls", limits.setting)
-    duration = limits.setting(space.duration, "duration")
-    ends = [limits.positive(end, "duration") for end in np.ravel(duration)]
-    scheduled = np.ndim(space.samples) > 0
-    given = space.samples if scheduled else space.times
-    times = None if given is None else limits.schedule(given, ends[-1], MAX_SAMPLES)
-    samples = len(times) if scheduled and times else limits.count(space.samples, "samples", 2, MAX_SAMPLES)
-    if times and (space.spacing is not None or samples != len(times)):
-        raise ValueError(
-            "A fixed schedule leaves no choice of spacing or count. To drop it, give times=None and a count of samples."
-        )
-    return {
-        "states": states,
-        "controls": controls,
-        "segments": limits.count(space.segments, "segments", 1, MAX_SEGMENTS),
-        "duration": duration,
-        "samples": samples,
-        "times": times,
-        "measured": limits.names(space.measured, "measured"),
-        "sensors": None if space.sensors is None else limits.count(space.sensors, "sensors", 1, MAX_SAMPLES),
-        "cost": checked_cost(space.cost, limits.names(space.measured, "measured") or tuple(states)),
-        "doses": limits.by_name(space.doses or {}, "doses", limits.setting, states) or None,
-        "goal": checked_goal(space.goal, states | controls),
-        "spacing": None if space.spacing is None else limits.gaps(space.spacing, np.divide(ends, samples - 1)),
-        "constraints": limits.constraints(space.constraints),
-        "steps": limits.by_name(space.steps, "steps", limits.positive, states | controls),
-        "max_change": limits.by_name(space.max_change, "max_change", limits.positive, controls),
-        "held": limits.by_name(space.held, "held", limits.number, controls),
-        "safe": limits.by_name(space.safe, "safe", limits.band, states),
-        "safety": limits.number(space.safety, "safety"),
-        "rest": limits.by_name(space.rest, "rest", limits.number, states | controls),
-        "misses": limits.by_name(space.misses, "misses", limits.positive, states | controls),
-    }
-
-
-def _check_together(space: DesignSpace) -> None:
-    if not space.states:
-        raise ValueError("A design space needs at least one state, such as states={'x': (0, 1)}.")
-    if shared := [name for name in space.states if name in space.controls]:
-        raise ValueError(f"{shared} cannot be both a state and a control.")
-    if (space.sensors or 0) > len(space.measured_names):
-        raise ValueError(f"sensors={space.sensors} is more than can be measured: {', '.join(space.measured_names)}.")
-    if space.cost and not 0 < space.least_cost <= (space.cost.most or np.inf) * (1 + ROUNDING):
-        limit = f"more than most={space.cost.most:g}" if space.least_cost else "so no budget would ever be spent"
-        raise ValueError(
-            f"With duration={space.duration} and samples={space.samples}, the cheapest experiment costs "
-            f"{space.least_cost:g}, {limit}. Change one of these, or the prices."
-        )
-    if not isinstance(space.reset, bool):
-        raise TypeError(f"reset must be True or False, not {space.reset!r}.")
-    if not 0.5 <= space.safety <= MAX_SAFETY:
-        raise ValueError(f"safety is a probability from 0.5 to {MAX_SAFETY}, not {space.safety:g}.")
-    if space.miss_shape not in ("gaussian", "uniform"):
-        raise ValueError(f"miss_shape must be 'gaussian' or 'uniform', not {space.miss_shape!r}.")
-    for name, level in space.rest.items():
-        ends = space.safe.get(name, space.controls.get(name, (None, None)))
-        low, high = np.broadcast_to(np.array(ends, dtype=float), 2)
-        if level < low or level > high:
-            raise ValueError(f"{name!r} cannot rest at {level:g}, which is outside its limits {ends}.")
-    for name, change in space.max_change.items():
-        if change < space.steps.get(name, 0):
-            raise ValueError(f"{name!r} could never change: its max_change, {change:g}, is less than one of its steps.")
-    for name, low, high in zip(space.controls, *space.inputs.reach(space._held), strict=True):
-        farthest = max(abs(level - space.held.get(name, level)) for level in (low, high))
-        if farthest > space.max_change.get(name, np.inf) * (1 + ROUNDING):
-            raise ValueError(
-                f"No level of {name!r} in {space.controls[name]} is within max_change={space.max_change[name]:g} "
-                f"of held={space.held[name]:g}."
-            )
 
 
 def _plain(value: Any) -> Any:
