@@ -59,7 +59,7 @@ def as_columns(run: Trajectory) -> dict[str, Floats]:
 def _is_sparse(recording: Recording, column: str) -> bool:
     """A column with a number in most rows is a reading, or labels the runs by their dose."""
     cells = np.concatenate([run.states[:, recording.states.index(column)] for run in recording.runs])
-    return np.count_nonzero(np.nan_to_num(cells)) <= len(cells) / 2
+    return bool(np.count_nonzero(np.nan_to_num(cells)) <= len(cells) / 2)
 
 
 def _doses(run: Trajectory, state: str, place: int) -> list[Dose]:

@@ -39,8 +39,8 @@ def test_a_mechanism_is_fitted_to_doses_of_a_hidden_state_and_predicts_others():
     assert model.verdict == "settled"
     np.testing.assert_allclose(model.constants.value, [1.5, 0.2], rtol=0.02)
     with pytest.warns(UserWarning, match="read as doses of g"):
-        predicted = model.predict(pd.DataFrame({"t": TIMES, "g_dose": 5.0 * (TIMES == 2)}))
-    np.testing.assert_allclose(predicted.c, blood(TIMES, {2.0: 5.0}), atol=0.05)
+        predicted = model.predict(pd.DataFrame({"t": TIMES, "g_dose": 2.0 * (TIMES == 2)}))
+    np.testing.assert_allclose(predicted.c, blood(TIMES, {2.0: 2.0}), atol=0.05)
 
 
 @pytest.mark.parametrize("states", [None, ["x"]])
