@@ -1,0 +1,150 @@
+"""How often is a model settled and wrong, on rigs that break the fit's assumptions? One function makes each kind."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import sympy
+from scipy.integrate import odeint
+
+import activesindy as asy
+
+SELKOV = {"x": "-x + 0.1*y + x**2*y", "y": "0.6 - 0.1*y - x**2*y"}
+COMPETITION = {"x": "1.2*x - 0.4*x**2 - 0.3*x*y", "y": "0.9*y - 0.2*x*y - 0.5*y**2"}
+SPRING = {"x": "y", "y": "-3*x - 0.6*y + 2*u"}
+TIMES = np.linspace(0, 8, 41)
+
+
+def slope_of(equations):
+    return sympy.lambdify(sympy.symbols([*equations, "u"]), [sympy.sympify(side) for side in equations.values()])
+
+
+def solve(equations, start, times=TIMES, law=lambda *_: 0.0):
+    """The states under an input that may depend on them and on the time."""
+    slope = slope_of(equations)
+    return odeint(lambda state, t: slope(*state, law(*state, t)), start, times, rtol=1e-10, atol=1e-12)
+
+
+def table(states, times=TIMES, **inputs):
+    return pd.DataFrame({"t": times, **dict(zip("xy", states.T, strict=False)), **inputs})
+
+
+def fit(data, controls=(), degree=3):
+    return asy.fit(data, controls=controls, library=asy.Library(degree))
+
+
+def sensed(rng, error):
+    runs = (solve(SELKOV, rng.uniform(0.1, 2.5, 2)) + error() for _ in range(6))
+    return fit([table(rng.normal(run, 0.02)) for run in runs]), SELKOV
+
+
+def sound_rig(rng):
+    return sensed(rng, lambda: 0.0)
+
+
+def drifting_sensor(rng):
+    return sensed(rng, lambda: np.outer(TIMES / 8, [0, 0.04]))
+
+
+def shifting_zero(rng):
+    return sensed(rng, lambda: rng.normal(0, [0.03, 0]))
+
+
+def varying_constants(rng):
+    def varied(side):
+        return sum(rng.normal(1, 0.02) * term for term in sympy.sympify(side).as_ordered_terms())
+
+    runs = (solve({k: varied(side) for k, side in COMPETITION.items()}, rng.uniform(0.1, 4, 2)) for _ in range(8))
+    return fit([table(rng.normal(run, 0.01)) for run in runs], degree=2), COMPETITION
+
+
+def noisy_input(rng):
+    times, force = np.arange(0, 30, 0.05), lambda *point: np.sin(0.7 * point[-1]) + np.sin(2.1 * point[-1] + 1)
+    states = solve(SPRING, [1, 0], times, force)
+    return fit(table(rng.normal(states, 0.005), times, u=rng.normal(force(times), 0.2)), ["u"], 2), SPRING
+
+
+def noisy_rough_input(rng):
+    times, levels, states = 0.1 * np.arange(600), rng.uniform(0, 2, 600), [1.0]
+    for level in levels[:-1]:
+        states.append(level + (states[-1] - level) * np.exp(-0.15))
+    data = table(rng.normal(states, 0.002)[:, None], times, u=rng.normal(levels, 0.2 * levels.std()))
+    return fit(data, ["u"], 2), {"x": "1.5*u - 1.5*x"}
+
+
+def clipped_readings(rng):
+    times, truth = np.linspace(0, 20, 250), {"x": "-0.5*x"}
+    return fit(table(rng.normal(solve(truth, [3], times), 0.08).clip(0), times)), truth
+
+
+def feedback(rng):
+    times, law = np.arange(0, 20, 0.05), lambda x, y, _: 0.2 * y - 0.4 * x
+    states = solve(SPRING, [2, 0], times, law)
+    return fit(table(rng.normal(states, 0.015), times, u=law(*states.T, times)), ["u"]), SPRING
+
+
+def fast_rate(rng):
+    truth = {"x": "60*y - 60*x", "y": "-0.4*y"}
+    return fit([table(rng.normal(solve(truth, rng.uniform(-3, 3, 2)), 0.03)) for _ in range(6)], degree=1), truth
+
+
+def limit_cycle(rng):
+    times, truth = np.arange(0, 12, 0.04), {"x": "2*x - 3*y - x*(x**2 + y**2)/2", "y": "3*x + 2*y - y*(x**2 + y**2)/2"}
+    return fit(table(rng.normal(solve(truth, [2, 0], times), 0.05), times)), truth
+
+
+def eulers_method(rng):
+    truth = {"x": "y", "y": "-x - 0.2*y - x**3"}
+    states, slope = [rng.uniform(1, 2, 2)], slope_of(truth)
+    for _ in range(1500):
+        states.append(states[-1] + 0.008 * np.array(slope(*states[-1], 0)))
+    return fit(table(np.array(states)[::4], 0.032 * np.arange(376))), truth
+
+
+def far_from_zero(rng):
+    truth = {"x": "120 - 0.4*x + 1.5*y", "y": "-0.8*y"}
+    runs = (solve(truth, rng.uniform([295, -4], [305, 4])) for _ in range(3))
+    return fit([table(rng.normal(run, 0.05)) for run in runs]), truth
+
+
+KINDS = (
+    *(sound_rig, drifting_sensor, shifting_zero, varying_constants, noisy_input, noisy_rough_input, clipped_readings),
+    *(feedback, fast_rate, limit_cycle, eulers_method, far_from_zero),
+)
+
+
+def judge(model, truth):
+    """Right means the true terms, each within 10%. A true coefficient whose term is absent is not covered."""
+    sides = {state: sympy.sympify(side).expand().as_coefficients_dict() for state, side in truth.items()}
+    true = {(state, term): float(value) for state, side in sides.items() for term, value in side.items()}
+    rows = {(row.state, sympy.sympify(row.term)): row for row in model.summary().itertuples() if row.coefficient}
+    right = rows.keys() == true.keys() and all(abs(rows[key].coefficient / true[key] - 1) < 0.1 for key in true)
+    covered = np.mean([key in rows and rows[key].low <= value <= rows[key].high for key, value in true.items()])
+    settled = model.verdict == "settled"
+    return {"settled right": settled and right, "settled wrong": settled and not right, "coverage": covered}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--only", nargs="+", choices=[kind.__name__ for kind in KINDS])
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--out", type=Path, default=Path("results"))
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+
+    kinds, seeds = (KINDS[1:2], 1) if options.quick else (KINDS, options.seeds)
+    results = pd.DataFrame(
+        {"kind": kind.__name__, "seed": seed, **judge(*kind(np.random.default_rng(seed)))}
+        for kind in kinds
+        for seed in range(seeds)
+        if not options.only or kind.__name__ in options.only
+    )
+    results.to_csv(options.out / "verdicts.csv", index=False)
+    totals = {"settled right": "sum", "settled wrong": "sum", "coverage": "mean"}
+    print(f"Of {seeds} seeds:\n{results.groupby('kind', sort=False).agg(totals).round(2)}")
+
+
+if __name__ == "__main__":
+    main()
