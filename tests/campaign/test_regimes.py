@@ -3,6 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
+from matplotlib.text import Text
 
 import activesindy as asy
 
@@ -169,3 +171,13 @@ def test_a_repeat_that_is_pending_or_failed_is_not_asked_for_again(settled, make
     assert None not in (settled.entries[first.id].repeats, settled.entries[second.id].repeats)
     third = settled.ask()
     assert settled.entries[third.id].repeats is None
+
+
+def test_a_run_that_was_set_aside_is_marked_in_every_plot(settled, rig, play):
+    play(settled, lambda experiment: SPOILERS["garbage"](rig(experiment)))
+    play(settled, rig, 2)
+    for draw in (asy.plots.runs, asy.plots.residuals, asy.plots.progress, asy.plots.landscape):
+        figure = draw(settled)
+        texts = [text.get_text() for text in figure.findobj(Text)]
+        assert any("set aside" in text for text in texts), draw.__name__
+        pyplot.close(figure)
