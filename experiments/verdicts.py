@@ -108,9 +108,45 @@ def far_from_zero(rng):
     return fit([table(rng.normal(run, 0.05)) for run in runs]), truth
 
 
+def explored(rng, truth, space, library, noise):
+    """A campaign of up to eight experiments on its defaults, with a library that lacks the truth."""
+    seed = int(rng.integers(2**31))
+    rig = asy.Simulator(truth, space.control_names, noise=noise, seed=seed)
+    return asy.Campaign(space, library, seed=seed).run(rig, budget=8, progress=False), truth
+
+
+def arrhenius_rate(rng):
+    space = asy.DesignSpace({"x": (0.5, 3)}, {"u": (280, 330)}, duration=12.0, samples=25)
+    return explored(rng, {"x": "-0.15*x*exp(5000*(1/305 - 1/u))"}, space, asy.Library(2), 0.03)
+
+
+def hill_response(rng):
+    space = asy.DesignSpace({"x": 0.0}, {"u": (0, 8)}, duration=6.0, samples=25)
+    return explored(rng, {"x": "3*u**2/(9 + u**2) - 0.7*x"}, space, asy.Library(2), 0.08)
+
+
+def guessed_constant(rng):
+    space = asy.DesignSpace({"x": (0.2, 8)}, duration=6.0, samples=41)
+    return explored(rng, {"x": "-2*x/(1.4 + x)"}, space, asy.Library(2, ["x/(1 + x)"]), 0.05)
+
+
+def actuated(rng, force):
+    space = asy.DesignSpace({"x": (-1, 1), "y": (-1, 1)}, {"u": (-1, 1)}, segments=3, duration=6.0, samples=37)
+    return explored(rng, {"x": "y", "y": f"-3*x - 0.6*y + 2*({force})"}, space, asy.Library(3), 0.04)
+
+
+def clipping_actuator(rng):
+    return actuated(rng, "max(-0.65, min(u, 0.65))")
+
+
+def dead_band(rng):
+    return actuated(rng, "max(u - 0.2, 0) + min(u + 0.2, 0)")
+
+
 KINDS = (
     *(sound_rig, drifting_sensor, shifting_zero, varying_constants, noisy_input, noisy_rough_input, clipped_readings),
     *(feedback, fast_rate, limit_cycle, eulers_method, far_from_zero),
+    *(arrhenius_rate, hill_response, guessed_constant, clipping_actuator, dead_band),
 )
 
 

@@ -8,7 +8,7 @@ import torch
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator
 
 from activesindy.acquisition.region import Region
 from activesindy.campaign import Campaign
@@ -105,6 +105,8 @@ def residuals(campaign: Campaign) -> Figure:
         _legend(figure, panels[0])
         for panel in panels:
             panel.set_yscale("symlog", linthresh=4, linscale=2)
+            panel.yaxis.set_major_locator(FixedLocator([-1000, -20, 0, 20, 1000]))
+            panel.yaxis.set_major_formatter("{x:g}")
     for panel, name in zip(panels, measured, strict=True):
         panel.axhspan(-1.96, 1.96, color="0.9", zorder=0)
         panel.set_ylabel(name, parse_math=False)
@@ -222,7 +224,8 @@ def landscape(campaign: Campaign, axes: Sequence[str] | None = None) -> Figure:
         where = low + point[columns] * (high - low)
         x, y = where if len(names) == 2 else (where[0], np.interp(point[columns[0]], grid[:, 0], scores))
         marker, colour = STATUS_MARKS[status := marks.get(entry.id, entry.status)]
-        panel.scatter(x, y, 60, colour, marker=marker, edgecolors="black", label=status, clip_on=False, zorder=3)
+        size = 260 if entry.id in marks else 60  # Its repeat lies on top of it.
+        panel.scatter(x, y, size, colour, marker=marker, edgecolors="black", label=status, clip_on=False, zorder=3)
         box = {"facecolor": "white", "alpha": 0.7, "pad": 1, "linewidth": 0}
         panel.annotate(str(entry.id), (x, y), (6, 6), textcoords="offset points", fontsize="small", bbox=box)
     panel.set_xlabel(names[0], parse_math=False)
