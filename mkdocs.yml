@@ -27,6 +27,6 @@ plugins:
 nav:
   - Overview: index.md
   - Experiments: [laboratory.md, campaigns.md, verdicts.md, design-space.md, simulators.md, acquisitions.md, comparing.md]
-  - Data: [fitting.md, mechanisms.md, files.md, pendulum.md, fields.md, streams.md, sampling.md, diagnostics.md]
+  - Data: [fitting.md, forms.md, mechanisms.md, files.md, pendulum.md, fields.md, streams.md, sampling.md, diagnostics.md]
   - Background: [benchmarks.md, papers.md, method.md, architecture.md]
   - api.md

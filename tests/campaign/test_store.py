@@ -51,6 +51,15 @@ def test_a_file_of_the_first_format_opens_and_continues(path, rig, assert_found)
     assert list(campaign.history.status[5:]) == ["done", "done"]
 
 
+def test_a_campaign_begun_before_the_default_could_grow_resumes_with_its_closed_library(space, path):
+    settings = asy.Campaign(space).settings.to_json()
+    del settings["library"]["grow"], settings["library"]["families"]
+    Store(path).create({"type": "settings", "settings": settings, "versions": {}})
+    assert asy.Campaign(space, path=path).settings.library == asy.Campaign.open(path).settings.library == asy.Library(3)
+    with pytest.raises(ValueError, match="grow is false there"):
+        asy.Campaign(space, asy.Library(grow=True), path=path)
+
+
 def test_the_same_settings_resume_and_others_are_named(make, space, path):
     make(path).ask()
     before = path.read_bytes()

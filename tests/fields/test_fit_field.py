@@ -1,3 +1,4 @@
+import re
 import tracemalloc
 from dataclasses import replace
 
@@ -72,6 +73,14 @@ def test_a_missing_function_of_the_field_is_named():
     model = diffusion_with("1.5*sin(u)", 0.02, 0, Library(1, derivatives=2))
     assert model.verdict == "inadequate"
     assert found(model, "missing_terms").subjects == ("sin(u) in the equation for u",)
+
+
+def test_a_saturating_sink_is_not_taken_for_a_polynomial():
+    start = {"u": 2.2 + 0.6 * np.sin(RING) + 0.4 * np.cos(2 * RING + 1) + 0.3 * np.sin(3 * RING + 2)}
+    system = FieldSystem("rod", {"u": "0.1*u_xx - u/(0.5 + u)"}, {"x": RING}, np.linspace(0, 3, 60), start)
+    model = fit(with_noise(system.solve(), 0.01, 0), system.times, system.grid)
+    assert model.verdict != "settled"
+    assert re.search(r"u/\(u \+ 0\.[45]\d?\) in the equation for u", str(model)), model
 
 
 @pytest.mark.parametrize("seed", [2, 4, 9])
