@@ -158,7 +158,9 @@ class Preview:
         )
         rows = np.nan_to_num(np.concatenate([rows[..., : len(columns)] @ root, rows[..., len(columns) :]], axis=-1))
         scores = rows.mT @ errors
-        explained = scores.mT @ np.linalg.solve(rows.mT @ rows + np.eye(rows.shape[-1]), scores)
+        # In a run that nearly diverges, the prior's identity alone would be lost to rounding.
+        gram, identity = rows.mT @ rows, np.eye(rows.shape[-1])
+        explained = scores.mT @ np.linalg.solve(gram + identity * (1 + 1e-12 * gram), scores)
         return np.asarray(np.maximum(errors.mT @ errors - explained, 0.0)[:, 0, 0])
 
     def measured(self, prediction: Prediction) -> Floats:
