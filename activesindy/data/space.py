@@ -237,6 +237,8 @@ class DesignSpace:
 
     def scales(self, points: Floats) -> Floats:
         """(batch,): the duration at each of the points (batch, dimension), as a share of the longest."""
+        if not self._lengths:
+            return np.ones(len(points))
         return np.asarray(self._least_scale ** np.sum(1 - points[:, self.is_duration].clip(0, 1), axis=1))
 
     def dosed(self, points: Floats) -> Doses:
