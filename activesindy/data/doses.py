@@ -20,7 +20,7 @@ class Dose(NamedTuple):
     amount: float
 
 
-class Rows(NamedTuple):
+class DosedRows(NamedTuple):
     """The rows of a batch of runs, with one more for each dose, in which it has arrived. Each is (batch, n_rows)."""
 
     times: Floats
@@ -40,12 +40,12 @@ class Doses(NamedTuple):
         amounts = [[dose.amount * (dose.state == state) for state in states] for dose in doses]
         return cls(np.array([[dose.time for dose in doses]]), np.reshape(amounts, (1, len(doses), len(states))))
 
-    def rows(self, times: Floats) -> Rows:
+    def rows(self, times: Floats) -> DosedRows:
         """Merge the doses into times (batch, n_times) that never decrease."""
         merged = np.hstack([times, self.times])
         order = np.argsort(merged, axis=1, kind="stable")
         original = order < times.shape[1]
-        return Rows(
+        return DosedRows(
             np.take_along_axis(merged, order, axis=1), np.maximum.accumulate(order * original, axis=1), original
         )
 

@@ -14,7 +14,7 @@ _STABLE = 1.5
 """The longest step, in units of the fastest time constant."""
 
 
-class System(NamedTuple):
+class Rates(NamedTuple):
     """A right-hand side whose arguments begin with the states."""
 
     slope: Program
@@ -32,7 +32,7 @@ class Forcing(NamedTuple):
 
 
 @compiled
-def _march(system: System, memory: Floats, step: Floats, n_steps: np.int64, visited: Floats) -> None:
+def _march(system: Rates, memory: Floats, step: Floats, n_steps: np.int64, visited: Floats) -> None:
     """Advance the states in `memory` by RK4. `visited` (stages, n_states, LANES) keeps the last stages' states."""
     slope, clock, n_states, lanes = system.slope, system.clock, visited.shape[1], len(step)
     work = np.zeros((3, n_states, LANES))
@@ -61,7 +61,7 @@ def _march(system: System, memory: Floats, step: Floats, n_steps: np.int64, visi
 
 
 @compiled
-def _integrate(system: System, arguments: Floats, spans: Floats, rows: Ints, n_steps: np.int64, ends: Floats) -> None:
+def _integrate(system: Rates, arguments: Floats, spans: Floats, rows: Ints, n_steps: np.int64, ends: Floats) -> None:
     memory, visited = np.empty((len(system.slope.numbers), LANES)), np.empty((1, ends.shape[1], LANES))
     step = np.empty(LANES)
     for first in range(0, len(rows), LANES):
@@ -74,9 +74,7 @@ def _integrate(system: System, arguments: Floats, spans: Floats, rows: Ints, n_s
 
 
 @compiled
-def advance(
-    system: System, arguments: Floats, spans: Floats, tolerance: Floats, most_steps: int
-) -> tuple[Floats, Ints]:
+def advance(system: Rates, arguments: Floats, spans: Floats, tolerance: Floats, most_steps: int) -> tuple[Floats, Ints]:
     """Integrate each row over its span, doubling its steps until two answers agree within the tolerance.
 
     Returns the ends (n_rows, n_states) and the steps (n_rows,) that sufficed; NaN and 0 where none did.
@@ -117,7 +115,7 @@ def advance(
 
 
 @compiled
-def rollout(system: System, arguments: Floats, spans: Floats, tolerance: Floats, most_steps: int) -> Ints:
+def rollout(system: Rates, arguments: Floats, spans: Floats, tolerance: Floats, most_steps: int) -> Ints:
     """Chain `advance`: fill in the states of `arguments` (n_times, batch, n_arguments) after the first time.
 
     The spans and the returned steps are (n_times - 1, batch).
@@ -134,7 +132,13 @@ def rollout(system: System, arguments: Floats, spans: Floats, tolerance: Floats,
 
 @compiled
 def _pull_back(
-    system: System, forcing: Forcing, memory: Floats, step: Floats, visited: Floats, by_state: Floats, by_term: Floats
+    system: Rates,
+    forcing: Forcing,
+    memory: Floats,
+    step: Floats,
+    visited: Floats,
+    by_state: Floats,
+    by_term: Floats,
 ) -> None:
     """Run `_march` in reverse. `by_state` (n·n, LANES) and `by_term` (n·n_columns, LANES) receive the derivatives."""
     n, lanes, (columns, states, registers, weights) = visited.shape[1], len(step), forcing
@@ -177,7 +181,7 @@ def _pull_back(
 
 @compiled
 def differentiate(
-    system: System, forcing: Forcing, arguments: Floats, spans: Floats, steps: Ints, n: int, width: int
+    system: Rates, forcing: Forcing, arguments: Floats, spans: Floats, steps: Ints, n: int, width: int
 ) -> tuple[Floats, Floats]:
     """Derivatives of each row's end by its start (n_rows, n·n) and by `width` parameters (n_rows, n·width).
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from activesindy.data.arrays import Floats, Ints
 from activesindy.equations import explicit, implicit
 from activesindy.equations.basis import Basis, run
-from activesindy.equations.explicit import Forcing, System
+from activesindy.equations.explicit import Forcing, Rates
 from activesindy.equations.layout import forcing_of, side_programs, system_of
 from activesindy.equations.structure import Structure
 
@@ -202,7 +202,7 @@ class VectorField:
         return Expansion(self._sides(arguments), by_state, self._by_coordinate(effects, arguments, columns, runs))
 
     @cached_property
-    def system(self) -> System:
+    def system(self) -> Rates:
         """The right-hand side as the kernels read it."""
         return system_of(self.structure, self.values)
 
@@ -232,7 +232,7 @@ class VectorField:
 
 
 def _differentiate_map(
-    system: System, forcing: Forcing, arguments: Floats, spans: Floats, steps: Ints, n: int, width: int
+    system: Rates, forcing: Forcing, arguments: Floats, spans: Floats, steps: Ints, n: int, width: int
 ) -> tuple[Floats, Floats]:
     """`explicit.differentiate` for a map."""
     columns, states, registers, weights = forcing

@@ -9,7 +9,7 @@ import numpy as np
 
 from activesindy.data.arrays import Floats, Ints
 from activesindy.equations.compiling import compiled
-from activesindy.equations.explicit import Forcing, System
+from activesindy.equations.explicit import Forcing, Rates
 from activesindy.equations.operations import execute
 
 MOST_STEPS = 2000
@@ -54,7 +54,7 @@ def _invert(jacobian: Floats, step: float, table: Floats) -> None:
 
 
 @compiled
-def _attempt(system: System, memory: Floats, step: float, tolerance: Floats, work: Floats, table: Floats) -> float:
+def _attempt(system: Rates, memory: Floats, step: float, tolerance: Floats, work: Floats, table: Floats) -> float:
     """Solve the stages of one step from `work[10]`: their states go to `work[:5]`, and their moves to `work[5:10]`.
 
     Returns the error as a share of what is allowed; infinity if Newton's method failed.
@@ -106,7 +106,7 @@ def _attempt(system: System, memory: Floats, step: float, tolerance: Floats, wor
 
 @compiled
 def _carry(
-    system: System, forcing: Forcing, memory: Floats, step: float, work: Floats, table: Floats, derivatives: Floats
+    system: Rates, forcing: Forcing, memory: Floats, step: float, work: Floats, table: Floats, derivatives: Floats
 ) -> None:
     """Take `derivatives` (n, n + n_parameters) through the step whose stages are in `work`."""
     (n, width), end = derivatives.shape, memory[system.clock, 0]
@@ -137,7 +137,7 @@ def _carry(
 
 @compiled
 def advance(
-    system: System, forcing: Forcing, arguments: Floats, spans: Floats, tolerance: Floats, width: int
+    system: Rates, forcing: Forcing, arguments: Floats, spans: Floats, tolerance: Floats, width: int
 ) -> tuple[Floats, Floats]:
     """Integrate each row (n_rows, n_arguments) over its span.
 
@@ -173,7 +173,7 @@ def advance(
 
 
 @compiled
-def rollout(system: System, forcing: Forcing, arguments: Floats, spans: Floats, tolerance: Floats, rows: Ints) -> None:
+def rollout(system: Rates, forcing: Forcing, arguments: Floats, spans: Floats, tolerance: Floats, rows: Ints) -> None:
     """Chain `advance` for some `rows` of the batch, from where their states in `arguments` turn NaN.
 
     The shapes are those of `explicit.rollout`.

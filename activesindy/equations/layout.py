@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from activesindy.data.arrays import Floats, Ints
-from activesindy.equations.explicit import Forcing, System
+from activesindy.equations.explicit import Forcing, Rates
 from activesindy.equations.operations import Program
 from activesindy.equations.structure import Structure
 
@@ -24,20 +24,20 @@ class _Summands(NamedTuple):
         return np.where(self.columns < 0, 1.0, values[self.columns]) * self.factors
 
 
-def system_of(structure: Structure, values: Floats) -> System:
+def system_of(structure: Structure, values: Floats) -> Rates:
     """The right-hand side under θ (n_parameters,), as the kernels read it."""
     numbers, parts = structure.basis.tape.numbers, _system(structure, (values != 0).tobytes())
     slope, jacobian = (
         Program(code, numbers, p.outputs, p.registers, values[p.columns] * p.factors) for code, p in parts
     )
-    return System(slope, jacobian, len(structure.basis.variables))
+    return Rates(slope, jacobian, len(structure.basis.variables))
 
 
-def forcing_of(structure: Structure, values: Floats, system: System, columns: Ints) -> tuple[System, Forcing]:
+def forcing_of(structure: Structure, values: Floats, system: Rates, columns: Ints) -> tuple[Rates, Forcing]:
     """The derivatives by the parameters in `columns`, and the system whose Jacobian fills their registers too."""
     code, part = _forcing(structure, (values != 0).tobytes(), columns.astype(np.int64).tobytes())
     forcing = Forcing(part.outputs, part.states, part.registers, part.weights(values))
-    return System(system.slope, Program(code, *system.jacobian[1:]), system.clock), forcing
+    return Rates(system.slope, Program(code, *system.jacobian[1:]), system.clock), forcing
 
 
 @lru_cache(maxsize=256)

@@ -63,7 +63,7 @@ def follow(
 
 @compiled
 def _follow(
-    system: explicit.System,
+    system: explicit.Rates,
     forcing: explicit.Forcing,
     discrete: bool,
     table: Floats,
