@@ -12,6 +12,7 @@ from activesindy.inference.discrepancy import discrepancy
 from activesindy.inference.forms.rivals import rival_forms
 from activesindy.inference.guesses import patches
 from activesindy.inference.identifiability import at_bounds, other_optima, undetermined
+from activesindy.inference.model import Model
 from activesindy.inference.posterior import Posterior
 from activesindy.inference.search import Solution
 from activesindy.inference.suggestions import imitated_terms, missing_terms
@@ -25,21 +26,34 @@ READINGS_PER_PARAMETER = 12
 SLIGHT = 0.02
 """An unexplained share of a rate of change below this is only a doubt, unless some term would explain it."""
 _MOST_NAMED = 4
+_OF_THE_DESIGN = {"untested", "even_samples"}
+"""The doubts about where data are lacking, which say nothing against the model."""
 
 Ranges = Mapping[str, tuple[float, float]]
 Check = Callable[[Solution, Sequence[Posterior]], Iterator[Finding]]
 """From the best solution and all posteriors, its own first, to what is wrong with it."""
 
 
-def check(best: Solution, posteriors: Sequence[Posterior]) -> list[Finding]:
-    """Run `CHECKS`. A model that passes them is also held against a discrepancy, and terms from outside its library."""
-    found = [finding for each in CHECKS for finding in each(best, posteriors)]
+def check(best: Solution, posteriors: Sequence[Posterior], earlier: Model | None = None) -> list[Finding]:
+    """Run `CHECKS`. A model that passes them is also held against a discrepancy, and terms from outside its library.
+
+    That search is costly. It is not repeated for the terms of an `earlier` model that passed it, while the data speak
+    against any discrepancy.
+    """
+    found, passed = [finding for each in CHECKS for finding in each(best, posteriors)], False
     if best.residuals.large.any() or all(finding.severity == "remark" for finding in found):
-        found += [*discrepancy(best), *(patches(best) if best.residuals.acceptable else ())]
-    if all(finding.severity == "remark" for finding in found) and (better := imitated_terms(best)):
+        test = discrepancy(best)
+        found += [*test.findings, *(patches(best) if best.residuals.acceptable else ())]
+        passed = test.log_odds < 0 and earlier is not None and _has_passed(earlier, best.posterior)
+    if not passed and all(finding.severity == "remark" for finding in found) and (better := imitated_terms(best)):
         message = f"A term from outside the library explains the data better: {listed(better.terms, _MOST_NAMED)}."
         found.append(Finding("better_term", "doubt", message, better.terms))
     return found
+
+
+def _has_passed(earlier: Model, posterior: Posterior) -> bool:
+    objections = {finding.code for finding in earlier.findings if finding.severity != "remark"}
+    return bool(earlier.findings) and objections <= _OF_THE_DESIGN and earlier.posterior.has_terms_of(posterior)
 
 
 def dropped(first: Solution, best: Solution, structures: Sequence[Structure]) -> Iterator[Finding]:

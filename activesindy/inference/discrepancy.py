@@ -1,6 +1,6 @@
 """The test of a model against any smooth function that its equations may lack."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
@@ -19,17 +19,24 @@ SIZES = NEGLIGIBLE * np.array([0.0, 0.5, 2, 6, 20, 60, 200])
 _MOST_READINGS = 8000
 
 
-def discrepancy(best: Solution) -> Iterator[Finding]:
+class DiscrepancyTest(NamedTuple):
+    """The log Bayes factor for a discrepancy, NaN if there was no test, and the finding if that refutes the model."""
+
+    log_odds: float
+    findings: tuple[Finding, ...] = ()
+
+
+def discrepancy(best: Solution) -> DiscrepancyTest:
     """Weigh a discrepancy in each equation, of each variable alone and of all together, and name the likeliest."""
     fitted, values, structure = best.estimate.likelihood, best.estimate.values, best.estimate.structure
     if not isinstance(fitted, TrajectoryLikelihood):
-        return
+        return DiscrepancyTest(np.nan)
     fitted, memory = fitted.excerpt(_MOST_READINGS // len(structure.states)), best.residuals.memory.max()
     prior, columns = Discrepancy.over(fitted), structure.fitted(values)
     information, score = prior.normal_equations(fitted, values, columns)
     information, score = _eliminated(information / memory, score / memory, len(columns))
     if not np.isfinite(information.sum() + score.sum()):
-        return
+        return DiscrepancyTest(np.nan)
 
     used, count = prior.orders > 0, len(prior.orders)
     groups = [*np.eye(used.shape[1], dtype=bool)[used.any(axis=0)], np.ones(used.shape[1], dtype=bool)]
@@ -40,8 +47,9 @@ def discrepancy(best: Solution) -> Iterator[Finding]:
             places = state * count + features
             odds, weights, root = _weighed(information[np.ix_(places, places)], score[places])
             rivals.append((odds, state, group, features, weights, root))
-    if not rivals or logsumexp([odds for odds, *_ in rivals], b=1 / len(rivals)) < np.log(REFUTING_ODDS):
-        return
+    log_odds = float(logsumexp([odds for odds, *_ in rivals], b=1 / len(rivals))) if rivals else np.nan
+    if not log_odds >= np.log(REFUTING_ODDS):
+        return DiscrepancyTest(log_odds)
     _, state, group, features, weights, root = max(rivals, key=lambda rival: rival[0])
     variables = np.hstack([fitted.states, fitted.series.controls])
     # A straight line is left out, since the model's own terms may have traded it with δ.
@@ -51,7 +59,8 @@ def discrepancy(best: Solution) -> Iterator[Finding]:
     )
     bends = shapes - lines @ np.linalg.lstsq(lines, shapes)[0]
     place = variables[np.argmax(np.abs(bends @ weights) / (np.linalg.norm(bends @ root, axis=1) + 1e-300))]
-    yield _finding(structure.states[state], structure.basis.variables, group & used.any(axis=0), place)
+    found = _finding(structure.states[state], structure.basis.variables, group & used.any(axis=0), place)
+    return DiscrepancyTest(log_odds, (found,))
 
 
 def _eliminated(information: Floats, score: Floats, count: int) -> tuple[Floats, Floats]:

@@ -98,7 +98,11 @@ def infer(
         weights = best.posterior.weights * first.posterior.weights.sum() / best.posterior.weights.sum()
         best = replace(best, posterior=replace(best.posterior, weights=weights))
         model = _model([best, *rivals], structures, data.kind)
-        found = [*checks.check(best, model.posteriors), *data.findings(best), *checks.dropped(first, best, structures)]
+        found = [
+            *checks.check(best, model.posteriors, guess),
+            *data.findings(best),
+            *checks.dropped(first, best, structures),
+        ]
         return Fit(model.with_findings(*found), (best, *rivals))
 
 

@@ -35,12 +35,12 @@ def test_a_bump_is_found_and_placed():
 
 def test_true_equations_are_not_refuted():
     assert not [
-        seed for seed in range(12) if any(discrepancy.discrepancy(fitted(np.zeros_like, 0.02, seed).solutions[0]))
+        seed for seed in range(12) if discrepancy.discrepancy(fitted(np.zeros_like, 0.02, seed).solutions[0]).findings
     ]
 
 
 def test_a_negligible_error_refutes_nothing_however_precise_the_data():
-    assert not list(discrepancy.discrepancy(fitted(lambda x: 3e-4 * np.sin(3 * x), 1e-6, 0).solutions[0]))
+    assert not discrepancy.discrepancy(fitted(lambda x: 3e-4 * np.sin(3 * x), 1e-6, 0).solutions[0]).findings
 
 
 def test_the_regressors_are_the_effect_on_the_readings():
