@@ -63,7 +63,7 @@ def test_a_true_line_is_settled_after_the_middle_was_tried():
 def test_a_surprise_that_its_repeat_bears_out_refutes_the_model_and_ends_the_campaign(noise):
     campaign = asy.Campaign(OVEN, BILINEAR)
     model = campaign.run(oven(arrhenius, noise), budget=20, progress=False)
-    assert model.verdict == "inadequate"
+    assert model.verdict == "inadequate", model
     assert not any(stage.model.verdict == "settled" for stage in campaign.stages)
     assert (len(campaign.regimes), campaign.held_back) == (1, {})
     assert len(campaign.entries) <= 10
@@ -89,7 +89,8 @@ def test_a_mechanism_with_a_hidden_state_is_tried_in_the_middle_too():
         return straight(T) + 0.06 * np.sin(np.pi * (T - 300) / 60) ** 2
 
     assert asy.Campaign(space, mechanism).run(product(straight), budget=12, progress=False).verdict == "settled"
-    assert asy.Campaign(space, mechanism).run(product(bulging), budget=8, progress=False).verdict == "inadequate"
+    model = asy.Campaign(space, mechanism).run(product(bulging), budget=8, progress=False)
+    assert model.verdict == "inadequate", model
 
 
 def test_what_the_rig_may_not_do_need_not_be_tested():

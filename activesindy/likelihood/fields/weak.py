@@ -115,7 +115,8 @@ class WeakForm:
         noise = self.noise(times, snapshots) if noise is None else noise
         states, spatial = slice(len(self.basis.states)), [axis.tests for axis in self.axes.values()]
         tests, kept, colour = strongest_modes(spatial, times, snapshots[:, states], noise[states])
-        chunks = _chunks(len(times), snapshots[0, 0].size)
+        # Every term of a chunk is held at once, so a wider library takes fewer snapshots at a time.
+        chunks = _chunks(len(times), snapshots[0, 0].size * math.ceil(len(self.basis.terms) / 32))
         with np.errstate(all="ignore"):
             pieces = [self._project(times[at], snapshots[at], noise, tests)[:, kept] for at in chunks]
         projected = np.concatenate(pieces)
