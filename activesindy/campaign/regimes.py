@@ -17,7 +17,7 @@ from activesindy.campaign.events import StoredGrouping
 from activesindy.campaign.subsets import Ids, Subsets
 from activesindy.inference.model import Model
 
-DOUBTED = 0.01
+DOUBTED = 0.02
 """Runs that agree with the others less than this keep the verdict open."""
 CONTRADICTING = 1e-4
 """The p-value below which runs may be called spoilt or changed, if a repeat supports that."""

@@ -45,7 +45,9 @@ def check(best: Solution, posteriors: Sequence[Posterior], earlier: Model | None
         test = discrepancy(best)
         found += [*test.findings, *(patches(best) if best.residuals.acceptable else ())]
         passed = test.log_odds < 0 and earlier is not None and _has_passed(earlier, best.posterior)
-    if not passed and all(finding.severity == "remark" for finding in found) and (better := imitated_terms(best)):
+    # A discrepancy says where a term is missing, and the search may say which.
+    objections = {finding.code for finding in found if finding.severity != "remark"}
+    if not passed and objections <= {"discrepancy"} and (better := imitated_terms(best)):
         message = f"A term from outside the library explains the data better: {listed(better.terms, _MOST_NAMED)}."
         found.append(Finding("better_term", "doubt", message, better.terms))
     return found

@@ -32,6 +32,7 @@ MOST_RECENT = 4096
 """The samples that are kept. Beyond that the older half is archived."""
 _MOST_REGRESSORS = 4_000_000
 _GROWTH = 1.5
+_OUTSIDE_THE_LIBRARY = ("better_term", "missing_terms", "discrepancy", "guessed_number")
 _MOST_TESTED = 0.5
 """A bound on the share of samples that bring a test. It turns false alarms per sample into a significance level."""
 _MOST_SKIPPED = 0.01
@@ -182,7 +183,7 @@ class InformationLearner:
     def _objections(self) -> tuple[Finding, ...]:
         """An archive can weigh no term from outside the library, so those are tried while the samples are at hand."""
         findings = self.model().findings if self.setup.memory == np.inf else ()
-        return tuple(finding for finding in findings if finding.code in ("better_term", "missing_terms"))
+        return tuple(finding for finding in findings if finding.code in _OUTSIDE_THE_LIBRARY)
 
     def _end(self, split: Split) -> Ending:
         """Close the regime. Samples that could belong to either side go to neither."""

@@ -214,7 +214,9 @@ def test_a_dying_swing_that_the_library_only_imitates_is_no_change(angle, noise)
     monitor = watched(times, np.random.default_rng(1).normal(swing, noise * swing.std(axis=0)), asy.Library(3))
     assert not monitor.changes
     assert monitor.model.verdict != "settled"
-    assert any("sin(x) in the equation for y" in finding.subjects for finding in monitor.model.findings)
+    assert any("sin(x) in the equation for y" in finding.subjects for finding in monitor.model.findings), (
+        monitor.model.notes
+    )
 
 
 def test_a_better_term_is_remembered_once_the_samples_that_showed_it_are_archived(tmp_path):
@@ -224,7 +226,9 @@ def test_a_better_term_is_remembered_once_the_samples_that_showed_it_are_archive
     monitor = asy.OnlineSINDy.load(tmp_path / "monitor.json")
     assert not monitor.changes
     assert monitor.model.verdict != "settled"
-    assert any("sin(x) in the equation for y" in finding.subjects for finding in monitor.model.findings)
+    assert any("sin(x) in the equation for y" in finding.subjects for finding in monitor.model.findings), (
+        monitor.model.notes
+    )
 
 
 @pytest.mark.parametrize("level", [0, 5])

@@ -110,6 +110,8 @@ def likeliest_faults(best: Solution, allowance: Allowance, linear: Linearisation
     # Runs at other settings also differ if a term is missing, and then that must not be explained away.
     if (lead := lead - (missing := polynomial_gain(best))) < -CLOSE:
         return allowance
+    if _follows_inputs(final.faults, of_runs(best).series):
+        return allowance
     if lead > 0 and _is_one_event(rival, final.faults):
         return replace(allowance, disputed=final.faults)
     disputed = lead < CLOSE and (missing > CLOSE or not rival.posterior.has_terms_of(best.posterior))
@@ -183,6 +185,17 @@ def _finding(kind: FaultKind, faults: Sequence[Fault], series: Series) -> Findin
         return Finding("sensor_offset", "remark", message, subjects)
     message = f"A sensor drifts within a run: {sizes}. That is allowed for. Check it against a reference, at rest."
     return Finding("sensor_drift", "remark", message, subjects)
+
+
+def _follows_inputs(faults: Sequence[Fault], series: Series) -> bool:
+    """Whether a variation between runs could as well be the effect of inputs that have one level in each.
+
+    Only runs that repeat a level can tell the two apart, so at least half must.
+    """
+    runs = series.separate_runs
+    steady = np.all([np.ptp(series.controls[rows], axis=0) == 0 for rows in runs], axis=0)
+    levels = {tuple(series.controls[rows.start, steady]) for rows in runs}
+    return "variation" in map(_kind, faults) and len(levels) > max(len(runs) / 2, 1)
 
 
 def _is_one_event(solution: Solution, faults: Sequence[Fault]) -> bool:
