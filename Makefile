@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/activesindy demo
 
 test: .venv/installed
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .
