@@ -48,12 +48,7 @@ def beliefs(situation: Situation, draws: int) -> list[Belief]:
         rivals = [structure for structure in situation.structures if structure.mechanistic]
         found = (_of_ranges(situation, each, max(draws // len(rivals), FEWEST_DRAWS)) for each in rivals)
         return [belief for belief in found if belief]
-    candidates = [
-        (weight, solution, member)
-        for solution in situation.fit.solutions
-        for weight, member in zip(solution.posterior.weights, solution.posterior.members, strict=True)
-    ]
-    candidates = sorted(candidates, key=lambda each: -each[0])[: draws // FEWEST_DRAWS]
+    candidates = sorted(situation.fit.candidates, key=lambda each: -each[0])[: draws // FEWEST_DRAWS]
     candidates = [each for each in candidates if each[0] >= LEAST_WEIGHT * candidates[0][0]]
     return [_of_posterior(situation, *each, draws // len(candidates)) for each in candidates]
 
@@ -81,6 +76,5 @@ def _of_posterior(situation: Situation, weight: float, solution: Solution, membe
     root = evidence.scale[columns, None] * axes * np.sqrt(np.maximum(variances, 0.0))
     normals, values = matched_normals(count, len(columns), situation.rng), np.tile(member, (count, 1))
     values[:, columns] += normals @ root.T
-    values[:, structure.is_constant] = values[:, structure.is_constant].clip(-1, 1)
     preview = Preview.of(situation.space, of_runs(solution))
-    return Belief(preview, weight, columns, normals, values, np.tile(root, (count, 1, 1)))
+    return Belief(preview, weight, columns, normals, structure.within_ranges(values), np.tile(root, (count, 1, 1)))

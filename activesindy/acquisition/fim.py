@@ -56,8 +56,7 @@ class FIM:
         solutions = situation.fit.solutions if situation.fit else ()
         rivals = [
             (weight, solution, member)
-            for solution in solutions
-            for weight, member in zip(solution.posterior.weights, solution.posterior.members, strict=True)
+            for weight, solution, member in (situation.fit.candidates if situation.fit else ())
             if weight >= LEAST_WEIGHT * solutions[0].posterior.weights[0] and _has_unknowns(solution)
         ]
         rivals = sorted(rivals, key=lambda rival: -rival[0])[: self.members]

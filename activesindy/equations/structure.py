@@ -155,6 +155,10 @@ class Structure:
         """The coordinates (..., n_constants) in θ (..., n_parameters)."""
         return values[..., self.basis.free.size :]
 
+    def within_ranges(self, values: Floats) -> Floats:
+        """θ (..., n_parameters) with each constant that has left its range moved to the nearer end."""
+        return np.where(self.is_constant, values.clip(-1, 1), values)
+
     def numbers(self, coordinates: Floats, runs: ArrayLike = -1) -> Floats:
         """The value of each of `basis.constants` (..., n_names), at coordinates (..., n_constants) in runs (...).
 

@@ -78,6 +78,15 @@ class Fit:
         """What the data say about all parameters of the best structure."""
         return self.solutions[0].evidence
 
+    @property
+    def candidates(self) -> list[tuple[float, Solution, Floats]]:
+        """Each set of terms of each solution: its probability, that solution, and its θ (n_parameters,)."""
+        return [
+            (weight, solution, member)
+            for solution in self.solutions
+            for weight, member in zip(solution.posterior.weights, solution.posterior.members, strict=True)
+        ]
+
 
 def infer(
     structures: Sequence[Structure], data: Observations, guess: Model | None = None, *, rng: np.random.Generator

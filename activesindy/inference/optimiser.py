@@ -192,9 +192,9 @@ class _Quadratic:
 
     def after(self, step: Floats, fraction: float, noise: bool) -> Estimate:
         columns, before = self.prior.columns, self.estimate.values
-        values, constant = before.copy(), self.estimate.structure.is_constant
+        values = before.copy()
         values[columns] += self.prior.root @ (self.axes @ step)
-        values[constant] = values[constant].clip(-1, 1)
+        values = self.estimate.structure.within_ranges(values)
         return Estimate(self.linear.moved((values - before)[columns], fraction, noise), values)
 
 

@@ -78,6 +78,12 @@ class Posterior:
         shared = self.structure.shared
         return {self.structure.label(column): place for place, column in enumerate(self.support) if shared[column]}
 
+    def root(self, places: Sequence[int]) -> Floats:
+        """(n, n): a square root of the covariance at some places in `support`, whose errors are above 0."""
+        errors = self.errors[list(places)]
+        correlation = self.covariance[np.ix_(places, places)] / np.outer(errors, errors)
+        return np.asarray(errors[:, None] * np.linalg.cholesky(correlation + 1e-9 * np.eye(len(errors))))
+
     def marginal(self, labels: Sequence[str]) -> tuple[Floats, Floats]:
         """The values (n,) and covariance (n, n) of parameters by name, in the user's units. An absent one is 0."""
         values, slopes = self.best[self.support], np.ones(len(self.support))

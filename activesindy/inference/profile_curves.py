@@ -1,11 +1,9 @@
 """The whole profile of a constant, to look at."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from activesindy.data.arrays import Floats
-from activesindy.inference.optimiser import Prior, optimise
+from activesindy.inference.profiles import refitted
 from activesindy.inference.search import Solution
 
 POINTS = 6
@@ -17,18 +15,14 @@ REACH = 1.6
 def profile(solution: Solution, column: int) -> tuple[Floats, Floats]:
     """Values (n,) of the constant in a column, and the rise (n,) in −2 log likelihood once all else is refitted."""
     best, posterior = solution.estimate, solution.posterior
-    structure, usual, centre = best.structure, Prior.of(best), best.values[column]
-    others, place = usual.columns != column, np.searchsorted(posterior.support, column)
-    prior = Prior.independent(usual.columns[others], usual.root.diagonal()[others])
+    structure, centre, place = best.structure, best.values[column], np.searchsorted(posterior.support, column)
     ridge = np.zeros(structure.size)
     ridge[posterior.support] = posterior.covariance[place] / posterior.covariance[place, place]
-    costs = {centre: optimise(best, prior).cost}
+    costs = {centre: refitted(best, best, column, centre, ridge).cost}
     for end in np.clip(centre + REACH * (posterior.intervals[place] - centre), -1, 1):
         last = best
         for coordinate in np.linspace(centre, end, POINTS + 1)[1:]:
-            values = last.values + ridge * (coordinate - last.values[column])
-            values[structure.is_constant] = values[structure.is_constant].clip(-1, 1)
-            fit = optimise(replace(last, values=values), prior)
+            fit = refitted(best, last, column, coordinate, ridge)
             costs[coordinate], last = fit.cost, fit if np.isfinite(fit.cost) else last
     coordinates, rises = np.array(sorted(costs.items())).T
     return structure.constant(column).value(coordinates), rises - rises.min()

@@ -31,17 +31,23 @@ def profiled(solution: Solution) -> Solution:
     return replace(solution, posterior=replace(posterior, profiled=intervals))
 
 
-def _end(best: Estimate, column: int, ridge: Floats, reach: float) -> float:
-    """Where the profile has risen by 1.96², from a guess of how far that is. The others move along `ridge`."""
-    usual, centre = Prior.of(best), best.values[column]
+def refitted(
+    best: Estimate, last: Estimate, column: int, coordinate: float, ridge: Floats, steps: int | None = None
+) -> Estimate:
+    """The fit with one constant held at a coordinate. The others start from `last`, moved along `ridge`."""
+    usual = Prior.of(best)
     others = usual.columns != column
     prior = Prior.independent(usual.columns[others], usual.root.diagonal()[others])
-    last = best
+    values = best.structure.within_ranges(last.values + ridge * (coordinate - last.values[column]))
+    return optimise(replace(last, values=values), prior, steps=steps)
+
+
+def _end(best: Estimate, column: int, ridge: Floats, reach: float) -> float:
+    """Where the profile has risen by 1.96², from a guess of how far that is. The others move along `ridge`."""
+    last, centre = best, best.values[column]
     for _ in range(_SECANT_STEPS):
         reach = np.clip(centre + reach, -1, 1) - centre
-        values = last.values + ridge * (centre + reach - last.values[column])
-        values[best.structure.is_constant] = values[best.structure.is_constant].clip(-1, 1)
-        fit = optimise(replace(last, values=values), prior, steps=_REFIT_STEPS)
+        fit = refitted(best, last, column, centre + reach, ridge, _REFIT_STEPS)
         # The constant's own prior only keeps the fit regular. Within its range no value is likelier than another.
         ratio = np.sqrt(max(fit.cost - best.cost + centre**2, 1e-9)) / Z_95
         if ratio < 1 and abs(centre + reach) >= 1 - 1e-12:

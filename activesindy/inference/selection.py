@@ -179,5 +179,4 @@ class _TermSearch:
         close = int(np.count_nonzero(scores <= scores[0] + WINDOW))
         members = np.tile(self.fixed, (close, 1))
         members[:, self.columns] = self.width * np.array([values for _, values in ranked[:close]])
-        members[:, self.structure.is_constant] = members[:, self.structure.is_constant].clip(-1, 1)
-        return members, scores[:close]
+        return self.structure.within_ranges(members), scores[:close]

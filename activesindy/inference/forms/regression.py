@@ -182,8 +182,7 @@ class FormRegression:
         base, kept = self.base, fitted.draft.kept
         values = np.where(base.is_constant, self.values, base.fixed)
         values[self.columns[kept]] += fitted.weights[: kept.sum()] * self._widths[kept]
-        values[base.is_constant] = values[base.is_constant].clip(-1, 1)
-        return grown(base, fitted.draft, values, fitted.weights[kept.sum() :] * fitted.widths)
+        return grown(base, fitted.draft, base.within_ranges(values), fitted.weights[kept.sum() :] * fitted.widths)
 
     def _power(self, monomial: Names) -> Floats:
         ones = np.ones_like(next(iter(self.variables.values())))

@@ -27,17 +27,17 @@ _BAND_DRAWS = 12
 
 def draw(fit: Fit, rng: np.random.Generator, count: int) -> list[VectorField]:
     """Models from the posterior: a rival by its weight, then a point around it."""
-    rivals = [(each, member) for each in fit.solutions for member in each.posterior.members]
-    weights = np.concatenate([each.posterior.weights for each in fit.solutions])
+    rivals = fit.candidates
+    weights = np.array([weight for weight, *_ in rivals])
     chosen, fields = rng.choice(len(rivals), count, p=weights / weights.sum()), dict[int, VectorField]()
     for index in np.unique(chosen):
-        solution, member = rivals[index]
+        _, solution, member = rivals[index]
         structure, evidence = solution.posterior.structure, solution.evidence.resolvable()
         columns, places = structure.fitted(member), np.flatnonzero(chosen == index)
         root, values = np.linalg.cholesky(evidence.precision(columns)), np.tile(member, (len(places), 1))
         scatter = np.linalg.solve(root.T, rng.standard_normal((len(columns), len(places)))).T
         values[:, columns] += scatter * evidence.scale[columns]
-        values[:, structure.is_constant] = values[:, structure.is_constant].clip(-1, 1)
+        values = structure.within_ranges(values)
         fields |= {int(place): VectorField(structure, own) for place, own in zip(places, values, strict=True)}
     return [fields[place] for place in range(count)]
 
@@ -135,10 +135,9 @@ def follow(
     likelihood = TrajectoryLikelihood(structure, series, states, noise, noise, spread, spread[:n], values, 1)
 
     places = [place for place in posterior.labels.values() if uncertain and posterior.errors[place] > 0]
-    errors, own = posterior.errors[places], np.flatnonzero(~structure.shared)
-    correlation = posterior.covariance[np.ix_(places, places)] / np.outer(errors, errors)
+    own = np.flatnonzero(~structure.shared)
     root = np.eye(len(places) + len(own))
-    root[: len(places), : len(places)] = errors[:, None] * np.linalg.cholesky(correlation + 1e-9 * np.eye(len(places)))
+    root[: len(places), : len(places)] = posterior.root(places)
     columns = np.append(posterior.support[places], own)
     with np.errstate(all="ignore"):
         if series.hidden[:n].any():

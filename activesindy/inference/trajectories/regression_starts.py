@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 from scipy.stats import qmc
 
-from activesindy.data.arrays import Floats, Ints
+from activesindy.data.arrays import Floats
 from activesindy.equations.structure import Structure
 from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.inference.infer import Start
@@ -31,7 +31,7 @@ SEEDS = 256
 """How many values of the constants are tried in the weak form."""
 _GUESSES = 4
 _NARROW_WINDOW = 15
-_EXCERPT_ROWS, _EXCERPT_PIECES = 8000, 8
+_EXCERPT_ROWS = 8000
 
 
 def regression_starts(
@@ -57,7 +57,7 @@ def seeded(blank: TrajectoryLikelihood, rng: np.random.Generator) -> Floats:
     structure = blank.structure
     if not structure.constants:
         return structure.fixed
-    blank = blank.on(_excerpt(len(blank.series)))
+    blank = blank.excerpt(_EXCERPT_ROWS)
     draws = np.tile(structure.fixed, (SEEDS, 1))
     draws[:, structure.is_constant] = 2 * qmc.Sobol(len(structure.constants), rng=rng).random(SEEDS) - 1
 
@@ -99,8 +99,8 @@ def _relaxed(blank: TrajectoryLikelihood, seed: Floats, starts: Sequence[Floats]
     With a large model error the likelihood is nearly a linear regression, with one optimum. Shrinking that error
     pass by pass carries the optimum over to the exact likelihood, which has many.
     """
-    rows, structure = _excerpt(len(blank.series)), blank.structure
-    likelihood, values, columns = blank.on(rows), seed, np.flatnonzero(structure.free & ~structure.is_constant)
+    likelihood, structure = blank.excerpt(_EXCERPT_ROWS), blank.structure
+    values, columns = seed, np.flatnonzero(structure.free & ~structure.is_constant)
     widths = (DENSE_WIDTH * blank.scale * 0.5 ** np.maximum(structure.basis.complexity - 1, 0)[structure.term])[columns]
     # Where the weak form needs wide windows to see through the noise, so does this.
     unit = min(1.0, _NARROW_WINDOW / blank.window)
@@ -112,13 +112,6 @@ def _relaxed(blank: TrajectoryLikelihood, seed: Floats, starts: Sequence[Floats]
         likelihood = likelihood.drifting(unit * share)
         values = rank(likelihood.evidence(values), structure, starts, about=values)[0][0]
         likelihood, starts = likelihood.tracking(values), [values]
-    if len(rows) < len(blank.series):
+    if len(likelihood.series) < len(blank.series):
         likelihood = replace(blank, noise=likelihood.noise).tracking(values, passes=3)
     return Estimate(likelihood, values)
-
-
-def _excerpt(n_rows: int) -> Ints:
-    """All rows, or stretches spread evenly over a long recording."""
-    firsts = np.linspace(0, max(n_rows - _EXCERPT_ROWS // _EXCERPT_PIECES, 0), _EXCERPT_PIECES).astype(int)
-    stretches = firsts[:, None] + np.arange(_EXCERPT_ROWS // _EXCERPT_PIECES)
-    return stretches.ravel() if n_rows > _EXCERPT_ROWS else np.arange(n_rows)

@@ -33,10 +33,8 @@ def banded(fit: TrajectoryFit, run: int, times: Floats, rng: np.random.Generator
 def _draws(fit: TrajectoryFit, rng: np.random.Generator) -> list[tuple[Floats, Floats]]:
     """Pairs of θ and the path (n_rows, n_states) from the posterior. Smoothing disturbed data draws a path."""
     posterior, likelihood, draws = fit.model.posterior, fit.likelihood, []
-    own = posterior.errors > 0
-    columns, errors = posterior.support[own], posterior.errors[own]
-    correlation = posterior.covariance[np.ix_(own, own)] / np.outer(errors, errors)
-    root = errors[:, None] * np.linalg.cholesky(correlation + 1e-9 * np.eye(len(errors)))
+    places = np.flatnonzero(posterior.errors > 0).tolist()
+    columns, root = posterior.support[places], posterior.root(places)
     linear = likelihood.expand(posterior.best, columns)
     for change in rng.standard_normal((DRAWS, len(columns))) @ root.T:
         values, chain = posterior.best, linear.moved(change).chain
