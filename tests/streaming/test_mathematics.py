@@ -38,7 +38,7 @@ def test_the_filter_is_kalmans_on_a_linear_system():
         gain = covariance @ np.linalg.inv(covariance + sensor)
         mean, covariance = mean + gain @ (reading - mean), covariance - gain @ covariance
         assert found == pytest.approx(mean, abs=1e-4)
-    assert state.covariance == pytest.approx(covariance, rel=1e-3)
+    assert state.covariance == pytest.approx(covariance, rel=1e-4)
 
 
 @pytest.mark.parametrize("memory", [np.inf, 150])
