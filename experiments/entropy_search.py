@@ -14,9 +14,9 @@ from botorch.sampling import SobolQMCNormalSampler
 
 import activesindy as asy
 from activesindy.acquisition import Cube, ExpectedGain, FieldFIM, Surrogate
-from activesindy.acquisition.cube import sobol_points
-from activesindy.acquisition.evaluations import Evaluator
-from activesindy.acquisition.search import first_batch, maximise
+from activesindy.acquisition.entropy.evaluations import Evaluator
+from activesindy.acquisition.search.cube import sobol_points
+from activesindy.acquisition.search.maximise import first_batch, maximise
 
 INITIAL = 10
 

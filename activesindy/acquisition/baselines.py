@@ -7,9 +7,9 @@ import torch
 from botorch.acquisition import AcquisitionFunction
 from botorch.utils.transforms import t_batch_mode_transform
 
-from activesindy.acquisition.cube import avoiding, sobol_points
 from activesindy.acquisition.protocol import Situation
-from activesindy.acquisition.region import Region
+from activesindy.acquisition.search.cube import avoiding, sobol_points
+from activesindy.acquisition.search.region import Region
 from activesindy.data.arrays import Floats
 
 DRAWS = 256

@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from scipy.linalg import cho_factor, eigh, solve_triangular
 
-from activesindy.acquisition.cube import sobol_points
-from activesindy.acquisition.failures import FailureMap
-from activesindy.acquisition.region import Region
-from activesindy.acquisition.safety import stays_safe
+from activesindy.acquisition.search.cube import sobol_points
+from activesindy.acquisition.search.failures import FailureMap
+from activesindy.acquisition.search.region import Region
+from activesindy.acquisition.search.safety import stays_safe
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.data.findings import Finding
 from activesindy.data.space import DesignSpace

@@ -9,7 +9,7 @@ import torch
 from botorch.acquisition import AcquisitionFunction
 from botorch.utils.transforms import concatenate_pending_points, t_batch_mode_transform
 
-from activesindy.acquisition.fim import FIM
+from activesindy.acquisition.fisher.fim import FIM
 from activesindy.acquisition.gradients import differentiable
 from activesindy.acquisition.protocol import Situation
 from activesindy.data import limits

@@ -8,12 +8,12 @@ import numpy as np
 from botorch.acquisition import AcquisitionFunction
 
 from activesindy.acquisition.baselines import Sobol
-from activesindy.acquisition.criteria import RelativeError
 from activesindy.acquisition.disagreement import Disagreement
-from activesindy.acquisition.eig import EIG
-from activesindy.acquisition.entropy_search import EntropySearch
-from activesindy.acquisition.fim import FIM
-from activesindy.acquisition.increment import Aim, FIMIncrement
+from activesindy.acquisition.eig.gain import EIG
+from activesindy.acquisition.entropy.loop import EntropySearch
+from activesindy.acquisition.fisher.criteria import RelativeError
+from activesindy.acquisition.fisher.fim import FIM
+from activesindy.acquisition.fisher.increment import Aim, FIMIncrement
 from activesindy.acquisition.protocol import Acquisition, Situation
 from activesindy.data.arrays import Floats, Ints
 from activesindy.data.fields.space import FieldSpace

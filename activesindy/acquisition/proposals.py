@@ -8,14 +8,14 @@ import numpy as np
 from botorch.acquisition import AcquisitionFunction
 
 from activesindy.acquisition.baselines import Drawn
-from activesindy.acquisition.cube import avoiding, beside, distinct, is_among
-from activesindy.acquisition.failures import FailureMap
+from activesindy.acquisition.entropy.surrogate import ExpectedGain
 from activesindy.acquisition.per_cost import per_cost
 from activesindy.acquisition.protocol import Acquisition, Proposal, Situation
-from activesindy.acquisition.region import Region
-from activesindy.acquisition.safety import gentle_points, probes, safety_check
-from activesindy.acquisition.search import Sieve, candidates, first_batch, maximise
-from activesindy.acquisition.surrogate import ExpectedGain
+from activesindy.acquisition.search.cube import avoiding, beside, distinct, is_among
+from activesindy.acquisition.search.failures import FailureMap
+from activesindy.acquisition.search.maximise import Sieve, candidates, first_batch, maximise
+from activesindy.acquisition.search.region import Region
+from activesindy.acquisition.search.safety import gentle_points, probes, safety_check
 from activesindy.data.arrays import Floats
 from activesindy.data.space import DesignSpace
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from activesindy.acquisition.baselines import Random, Sobol
 from activesindy.acquisition.disagreement import Disagreement
-from activesindy.acquisition.eig import EIG
-from activesindy.acquisition.entropy_search import NES, PES
-from activesindy.acquisition.fim import FIM, RELATIVE_ERROR
+from activesindy.acquisition.eig.gain import EIG
+from activesindy.acquisition.entropy.loop import NES, PES
+from activesindy.acquisition.fisher.fim import FIM, RELATIVE_ERROR
 from activesindy.acquisition.protocol import Acquisition
 
 ACQUISITIONS: Mapping[str, Callable[..., Acquisition]] = {

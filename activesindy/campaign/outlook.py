@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from activesindy.acquisition.cube import sobol_points
-from activesindy.acquisition.region import Region
+from activesindy.acquisition.search.cube import sobol_points
+from activesindy.acquisition.search.region import Region
 from activesindy.campaign.structures import structures_for
 from activesindy.data import limits
 from activesindy.data.arrays import Floats, Ints

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from activesindy.acquisition import Proposal, Situation, is_allowed, propose
-from activesindy.acquisition.region import Region
+from activesindy.acquisition.search.region import Region
 from activesindy.campaign import events
 from activesindy.campaign.analysis import Analysis, Conclusion
 from activesindy.campaign.events import Event

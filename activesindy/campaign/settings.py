@@ -12,7 +12,7 @@ from typing import Any, Self
 from activesindy import acquisition as acquisitions
 from activesindy.acquisition import Acquisition
 from activesindy.acquisition.fields import for_fields
-from activesindy.acquisition.goals import check_goal
+from activesindy.acquisition.fisher.goals import check_goal
 from activesindy.acquisition.registry import ignores_goal
 from activesindy.campaign.fields import FieldProblem
 from activesindy.campaign.odes import OdeProblem

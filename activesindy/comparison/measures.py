@@ -10,7 +10,7 @@ import numpy as np
 import sympy
 from numpy.typing import ArrayLike
 
-from activesindy.acquisition.region import Region
+from activesindy.acquisition.search.region import Region
 from activesindy.comparison.truth import MOST_STEPS, true_field
 from activesindy.data.arrays import Floats
 from activesindy.equations.flow import VectorField

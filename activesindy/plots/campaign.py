@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator
 
-from activesindy.acquisition.region import Region
+from activesindy.acquisition.search.region import Region
 from activesindy.campaign import Campaign
 from activesindy.campaign.record import Entry
 from activesindy.data.arrays import Floats

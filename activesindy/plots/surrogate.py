@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
-from activesindy.acquisition.region import Region
-from activesindy.acquisition.surrogate import Surrogate
+from activesindy.acquisition.entropy.surrogate import Surrogate
+from activesindy.acquisition.search.region import Region
 from activesindy.data.arrays import Floats
 from activesindy.data.space import DesignSpace
 

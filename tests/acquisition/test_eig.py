@@ -8,7 +8,7 @@ import torch
 from scipy import stats
 
 import activesindy as asy
-from activesindy.acquisition.mutual_information import Comparison, Draws, matched_normals
+from activesindy.acquisition.eig.mutual_information import Comparison, Draws, matched_normals
 from activesindy.inference.trajectories.faults import of_runs
 
 

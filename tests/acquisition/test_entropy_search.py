@@ -7,8 +7,8 @@ from botorch.acquisition import AcquisitionFunction
 
 import activesindy as asy
 from activesindy.acquisition import Cube, Miss, Surrogate
-from activesindy.acquisition.evaluations import Evaluator
-from activesindy.acquisition.robust import PLAIN, ROBUST
+from activesindy.acquisition.entropy.evaluations import Evaluator
+from activesindy.acquisition.entropy.robust import PLAIN, ROBUST
 
 LINE = torch.linspace(0, 1, 101, dtype=torch.float64)[:, None]
 SEEDS = range(8)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import activesindy as asy
-from activesindy.acquisition.criteria import RelativeError
+from activesindy.acquisition.fisher.criteria import RelativeError
 from activesindy.inference.posterior import Posterior
 from activesindy.likelihood.evidence import Evidence
 from activesindy.likelihood.trajectories.preview import Preview

@@ -7,8 +7,8 @@ from gpytorch.kernels import MaternKernel, RBFKernel
 from gpytorch.means import ZeroMean
 from scipy.stats import truncnorm
 
-from activesindy.acquisition.nes import NoisyInputEntropySearch, propagate, truncate
-from activesindy.acquisition.robust import PLAIN, ROBUST, Miss, RobustProcess
+from activesindy.acquisition.entropy.nes import NoisyInputEntropySearch, propagate, truncate
+from activesindy.acquisition.entropy.robust import PLAIN, ROBUST, Miss, RobustProcess
 
 
 def tensor(values):

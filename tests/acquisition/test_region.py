@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from activesindy.acquisition import check_limits
-from activesindy.acquisition.region import Region
-from activesindy.acquisition.search import candidates
+from activesindy.acquisition.search.maximise import candidates
+from activesindy.acquisition.search.region import Region
 from activesindy.data.space import DesignSpace
 
 

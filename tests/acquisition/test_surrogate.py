@@ -17,7 +17,7 @@ from activesindy.acquisition import (
     Surrogate,
     robust_maxima,
 )
-from activesindy.acquisition.cube import sobol_points
+from activesindy.acquisition.search.cube import sobol_points
 from activesindy.plots.surrogate import gain_map
 
 POINTS = sobol_points(24, 2, 0)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import activesindy as asy
-from activesindy.acquisition.goals import forecast_slopes
+from activesindy.acquisition.fisher.goals import forecast_slopes
 from activesindy.campaign.structures import structures_for
 from activesindy.cli import main
 from activesindy.likelihood.trajectories.preview import Preview

@@ -11,7 +11,7 @@ import torch
 from botorch.acquisition import AcquisitionFunction
 from botorch.optim import optimize_acqf_discrete
 
-from activesindy.acquisition.cube import Cube, distinct, sobol_points
+from activesindy.acquisition.search.cube import Cube, distinct, sobol_points
 from activesindy.data.arrays import Floats
 
 SCREENED = (96, 12)

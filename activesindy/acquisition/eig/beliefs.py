@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from activesindy.acquisition.cube import sobol_points
-from activesindy.acquisition.mutual_information import matched_normals
+from activesindy.acquisition.eig.mutual_information import matched_normals
 from activesindy.acquisition.protocol import Situation
+from activesindy.acquisition.search.cube import sobol_points
 from activesindy.data.arrays import Floats, Ints
 from activesindy.equations.structure import Structure
 from activesindy.inference.search import Solution

@@ -8,10 +8,10 @@ from botorch.acquisition import AcquisitionFunction
 from botorch.utils.transforms import t_batch_mode_transform
 from torch import Tensor, tensor
 
-from activesindy.acquisition.beliefs import FEWEST_DRAWS, Belief, beliefs
-from activesindy.acquisition.fim import FIM
+from activesindy.acquisition.eig.beliefs import FEWEST_DRAWS, Belief, beliefs
+from activesindy.acquisition.eig.mutual_information import Comparison, Draws
+from activesindy.acquisition.fisher.fim import FIM
 from activesindy.acquisition.gradients import differentiable
-from activesindy.acquisition.mutual_information import Comparison, Draws
 from activesindy.acquisition.protocol import Situation
 from activesindy.data import limits
 from activesindy.data.arrays import Floats

@@ -20,7 +20,7 @@ from gpytorch.mlls import ExactMarginalLogLikelihood
 from gpytorch.priors import LogNormalPrior
 from numpy.typing import ArrayLike
 
-from activesindy.acquisition.robust import PLAIN, ROBUST, Miss, RobustProcess
+from activesindy.acquisition.entropy.robust import PLAIN, ROBUST, Miss, RobustProcess
 from activesindy.data.arrays import Floats
 
 FIT_ITERATIONS = 20

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
-from activesindy.acquisition.cube import sobol_points
+from activesindy.acquisition.search.cube import sobol_points
 from activesindy.data.arrays import Floats, Ints
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from activesindy.acquisition.criteria import RelativeError
+from activesindy.acquisition.fisher.criteria import RelativeError
 from activesindy.data.arrays import Floats, Ints
 from activesindy.data.goal import Forecast, in_words
 from activesindy.data.space import DesignSpace

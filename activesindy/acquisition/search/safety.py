@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from activesindy.acquisition.cube import sobol_points
-from activesindy.acquisition.region import Region
-from activesindy.acquisition.search import Sieve, candidates
+from activesindy.acquisition.search.cube import sobol_points
+from activesindy.acquisition.search.maximise import Sieve, candidates
+from activesindy.acquisition.search.region import Region
 from activesindy.data.arrays import Floats, Mask
 from activesindy.data.space import Designs, DesignSpace
 from activesindy.equations.flow import VectorField

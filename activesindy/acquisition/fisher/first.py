@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from activesindy.acquisition.criteria import RelativeError, Spectral
-from activesindy.acquisition.cube import sobol_points
-from activesindy.acquisition.goals import toward_goal
-from activesindy.acquisition.increment import Aim, FIMIncrement
-from activesindy.acquisition.matrices import noise_aware, predicted
+from activesindy.acquisition.fisher.criteria import RelativeError, Spectral
+from activesindy.acquisition.fisher.goals import toward_goal
+from activesindy.acquisition.fisher.increment import Aim, FIMIncrement
+from activesindy.acquisition.fisher.matrices import noise_aware, predicted
 from activesindy.acquisition.protocol import Situation
+from activesindy.acquisition.search.cube import sobol_points
 from activesindy.data.arrays import Floats
 from activesindy.equations.structure import Structure
 from activesindy.information.metrics import METRICS

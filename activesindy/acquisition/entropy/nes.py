@@ -12,7 +12,7 @@ from botorch.models import SingleTaskGP
 from botorch.utils.transforms import concatenate_pending_points, t_batch_mode_transform
 from torch import Tensor
 
-from activesindy.acquisition.robust import PLAIN, ROBUST, Miss, RobustProcess
+from activesindy.acquisition.entropy.robust import PLAIN, ROBUST, Miss, RobustProcess
 
 MAX_SWEEPS = 200
 DAMPING = 0.6

@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from activesindy.acquisition.criteria import Criterion, RelativeError, Spectral
-from activesindy.acquisition.discrimination import discrimination
-from activesindy.acquisition.first import before_any_model
-from activesindy.acquisition.goals import toward_goal
-from activesindy.acquisition.increment import Aim, FIMIncrement
-from activesindy.acquisition.matrices import Matrix, noise_aware, predicted, realised, regression
+from activesindy.acquisition.fisher.criteria import Criterion, RelativeError, Spectral
+from activesindy.acquisition.fisher.discrimination import discrimination
+from activesindy.acquisition.fisher.first import before_any_model
+from activesindy.acquisition.fisher.goals import toward_goal
+from activesindy.acquisition.fisher.increment import Aim, FIMIncrement
+from activesindy.acquisition.fisher.matrices import Matrix, noise_aware, predicted, realised, regression
 from activesindy.acquisition.protocol import Situation
 from activesindy.inference.search import Solution
 from activesindy.inference.trajectories.faults import of_runs

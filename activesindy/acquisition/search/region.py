@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import sympy
 
-from activesindy.acquisition.cube import Cube, distinct, sobol_points
+from activesindy.acquisition.search.cube import Cube, distinct, sobol_points
 from activesindy.data.arrays import Floats, Mask
 from activesindy.data.experiment import Experiment
 from activesindy.data.knobs import ROUNDING

@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from botorch.acquisition import AcquisitionFunction
 
-from activesindy.acquisition.cube import Cube, avoiding, distinct
-from activesindy.acquisition.evaluations import Evaluator
-from activesindy.acquisition.fim import FIM
-from activesindy.acquisition.nes import NoisyInputEntropySearch, robust_maxima
+from activesindy.acquisition.entropy.evaluations import Evaluator
+from activesindy.acquisition.entropy.nes import NoisyInputEntropySearch, robust_maxima
+from activesindy.acquisition.entropy.pes import PredictiveEntropySearch
+from activesindy.acquisition.entropy.robust import PLAIN, Miss
+from activesindy.acquisition.entropy.surrogate import ExpectedGain, Surrogate
+from activesindy.acquisition.fisher.fim import FIM
 from activesindy.acquisition.per_cost import per_cost
-from activesindy.acquisition.pes import PredictiveEntropySearch
 from activesindy.acquisition.protocol import Acquisition, Situation
-from activesindy.acquisition.region import Region
-from activesindy.acquisition.robust import PLAIN, Miss
-from activesindy.acquisition.search import best_of, candidates, neighbours
-from activesindy.acquisition.surrogate import ExpectedGain, Surrogate
+from activesindy.acquisition.search.cube import Cube, avoiding, distinct
+from activesindy.acquisition.search.maximise import best_of, candidates, neighbours
+from activesindy.acquisition.search.region import Region
 from activesindy.data import limits
 from activesindy.data.arrays import Floats
 

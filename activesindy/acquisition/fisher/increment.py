@@ -8,7 +8,7 @@ from botorch.acquisition import AcquisitionFunction
 from botorch.utils.transforms import t_batch_mode_transform
 from torch import Tensor, tensor
 
-from activesindy.acquisition.criteria import Criterion
+from activesindy.acquisition.fisher.criteria import Criterion
 from activesindy.acquisition.gradients import differentiable
 from activesindy.data.arrays import Floats
 

@@ -1,0 +1,1 @@
+"""Expected information gain, by Monte Carlo over the posterior or the ranges."""
