@@ -28,5 +28,6 @@ nav:
   - Overview: index.md
   - Experiments: [laboratory.md, campaigns.md, verdicts.md, design-space.md, simulators.md, acquisitions.md, comparing.md]
   - Data: [fitting.md, forms.md, mechanisms.md, files.md, pendulum.md, fields.md, streams.md, sampling.md, diagnostics.md]
+  - Results: [results/verdicts.md, results/entropy.md, results/speed.md]
   - Background: [benchmarks.md, papers.md, method.md, architecture.md]
   - api.md
