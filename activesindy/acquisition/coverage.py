@@ -173,18 +173,12 @@ def _regressors(
     directions: Floats | None = None,
 ) -> Floats:
     """(batch, n_readings, ...): those of the `columns` and of δ, or of directions among both, in predicted runs."""
-    own, count = preview.own_columns, len(columns)
-    linear = preview.expand(values, prediction, np.append(columns, own))
-    effects, shared = TermEffects.of(VectorField(preview.structure, values), linear), linear.regressors[..., :count]
+    runs, count = preview.regression(values, prediction, columns), len(columns)
+    effects = TermEffects.of(VectorField(preview.structure, values), runs.linear)
+    shared = runs.linear.regressors[..., :count]
     if directions is None:
-        rows = np.concatenate([shared, prior.regressors(effects)], axis=-1)
-    else:
-        rows = shared @ directions[:count] + prior.regressors(effects, directions[count:])
-    rows = rows.reshape(len(prediction.diverged), -1, rows.shape[-1])
-    if len(own):  # A run's own constants take up part of what it shows.
-        taken = np.nan_to_num(linear.regressors[..., count:]).reshape(*rows.shape[:2], -1)
-        rows -= taken @ np.linalg.solve(taken.mT @ taken + np.eye(len(own)), taken.mT @ rows)
-    return rows
+        return runs.by_run(np.concatenate([shared, prior.regressors(effects)], axis=-1))
+    return runs.by_run(shared @ directions[:count] + prior.regressors(effects, directions[count:]))
 
 
 def _covariance_root(information: Floats) -> Floats:

@@ -31,6 +31,38 @@ class Prediction(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class RunRegression:
+    """A batch of runs, each as a regression with unit noise that is free of its unknown start and its own constants.
+
+    Attributes:
+        linear: The runs end to end. Its columns are `n_shared` parameters, and then the constants of a run's own.
+        batch: How many runs there are.
+        n_shared: How many of the columns all runs share.
+    """
+
+    linear: Linearisation
+    batch: int
+    n_shared: int
+
+    @property
+    def regressors(self) -> Floats:
+        """(batch, n_readings, n_shared)."""
+        return self.by_run(self.linear.regressors[..., : self.n_shared])
+
+    def by_run(self, rows: Floats) -> Floats:
+        """(batch, n_readings, m): any regressors or residuals (n_rows, n_observables, m) of `linear`, freed likewise.
+
+        Own constants with regressors Z and a standard normal prior add ZZᵀ to the noise. So this is (I + ZZᵀ)^−½ rows.
+        """
+        rows = rows.reshape(self.batch, self.linear.misfits.size // self.batch, rows.shape[-1])
+        if self.linear.effects.shape[-1] == self.n_shared:
+            return rows
+        own = self.linear.regressors[..., self.n_shared :].reshape(*rows.shape[:2], -1)
+        axes, sizes, _ = np.linalg.svd(np.nan_to_num(own, posinf=0.0, neginf=0.0), full_matrices=False)
+        return np.asarray(rows - (axes * (1 - 1 / np.hypot(1, sizes))[:, None]) @ (axes.mT @ rows))
+
+
+@dataclass(frozen=True, eq=False)
 class Preview:
     """Runs the experiments of a space on models of one structure.
 
@@ -126,17 +158,15 @@ class Preview:
         series = Series(names, (), rows, readings, sides, none, none, *steps, profile, start, variance)
         return Linearisation.along(field, links, np.zeros((len(none), n)), series, self.spread, self.noise, columns)
 
+    def regression(self, values: Floats, prediction: Prediction, columns: Ints) -> RunRegression:
+        """The runs as regressions on the shared parameters in `columns` (k,)."""
+        linear = self.expand(values, prediction, np.append(columns, self._own_columns))
+        return RunRegression(linear, len(prediction.diverged), len(columns))
+
     def information(self, values: Floats, prediction: Prediction, columns: Ints) -> Floats:
         """(batch, k, k): what the fit would learn of the shared parameters in `columns` (k,) from each run."""
-        own = self.own_columns
-        rows = self.expand(values, prediction, np.append(columns, own)).regressors
-        rows = rows.reshape(len(prediction.diverged), -1, len(columns) + len(own))
-        whole, k = rows.mT @ rows, len(columns)
-        if not len(own):
-            return whole
-        # A run's own constants are known only to their ranges, and take up part of what it shows.
-        taken = np.linalg.solve(np.nan_to_num(whole[:, k:, k:]) + np.eye(len(own)), whole[:, k:, :k])
-        return np.asarray(whole[:, :k, :k] - whole[:, :k, k:] @ taken)
+        rows = self.regression(values, prediction, columns).regressors
+        return rows.mT @ rows
 
     def distance(self, values: Floats, prediction: Prediction, other: Floats, columns: Ints, root: Floats) -> Floats:
         """(batch,): the χ² that other readings would have under this model, once its parameters have adapted.
@@ -148,15 +178,8 @@ class Preview:
             columns: (k,), the shared parameters that are uncertain.
             root: (k, k), a square root of their covariance.
         """
-        own, batch = self.own_columns, len(other)
-        linear = self.expand(
-            values, prediction._replace(readings=other + 0 * prediction.readings), np.append(columns, own)
-        )
-        rows, errors = (
-            linear.regressors.reshape(batch, -1, len(columns) + len(own)),
-            linear.residuals.reshape(batch, -1, 1),
-        )
-        rows = np.nan_to_num(np.concatenate([rows[..., : len(columns)] @ root, rows[..., len(columns) :]], axis=-1))
+        runs = self.regression(values, prediction._replace(readings=other + 0 * prediction.readings), columns)
+        rows, errors = np.nan_to_num(runs.regressors @ root), runs.by_run(runs.linear.residuals[..., None])
         scores = rows.mT @ errors
         # In a run that nearly diverges, the prior's identity alone would be lost to rounding.
         gram, identity = rows.mT @ rows, np.eye(rows.shape[-1])
@@ -168,7 +191,7 @@ class Preview:
         return prediction.readings[..., self._measured]
 
     def whitened(self, values: Floats, prediction: Prediction, columns: Ints, others: Floats) -> tuple[Floats, Floats]:
-        """The runs as a regression with unit noise, free of their unknown starts and of their own constants.
+        """The `regression` of the runs, for several sets of other readings at once.
 
         Args:
             values: θ.
@@ -179,27 +202,20 @@ class Preview:
         Returns:
             The regressors (batch, n_readings, k), and the residuals (batch, n_readings, m) of the other readings.
         """
-        own, k = self.own_columns, len(columns)
-        linear = self.expand(values, prediction, np.append(columns, own))
+        runs = self.regression(values, prediction, columns)
         offsets = np.zeros((*prediction.readings.shape, others.shape[-1]))
         offsets[:, :, self._measured] = others - self.measured(prediction)[..., None]
-        offsets = np.where(np.isnan(offsets), 0.0, offsets).reshape(-1, *offsets.shape[2:])
-        rows, residuals = (
-            each[:, self._measured].reshape(len(others), others[0, ..., 0].size, -1)
-            for each in (linear.regressors, linear.whitened(offsets))
-        )
-        if not len(own):
-            return rows, residuals
-        axes, sizes, _ = np.linalg.svd(np.nan_to_num(rows[..., k:]), full_matrices=False)
-        taken = axes * (1 - 1 / np.hypot(1, sizes))[:, None]
-        return rows[..., :k] - taken @ (axes.mT @ rows[..., :k]), residuals - taken @ (axes.mT @ residuals)
+        offsets[np.isnan(offsets)] = 0.0
+        residuals = runs.by_run(runs.linear.whitened(offsets.reshape(-1, *offsets.shape[2:])))
+        read = np.arange(residuals.shape[1]).reshape(offsets.shape[1:3])[:, self._measured].ravel()
+        return runs.regressors[:, read], residuals[:, read]
 
     @cached_property
     def _measured(self) -> list[int]:
         return [self.structure.observables.index(name) for name in self.space.measured_names]
 
     @cached_property
-    def own_columns(self) -> Ints:
+    def _own_columns(self) -> Ints:
         """The first run's own constants, which stand for those of a new one."""
         first = [constant.run == 0 for constant in self.structure.constants]
         return np.compress(first, np.flatnonzero(self.structure.is_constant))
