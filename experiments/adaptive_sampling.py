@@ -1,11 +1,9 @@
 """Adaptive sampling against even, random and early sampling at the same count. Figure 12 of Bao and Kutz."""
 
-import argparse
-from pathlib import Path
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from options import read_options
 
 import activesindy as asy
 from activesindy import systems
@@ -53,14 +51,10 @@ def compare(system, times, readings, where, seed):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
+    options = read_options(__doc__)
 
     rows = []
-    for name in ["Kuramoto–Sivashinsky", "FitzHugh–Nagumo"] if options.quick else CASES:
+    for name in ["Kuramoto–Sivashinsky"] if options.quick else CASES:
         for seed in [1] if options.quick else range(20):
             system, times, readings, where = CASES[name](seed)
             sampler, models = compare(system, times, readings, where, seed)
@@ -80,6 +74,7 @@ def main():
     )
     measures = {"samples": ["median", "max"], "solved": "sum", "error": "median", "wrongly_settled": "sum"}
     print(table.groupby(["system", "method"], sort=False).agg(measures).round(4).to_string())
+    return table
 
 
 if __name__ == "__main__":

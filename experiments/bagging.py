@@ -1,12 +1,10 @@
 """What does bagging do to the FIM, and to the model? Sections 3.6 and 3.7 of Bao and Kutz."""
 
-import argparse
-from pathlib import Path
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pysindy
+from options import read_options
 
 import activesindy as asy
 from activesindy import information
@@ -51,12 +49,8 @@ def losses(states, resamples, truth, members):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
-    seeds, count, members = (2, 20, 2) if options.quick else (100, 500, MEMBERS)
+    options = read_options(__doc__)
+    seeds, count, members = (3, 40, 10) if options.quick else (100, 500, MEMBERS)
 
     lorenz = asy.systems.lorenz(noise=0)
     truth = pd.DataFrame(
@@ -82,6 +76,7 @@ def main():
     figure = bootstrap_spectra(resamples.fims[:100])
     figure.savefig(options.out / "bagging.png", dpi=90)
     plt.close(figure)
+    return pd.DataFrame(spectral).join(table)
 
 
 if __name__ == "__main__":

@@ -4,16 +4,15 @@ PySINDy's ensemble gets the same random experiments as our fitter, and advantage
 from the smallest true coefficient, and the best of twelve settings in hindsight.
 """
 
-import argparse
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pysindy
 import sympy
 from matplotlib.figure import Figure
+from options import read_options
 from scipy.stats import gmean
 
 import activesindy as asy
@@ -121,12 +120,8 @@ def plot(results):
     return figure
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--quick", action="store_true", help="only check that the script runs")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
+def main():
+    options = read_options(__doc__, seeds=10)
     names, seeds, counts = (["van_der_pol"], 1, [2]) if options.quick else (SYSTEMS, options.seeds, [1, 2, 4, 8])
 
     np.random.seed(0)  # noqa: NPY002 - PySINDy draws its windows and bags from the global generator.
@@ -134,8 +129,12 @@ if __name__ == "__main__":
     games = [(system, player, seed) for system in systems for seed in range(seeds) for player in ("fim", "random")]
     with warnings.catch_warnings(action="ignore"):  # PySINDy warns of every empty member.
         results = pd.DataFrame([row for game in games for row in play(*game, counts)])
-    options.out.mkdir(parents=True, exist_ok=True)
     results.to_csv(options.out / "benchmark.csv", index=False)
     plot(results).savefig(options.out / "benchmark.png", dpi=110)
     print(summarise(results).to_string(float_format="{:.3f}".format))
     print(results[results.experiments == counts[-1]].pivot_table("solved", "system", "player").to_string())
+    return results
+
+
+if __name__ == "__main__":
+    main()

@@ -1,12 +1,11 @@
 """Does it pay to let a campaign choose sensors and durations, or to tell it a goal and the costs?"""
 
-import argparse
 from dataclasses import replace
 from itertools import combinations, product
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from options import read_options
 from scipy import stats
 
 import activesindy as asy
@@ -88,12 +87,7 @@ def report(results):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
+    options = read_options(__doc__, seeds=20)
 
     chosen, rows = [next(contests([10.0]))] if options.quick else list(contests(DURATIONS)), {}
     for choice, fixed, *_ in chosen:
@@ -103,6 +97,7 @@ def main():
         results = pd.DataFrame(rows).T.rename_axis(["arm", "choice", "seed"])
         results.to_csv(options.out / "choices.csv")
     report(results)
+    return results
 
 
 if __name__ == "__main__":

@@ -6,7 +6,9 @@ are if the second is searched for than if it is drawn at random (Bao and Kutz, f
 
 import argparse
 from dataclasses import dataclass
-from pathlib import Path
+
+import pandas as pd
+from options import read_options
 
 import activesindy as asy
 from activesindy.acquisition import ACQUISITIONS, Acquisition, Random, Situation, resolve
@@ -30,26 +32,7 @@ class AfterRandomStart:
         return (Random() if situation.fit is None else self.then).build(situation)
 
 
-def read_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
-    parser.add_argument(
-        "--acquisitions", nargs="+", choices=RIVALS, default=list(RIVALS), metavar="NAME", help="rivals"
-    )
-    parser.add_argument("--systems", nargs="+", choices=asy.systems.SYSTEMS, default=["lorenz", "van_der_pol", "sir"])
-    parser.add_argument("--seeds", type=int, default=6, help="for each system")
-    parser.add_argument("--step-seeds", type=int, default=20, help="for the search step")
-    parser.add_argument("--budget", type=int, default=5, help="experiments in each campaign")
-    parser.add_argument("--jobs", type=int, default=1, help="processes")
-    parser.add_argument("--quick", action="store_true", help="only check that the script runs")
-    parser.add_argument("--out", type=Path, default=Path("results"), help="a later run resumes from this folder")
-    options = parser.parse_args()
-    if options.quick:
-        vars(options).update(acquisitions=["fim"], systems=["linear_oscillator"], seeds=2, step_seeds=2, budget=2)
-    options.out = options.out / ("acquisitions_quick" if options.quick else "acquisitions")
-    return options
-
-
-def whole_campaigns(options: argparse.Namespace) -> None:
+def whole_campaigns(options: argparse.Namespace) -> pd.DataFrame:
     rivals = {name: RIVALS[name] for name in ["random", *options.acquisitions]}
     settings = {"seeds": options.seeds, "budget": options.budget, "n_jobs": options.jobs}
     results = asy.compare(rivals, options.systems, path=options.out / "campaigns", **settings)
@@ -57,7 +40,9 @@ def whole_campaigns(options: argparse.Namespace) -> None:
     plain = results[~results["acquisition"].str.contains(":")]
     learning_curves(plain, ["l2_loss", "error_bound"]).savefig(options.out / "learning_curves.png", dpi=90)
     print(f"After {options.budget} experiments on {', '.join(options.systems)}, seeds 0 to {options.seeds - 1}:")
-    print(summarise(results).to_string(float_format="{:.2f}".format))
+    summary = summarise(results)
+    print(summary.to_string(float_format="{:.2f}".format))
+    return summary
 
 
 def one_search_step(options: argparse.Namespace) -> None:
@@ -74,7 +59,16 @@ def one_search_step(options: argparse.Namespace) -> None:
     print(table.to_string(float_format="{:.3f}".format))
 
 
+def main() -> pd.DataFrame:
+    rigs = ["lorenz", "van_der_pol", "sir"]
+    options = read_options(__doc__, acquisitions=list(RIVALS), systems=rigs, seeds=6, step_seeds=20, budget=5, jobs=1)
+    if options.quick:
+        vars(options).update(acquisitions=["fim"], systems=["linear_oscillator"], seeds=2, step_seeds=2, budget=2)
+    options.out /= "acquisitions_quick" if options.quick else "acquisitions"  # A later run resumes from this folder.
+    summary = whole_campaigns(options)
+    one_search_step(options)
+    return summary
+
+
 if __name__ == "__main__":
-    chosen = read_options()
-    whole_campaigns(chosen)
-    one_search_step(chosen)
+    main()

@@ -1,12 +1,11 @@
 """Do designed inputs teach more about one running Lorenz system than standard ones? Figure 13 of Bao and Kutz."""
 
-import argparse
 from dataclasses import replace
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from options import read_options
 
 import activesindy as asy
 from activesindy.comparison import Holdout
@@ -52,6 +51,12 @@ def two_level(system, start, times, seed):
 INPUTS = {"designed": designed, "multisine": multisine, "two-level": two_level}
 
 
+def width(model):
+    """The root mean square of the intervals' relative widths, which the luck of the noise hardly moves."""
+    table = model.summary()
+    return np.sqrt(np.mean(((table.high - table.low) / table.coefficient) ** 2))
+
+
 def measure(seeds, rounds):
     system = replace(asy.systems.forced_lorenz(noise=NOISE), library=asy.Library(degree=2))
     holdout, times = Holdout.of(system), STEP * np.arange(max(rounds) * STRETCH + 1)
@@ -62,7 +67,7 @@ def measure(seeds, rounds):
                 for count in rounds:
                     model = asy.fit(record[: count * STRETCH + 1], controls=["u"], library=system.library)
                     key = {"start": place, "length": count * STRETCH * STEP, "input": name, "seed": seed}
-                    yield key | holdout.score(model)
+                    yield key | holdout.score(model) | {"interval": width(model)}
 
 
 def ratios(losses):
@@ -86,22 +91,19 @@ def draw(results):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
+    options = read_options(__doc__)
 
-    results = pd.DataFrame(measure(1, [2]) if options.quick else measure(20, [2, 4, 8]))
+    results = pd.DataFrame(measure(1, [3]) if options.quick else measure(20, [2, 4, 8]))
     results.to_csv(options.out / "designed_inputs.csv", index=False)
-    medians = dict.fromkeys(["relative_error", "l2_loss", "prediction_error", "horizon"], "median")
-    print(results.groupby(["start", "length", "input"]).agg(medians | {"exact": "sum"}).round(4))
+    medians = dict.fromkeys(["relative_error", "l2_loss", "interval", "prediction_error", "horizon"], "median")
+    print(results.groupby(["start", "length", "input"]).agg(medians | {"exact": "sum"}).round(4).to_string())
     for column in ("relative_error", "l2_loss"):
         losses = results.pivot(index=["start", "length", "seed"], columns="input", values=column)
         print(f"Designed {column} ÷ the other's:", ratios(losses).round(2), sep="\n")
     figure = draw(results)
     figure.savefig(options.out / "designed_inputs.png", dpi=90)
     plt.close(figure)
+    return results
 
 
 if __name__ == "__main__":

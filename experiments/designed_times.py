@@ -1,12 +1,11 @@
 """Do designed sample times beat even ones of the same count? Phase 1 of Bao and Kutz's Algorithm 3."""
 
-import argparse
 from dataclasses import replace
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from options import read_options
 
 import activesindy as asy
 
@@ -34,15 +33,9 @@ def measure(rigs, counts, seeds, budget):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
+    options = read_options(__doc__)
 
-    results = pd.concat(
-        measure([asy.systems.van_der_pol()], [13], 1, 2) if options.quick else measure(systems(), [13, 41], 20, 4)
-    )
+    results = pd.concat(measure(systems()[-1:], [13], 1, 3) if options.quick else measure(systems(), [13, 41], 20, 4))
     results.to_csv(options.out / "designed_times.csv", index=False)
     for column in ("error_bound", "relative_error", "l2_loss"):
         paired = results.pivot(index=["samples", "system", "seed"], columns="times", values=column)
@@ -50,6 +43,7 @@ def main():
         mean, margin = logs.mean(), 2.1 * logs.sem()
         print(f"Designed {column} ÷ even, as a geometric mean with a 95% interval:")
         print(np.exp(pd.DataFrame({"ratio": mean, "low": mean - margin, "high": mean + margin})).round(2))
+    return results
 
 
 if __name__ == "__main__":

@@ -1,13 +1,12 @@
 """Do the first samples of a Lorenz run beat later ones? Figures 10 and 11 of Bao and Kutz."""
 
-import argparse
 from itertools import product
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pysindy
+from options import read_options
 
 import activesindy as asy
 from activesindy import information, systems
@@ -57,11 +56,7 @@ def plot(table):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
+    options = read_options(__doc__)
     settings = [(0.001, 10), (0.005, 10), (0.02, 10), (0.005, 6), (0.005, 20), (0.005, 40)]
     seeds, settings = (1, settings[1:2]) if options.quick else (10, settings)
 
@@ -82,6 +77,7 @@ def main():
     figure = plot(table)
     figure.savefig(options.out / "early_data.png", dpi=80)
     plt.close(figure)
+    return table
 
 
 if __name__ == "__main__":

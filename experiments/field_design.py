@@ -1,13 +1,12 @@
 """Does it pay to design a PDE's initial field, and does entropy search save solutions of the PDE?"""
 
-import argparse
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
+from options import read_options
 
 import activesindy as asy
 from activesindy import systems
@@ -69,11 +68,7 @@ def searches(campaign, seed, quick):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
+    options = read_options(__doc__)
     system, space = problem()
     seeds, budget, acquisitions = (1, 2, ["random"]) if options.quick else (10, 3, ["random", "sobol", "pes", "fim"])
 
@@ -97,6 +92,7 @@ def main():
     medians = outcomes.drop(columns="seed").groupby("acquisition").median().assign(exact=exact)
     print(f"Medians after {budget} experiments, over {seeds} seeds:", medians.round(4), sep="\n")
     print("Means for one more experiment:", choices.drop(columns="seed").groupby("way").mean().round(3), sep="\n")
+    return choices
 
 
 if __name__ == "__main__":

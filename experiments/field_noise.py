@@ -1,15 +1,14 @@
 """How much noise can fit_field bear, are its intervals honest, and how does PySINDy's weak form compare?"""
 
-import argparse
 import time
 import tracemalloc
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pysindy
 import sympy
+from options import read_options
 
 import activesindy as asy
 from activesindy import systems
@@ -59,11 +58,7 @@ def large():
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
+    options = read_options(__doc__)
     chaos = systems.kuramoto_sivashinsky(128 if options.quick else 256)
     plan = {chaos: 1} if options.quick else {chaos: 20, systems.kdv(): 20, systems.reaction_diffusion(): 10}
 
@@ -84,6 +79,7 @@ def main():
     print(table.groupby(["system", "method", "noise"]).agg(measures).astype(float).round(4).to_string())
     if not options.quick:
         print(large.__doc__, large())
+    return table
 
 
 if __name__ == "__main__":

@@ -1,13 +1,12 @@
 """How often is the form of a law found from space-filling runs, here and by Operon on smoothed derivatives?"""
 
-import argparse
 import importlib.util
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import sympy
+from options import read_options
 from scipy.interpolate import make_smoothing_spline
 from scipy.optimize import least_squares
 from scipy.stats import qmc
@@ -98,12 +97,7 @@ def measure(system, method, seed):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=2)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
+    options = read_options(__doc__, seeds=2)
 
     methods = [activesindy, operon] if importlib.util.find_spec("pyoperon") else [activesindy]
     if operon not in methods:
@@ -118,6 +112,7 @@ def main():
     print(
         results.pivot_table(figures, "system", "method", margins=True, margins_name="all")[figures].round(2).to_string()
     )
+    return results
 
 
 if __name__ == "__main__":

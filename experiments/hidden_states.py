@@ -4,7 +4,6 @@ Three cases: measured cascaded tanks (if ACTIVESINDY_DATA names a folder with ta
 `tclab` package (if it is installed), and Lorenz from x and z alone under a plain library.
 """
 
-import argparse
 import contextlib
 import importlib.util
 import io
@@ -15,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from options import read_options
 
 import activesindy as asy
 from activesindy.comparison import has_exact_terms
@@ -99,29 +99,21 @@ def lorenz(seed, budget):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--only", nargs="+", default=["tanks", "board", "lorenz"])
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
+    options = read_options(__doc__, only=["tanks", "board", "lorenz"], seeds=10)
 
-    seeds, path = (
-        range(1 if options.quick else options.seeds),
-        Path(os.environ.get("ACTIVESINDY_DATA", ""), "tanks.csv"),
-    )
+    seeds, found = range(1 if options.quick else options.seeds), {}
+    path = Path(os.environ.get("ACTIVESINDY_DATA", ""), "tanks.csv")
     if "tanks" in options.only and path.exists() and not options.quick:
         tanks(path)
     if "board" in options.only and importlib.util.find_spec("tclab"):
-        results = pd.DataFrame(map(heaters, seeds))
+        found["board"] = results = pd.DataFrame(map(heaters, seeds))
         results.to_csv(options.out / "board.csv", index=False)
         print("The board, with the RMSE of a new run against what was read and what was true:", results, sep="\n")
-        assert results.read.median() < 0.5
     if "lorenz" in options.only:
-        results = pd.DataFrame(lorenz(seed, 1 if options.quick else 8) for seed in seeds)
+        found["lorenz"] = results = pd.DataFrame(lorenz(seed, 1 if options.quick else 8) for seed in seeds)
         results.to_csv(options.out / "hidden_lorenz.csv", index=False)
         print("Lorenz from x and z:", results.value_counts(["exact", "verdict"]), sep="\n")
+    return found
 
 
 if __name__ == "__main__":

@@ -1,25 +1,23 @@
 """Where along one run is the information? Figures 1 and 2 of Bao and Kutz."""
 
-import argparse
-from pathlib import Path
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from options import read_options
 
 import activesindy as asy
 from activesindy.plots.information import information_along
 
 LIBRARY = asy.Library(degree=3)
 WINDOW = 20
-LORENZ_TIMES = np.arange(2000) * 0.01
+LORENZ_TIMES, SLOW_TIMES = np.arange(2000) * 0.01, np.arange(800) * 0.05
 
 
 def draw_examples(path):
-    lorenz, slow = asy.systems.lorenz(noise=0), np.arange(800) * 0.05
+    lorenz = asy.systems.lorenz(noise=0)
     examples = {
-        "Rössler, a = −0.2": (asy.systems.rossler(a=-0.2, noise=0).record([5, 5, 5], slow), 1),
-        "Van der Pol, from outside the cycle": (asy.systems.van_der_pol(noise=0).record([3, 3], slow), 1),
+        "Rössler, a = −0.2": (asy.systems.rossler(a=-0.2, noise=0).record([5, 5, 5], SLOW_TIMES), 1),
+        "Van der Pol, from outside the cycle": (asy.systems.van_der_pol(noise=0).record([3, 3], SLOW_TIMES), 1),
         "Lorenz, far start": (lorenz.record([1, 3, 5], LORENZ_TIMES), WINDOW),
         "Lorenz, near start": (lorenz.record([-8, 8, 27], LORENZ_TIMES), WINDOW),
     }
@@ -43,32 +41,27 @@ def peaks(system, starts, times, step):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
-    draw_examples(options.out / "information_along.png")
-
+    options = read_options(__doc__)
     rng, count = np.random.default_rng(0), 2 if options.quick else 100
     lorenz, oscillator = asy.systems.lorenz(noise=0), asy.systems.van_der_pol(noise=0)
-    shorten = 10 if options.quick else 1
-    slow, fast = np.arange(800 // shorten) * 0.05, LORENZ_TIMES[: 2000 // shorten]
     ring = np.exp(2j * np.pi * rng.random(count)).view(float).reshape(count, 2)
     far = rng.uniform([-20, -25, 0], [20, 25, 5], (count, 3))
-    near = lorenz.oracle().solve(far, [0, 20 / shorten])[:, -1]
-    stable = asy.systems.rossler(a=-0.2, noise=0)
-    table = pd.DataFrame(
-        {
-            "Rössler, a = −0.2": peaks(stable, rng.uniform([-5, -5, 0], 5, (count, 3)), slow, 1)[:1],
-            "Van der Pol, outside": peaks(oscillator, 4 * ring, slow, 1)[:1],
-            "Van der Pol, inside": peaks(oscillator, 0.5 * ring, slow, 1)[:1],
-            "Lorenz, far": peaks(lorenz, far, fast, WINDOW),
-            "Lorenz, on the attractor": peaks(lorenz, near, fast, WINDOW),
+    shares = {
+        "Van der Pol, outside": peaks(oscillator, 4 * ring, SLOW_TIMES, 1)[:1],
+        "Van der Pol, inside": peaks(oscillator, 0.5 * ring, SLOW_TIMES, 1)[:1],
+    }
+    if not options.quick:
+        draw_examples(options.out / "information_along.png")
+        near, stable = lorenz.oracle().solve(far, [0, 20])[:, -1], asy.systems.rossler(a=-0.2, noise=0)
+        shares |= {
+            "Rössler, a = −0.2": peaks(stable, rng.uniform([-5, -5, 0], 5, (count, 3)), SLOW_TIMES, 1)[:1],
+            "Lorenz, far": peaks(lorenz, far, LORENZ_TIMES, WINDOW),
+            "Lorenz, on the attractor": peaks(lorenz, near, LORENZ_TIMES, WINDOW),
         }
-    ).T
+    table = pd.DataFrame(shares).T
     table.to_csv(options.out / "information_along.csv")
     print(f"Shares of {count} starts:", table.round(2).to_string(na_rep=""), sep="\n")
+    return table
 
 
 if __name__ == "__main__":

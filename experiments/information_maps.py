@@ -1,12 +1,10 @@
 """Which starts give plain SINDy a poor model, and does the FIM foresee it? Figures 3 to 8 of Bao and Kutz."""
 
-import argparse
-from pathlib import Path
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pysindy
+from options import read_options
 
 import activesindy as asy
 from activesindy.information import map_starts, start_grid
@@ -85,19 +83,16 @@ def lengths(count, figure):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
-    size, count, rows = (2, 3, 1) if options.quick else (24, 100, 2)
+    options = read_options(__doc__)
+    size, count, rows = (5, 2, 1) if options.quick else (24, 100, 2)
     figures = {name: plt.figure(figsize=(13, 6), layout="constrained") for name in ("lorenz", "rossler", "loss")}
 
     print("Lorenz")
-    for z, table in maps(LORENZ, 10, (9, 27)[:rows], size, figures["lorenz"]).items():
+    lorenz = maps(LORENZ, 10, (9, 27)[:rows], size, figures["lorenz"])
+    for z, table in lorenz.items():
         print(f"Medians at z = {z}:", arms(table).round(2).to_string(), sep="\n")
     print("\nRössler")
-    maps(ROSSLER, 15, (12, 2)[:rows], size, figures["rossler"])
+    maps(ROSSLER, 15, (12, 2)[:rows], 2 if options.quick else size, figures["rossler"])
     above, below = figures["loss"].subfigures(2)
     trapped(count, above)
     print("\nLorenz runs of three lengths")
@@ -105,6 +100,7 @@ def main():
     for name, figure in figures.items():
         figure.savefig(options.out / f"information_{name}.png", dpi=75)
         plt.close(figure)
+    return lorenz[9]
 
 
 if __name__ == "__main__":

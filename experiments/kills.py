@@ -3,7 +3,6 @@
 The processes are forked, so this needs Linux or macOS.
 """
 
-import argparse
 import multiprocessing
 import time
 from collections import Counter
@@ -12,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from options import read_options
 
 import activesindy as asy
 
@@ -102,12 +102,9 @@ def shared(folder: Path) -> dict:
     return {**found, "doubled": found["doubled"] + len(calls) - len(set(calls)), "crashed": crashed}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    arguments = parser.parse_args()
-    kills, sharings = (3, 1) if arguments.quick else (100, 5)
+def main() -> pd.DataFrame:
+    options = read_options(__doc__)
+    kills, sharings = (3, 1) if options.quick else (100, 5)
 
     reference = campaign()
     reference.run(ORACLE, BUDGET, until=None, progress=False)  # The children inherit what this loads and compiles.
@@ -123,11 +120,11 @@ def main() -> None:
             rows.append({"test": "shared by four", **shared(Path(folder))})
 
     table = pd.DataFrame(rows).assign(campaigns=1)
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    table.to_csv(arguments.out / "kills.csv", index=False)
+    table.to_csv(options.out / "kills.csv", index=False)
     print(table.groupby("test").sum(min_count=1).T.to_string(float_format="{:.0f}".format, na_rep=""))
     if table[["lost", "doubled", "crashed"]].any(axis=None):
         raise SystemExit("A result was lost or doubled, or a process crashed.")
+    return table
 
 
 if __name__ == "__main__":

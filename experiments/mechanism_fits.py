@@ -5,17 +5,16 @@ evenly in the log, and are stopped in hindsight at the first start that reaches 
 are installed, and no compilation is timed.
 """
 
-import argparse
 import importlib.util
 import time
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import sympy
+from options import read_options
 from scipy.integrate import odeint
 
 import activesindy as asy
@@ -171,13 +170,7 @@ def contest(problem, contestant, seed):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--only", nargs="+", default=["activesindy", "lmfit", "pypesto"])
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
+    options = read_options(__doc__, only=["activesindy", "lmfit", "pypesto"], seeds=10)
 
     rows = []
     for problem in PROBLEMS[:1] if options.quick else PROBLEMS:
@@ -193,7 +186,7 @@ def main():
     results.to_csv(options.out / "mechanism_fits.csv", index=False)
     summary = {"reached": ("reached", "mean"), "median": ("seconds", "median"), "mean": ("seconds", "mean")}
     print(results.groupby(["problem", "tool"], sort=False).agg(**summary).round(3))
-    assert results.query("tool == 'activesindy'").reached.any() or "activesindy" not in options.only
+    return results
 
 
 if __name__ == "__main__":

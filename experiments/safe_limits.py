@@ -1,11 +1,10 @@
 """How often does a real run leave the safe limits that its prediction respected, and what do the limits cost?"""
 
-import argparse
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from options import read_options
 
 import activesindy as asy
 from activesindy.comparison import has_exact_terms
@@ -37,11 +36,7 @@ def measure(system, safe, stated, seed, budget):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
+    options = read_options(__doc__)
 
     chosen, seeds, budget = ([next(rigs())], 1, 2) if options.quick else (rigs(), 10, 6)
     cases = ((*rig, stated, seed) for rig in chosen for stated in (False, True) for seed in range(seeds))
@@ -53,6 +48,7 @@ def main():
     print("The worst excess, as a share of the safe range, and the campaigns that end with the true terms:")
     campaigns = results.groupby(["system", "stated", "seed"]).agg({"excess": "max", "exact": "last"})
     print(campaigns.groupby(["system", "stated"]).agg({"excess": "max", "exact": "sum"}).round(3))
+    return results
 
 
 if __name__ == "__main__":

@@ -1,11 +1,9 @@
 """Is a noisy start more informative than a spiral? Figure 9 and equations 61 and 62 of Bao and Kutz."""
 
-import argparse
-from pathlib import Path
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from options import read_options
 
 import activesindy as asy
 from activesindy import information, systems
@@ -34,18 +32,14 @@ def plain(system, fields, times):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
-    points, seeds, noises = (32, 1, [0.01]) if options.quick else (64, 5, [0, 0.01, 0.1])
+    options = read_options(__doc__)
+    points, seeds, noises = (48, 1, [0.01]) if options.quick else (64, 5, [0, 0.01, 0.1])
 
     rows = []
     for seed in range(seeds):
-        for start, disorder, counts in (("spiral", 0, [50, 30]), ("noisy", DISORDER, [30])):
+        for start, disorder, counts in (("spiral", 0, [30] if options.quick else [50, 30]), ("noisy", DISORDER, [30])):
             system = systems.reaction_diffusion(points, disorder=disorder, seed=seed)
-            exact = system.solve(times=system.times[:50])
+            exact = system.solve(times=system.times[: max(counts)])
             for noise, count in ((noise, count) for noise in noises for count in counts):
                 fields = {name: field[:count] for name, field in systems.with_noise(exact, noise, seed).items()}
                 times = system.times[:count]
@@ -62,6 +56,7 @@ def main():
     figure = snapshots({"u": exact["u"][:30]}, system.times[:30], system.grid)
     figure.savefig(options.out / "spiral_or_noise.png", dpi=80)
     plt.close(figure)
+    return table
 
 
 if __name__ == "__main__":

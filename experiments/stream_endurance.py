@@ -1,15 +1,14 @@
 """A million samples with no change: the false alarms, the memory, and the cost beside refitting PySINDy."""
 
-import argparse
 import gc
 import time
 import tracemalloc
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pysindy
+from options import read_options
 from scipy.integrate import odeint
 
 import activesindy as asy
@@ -80,11 +79,7 @@ def endure(name, rate, marks):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
+    options = read_options(__doc__)
     count, marks = (1, (2500,)) if options.quick else (20, (100_000, 1_000_000))
     rates = {"predator-prey": 1e-4} | ({} if options.quick else {"lorenz": 1e-6})
 
@@ -93,6 +88,7 @@ def main():
     speed.to_csv(options.out / "stream_cost.csv")
     table.to_csv(options.out / "stream_endurance.csv", index=False)
     print("Microseconds per sample:", speed.round(2), table.round(2).to_string(index=False), sep="\n")
+    return table
 
 
 if __name__ == "__main__":

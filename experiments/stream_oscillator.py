@@ -1,11 +1,9 @@
 """A cubic oscillator turns linear. How soon does each method notice, and what does it find on either side?"""
 
-import argparse
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pysindy
+from options import read_options
 from scipy.integrate import odeint
 
 import activesindy as asy
@@ -60,11 +58,7 @@ def without_reset(times, states, library, settings):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
+    options = read_options(__doc__)
     seeds, rows, cases = (1, 400, [(0.01, 3)]) if options.quick else (20, 2500, [(0, 5), (0.01, 3), (0.05, 3)])
     grid = (0.01, 1.0) if options.quick else asy.streaming.ftrl.GRID
 
@@ -99,6 +93,7 @@ def main():
     print(
         "Medians, but for the counts of misses and false alarms. Times are in samples.", summary.to_string(), sep="\n"
     )
+    return table
 
 
 if __name__ == "__main__":

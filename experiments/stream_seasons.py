@@ -1,11 +1,10 @@
 """An epidemic whose transmission follows the school year, beside a baseline in the style of Hybrid-SINDy."""
 
-import argparse
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from options import read_options
 from scipy.integrate import odeint
 from scipy.spatial import KDTree
 
@@ -88,11 +87,7 @@ def timing(monitor, switches):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
+    options = read_options(__doc__)
     seeds, years, grid = (1, 1, (0.01, 1.0)) if options.quick else (10, 3, asy.streaming.ftrl.GRID)
 
     bounds = [0, *(365 * year + day for year in range(years) for day in (35, 155, 225, 365))]
@@ -118,6 +113,7 @@ def main():
     table.to_csv(options.out / "stream_seasons.csv", index=False)
     print(f"Means over {seeds} seeds, each with {len(bounds) - 2} switches. Delays are in days.")
     print(table.drop(columns="seed").groupby(["noise", "method"], sort=False).mean().to_string())
+    return table
 
 
 if __name__ == "__main__":

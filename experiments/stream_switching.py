@@ -3,12 +3,11 @@
 When the plane switches, as in the paper, the two planes share no direction. So one matrix obeys both regimes.
 """
 
-import argparse
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from options import read_options
 
 import activesindy as asy
 
@@ -55,11 +54,7 @@ def error(found, matrices, states):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
+    options = read_options(__doc__)
     size, seeds, grid = (3, 1, (0.1, 1.0)) if options.quick else (10, 5, asy.streaming.ftrl.GRID)
 
     results = []
@@ -88,6 +83,7 @@ def main():
         table.drop(columns="seed").groupby(["plane", "method"], sort=False).mean(),
         sep="\n",
     )
+    return table
 
 
 if __name__ == "__main__":

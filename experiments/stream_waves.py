@@ -1,11 +1,10 @@
 """Solitons of the KdV equation turn into Kuramoto–Sivashinsky chaos on one grid, beside a batch fit of both."""
 
-import argparse
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from options import read_options
 
 import activesindy as asy
 
@@ -35,11 +34,7 @@ def measure(monitor, times, snapshots):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
+    options = read_options(__doc__)
     seeds, rows, grid = (1, 40, (0.1, 1.0)) if options.quick else (10, 150, (1e-4, 1e-2, 0.1, 1.0, 10.0))
 
     kdv, times = asy.systems.kdv(), STEP * np.arange(2 * rows)
@@ -65,6 +60,7 @@ def main():
     print("Medians, but for the counts of misses and false alarms. Times are in snapshots.")
     print(groups.median().assign(**groups[["missed", "false alarms"]].sum()).to_string())
     print("The last batch fit:", batch, sep="\n")
+    return table
 
 
 if __name__ == "__main__":

@@ -1,19 +1,156 @@
-"""Every study runs to its end in its quick mode, and reports something."""
+"""Each study shows its main finding in its quick mode. A study's `main` returns its table, and its test bears its name.
+
+A quick mode has a seed or two, so the bounds are loose. The manual's results have the figures.
+"""
 
 import runpy
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
-SCRIPTS = sorted(Path(__file__).parents[1].glob("experiments/*.py"))
+FOLDER = Path(__file__).parents[1] / "experiments"
+STUDIES = sorted({script.stem for script in FOLDER.glob("*.py")} - {"options"})
 
 
-@pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
-def test_the_quick_mode_runs(script, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", [str(script), "--quick", "--out", str(tmp_path / "out")])
-    runpy.run_path(str(script), run_name="__main__")
+@pytest.fixture
+def quick(tmp_path, monkeypatch):
+    def run(name):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.syspath_prepend(FOLDER)
+        monkeypatch.setattr(sys, "argv", [name, "--quick"])
+        return import_module(name).main()
+
+    yield run
     plt.close("all")
-    assert capsys.readouterr().out.strip()
+
+
+def test_adaptive_sampling_solves_what_as_many_first_samples_cannot(quick):
+    table = quick("adaptive_sampling").set_index("method")
+    assert (table.samples <= table.of / 4).all()
+    assert table.error["adaptive"] < 0.05 < table.error["first"]
+
+
+def test_bagging_beats_one_resample_and_leaves_the_information_as_it_was(quick):
+    medians = quick("bagging").median()
+    assert medians["bagged"] < medians["one resample"]
+    assert medians["mean FIM's distance from the plain one, %"] < 5
+
+
+def test_benchmark_solves_a_system_with_designs_that_are_worth_more_than_random_ones(quick):
+    table = quick("benchmark").set_index("player")
+    assert table.solved["fim"]
+    assert table.bound["fim"] < table.bound["random"]
+
+
+def test_choices_of_the_duration_narrow_the_intervals(quick):
+    intervals = quick("choices").interval
+    assert intervals["free"].mean() < intervals["fixed"].mean()
+
+
+def test_compare_acquisitions_finds_a_designed_experiment_worth_more_than_a_random_one(quick):
+    assert quick("compare_acquisitions").worth["fim"] > 1.2
+
+
+def test_designed_inputs_hold_more_information_than_a_multisine(quick):
+    widths = quick("designed_inputs").pivot_table("interval", "start", "input")
+    assert (widths.designed < widths.multisine).all()
+
+
+def test_designed_times_pay_where_a_run_has_a_fast_and_a_slow_part(quick):
+    bounds = quick("designed_times").set_index("times").error_bound
+    assert bounds["designed"] < 0.9 * bounds["even"]
+
+
+def test_early_data_beat_later_segments_with_either_fitter(quick):
+    losses = quick("early_data").pivot_table("loss", "fitter", "choice")
+    assert (losses["first"] < losses["later segments"]).all()
+    assert (losses.loc["fit"] < losses.loc["STLSQ"]).all()
+
+
+def test_field_design_by_entropy_search_beats_as_many_random_tries(quick):
+    gains = quick("field_design").set_index("way").gain
+    assert gains["PES"] > gains["best of as many at random"]
+
+
+def test_field_noise_of_a_tenth_harms_the_fit_less_than_pysindy(quick):
+    errors = quick("field_noise").set_index("method").error
+    assert errors["fit_field"] < min(0.05, errors["PySINDy"])
+
+
+def test_forms_outside_the_library_are_found(quick):
+    assert quick("forms").query("method == 'activesindy'")[["form", "within 2%"]].all(axis=None)
+
+
+def test_hidden_states_of_a_board_are_learnt_and_a_wrong_model_is_not_settled(quick):
+    found = quick("hidden_states")
+    assert found["board"].read.median() < 0.5
+    assert found["lorenz"].query("verdict == 'settled'").exact.all()
+
+
+def test_information_along_a_run_peaks_early_only_where_the_run_shrinks(quick):
+    early = quick("information_along")["peak early"]
+    assert early["Van der Pol, outside"] == 1
+    assert early["Van der Pol, inside"] == 0
+
+
+def test_information_maps_foresee_the_starts_with_a_high_loss(quick):
+    table = quick("information_maps")
+    assert table.log_determinant.corr(table.l2_loss, method="spearman") < -0.2
+
+
+def test_kills_lose_and_repeat_no_result(quick):
+    totals = quick("kills").sum(numeric_only=True)
+    assert totals.kills == 3
+    assert totals.lost == totals.doubled == totals.crashed == 0
+
+
+def test_mechanism_fits_reach_the_best_optimum_without_a_first_guess(quick):
+    assert quick("mechanism_fits").reached.all()
+
+
+def test_safe_limits_are_kept_only_when_stated(quick):
+    excess = quick("safe_limits").groupby("stated").excess.max()
+    assert excess[True] < 0 < excess[False]
+
+
+def test_spiral_or_noise_suffices_for_fit_field_though_noise_holds_more_information(quick):
+    table = quick("spiral_or_noise").set_index("start")
+    assert table["log det"]["noisy"] > table["log det"]["spiral"]
+    assert np.isfinite(table["fit_field: error"]).all()
+
+
+def test_stream_endurance_raises_no_false_alarm(quick):
+    assert not quick("stream_endurance")["false alarms"].any()
+
+
+@pytest.mark.parametrize("name", ["stream_oscillator", "stream_waves"])
+def test_stream_oscillator_and_stream_waves_find_the_change_and_both_sides_of_it(quick, name):
+    table = quick(name).set_index("method")
+    assert table.missed["information"] == table["false alarms"]["information"] == 0
+    errors = table[["error before", "error after"]].max(axis=1)
+    assert errors["information"] < 0.1 < errors.drop("information").min()
+
+
+def test_stream_seasons_are_found_and_have_the_true_terms(quick):
+    table = quick("stream_seasons").set_index("method")
+    assert table["switches found"]["information"] == 3
+    assert table["days with the true terms"].idxmax() == "information"
+
+
+def test_stream_switching_of_speed_is_found_and_beats_one_batch(quick):
+    table = quick("stream_switching").query("plane == 'same'").set_index("method")
+    assert table.found["information"] == 1
+    assert table.error["information"] < table.error["one batch"]
+
+
+@pytest.mark.parametrize("name", [each for each in STUDIES if not any(f"_{each}_" in test for test in globals())])
+def test_a_study_without_a_finding_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(FOLDER)
+    monkeypatch.setattr(sys, "argv", [name, "--quick"])
+    runpy.run_path(str(FOLDER / f"{name}.py"), run_name="__main__")
+    plt.close("all")
