@@ -4,6 +4,7 @@ theme:
   font: false
   features: [content.code.copy, navigation.sections]
 markdown_extensions:
+  - md_in_html
   - pymdownx.highlight
   - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3}
@@ -26,8 +27,22 @@ plugins:
             show_source: false
 nav:
   - Overview: index.md
-  - Experiments: [laboratory.md, campaigns.md, verdicts.md, design-space.md, simulators.md, acquisitions.md, comparing.md]
-  - Data: [fitting.md, forms.md, mechanisms.md, files.md, pendulum.md, fields.md, streams.md, sampling.md, diagnostics.md]
-  - Results: [results/verdicts.md, results/entropy.md, results/speed.md]
-  - Background: [benchmarks.md, papers.md, method.md, architecture.md]
-  - api.md
+  - What you know:
+      - Nothing: forms.md
+      - Some terms: terms.md
+      - The mechanism: mechanisms.md
+      - Rival mechanisms: rivals.md
+  - Experiments: [laboratory.md, verdicts.md, campaigns.md, design-space.md, simulators.md, acquisitions.md, comparing.md]
+  - Data: [fitting.md, files.md, pendulum.md, fields.md, streams.md, sampling.md, diagnostics.md]
+  - Results:
+      - results/index.md
+      - results/benchmarks.md
+      - results/verdicts.md
+      - results/speed.md
+      - results/designs.md
+      - results/entropy.md
+      - results/fields.md
+      - results/streams.md
+      - results/sampling.md
+      - results/papers.md
+  - Reference: [method.md, architecture.md, api.md]

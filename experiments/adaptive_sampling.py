@@ -1,4 +1,8 @@
-"""Adaptive sampling against even, random and early sampling at the same count. Figure 12 of Bao and Kutz."""
+"""Adaptive sampling against even, random and early sampling at the same count. Figure 12 of Bao and Kutz.
+
+The paper leaves the settings open. Here the sampler has its defaults. The silent start of Kuramoto–Sivashinsky is 32
+random Fourier modes with a standard deviation of 0.001, and each ODE's run has 1,000 samples.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np

@@ -1,4 +1,8 @@
-"""What does bagging do to the FIM, and to the model? Sections 3.6 and 3.7 of Bao and Kutz."""
+"""What does bagging do to the FIM, and to the model? Sections 3.6 and 3.7 of Bao and Kutz.
+
+The paper leaves the settings open. Here 200 Lorenz samples at step 0.01 have noise 0.2, the library is quadratic, and a
+bagged model is the median of 20 STLSQ fits. Theorem 3.3 is judged by the loss and not by the variance.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np

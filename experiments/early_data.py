@@ -1,4 +1,8 @@
-"""Do the first samples of a Lorenz run beat later ones? Figures 10 and 11 of Bao and Kutz."""
+"""Do the first samples of a Lorenz run beat later ones? Figures 10 and 11 of Bao and Kutz.
+
+The paper leaves the settings open. Here runs start at (1, 3, 5) and (3, 3, 5), the step is 0.005, and STLSQ has a
+threshold of 0.5. Its random selection is taken to be later segments of 20 samples, or one later stretch.
+"""
 
 from itertools import product
 

@@ -1,4 +1,9 @@
-"""Where along one run is the information? Figures 1 and 2 of Bao and Kutz."""
+"""Where along one run is the information? Figures 1 and 2 of Bao and Kutz.
+
+The paper leaves the settings open. Here the states are exact, the library is cubic and a window has 20 samples. Rössler
+(a = −0.2) and Van der Pol (from radius 4 or 0.5) have 800 samples at step 0.05, and Lorenz 2,000 at step 0.01. Far
+Lorenz starts have z under 5, and a peak is near a switch of lobe if x changes sign within 0.4 of it.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np

@@ -1,4 +1,8 @@
-"""Is a noisy start more informative than a spiral? Figure 9 and equations 61 and 62 of Bao and Kutz."""
+"""Is a noisy start more informative than a spiral? Figure 9 and equations 61 and 62 of Bao and Kutz.
+
+The paper's masked noise is taken to be Gaussian bumps of standard deviation 0.5, within about 5 of the spiral's centre,
+which evolve with the field. Its 50% and 30% of the measurements are taken to be the first 50 and 30 snapshots.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np

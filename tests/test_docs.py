@@ -16,7 +16,7 @@ PAGES = [
 ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).with_suffix("").as_posix())
 def test_the_code_runs(page, tmp_path, monkeypatch):
     text = page.read_text("utf-8")
     for name in re.findall(r"<!-- needs (\S+) -->", text):
@@ -28,3 +28,5 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(script), run_name="__main__")
     plt.close("all")
+    for picture in re.findall(r"\]\(figures/(\S+)\)", text):
+        assert Path(picture).exists(), f"The page shows {picture}, which its code does not draw."

@@ -45,7 +45,7 @@ class Campaign:
         acquisition: Chooses experiments: "fim", "eig", "pes", "nes", "disagreement", "sobol", "random" or an object.
         seed: With the results, it decides everything that the campaign does.
         path: A file in which each change is committed before the call returns. If it exists, the campaign in it is
-            resumed, provided that the settings are the same.
+            resumed, provided that the settings are the same. A damaged or newer file is refused and left untouched.
         method: How equations are fitted: "likelihood", or "ensemble" or an `EnsembleSINDy` for plain Ensemble-SINDy.
 
     Attributes:
@@ -112,7 +112,8 @@ class Campaign:
     ) -> int:
         """Record the result of an experiment, and return its id. A result that is refused changes nothing.
 
-        To correct a result, exclude it and tell it again. The correction gets a new id, and costs no budget.
+        To correct a result, exclude it and tell it again. The correction gets a new id, and costs no budget. Only one
+        version of a run can count, and readings that equal an earlier run's to the bit count once.
 
         Args:
             experiment: The experiment or its id.
@@ -175,8 +176,17 @@ class Campaign:
     ) -> Model:
         """Ask and tell around an oracle, pending experiments first, and return the model.
 
-        An oracle that raises, passes its time limit or returns NaN makes a failed experiment. If it keeps
-        failing, the run stops early and raises the oracle's last exception.
+        An oracle that raises, passes its time limit or returns NaN makes a failed experiment. If none has worked, or
+        five fail in a row (more, if failures were common before), the run stops and raises the oracle's last exception.
+        A campaign whose file is read-only starts nothing.
+
+        With a `timeout`, the oracle runs on a thread and is interrupted at its next line of Python, so its `finally`
+        blocks run. A blocking call is abandoned, and compiled code that holds Python's global lock is not timed out.
+
+        With an `executor`, the campaign asks again as each result arrives. Dask retries the task of a killed worker,
+        and one that keeps killing workers becomes a failed run. A killed worker breaks a process pool for good, so the
+        run raises and the experiments under way stay pending. Processes that share a campaign's file claim each
+        experiment through an empty `…-running-ID` file, so no two run the same one.
 
         Args:
             oracle: A function from an experiment to its readings (n_samples, n_measured).
@@ -288,7 +298,11 @@ class Campaign:
         A model with constants or rivals adds constants.csv and probabilities.csv.
 
         readings.csv is ready for `fit` and `add`. Runs that failed, were excluded or set aside, equal another or came
-        before a change of the system are in left-out.csv. In both, the status shows what is `held_back`.
+        before a change of the system are in left-out.csv. In both, the status shows what is `held_back`. Unless the
+        model is settled, runs that were set aside stay in readings.csv, since other terms may explain them.
+
+        An earlier export is known by the checksums in .activesindy-export, so an edited file is never replaced. Text
+        that a spreadsheet would take for a formula begins with an apostrophe.
         """
         summary = self.model.summary() if self.verdict else pd.DataFrame(columns=["state", "term"])
         left_out = {id for regime in self.regimes[:-1] for id in regime.runs} if self.verdict else set()

@@ -42,7 +42,9 @@ def compare(
 ) -> pd.DataFrame:
     """Run a campaign for every acquisition, system and seed, all with the same fitter and budget.
 
-    Seeds are paired: under one seed, each acquisition's n-th experiment meets the same noise.
+    Seeds are paired: under one seed, each acquisition's n-th experiment meets the same noise. They run in order, so
+    an interruption leaves a smaller comparison that is still fair. Only the calling process writes to `path`, so
+    workers need no shared disk.
 
     Args:
         acquisitions: Names or objects, or a mapping from your own labels to them.
@@ -60,6 +62,11 @@ def compare(
         measures of `Holdout.score` and the `verdict`; the `information` in nats that the experiments hold on the true
         coefficients and the `error_bound` on their relative error, which do not depend on the fit; and the CPU
         `seconds` that choosing and fitting took in that round.
+
+        With F the Fisher information on the logarithms of the k true coefficients, `information` is ½ log det(I + F)
+        and `error_bound` is √(tr (I + F)⁻¹ / k). They are far less noisy than the losses, but give no credit for ruling
+        out wrong terms, and are NaN for a system without noise. For a mechanism, the constants take the place of the
+        coefficients, matched by name, and `exact` says whether the right rival won.
     """
     rivals, rigs = _acquisitions(acquisitions), _systems(systems)
     keys = [Key(*parts) for parts in product(rigs, rivals, _seeds(seeds))]

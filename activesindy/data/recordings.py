@@ -72,6 +72,26 @@ def read_recording(
 ) -> Recording:
     """Read runs of one system from DataFrames or files.
 
+    Unless `time` names it, the clock is the first of these that exists:
+
+    1. A column or index called `t`.
+    2. One with a name such as `Time (s)`, `timestamp`, `elapsed` or `time_ms`.
+    3. Dates, or times such as `12:30:05`. A column of dates and one of times of day are combined.
+    4. One with a name such as `year`, `hours` or `date`. A `date` may hold a spreadsheet's day numbers, or `20240131`.
+    5. `T`, if it has a unit of time, or rises from 0 or in even steps. Otherwise it may be a temperature.
+    6. A first column that has a unit of time and rises likewise.
+    7. A DataFrame's index of floats.
+    8. A step stated above the table, such as `Increment, 2e-6` or `Sample rate: 500 Hz`, or in a MATLAB variable such
+       as `dt` or `fs`. A step multiplies the column that counts the samples, or else the row's place.
+
+    Letter case is ignored unless it tells two columns apart. A DataFrame keeps its whole header as the name, units
+    included. A MATLAB file's longest vectors are its columns, also inside structs, and a matrix `x` gives `x1`, `x2`
+    and so on. A summary below a table has up to ten rows, set apart, with other names. A short last line is skipped,
+    and so are rows before an input's first value. An angle is only unwrapped if that leaves it as smooth at its jumps
+    as elsewhere, and if it has no unit other than radians or degrees.
+
+    A note names a row by its line in a file, its row in a sheet, or its label in a DataFrame's index.
+
     Args:
         data: A DataFrame, a path, or a list of them. Each holds one run or more. If they have no state or input in
             common, they are the sensors of the same runs.

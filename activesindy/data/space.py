@@ -60,7 +60,23 @@ class DesignSpace:
     """What can be chosen about an experiment, and the limits of the rig.
 
     Acquisitions see an experiment as a *point* in the unit cube of the free settings: the starts, then each
-    segment's inputs, the duration, the doses, a number for each sensor, and those that shape the sample times.
+    segment's inputs, the duration, the doses, a number for each sensor, and those that shape the sample times. A space
+    with no free setting repeats one experiment.
+
+    Proposals meet the constraints after rounding, to within 10⁻¹² of the size of a comparison's terms. The search can
+    only try points against a function, so it may miss a region smaller than about a thousandth of the space.
+
+    Under `safe`, a candidate must survive so many scenarios that a run less safe than `safety` passes one time in
+    twenty at most: 59 for 0.95 and 2,995 for 0.999. An unchecked run goes at most a quarter of the way from `rest` to
+    the limits. Later runs go no further beyond the data than three quarters of its range, where that is possible,
+    because a model of small swings is too sure of itself about large ones.
+
+    Under `spacing`, at most seven numbers shape the times. The first places the middle sample, the next two the middle
+    of each half, and the last four the middle of each quarter. Times stay even until there is a model.
+
+    Without `reset`, `max_change` holds across rounds, and constraints on the start alone apply to the first round.
+    Under `safe`, a stretch must also end where the rig stays safe while its inputs return to 0, if any stretch can.
+    After a failure without readings, the next stretch is planned from the last state that was measured.
 
     Attributes:
         states: For each state, a range (low, high) to choose its start from, or a fixed start.
@@ -73,7 +89,8 @@ class DesignSpace:
             `duration`, which is then kept in `times`, and its length here.
         times: The fixed schedule, or None.
         measured: The states, or a mechanism's outputs, that a result has a column for. By default every state.
-        sensors: The most of those that one run can read. If given, each experiment says which.
+        sensors: The most of those that one run can read. If given, each experiment says which. Further readings are
+            fitted too. Until a sensor has been read, it is taken to be as good as the best one so far.
         doses: For a state, the range or the value of an amount that is added to it once in each run, just after a
             sample that is chosen too.
         spacing: The smallest and largest gap between samples. If given, the sample times are designed too.

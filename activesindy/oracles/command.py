@@ -36,6 +36,10 @@ class Command:
     - `{sensors}`: the names to read in this run, joined by commas. Only these need a column.
     - `{id}`: the experiment's number.
 
+    An argument that nearly spells one, such as `{input}`, is refused. Other braces reach the program unchanged. The
+    output's times must match the samples to within 1% of the smallest gap, since nothing is interpolated. A non-zero
+    exit status is an error that quotes the program's last messages.
+
     Attributes:
         arguments: The program and its arguments, such as `["./rig", "{start}", "{inputs}", "{output}"]`.
         timeout: The seconds after which the program and all that it started are killed. None waits for ever.

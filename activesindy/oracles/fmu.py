@@ -25,7 +25,12 @@ _ROUNDING = 1e-14
 class FMU:
     """An oracle that simulates an FMU in a fresh process for each experiment. It needs the `fmu` extra.
 
-    The elements of an array count from 1, as in `x[1]` and `A[2,1]`.
+    A model that hangs or crashes costs one run, and threads can run several at once. A step ends at every sample and
+    switch. The elements of an array count from 1, as in `x[1]` and `A[2,1]`. A run is refused if:
+
+    - it has doses, or the model does not begin at the start that it was given;
+    - an Integer or Boolean variable would get a fraction, so give it `steps={"gear": 1}` in the design space;
+    - a co-simulation declares a fixed step, and a sample or a switch is not on a multiple of it.
 
     Args:
         path: The .fmu file.

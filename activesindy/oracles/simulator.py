@@ -25,7 +25,13 @@ class Simulator:
 
     The errors depend on the seed and the experiment's id alone. Each is Gaussian, with a standard deviation given as
     one number, one for each column, or a mapping by name. Wrap it in `Uniform` for errors spread evenly instead.
-    A run that blows up raises a RuntimeError, which a campaign records as a failed experiment.
+    A run that blows up raises a RuntimeError, which a campaign records as a failed experiment. So does one that
+    leaves the domain of its equations, or stalls at a discontinuity. A missed start is not clipped, so a start at zero
+    can turn negative.
+
+    In equations as text, a pulse or a step around a fixed time, as in `exp(-((t - 6)/0.001)**2)`, is found however
+    short it is. Any other change with `t` must last a five-hundredth of the run. A function may be a `torch.nn.Module`,
+    also with float32 weights.
 
     Attributes:
         dynamics: Equations such as `{"x": "y", "y": "-sin(x) + u"}`, in which `t` is the time. Or a `Mechanism`. Or a

@@ -30,7 +30,11 @@ class AdaptiveSampler:
     """Measures seldom while a system shows nothing new, often while it does, and stops once its equations are known.
 
     It asks for one time after another and never goes back. It stops early when, outside a burst, a settled and precise
-    model has predicted samples that it was not fitted on.
+    model has predicted samples that it was not fitted on, and the refit has the same terms. In coarse mode it refits
+    whenever the samples have grown by a quarter.
+
+    A block's gain is ½[log det(Λ + I + I_new) − log det(Λ + I)], which does not depend on units. Sampling starts fine.
+    A state that could not be measured is told as NaN.
 
     Args:
         step: The time between samples in fine mode. The first is at 0, and all are at multiples of the step.

@@ -35,7 +35,8 @@ SHORTEST_MEMORY = 50
 class OnlineSINDy:
     """Learns equations from a stream in constant memory, and notices when they change.
 
-    The results do not depend on how the samples are cut into blocks.
+    The results do not depend on how the samples are cut into blocks, but blocks are faster. A lone reading far from its
+    prediction is left out, and so are up to ten wild ones in a row.
 
     Args:
         states: The names of what is measured.
@@ -46,8 +47,9 @@ class OnlineSINDy:
         grid: The coordinates of one or two axes by name. With it the states are fields, as in `fit_field`.
         periodic: Whether the fields wrap around, or the names of the axes along which they do.
         method: "information", or "ftrl" or an `FTRL` for the update of Li, Wu and Liu.
-        false_alarms: How many false alarms per sample are acceptable.
-        memory: Follow slow drift by forgetting: a sample counts 1/e as much once this many more have come.
+        false_alarms: How many false alarms per sample are acceptable. A higher rate shortens the delay a little.
+        memory: Follow slow drift by forgetting: a sample counts 1/e as much once this many more have come. While
+            the drift shows in the residuals, the model is not settled.
 
     Attributes:
         origin: For a stream that is timed by dates, the date of time 0 as text. It is saved with the monitor.

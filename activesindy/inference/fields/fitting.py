@@ -34,6 +34,17 @@ def fit_field(
 ) -> Model:
     """Find the partial differential equations that some fields obey.
 
+    An axis has 12 to 16,384 points, and dimensions of length 1, as in MATLAB's (1, n), are ignored. A periodic axis is
+    fitted as bounded, with a note, if the data jump at the seam or repeat the end point. So is an axis that a term
+    uses. A factor of a derivative must be smooth, and finite on the whole grid, so crop r = 0 for `u_r/r`.
+
+    A gap over 3.5 times its neighbours ends a burst of snapshots, and lone snapshots are left out. Noise that is
+    correlated in space is measured mode by mode, in bursts of 12 or more. A control's noise is allowed for, unless the
+    control is steady or uniform. It is interpolated between snapshots, so a switch should fall midway between two.
+
+    The model is checked against the terms of the default library, and against the commonest shapes of the fields
+    where the noise is too slight to bias them. A stream of fields has no such check.
+
     Args:
         fields: Each field's snapshots (n_times, *grid) by name, or a list of such dicts for several runs on one grid.
             A complex field w is fitted as its parts w_re and w_im.
