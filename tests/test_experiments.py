@@ -51,6 +51,11 @@ def test_choices_of_the_duration_narrow_the_intervals(quick):
     assert intervals["free"].mean() < intervals["fixed"].mean()
 
 
+def test_command_speed_comes_from_leaving_pytorch_unloaded(quick):
+    loads = quick("command_speed")["loads PyTorch"]
+    assert loads.to_dict() == {"import botorch": 1, "init": 0, "tell": 0, "status": 0}
+
+
 def test_compare_acquisitions_finds_a_designed_experiment_worth_more_than_a_random_one(quick):
     assert quick("compare_acquisitions").worth["fim"] > 1.2
 

@@ -11,9 +11,9 @@ from activesindy.acquisition.baselines import Sobol
 from activesindy.acquisition.disagreement import Disagreement
 from activesindy.acquisition.eig.gain import EIG
 from activesindy.acquisition.entropy.loop import EntropySearch
-from activesindy.acquisition.fisher.criteria import RelativeError
+from activesindy.acquisition.fisher.criteria import Aim, RelativeError
 from activesindy.acquisition.fisher.fim import FIM
-from activesindy.acquisition.fisher.increment import Aim, FIMIncrement
+from activesindy.acquisition.fisher.increment import FIMIncrement
 from activesindy.acquisition.protocol import Acquisition, Situation
 from activesindy.data.arrays import Floats, Ints
 from activesindy.data.fields.space import FieldSpace

@@ -11,9 +11,9 @@ from activesindy.acquisition.baselines import Drawn
 from activesindy.acquisition.entropy.surrogate import ExpectedGain
 from activesindy.acquisition.per_cost import per_cost
 from activesindy.acquisition.protocol import Acquisition, Proposal, Situation
-from activesindy.acquisition.search.cube import avoiding, beside, distinct, is_among
+from activesindy.acquisition.search.cube import Sieve, avoiding, beside, candidates, distinct, is_among
 from activesindy.acquisition.search.failures import FailureMap
-from activesindy.acquisition.search.maximise import Sieve, candidates, first_batch, maximise
+from activesindy.acquisition.search.maximise import first_batch, maximise
 from activesindy.acquisition.search.region import Region
 from activesindy.acquisition.search.safety import gentle_points, probes, safety_check
 from activesindy.data.arrays import Floats
@@ -34,14 +34,6 @@ def propose(acquisition: Acquisition, situation: Situation, count: int = 1) -> l
         proposals.append(_choose(acquisition, situation))
         situation = replace(situation, pending=np.vstack([situation.pending, proposals[-1].point]))
     return proposals
-
-
-def check_limits(space: DesignSpace) -> None:
-    """Raise a ValueError if a constraint of the space cannot be read, or if its limits allow no experiment."""
-    region, rng = Region.of(space), np.random.default_rng(0)
-    region.members(rng)
-    if space.safe:
-        gentle_points(region, rng)
 
 
 def is_allowed(situation: Situation, point: Floats) -> bool:

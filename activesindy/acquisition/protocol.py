@@ -1,10 +1,9 @@
 """What an acquisition is given, and what it returns."""
 
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
-from botorch.acquisition import AcquisitionFunction
 
 from activesindy.acquisition.coverage import Coverage
 from activesindy.data.arrays import Floats
@@ -12,6 +11,9 @@ from activesindy.data.space import DesignSpace
 from activesindy.equations.basis import Basis
 from activesindy.equations.structure import Structure
 from activesindy.inference.infer import Fit
+
+if TYPE_CHECKING:
+    from botorch.acquisition import AcquisitionFunction
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ class Situation:
 class Acquisition(Protocol):
     """A way of choosing experiments."""
 
-    def build(self, situation: Situation) -> AcquisitionFunction:
+    def build(self, situation: Situation) -> "AcquisitionFunction":
         """A BoTorch function from points (batch, q, dimension) to scores (batch,), where larger is better.
 
         It should count `situation.pending`. If it has a method `explain(point) -> str`, that gives each

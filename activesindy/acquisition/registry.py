@@ -1,25 +1,23 @@
 """The built-in acquisitions by name, and how they are stored."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
-from typing import Any
+from typing import Any, cast
 
-from activesindy.acquisition.baselines import Random, Sobol
-from activesindy.acquisition.disagreement import Disagreement
-from activesindy.acquisition.eig.gain import EIG
-from activesindy.acquisition.entropy.loop import NES, PES
+from activesindy import acquisition as package
 from activesindy.acquisition.fisher.fim import FIM, RELATIVE_ERROR
 from activesindy.acquisition.protocol import Acquisition
 
-ACQUISITIONS: Mapping[str, Callable[..., Acquisition]] = {
-    "fim": FIM,
-    "pes": PES,
-    "nes": NES,
-    "eig": EIG,
-    "disagreement": Disagreement,
-    "sobol": Sobol,
-    "random": Random,
+ACQUISITIONS = {
+    "fim": "FIM",
+    "pes": "PES",
+    "nes": "NES",
+    "eig": "EIG",
+    "disagreement": "Disagreement",
+    "sobol": "Sobol",
+    "random": "Random",
 }
+"""The name of each built-in acquisition's class, which is only loaded once it is asked for."""
 
 
 def resolve(acquisition: str | Acquisition) -> Acquisition:
@@ -27,7 +25,7 @@ def resolve(acquisition: str | Acquisition) -> Acquisition:
     if isinstance(acquisition, str):
         if acquisition not in ACQUISITIONS:
             raise ValueError(f"There is no acquisition {acquisition!r}. Choose from {', '.join(ACQUISITIONS)}.")
-        return ACQUISITIONS[acquisition]()
+        return from_json({"name": acquisition, "options": {}})
     if isinstance(acquisition, type):
         raise TypeError(f"Pass an instance, {acquisition.__name__}(), and not the class.")
     if not isinstance(acquisition, Acquisition):
@@ -37,16 +35,16 @@ def resolve(acquisition: str | Acquisition) -> Acquisition:
 
 def ignores_goal(acquisition: Acquisition) -> bool:
     """Whether a built-in acquisition scores all unknowns alike, whatever the goal. The baselines score nothing."""
-    gain = acquisition.gain if isinstance(acquisition, PES | NES) else acquisition
-    if isinstance(gain, FIM):
-        return gain.metric != RELATIVE_ERROR
-    return type(gain) in ACQUISITIONS.values() and not isinstance(gain, Sobol | Random)
+    if isinstance(acquisition, FIM):
+        return acquisition.metric != RELATIVE_ERROR
+    if isinstance(acquisition, package.PES | package.NES):
+        return ignores_goal(acquisition.gain)
+    return _name(acquisition) not in (None, "sobol", "random")
 
 
 def to_json(acquisition: Acquisition) -> dict[str, Any] | None:
     """A built-in acquisition as its name and options, or None if any part of it is the user's own code."""
-    name = next((name for name, kind in ACQUISITIONS.items() if type(acquisition) is kind), None)
-    if name is None or not is_dataclass(acquisition):
+    if (name := _name(acquisition)) is None or not is_dataclass(acquisition):
         return None
     options = {option.name: getattr(acquisition, option.name) for option in fields(acquisition)}
     inner = {key: to_json(value) for key, value in options.items() if isinstance(value, Acquisition)}
@@ -58,4 +56,11 @@ def to_json(acquisition: Acquisition) -> dict[str, Any] | None:
 def from_json(stored: Mapping[str, Any]) -> Acquisition:
     """The inverse of `to_json`."""
     options = {key: from_json(value) if isinstance(value, dict) else value for key, value in stored["options"].items()}
-    return ACQUISITIONS[stored["name"]](**options)
+    return cast(Acquisition, getattr(package, ACQUISITIONS[stored["name"]])(**options))
+
+
+def _name(acquisition: Acquisition) -> str | None:
+    """That of a built-in acquisition. A user's class has none, even if it derives from one or is called the same."""
+    kind = type(acquisition)
+    named = (name for name, title in ACQUISITIONS.items() if title == kind.__name__ and getattr(package, title) is kind)
+    return next(named, None)

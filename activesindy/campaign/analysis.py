@@ -23,7 +23,6 @@ from activesindy.data.space import DesignSpace
 from activesindy.inference.infer import Fit
 from activesindy.inference.model import Model
 from activesindy.inference.trajectories.fitting import TrajectoryFit
-from activesindy.information.metrics import effective_dimension
 from activesindy.likelihood.surprise import Surprise
 
 
@@ -205,9 +204,7 @@ class Analysis:
             model.with_findings(remarks.doubt(runs.entries[doubtful[0]], blended, bool(wanted))) if doubtful else model
         )
         model = model.with_findings(*coverage.findings()) if coverage and settled else model
-        free = np.flatnonzero(fit.model.structure.free)
-        dimension = float(effective_dimension(fit.evidence.precision(free))) if len(free) else 0.0
-        stage = Stage(len(key[0]), ids, len(grouping.regimes) - 1, bool(doubtful), model, dimension)
+        stage = Stage(len(key[0]), ids, len(grouping.regimes) - 1, bool(doubtful), model, _effective_dimension(fit))
         return Conclusion(key, grouping, stage, fit, (guide, runs.fit(guide)), earlier, wanted, coverage)
 
     def _coverage(self, record: Record, runs: Subsets, ids: Ids) -> Coverage | None:
@@ -232,3 +229,9 @@ class Analysis:
                 runs, Subsets(self.problem, record, self.settings.seed, start).fit(runs).model
             )
         return self._earlier[runs, last]
+
+
+def _effective_dimension(fit: Fit) -> float:
+    """(Σλ)²/Σλ² of the precision. The metric of that name would load PyTorch, which takes longer than most fits."""
+    precision = fit.evidence.precision(np.flatnonzero(fit.model.structure.free))
+    return float(np.trace(precision) ** 2 / np.sum(precision**2)) if precision.any() else 0.0

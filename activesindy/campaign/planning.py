@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from activesindy.acquisition import Proposal, Situation, is_allowed, propose
+from activesindy import acquisition
+from activesindy.acquisition import Proposal, Situation
 from activesindy.acquisition.search.region import Region
 from activesindy.campaign import events
 from activesindy.campaign.analysis import Analysis, Conclusion
@@ -61,7 +62,7 @@ def _plan(record: Record, analysis: Analysis, count: int, left: float) -> list[E
     planned: list[Event] = [known.event()] if known and not record.has_stage(known.key) else []
     repeats = list(_repeats(record, known, now))[:count] if known else []
     pending = np.vstack([now.pending, *(proposal.point for _, proposal in repeats)])
-    chosen = propose(analysis.settings.strategy, replace(now, pending=pending), count - len(repeats))
+    chosen = acquisition.propose(analysis.settings.strategy, replace(now, pending=pending), count - len(repeats))
     for original, proposal in [*repeats, *((None, proposal) for proposal in chosen)]:
         experiment = replace(now.space.experiment(proposal.point), reason=proposal.reason)
         if known:
@@ -87,7 +88,7 @@ def _repeats(record: Record, known: Conclusion, now: Situation) -> Iterator[tupl
     taken = {entry.repeats for entry in record.entries if entry.status in ("pending", "failed")}
     for entry in (record.entries[id] for id in known.wanted if id not in taken):
         (point,) = points(now.space, [entry])
-        if is_allowed(now, point):
+        if acquisition.is_allowed(now, point):
             surprising = entry.id in known.grouping.doubtful
             question = "that run was spoilt or the model is wrong" if surprising else "the system has changed"
             yield entry.id, Proposal(point, f"It repeats {entry.label}, to tell whether {question}.")

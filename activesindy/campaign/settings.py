@@ -11,7 +11,6 @@ from typing import Any, Self
 
 from activesindy import acquisition as acquisitions
 from activesindy.acquisition import Acquisition
-from activesindy.acquisition.fields import for_fields
 from activesindy.acquisition.fisher.goals import check_goal
 from activesindy.acquisition.registry import ignores_goal
 from activesindy.campaign.fields import FieldProblem
@@ -61,7 +60,7 @@ class Settings:
         if isinstance(space, FieldSpace):
             if method != "likelihood":
                 raise ValueError("Fields are fitted in one way only, so leave method out.")
-            for_fields(acquisitions.resolve(acquisition))
+            acquisitions.for_fields(acquisitions.resolve(acquisition))
             terms: Knowledge = field_library(library, len(space.grid))
         else:
             terms = as_knowledge(library, (*space.state_names, *space.control_names))
@@ -74,7 +73,7 @@ class Settings:
     @property
     def strategy(self) -> Acquisition:
         """The acquisition, in the form that suits the space."""
-        return for_fields(self.acquisition) if isinstance(self.space, FieldSpace) else self.acquisition
+        return acquisitions.for_fields(self.acquisition) if isinstance(self.space, FieldSpace) else self.acquisition
 
     def problem(self) -> InverseProblem:
         """What reads and fits the results."""

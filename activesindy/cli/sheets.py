@@ -20,7 +20,7 @@ _FAR = 0.2
 
 def hand_out(experiment: asy.Experiment, space: asy.DesignSpace, campaign: Path, *, new: bool) -> str:
     """Write an experiment's files beside the campaign's, and return its run sheet."""
-    from activesindy.campaign import tables  # This loads PyTorch, which `--help` should not wait for.
+    from activesindy.campaign import tables  # This loads the fit, which `--help` should not wait for.
     from activesindy.data.goal import in_words
 
     inputs, readings = (

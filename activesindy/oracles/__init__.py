@@ -1,9 +1,6 @@
 """Oracles: things that run an experiment and return its readings."""
 
-from activesindy.oracles.command import Command
-from activesindy.oracles.fmu import FMU
-from activesindy.oracles.noise import Noisy, Uniform
-from activesindy.oracles.sbml import SBML
-from activesindy.oracles.simulator import Simulator
+import lazy_loader
 
-__all__ = ["FMU", "SBML", "Command", "Noisy", "Simulator", "Uniform"]
+# The names are listed in __init__.pyi. They load on first use, so that only a `Simulator` waits for PyTorch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -35,7 +35,7 @@ CHEAP = {"pes": {"initial": 12, "queries": 1}, "nes": {"initial": 12, "queries":
 
 @pytest.fixture(params=ACQUISITIONS)
 def acquisition(request):
-    return ACQUISITIONS[request.param](**CHEAP.get(request.param, {}))
+    return type(resolve(request.param))(**CHEAP.get(request.param, {}))
 
 
 @cache

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from activesindy.acquisition import check_limits
-from activesindy.acquisition.search.maximise import candidates
+from activesindy.acquisition.search.cube import candidates
 from activesindy.acquisition.search.region import Region
 from activesindy.data.space import DesignSpace
 

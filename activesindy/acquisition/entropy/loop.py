@@ -16,8 +16,8 @@ from activesindy.acquisition.entropy.surrogate import ExpectedGain, Surrogate
 from activesindy.acquisition.fisher.fim import FIM
 from activesindy.acquisition.per_cost import per_cost
 from activesindy.acquisition.protocol import Acquisition, Situation
-from activesindy.acquisition.search.cube import Cube, avoiding, distinct
-from activesindy.acquisition.search.maximise import best_of, candidates, neighbours
+from activesindy.acquisition.search.cube import Cube, avoiding, candidates, distinct
+from activesindy.acquisition.search.maximise import best_of, neighbours
 from activesindy.acquisition.search.region import Region
 from activesindy.data import limits
 from activesindy.data.arrays import Floats

@@ -1,5 +1,6 @@
 """What an experiment's information matrix is worth, given what is already known."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -8,7 +9,6 @@ import numpy as np
 from activesindy.data.arrays import Floats, Ints
 from activesindy.equations.structure import Structure
 from activesindy.inference.posterior import Posterior
-from activesindy.information.metrics import Metric
 from activesindy.likelihood.evidence import Evidence
 
 MOST_RIVALS = 12
@@ -31,11 +31,26 @@ class Criterion(Protocol):
         """A gain, as the reason for an experiment."""
 
 
+@dataclass(frozen=True)
+class Aim:
+    """One thing that experiments are to achieve, under one model.
+
+    Attributes:
+        criterion: M, with what is known already built in.
+        information: From points (n, dimension) to their information (n, k, k); NaN where the model diverges.
+        weight: What its gain counts for, such as the model's probability.
+    """
+
+    criterion: Criterion
+    information: Callable[[Floats], Floats]
+    weight: float = 1.0
+
+
 @dataclass(frozen=True, eq=False)
 class Spectral:
     """A metric of the information that is known (k, k) together with the new, which is first scaled (k,) to match."""
 
-    metric: Metric
+    metric: Callable[[Floats], Floats]
     known: Floats
     scale: Floats
     wording: str

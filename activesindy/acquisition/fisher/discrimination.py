@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from activesindy.acquisition.fisher.increment import Aim
+from activesindy.acquisition.fisher.criteria import Aim
 from activesindy.data.arrays import Floats
 from activesindy.data.space import DesignSpace
 from activesindy.inference.search import Solution

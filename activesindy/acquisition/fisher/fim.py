@@ -2,21 +2,23 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from activesindy.acquisition.fisher.criteria import Criterion, RelativeError, Spectral
+from activesindy import information
+from activesindy.acquisition.fisher.criteria import Aim, Criterion, RelativeError, Spectral
 from activesindy.acquisition.fisher.discrimination import discrimination
 from activesindy.acquisition.fisher.first import before_any_model
 from activesindy.acquisition.fisher.goals import toward_goal
-from activesindy.acquisition.fisher.increment import Aim, FIMIncrement
 from activesindy.acquisition.fisher.matrices import Matrix, noise_aware, predicted, realised, regression
 from activesindy.acquisition.protocol import Situation
 from activesindy.inference.search import Solution
 from activesindy.inference.trajectories.faults import of_runs
-from activesindy.information.metrics import METRICS
 from activesindy.likelihood.trajectories.preview import Preview
+
+if TYPE_CHECKING:
+    from activesindy.acquisition.fisher.increment import FIMIncrement
 
 RELATIVE_ERROR = "relative_error"
 LEAST_WEIGHT = 0.05
@@ -45,14 +47,17 @@ class FIM:
     def __post_init__(self) -> None:
         if self.matrix not in ("noise-aware", "regression"):
             raise ValueError(f"matrix is 'noise-aware' or 'regression', not {self.matrix!r}.")
-        metrics = [*METRICS] if self.matrix == "regression" else [RELATIVE_ERROR, *METRICS]
-        if self.metric not in metrics:
-            raise ValueError(f"The metric of a {self.matrix} FIM is one of {', '.join(metrics)}, not {self.metric!r}.")
+        own = [] if self.matrix == "regression" else [RELATIVE_ERROR]
+        if self.metric not in own and self.metric not in information.METRICS:
+            metrics = ", ".join([*own, *information.METRICS])
+            raise ValueError(f"The metric of a {self.matrix} FIM is one of {metrics}, not {self.metric!r}.")
         if not isinstance(self.members, int) or self.members < 1:
             raise ValueError(f"members must be a whole number from 1 up, not {self.members!r}.")
 
-    def build(self, situation: Situation) -> FIMIncrement:
+    def build(self, situation: Situation) -> "FIMIncrement":
         """The increment as a BoTorch function on the unit cube."""
+        from activesindy.acquisition.fisher.increment import FIMIncrement  # Only choosing should wait for BoTorch.
+
         solutions = situation.fit.solutions if situation.fit else ()
         rivals = [
             (weight, solution, member)
@@ -65,11 +70,8 @@ class FIM:
             refutation = situation.coverage.refutation()
             others.append(Aim(refutation, refutation.information, REFUTING_WEIGHT))
         if not rivals:
-            return (
-                FIMIncrement(others, situation.pending, partial(others[0].information, situation.finished))
-                if others
-                else before_any_model(situation)
-            )
+            aims = others or before_any_model(situation)
+            return FIMIncrement(aims, situation.pending, partial(aims[0].information, situation.finished))
         previews = {solution: Preview.of(situation.space, of_runs(solution)) for _, solution, _ in rivals}
         targets = {solution: self._target(solution, preview) for solution, preview in previews.items()}
         total = sum(weight for weight, *_ in rivals)
@@ -104,7 +106,7 @@ class FIM:
             columns = np.flatnonzero(structure.free & structure.shared)
             matrix, scale, known = noise_aware(preview, columns), evidence.scale[columns], evidence.precision(columns)
         wording = f"It has the best predicted change in the FIM's {name.replace('_', ' ')}, a score of {{:.3g}}."
-        return Spectral(METRICS[name], known, scale, wording), matrix
+        return Spectral(information.METRICS[name], known, scale, wording), matrix
 
 
 def _has_unknowns(solution: Solution) -> bool:

@@ -4,15 +4,14 @@ from functools import partial
 
 import numpy as np
 
-from activesindy.acquisition.fisher.criteria import RelativeError, Spectral
+from activesindy import information
+from activesindy.acquisition.fisher.criteria import Aim, RelativeError, Spectral
 from activesindy.acquisition.fisher.goals import toward_goal
-from activesindy.acquisition.fisher.increment import Aim, FIMIncrement
 from activesindy.acquisition.fisher.matrices import noise_aware, predicted
 from activesindy.acquisition.protocol import Situation
 from activesindy.acquisition.search.cube import sobol_points
 from activesindy.data.arrays import Floats
 from activesindy.equations.structure import Structure
-from activesindy.information.metrics import METRICS
 from activesindy.likelihood.trajectories.preview import Preview
 
 INSET = 0.2
@@ -22,12 +21,11 @@ DRAWS = 4
 _PROBES = 8
 
 
-def before_any_model(situation: Situation) -> FIMIncrement:
+def before_any_model(situation: Situation) -> list[Aim]:
     """Aim at a mechanism's constants throughout their ranges, or else at a library's terms."""
     rivals = [each for each in situation.structures if each.mechanistic and (each.is_constant & each.shared).any()]
     aims = [aim for structure in rivals for aim in _over_ranges(situation, structure, max(DRAWS // len(rivals), 1))]
-    aims = aims or [_at_terms(situation)]
-    return FIMIncrement(aims, situation.pending, lambda: aims[0].information(situation.finished))
+    return aims or [_at_terms(situation)]
 
 
 def _over_ranges(situation: Situation, structure: Structure, count: int) -> list[Aim]:
@@ -37,8 +35,8 @@ def _over_ranges(situation: Situation, structure: Structure, count: int) -> list
     probes, criterion, aims = sobol_points(_PROBES, space.dimension, rng), RelativeError.of_ranges(structure), []
     for values in structure.flat(np.tile(structure.basis.fixed, (count, 1, 1)), draws):
         if preview := Preview.guessed(space, structure, values, probes):
-            information = partial(predicted, preview, noise_aware(preview, criterion.columns), values)
-            aims.append(Aim(toward_goal(criterion, preview, values), information, 1 / DRAWS))
+            predict = partial(predicted, preview, noise_aware(preview, criterion.columns), values)
+            aims.append(Aim(toward_goal(criterion, preview, values), predict, 1 / DRAWS))
     return aims
 
 
@@ -55,7 +53,7 @@ def _at_terms(situation: Situation) -> Aim:
 
     size = np.sqrt(np.mean(terms(sobol_points(64, space.dimension, situation.rng)) ** 2, axis=(0, 1)))
 
-    def information(points: Floats) -> Floats:
+    def predict(points: Floats) -> Floats:
         rows = terms(points) / np.where(size > 0, size, 1.0)
         # A run from the very edge is the likeliest to be too fast, or to leave a state at zero for good.
         edge = np.abs(2 * points[:, : space.starts.free.sum()] - 1) - (1 - INSET)
@@ -65,4 +63,4 @@ def _at_terms(situation: Situation) -> Aim:
         return rows.mT @ rows * discount[:, None, None]
 
     wording = "With no model yet, these settings make the library's terms large and unlike each other."
-    return Aim(Spectral(METRICS["log_determinant"], np.eye(len(size)), np.ones(len(size)), wording), information)
+    return Aim(Spectral(information.log_determinant, np.eye(len(size)), np.ones(len(size)), wording), predict)

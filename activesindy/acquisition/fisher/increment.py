@@ -1,31 +1,15 @@
 """The FIM increment: how much an experiment would add to what is known (Bao and Kutz, Algorithm 3, line 19)."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from botorch.acquisition import AcquisitionFunction
 from botorch.utils.transforms import t_batch_mode_transform
 from torch import Tensor, tensor
 
-from activesindy.acquisition.fisher.criteria import Criterion
+from activesindy.acquisition.fisher.criteria import Aim
 from activesindy.acquisition.gradients import differentiable
 from activesindy.data.arrays import Floats
-
-
-@dataclass(frozen=True)
-class Aim:
-    """One thing that experiments are to achieve, under one model.
-
-    Attributes:
-        criterion: M, with what is known already built in.
-        information: From points (n, dimension) to their information (n, k, k); NaN where the model diverges.
-        weight: What its gain counts for, such as the model's probability.
-    """
-
-    criterion: Criterion
-    information: Callable[[Floats], Floats]
-    weight: float = 1.0
 
 
 class FIMIncrement(AcquisitionFunction):

@@ -1,5 +1,6 @@
 """The unit cube of free settings, and ways of drawing from it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,9 @@ from activesindy.data.arrays import Floats, Mask
 
 SAME = 1e-3
 """Points that differ by less than this in every coordinate are the same experiment."""
+
+Sieve = Callable[[Floats], Floats]
+"""Keeps the acceptable ones among allowed points: (n, dimension) to (m ≤ n, dimension)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,15 @@ def sobol_points(count: int, dimension: int, seed: int | np.random.Generator) ->
     """(count, dimension): the start of a scrambled Sobol sequence."""
     points: Floats = qmc.Sobol(dimension, rng=seed).random_base2((count - 1).bit_length())
     return points[:count]
+
+
+def candidates(cube: Cube, count: int, rng: np.random.Generator) -> Floats:
+    """Up to `count` allowed points (n, dimension): a third each inside the cube, on its faces and at its corners."""
+    points = sobol_points(count, cube.dimension, rng)
+    share_at_ends = np.resize([0.0, 0.6, 1.0], count)[:, None]
+    pushed = np.where(rng.random(points.shape) < share_at_ends, np.rint(points), points)
+    found = distinct(cube.repaired(pushed))
+    return found if len(found) > count // 8 else distinct(np.vstack([found, cube.members(rng)[:count]]))
 
 
 def distinct(points: Floats) -> Floats:

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import betaln, softmax
 
-from activesindy.acquisition.search.maximise import Sieve
+from activesindy.acquisition.search.cube import Sieve
 from activesindy.data.arrays import Floats, Ints
 
 TOLERATED_RISK = 0.15

@@ -4,14 +4,12 @@ Gradients through a chaotic rollout are huge and costly, and the best experiment
 the search screens a batch that is rich in those, then tries ever smaller changes to the best point so far.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from botorch.acquisition import AcquisitionFunction
 from botorch.optim import optimize_acqf_discrete
 
-from activesindy.acquisition.search.cube import Cube, distinct, sobol_points
+from activesindy.acquisition.search.cube import Cube, Sieve, candidates, distinct
 from activesindy.data.arrays import Floats
 
 SCREENED = (96, 12)
@@ -28,9 +26,6 @@ COORDINATES_PER_STAGE = 3
 
 MAX_EFFORT = 48
 """The search grows with the dimension up to here."""
-
-Sieve = Callable[[Floats], Floats]
-"""Keeps the acceptable ones among allowed points: (n, dimension) to (m ≤ n, dimension)."""
 
 
 class Finite(AcquisitionFunction):
@@ -49,15 +44,6 @@ class Finite(AcquisitionFunction):
                 f"({len(X)},), but returned a {type(scores).__name__} of shape {tuple(np.shape(scores))}."
             )
         return torch.where(scores.isnan(), -torch.inf, scores)
-
-
-def candidates(cube: Cube, count: int, rng: np.random.Generator) -> Floats:
-    """Up to `count` allowed points (n, dimension): a third each inside the cube, on its faces and at its corners."""
-    points = sobol_points(count, cube.dimension, rng)
-    share_at_ends = np.resize([0.0, 0.6, 1.0], count)[:, None]
-    pushed = np.where(rng.random(points.shape) < share_at_ends, np.rint(points), points)
-    found = distinct(cube.repaired(pushed))
-    return found if len(found) > count // 8 else distinct(np.vstack([found, cube.members(rng)[:count]]))
 
 
 def first_batch(cube: Cube, known: Floats, rng: np.random.Generator) -> Floats:

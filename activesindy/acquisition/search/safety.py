@@ -7,8 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from activesindy.acquisition.search.cube import sobol_points
-from activesindy.acquisition.search.maximise import Sieve, candidates
+from activesindy.acquisition.search.cube import Sieve, candidates, sobol_points
 from activesindy.acquisition.search.region import Region
 from activesindy.data.arrays import Floats, Mask
 from activesindy.data.space import Designs, DesignSpace
@@ -119,6 +118,14 @@ def probes(region: Region) -> Floats:
     """Allowed points (n, dimension), both gentle and bold, that are the same whenever they are asked for."""
     rng = np.random.default_rng(0)
     return np.vstack([gentle_points(region, rng)[:32], candidates(region, 96, rng)])
+
+
+def check_limits(space: DesignSpace) -> None:
+    """Raise a ValueError if a constraint of the space cannot be read, or if its limits allow no experiment."""
+    region, rng = Region.of(space), np.random.default_rng(0)
+    region.members(rng)
+    if space.safe:
+        gentle_points(region, rng)
 
 
 def gentle_points(region: Region, rng: np.random.Generator) -> Floats:
