@@ -3,6 +3,7 @@ theme:
   name: material
   font: false
   features: [content.code.copy, navigation.sections]
+extra_css: [style.css]
 markdown_extensions:
   - md_in_html
   - pymdownx.highlight
