@@ -30,6 +30,7 @@ from activesindy.data.space import DesignSpace
 from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.inference.model import Model
 from activesindy.inference.trajectories.fitting import TrajectoryFit
+from activesindy.progress import reporting
 
 MAX_BATCH = 1000
 MAX_BUDGET = 100_000
@@ -215,8 +216,9 @@ class Campaign:
             self._unsaved,
         )
         self.stop_reason = None
-        self.stop_reason = runner.run(lambda experiment: callback and callback(self, experiment), progress=progress)
-        return self.model
+        with reporting(progress, own_bar=True):
+            self.stop_reason = runner.run(lambda experiment: callback and callback(self, experiment), progress=progress)
+            return self.model
 
     @property
     def space(self) -> DesignSpace:

@@ -18,6 +18,7 @@ from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.inference.model import Model
 from activesindy.oracles import Noisy, Simulator
 from activesindy.oracles.simulator import Running
+from activesindy.progress import reporting
 from activesindy.systems import System
 
 # BoTorch is seeded through torch's global generator, so campaigns on a worker's threads must take turns.
@@ -32,7 +33,7 @@ def run_trial(
     oracle, witness = _rig(system, key.seed)
     # The copy keeps an acquisition that remembers from carrying anything over to the next campaign.
     campaign = Campaign(system.space, system.library, deepcopy(acquisition), key.seed, method=method)
-    with _ONE_AT_A_TIME:
+    with _ONE_AT_A_TIME, reporting(False):
         for count in range(1, budget + 1):
             began, simulated = process_time(), witness.seconds
             _round(campaign, oracle)

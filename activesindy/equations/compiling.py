@@ -12,6 +12,9 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 import numba
+from numba.core import event
+
+from activesindy.progress import announce_compilation
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,6 +25,7 @@ _OPTIONS: dict[str, Any] = {
 }
 # The signals whose handlers commonly raise: Ctrl-C, a polite kill and a time limit.
 _INTERRUPTS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, name)]
+_FUNCTIONS: set[FunctionType] = set()
 
 
 def compiled(function: Function) -> Function:
@@ -35,6 +39,7 @@ class _Kernel:
     def __init__(self, function: FunctionType) -> None:
         update_wrapper(self, function)
         self.function = function
+        _FUNCTIONS.add(function)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Call the kernel, and hold back interrupts until it has returned.
@@ -71,6 +76,20 @@ class _Kernel:
             return numba.njit(self.function, cache=True, **_OPTIONS)
         except RuntimeError:  # No folder can be written, so each process compiles for itself.
             return numba.njit(self.function, **_OPTIONS)
+
+
+class _Announcer(event.Listener):
+    """Hears of each function that Numba does not find in its cache, the user's own included."""
+
+    def on_start(self, event: event.Event) -> None:
+        if event.data["dispatcher"].py_func in _FUNCTIONS:
+            announce_compilation()
+
+    def on_end(self, event: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def _ingredients(value: Any, seen: set[_Kernel]) -> Iterator[object]:

@@ -20,6 +20,7 @@ from activesindy.inference.profiles import profiled
 from activesindy.inference.search import Solution, discounted, search
 from activesindy.inference.selection import WINDOW
 from activesindy.likelihood.evidence import Evidence
+from activesindy.progress import showing_steps
 
 MOST_REVISIONS = 7
 MOST_OPTIMA = 3
@@ -88,6 +89,7 @@ class Fit:
         ]
 
 
+@showing_steps()
 def infer(
     structures: Sequence[Structure], data: Observations, guess: Model | None = None, *, rng: np.random.Generator
 ) -> Fit:

@@ -12,6 +12,7 @@ from activesindy.inference.descent import LEAST_PRICE
 from activesindy.inference.selection import prices
 from activesindy.likelihood.evidence import PRIOR_WIDTH
 from activesindy.likelihood.protocol import Likelihood, Linearised
+from activesindy.progress import count_step
 
 STEPS = (8, 40)
 """The most steps: if the equations are linear in their parameters, and if they have constants."""
@@ -153,6 +154,7 @@ class _Quadratic:
 
     @classmethod
     def about(cls, estimate: Estimate, prior: Prior) -> Self:
+        count_step()
         structure, columns, root = estimate.structure, prior.columns, prior.root
         linear, values = estimate.likelihood.linearise(estimate.values, columns), estimate.values[columns]
         information, score = linear.normal_equations()

@@ -41,11 +41,13 @@ print(*outer(Pair(first=1, second=2)))
 """
 
 
-def run(folder, parts, **environment):
+def run(folder, parts, stderr=None, **environment):
     (folder / "parts.py").write_text(parts)
     (folder / "outer.py").write_text(OUTER)
     command = [sys.executable, "-B", folder / "outer.py"]
-    return subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run(
+        command, env=os.environ | environment, stdout=subprocess.PIPE, stderr=stderr, text=True, check=True
+    ).stdout
 
 
 def test_the_cache_follows_all_that_a_kernel_uses_and_nothing_else(tmp_path):
@@ -57,6 +59,10 @@ def test_the_cache_follows_all_that_a_kernel_uses_and_nothing_else(tmp_path):
     assert run(tmp_path, PARTS.replace("SCALE = 1", "SCALE = 2")) == "1 2 1 1\n"
     assert run(tmp_path, PARTS.replace("SIN = 1", "SIN = 2")) == "1 1 2 1\n"
     assert run(tmp_path, PARTS.replace("first: int; second: int", "second: int; first: int")) == "1 1 1 1\n"
+
+
+def test_only_the_first_run_says_that_it_compiles_and_says_it_once(tmp_path):
+    assert [run(tmp_path, PARTS, subprocess.STDOUT).count("is compiling") for _ in range(2)] == [1, 0]
 
 
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):

@@ -15,6 +15,7 @@ from activesindy.inference.model import Model
 from activesindy.likelihood.fields.blocks import bursts
 from activesindy.likelihood.fields.integrals import Integrals
 from activesindy.likelihood.fields.weak import WeakForm
+from activesindy.progress import reporting
 
 Fields = Mapping[str, ArrayLike]
 Run = tuple[Floats, dict[str, Floats]]
@@ -31,6 +32,7 @@ def fit_field(
     periodic: Periodic = False,
     library: Library | None = None,
     controls: Sequence[str] = (),
+    progress: bool = True,
 ) -> Model:
     """Find the partial differential equations that some fields obey.
 
@@ -57,6 +59,7 @@ def fit_field(
             second on two. Extra terms may use the axes' names, and t for the values in `times`.
         controls: The names of the fields that are inputs, and get no equation. One that never changes may be (*grid)
             or a number, and one that is the same along an axis may have length 1 there.
+        progress: Whether a long fit, or the first compilation, says so on stderr.
 
     Returns:
         A model whose terms are written in u, u_x, u_xx and so on.
@@ -75,7 +78,8 @@ def fit_field(
         remarks.append(f"Left out {lone} of the snapshots, with no other near enough in time to show a rate of change.")
     form = WeakForm.of(states, points, wraps, library, inputs)
     parts = [Integrals.of(form, at, [run[name] for name in (*states, *inputs)]) for at, run in runs]
-    model = discover_fields(Integrals.joined(parts)).model
+    with reporting(progress):
+        model = discover_fields(Integrals.joined(parts)).model
     return model.with_findings(*(Finding("grid", "remark", remark) for remark in remarks))
 
 

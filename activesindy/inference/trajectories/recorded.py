@@ -22,6 +22,7 @@ from activesindy.equations.structure import Structure
 from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.inference.model import Model
 from activesindy.inference.trajectories.fitting import TrajectoryFit, discover, resolve_method
+from activesindy.progress import reporting
 
 
 def fit(
@@ -38,6 +39,7 @@ def fit(
     decimal: DecimalMark | None = None,
     dayfirst: bool | None = None,
     sheet: str | Sequence[str] = (),
+    progress: bool = True,
 ) -> Model:
     """Find the differential equations of recorded runs, from noisy states alone.
 
@@ -57,6 +59,7 @@ def fit(
         decimal: The decimal mark, needed only if numbers such as 1,234 leave it open.
         dayfirst: Whether 01/02/2024 is in February, needed only if the dates leave it open.
         sheet: The sheet or sheets to read from each workbook, needed only if several hold data.
+        progress: Whether a long fit, or the first compilation, says so on stderr.
     """
     if order not in (1, 2):
         raise ValueError(f"order must be 1 or 2, not {order!r}.")
@@ -82,7 +85,8 @@ def fit(
         structures = [_bound(terms, recording, order)]
         # Only the names of the columns show whether a term's t is the time.
         recording = read(extent="start") if structures[0].anchored else recording
-    found = discover(structures, recording.states, recording.runs, rng=np.random.default_rng(seed), method=ensemble)
+    with reporting(progress):
+        found = discover(structures, recording.states, recording.runs, rng=np.random.default_rng(seed), method=ensemble)
     remarks = (Finding("table", "remark", note) for note in recording.notes)
     return replace(found.model.with_findings(*remarks), units=recording.units)
 
