@@ -17,7 +17,7 @@ from activesindy.data.space import DesignSpace
 from activesindy.equations.mechanism import Mechanism
 from activesindy.equations.structure import Structure
 from activesindy.inference.identifiability import VAGUE, flat_groups
-from activesindy.likelihood.trajectories.linearisation import Noise
+from activesindy.likelihood.trajectories.noise import Noise
 from activesindy.likelihood.trajectories.preview import Preview
 
 DRAWS = 32

@@ -73,7 +73,7 @@ class VectorField:
     def arguments(self, variables: ArrayLike, times: ArrayLike = 0.0, runs: ArrayLike = -1) -> Floats:
         """The arguments (..., n_arguments) at states and inputs (..., n_variables), at times and in runs (...)."""
         structure, numbers = self.structure, self._typical_numbers
-        if np.max(runs, initial=-1) >= 0 and not structure.shared.all():
+        if not structure.shared.all() and np.max(runs, initial=-1) >= 0:
             numbers = structure.numbers(structure.coordinates(self.values), runs)
         return self.basis.join(variables, times, numbers)
 

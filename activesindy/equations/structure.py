@@ -157,14 +157,14 @@ class Structure:
 
     def within_ranges(self, values: Floats) -> Floats:
         """θ (..., n_parameters) with each constant that has left its range moved to the nearer end."""
-        return np.where(self.is_constant, values.clip(-1, 1), values)
+        return np.where(self.is_constant, values.clip(-1, 1), values) if self.constants else values
 
     def numbers(self, coordinates: Floats, runs: ArrayLike = -1) -> Floats:
         """The value of each of `basis.constants` (..., n_names), at coordinates (..., n_constants) in runs (...).
 
         A run that has no value of its own gets the typical one.
         """
-        numbers = np.empty((*np.broadcast_shapes(coordinates.shape[:-1], np.shape(runs)), len(self.basis.constants)))
+        numbers = np.empty((*np.broadcast(np.empty(coordinates.shape[:-1]), runs).shape, len(self.basis.constants)))
         for index, places in enumerate(self._places):
             own = coordinates[..., places].mean(axis=-1) if len(places) > 1 else coordinates[..., places[0]]
             for place in places:

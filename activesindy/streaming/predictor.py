@@ -11,7 +11,8 @@ from activesindy.equations.flow import VectorField
 from activesindy.inference.search import Solution
 from activesindy.inference.trajectories.faults import of_runs
 from activesindy.inference.trajectories.window import Progress
-from activesindy.likelihood.trajectories.linearisation import START_WIDTH, Noise
+from activesindy.likelihood.trajectories.linearisation import START_WIDTH
+from activesindy.likelihood.trajectories.noise import Noise
 from activesindy.likelihood.trajectories.series import Series
 from activesindy.streaming.filtering import Variances
 

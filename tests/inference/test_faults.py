@@ -12,7 +12,7 @@ import activesindy as asy
 from activesindy.data.faults import Fault
 from activesindy.data.trajectory import Trajectory
 from activesindy.inference.trajectories.prediction import surprise
-from activesindy.likelihood.trajectories.linearisation import Noise
+from activesindy.likelihood.trajectories.noise import Noise
 from activesindy.likelihood.trajectories.preparation import prepare
 from activesindy.likelihood.trajectories.series import Series
 

@@ -14,7 +14,7 @@ from activesindy.data.trajectory import Trajectory
 from activesindy.equations.flow import VectorField
 from activesindy.inference.trajectories.window import Progress
 from activesindy.likelihood.trajectories.archive import Moments
-from activesindy.likelihood.trajectories.linearisation import Noise
+from activesindy.likelihood.trajectories.noise import Noise
 from activesindy.likelihood.trajectories.series import Series
 from activesindy.streaming import FTRL
 from activesindy.streaming.alarm import Charts

@@ -19,7 +19,7 @@ from activesindy.inference.search import Solution
 from activesindy.inference.trajectories.faults import of_runs
 from activesindy.inference.trajectories.observations import Runs
 from activesindy.likelihood.trajectories.likelihood import DRIFT_SEED, TrajectoryLikelihood
-from activesindy.likelihood.trajectories.linearisation import Noise
+from activesindy.likelihood.trajectories.noise import Noise
 from activesindy.likelihood.trajectories.preparation import prepare
 from activesindy.likelihood.trajectories.series import Series
 

@@ -17,7 +17,7 @@ from activesindy.inference.optimiser import Estimate, Prior, optimise
 from activesindy.inference.posterior import Z_95
 from activesindy.likelihood.surprise import Surprise
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
-from activesindy.likelihood.trajectories.linearisation import Noise, resolved
+from activesindy.likelihood.trajectories.noise import Noise, resolved
 from activesindy.likelihood.trajectories.series import Series
 
 NOISE_FLOOR = 2e-3

@@ -79,18 +79,13 @@ def seeded(blank: TrajectoryLikelihood, rng: np.random.Generator) -> Floats:
 
 def _warm(blank: TrajectoryLikelihood, guess: Model) -> Start:
     values, *others = blank.structure.adopt(guess.structure, guess.posterior.members[:_GUESSES])
-    if _is_set(blank) and np.isfinite(path := blank.path(values)).all():
+    if blank.series.has_starts and np.isfinite(path := blank.path(values)).all():
         blank = prepare(blank.structure, blank.series, values, path)
     elif blank.structure.constants:
         blank = blank.scaled(values)
     sensor = [guess.noise.get(name, np.inf) for name in blank.series.names]
     likelihood = blank.drifting(0.0, np.clip(sensor, blank.floor.sensor, blank.noise.sensor))
     return Start(Estimate(likelihood.tracking(values), values), others)
-
-
-def _is_set(blank: TrajectoryLikelihood) -> bool:
-    """Whether the hidden states have known starts, from which their path can be simulated."""
-    return bool(np.isfinite(blank.series.start).any())
 
 
 def _relaxed(blank: TrajectoryLikelihood, seed: Floats, starts: Sequence[Floats]) -> Estimate:
@@ -104,7 +99,7 @@ def _relaxed(blank: TrajectoryLikelihood, seed: Floats, starts: Sequence[Floats]
     widths = (DENSE_WIDTH * blank.scale * 0.5 ** np.maximum(structure.basis.complexity - 1, 0)[structure.term])[columns]
     # Where the weak form needs wide windows to see through the noise, so does this.
     unit = min(1.0, _NARROW_WINDOW / blank.window)
-    for share in np.repeat(DENSE, HIDDEN_PASSES if _is_set(blank) else 1):
+    for share in np.repeat(DENSE, HIDDEN_PASSES if blank.series.has_starts else 1):
         moved = step(Estimate(likelihood.drifting(unit * share), values), Prior.independent(columns, widths))
         assert isinstance(moved.likelihood, TrajectoryLikelihood)
         likelihood, values = moved.likelihood, moved.values

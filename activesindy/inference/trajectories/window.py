@@ -21,7 +21,7 @@ from activesindy.inference.trajectories.observations import Runs
 from activesindy.likelihood.evidence import PRIOR_WIDTH
 from activesindy.likelihood.trajectories.archive import ArchivedRows
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
-from activesindy.likelihood.trajectories.linearisation import Noise
+from activesindy.likelihood.trajectories.noise import Noise
 from activesindy.likelihood.trajectories.preparation import prepare
 from activesindy.likelihood.trajectories.series import Series
 from activesindy.likelihood.trajectories.window import WindowLikelihood

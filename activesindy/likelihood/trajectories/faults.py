@@ -12,7 +12,8 @@ from activesindy.data.faults import Fault
 from activesindy.equations.flow import VectorField
 from activesindy.equations.structure import Structure
 from activesindy.likelihood import kalman
-from activesindy.likelihood.trajectories.linearisation import Linearisation, heavy_tail
+from activesindy.likelihood.trajectories.linearisation import Linearisation
+from activesindy.likelihood.trajectories.noise import heavy_tail
 from activesindy.likelihood.trajectories.series import Series
 
 SENSOR_FAULTS = ("drift", "varying_drift", "offset")

@@ -12,7 +12,8 @@ from activesindy.equations.structure import Structure
 from activesindy.likelihood.evidence import Evidence, coefficient_scale, parameter_scale
 from activesindy.likelihood.protocol import Linearised, Regression, Residuals
 from activesindy.likelihood.trajectories.faults import FaultyLinearisation, forcing, variations
-from activesindy.likelihood.trajectories.linearisation import INTEGRATION_ERROR, Linearisation, Noise
+from activesindy.likelihood.trajectories.linearisation import INTEGRATION_ERROR, Linearisation
+from activesindy.likelihood.trajectories.noise import Noise
 from activesindy.likelihood.trajectories.residuals import examine, memory
 from activesindy.likelihood.trajectories.series import Series, padded
 from activesindy.likelihood.trajectories.term_effects import TermEffects
@@ -68,11 +69,11 @@ class TrajectoryLikelihood:
 
     @property
     def count(self) -> int:
-        return int(np.count_nonzero(self.series.measured))
+        return self.series.count
 
     @property
     def has_model_error(self) -> bool:
-        return bool(np.any(self.noise.drift > self.floor.drift))
+        return bool(np.count_nonzero(self.noise.drift > self.floor.drift))
 
     @property
     def follows_readings(self) -> Mask:
@@ -293,7 +294,7 @@ class _Linearised:
 
     def moved(self, change: Floats, fraction: float, retune: bool) -> TrajectoryLikelihood:
         moved, fitted = self.linear.moved(change / fraction).corrected(), len(change) + self.linear.absorbed
-        for _ in range(NOISE_STEPS * retune):
-            moved = moved.with_likelier_noise(self.likelihood.floor, fitted)
+        if retune:
+            moved = moved.with_likelier_noise(self.likelihood.floor, NOISE_STEPS, fitted)
         states = self.likelihood.states + fraction * moved.smoothed.deviations
         return replace(self.likelihood, states=states, noise=moved.noise)

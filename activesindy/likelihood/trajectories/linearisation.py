@@ -7,17 +7,15 @@ from typing import Self
 import numpy as np
 
 from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.equations.compiling import compiled
 from activesindy.equations.flow import Links, VectorField
 from activesindy.equations.structure import Structure
 from activesindy.likelihood import kalman
 from activesindy.likelihood.elimination import Eliminated
 from activesindy.likelihood.trajectories.censoring import Tobit, tobit
+from activesindy.likelihood.trajectories.noise import TAIL, Noise, NoiseModel, heavy_tail, likelier
 from activesindy.likelihood.trajectories.series import Series
 
-CORE = 3.0
-"""Model error is Gaussian up to this many standard deviations."""
-TAIL = 10.0
-"""The degrees of freedom of its heavy tail, which widens a link where the linearisation or the model fails."""
 INTEGRATION_ERROR = 0.3
 """The tolerance of the integrator's coarser solution, in units of the noise. The one used is some 30 times closer."""
 DIVERGED_LINK = 40.0
@@ -26,23 +24,6 @@ START_WIDTH = 3.0
 """The prior standard deviation of a run's start, in units of the state's spread."""
 EXACT_START = 1e-6
 """That of a start which is known."""
-
-
-@dataclass(frozen=True, eq=False)
-class Noise:
-    """Standard deviations.
-
-    Attributes:
-        sensor: (n_observables,), of each reading. For what is not read, the resolution at which it matters.
-        drift: (n_states,), of the model error that builds up in a unit of time. Its variance grows with the time.
-    """
-
-    sensor: Floats
-    drift: Floats
-
-    def over(self, span: float | Floats) -> Floats:
-        """The noise (..., n_states) of a state that is predicted this far ahead."""
-        return np.sqrt(self.sensor[: len(self.drift)] ** 2 + self.drift**2 * span)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,28 +88,28 @@ class Linearisation(Eliminated):
         """Linearise about links that are integrated already, given their defects (n_rows, n_states)."""
         structure, n, arguments = field.structure, defects.shape[1], links.arguments.reshape(len(series), -1)
         transitions, effects = field.sensitivities(links, columns, series.run)
-        checksum = defects.sum(axis=1) + transitions.sum(axis=(1, 2)) + effects.sum(axis=(1, 2))
-        sound = series.linked & np.isfinite(checksum)
-        defects[~sound] = effects[~sound] = transitions[~sound] = 0.0
+        sound = _sound_links(series.linked, defects, transitions, effects)
         tail = heavy_tail(defects, series.spans[:, None] * noise.drift**2)
 
         expected, outputs = arguments[:, :n], np.zeros((len(series), 0, n + len(columns)))
-        before, restart = np.flatnonzero(series.opening) - 1, np.full(defects.shape, np.inf)
-        start, variance = series.start[before + 1, :n], series.start_variance[before + 1, :n]
+        restart = np.full(defects.shape, np.inf)
         if structure.outputs or structure.starts:
             sides, count = field.expand_sides(arguments, columns, series.run), len(structure.outputs)
             outputs = np.concatenate([sides.by_state[:, :count], sides.by_parameter[:, :count]], axis=-1)
             defined = np.isfinite(outputs.sum(axis=-1))
             outputs[~defined] = 0.0
             expected = np.hstack([expected, np.where(defined, sides.values[:, :count], np.nan)])
-            for side, state in enumerate(map(structure.states.index, structure.starts), count):
+        if structure.starts or series.has_starts:
+            before = np.flatnonzero(series.opening) - 1
+            start, variance = series.start[before + 1, :n], series.start_variance[before + 1, :n]
+            for side, state in enumerate(map(structure.states.index, structure.starts), len(structure.outputs)):
                 start[:, state], variance[:, state] = sides.values[before + 1, side], 0.0
                 effects[before, state] = sides.by_parameter[before + 1, side]
-        if (known := np.isfinite(start)).any():
-            defects[before] = np.where(known, start - arguments[before + 1, :n], 0.0)
-            restart[before] = np.where(
-                known, variance + (EXACT_START * spread[:n]) ** 2, (START_WIDTH * spread[:n]) ** 2
-            )
+            if (known := np.isfinite(start)).any():
+                defects[before] = np.where(known, start - arguments[before + 1, :n], 0.0)
+                restart[before] = np.where(
+                    known, variance + (EXACT_START * spread[:n]) ** 2, (START_WIDTH * spread[:n]) ** 2
+                )
         parts = transitions, effects, defects, outputs, sound, tail, restart
         return cls(structure, series, spread, noise, links, expected, series.readings - expected, *parts)
 
@@ -168,7 +149,7 @@ class Linearisation(Eliminated):
     @cached_property
     def tobit(self) -> Tobit | None:
         """The Gaussian readings that stand in for those, if there are any."""
-        if not self.series.censored.any():
+        if not self.series.has_limits:
             return None
         noise = self.noise.sensor * np.sqrt(self.series.profile)
         return tobit(self.misfits[self.censored], self.series.sides[self.censored], noise[self.censored])
@@ -197,9 +178,9 @@ class Linearisation(Eliminated):
 
     def penalty(self) -> float:
         """What the links in the tail, and all that could not be computed, add to −2 log likelihood."""
-        ratio, series = self.tail_ratio, self.series
-        undefined = np.isnan(self.misfits) & ~np.isnan(series.readings)
-        failed = np.count_nonzero(series.linked & ~self.sound) + np.count_nonzero(undefined)
+        series, ratio = self.series, self.tail_ratio if self.tail.any() else 0.0
+        undefined = np.count_nonzero(np.isnan(self.misfits)) - series.n_unread
+        failed = np.count_nonzero(series.linked) - np.count_nonzero(self.sound) + undefined
         return float(TAIL * np.sum(np.log1p(ratio) - ratio / (1 + ratio)) + DIVERGED_LINK * failed)
 
     def deviance(self) -> float:
@@ -220,43 +201,37 @@ class Linearisation(Eliminated):
 
     def moved(self, change: Floats) -> Self:
         """The linear model after the parameters have changed by `change` (n_columns,)."""
-        n, misfits = len(self.noise.drift), self.misfits.copy()
-        misfits[:, n:] -= self.outputs[..., n:] @ change
-        return replace(self, defects=self.defects + self.effects @ change, misfits=misfits)
+        n, misfits = len(self.noise.drift), self.misfits
+        if self.structure.outputs:
+            misfits = np.hstack([misfits[:, :n], misfits[:, n:] - self.outputs[..., n:] @ change])
+        moves = self.effects.reshape(self.defects.size, len(change)) @ change
+        return replace(self, defects=self.defects + moves.reshape(self.defects.shape), misfits=misfits)
 
-    def with_likelier_noise(self, floor: Noise, n_fitted: float = 0) -> Self:
-        """One fixed-point step towards the noise of greatest marginal likelihood.
-
-        Fitted parameters take up part of the noise, so their number is allowed for. Drift at its floor stays there.
-        """
-        smoothed, series, n = self.smoothed, self.series, len(self.noise.drift)
-        spare = max(1 - n_fitted / series.measured.sum(), 0.5)
-        sensor = _rescaled(self.noise.sensor, smoothed.sensor_score, smoothed.sensor_information, series.profile, spare)
-        sensor, drift = np.maximum(resolved(sensor, self.spread, series.hidden), floor.sensor), self.noise.drift
-        if np.any(drift > floor.drift):
-            drift = _rescaled(drift, smoothed.link_score, smoothed.link_information, series.spans[:, None], spare)
-            # Beside a large model error the sensor noise is hardly determined, and from 0 it could never recover.
-            felt = np.append(drift, np.sqrt(np.mean(self.outputs[..., :n] ** 2, axis=0) @ drift**2))
-            sensor = np.maximum(sensor, 0.1 * felt * np.sqrt(series.step))
-        return replace(self, noise=Noise(sensor, np.maximum(drift, floor.drift)))
+    def with_likelier_noise(self, floor: Noise, steps: int, n_fitted: float = 0) -> Self:
+        """Some steps towards the noise of greatest marginal likelihood, allowing for what fitted parameters took up."""
+        if self.tobit and steps > 1:  # The readings that stand in for limits move with the noise.
+            return self.with_likelier_noise(floor, 1, n_fitted).with_likelier_noise(floor, steps - 1, n_fitted)
+        series, n, chain = self.series, len(self.noise.drift), self.chain
+        felt = np.vstack([np.eye(n), np.einsum("rij,rij->ij", chain.outputs, chain.outputs) / len(series)])
+        variances = series.profile, series.spans * self.sound, np.where(self.sound[:, None], self.tail, self.restart)
+        spare = max(1 - n_fitted / series.count, 0.5)
+        model = NoiseModel(*variances, floor.sensor, floor.drift, self.spread, series.hidden, felt * series.step, spare)
+        noise = Noise(self.noise.sensor.copy(), self.noise.drift.copy())
+        own = chain._replace(link_variance=chain.link_variance.copy(), sensor_variance=chain.sensor_variance.copy())
+        likelier(own, model, noise.sensor, noise.drift, steps)
+        return replace(self, noise=noise)
 
     def gaussian(self) -> Self:
         """The linear model without the heavy tail."""
         return replace(self, tail=np.zeros_like(self.tail))
 
 
-def heavy_tail(defects: Floats, variance: Floats) -> Floats:
-    """The variance that the heavy tail adds to links with these defects, given their usual one."""
-    return np.maximum(defects**2 - CORE**2 * variance, 0.0) / TAIL
-
-
-def resolved(sensor: Floats, spread: Floats, hidden: Mask) -> Floats:
-    """The noise (n_observables,), in which what is hidden matters to the same share of its spread as the best read."""
-    return np.where(hidden, spread * np.min((sensor / spread)[~hidden]), sensor) if hidden.any() else sensor
-
-
-def _rescaled(deviation: Floats, score: Floats, information: Floats, weights: Floats, spare: float) -> Floats:
-    """MacKay's update of standard deviations (n,): the squared disturbances over the freedom that they took."""
-    squares, freedom = np.sum(weights * score**2, axis=0), spare * np.sum(weights * information, axis=0)
-    ratio = np.divide(squares, freedom, out=np.ones_like(squares), where=deviation**2 * freedom > 1e-3)
-    return np.asarray(deviation * np.sqrt(ratio))
+@compiled
+def _sound_links(linked: Mask, defects: Floats, transitions: Floats, effects: Floats) -> Mask:
+    """(n_rows,): the links whose numbers are all finite. Those of the others are set to 0."""
+    sound = linked.copy()
+    for row in range(len(sound)):
+        sound[row] &= np.isfinite(defects[row].sum() + transitions[row].sum() + effects[row].sum())
+        if not sound[row]:
+            defects[row] = transitions[row] = effects[row] = 0.0
+    return sound

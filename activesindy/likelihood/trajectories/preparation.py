@@ -5,7 +5,7 @@ import numpy as np
 from activesindy.data.arrays import Floats, Mask
 from activesindy.equations.structure import Structure
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
-from activesindy.likelihood.trajectories.linearisation import Noise, resolved
+from activesindy.likelihood.trajectories.noise import Noise, resolved
 from activesindy.likelihood.trajectories.series import Series, spread_of
 from activesindy.likelihood.trajectories.weak import best_width, weak_form
 
@@ -96,8 +96,7 @@ def _with_velocities(
     floor = Noise(sensor_floor, 1e-4 * sensor / np.sqrt(series.step) * ~defined)
     walk = TrajectoryLikelihood(structure, series, states, Noise(sensor, floor.drift), floor, spread, spread, spread, 1)
     linear = walk.drifting(1.0).expand(structure.flat(structure.basis.fixed * defined[:, None])).gaussian()
-    for _ in range(_SPLINE_STEPS):
-        linear = linear.with_likelier_noise(floor)
+    linear = linear.with_likelier_noise(floor, _SPLINE_STEPS)
     sensor = linear.noise.sensor.copy()
     sensor[speeds] = sensor[positions] / series.step
     return states + linear.smoothed.deviations, sensor

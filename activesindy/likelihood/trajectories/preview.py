@@ -11,7 +11,8 @@ from activesindy.data.space import DesignSpace
 from activesindy.equations.flow import MOST_STEPS, Links, VectorField
 from activesindy.equations.structure import Structure
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
-from activesindy.likelihood.trajectories.linearisation import Linearisation, Noise
+from activesindy.likelihood.trajectories.linearisation import Linearisation
+from activesindy.likelihood.trajectories.noise import Noise
 from activesindy.likelihood.trajectories.series import Series, spread_of
 
 REACH = 4.0

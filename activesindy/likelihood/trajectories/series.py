@@ -123,6 +123,24 @@ class Series:
         return np.asarray(~np.isnan(self.readings) & (self.sides != 0))
 
     @cached_property
+    def count(self) -> int:
+        """The number of cells that are `measured`."""
+        return int(np.count_nonzero(self.measured))
+
+    @cached_property
+    def n_unread(self) -> int:
+        """The number of cells that hold neither a reading nor a limit."""
+        return int(np.count_nonzero(np.isnan(self.readings)))
+
+    @cached_property
+    def has_limits(self) -> bool:
+        return bool(self.censored.any())
+
+    @cached_property
+    def has_starts(self) -> bool:
+        return bool(np.isfinite(self.start).any())
+
+    @cached_property
     def hidden(self) -> Mask:
         """(n_names,): the columns that have no reading at all."""
         return np.asarray(~self.measured.any(axis=0))

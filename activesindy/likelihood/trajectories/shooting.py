@@ -12,7 +12,8 @@ import numpy as np
 from activesindy.data.arrays import Floats, Ints
 from activesindy.equations.flow import Links, VectorField
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
-from activesindy.likelihood.trajectories.linearisation import Linearisation, Noise, resolved
+from activesindy.likelihood.trajectories.linearisation import Linearisation
+from activesindy.likelihood.trajectories.noise import Noise, resolved
 from activesindy.likelihood.trajectories.series import padded
 
 

@@ -11,7 +11,8 @@ from activesindy.likelihood.evidence import coefficient_scale, parameter_scale
 from activesindy.likelihood.protocol import Residuals
 from activesindy.likelihood.trajectories.archive import ArchivedRows, Moments
 from activesindy.likelihood.trajectories.likelihood import NO_COLUMNS, TrajectoryLikelihood
-from activesindy.likelihood.trajectories.linearisation import Linearisation, Noise
+from activesindy.likelihood.trajectories.linearisation import Linearisation
+from activesindy.likelihood.trajectories.noise import Noise
 from activesindy.likelihood.trajectories.preparation import SENSOR_FLOOR
 from activesindy.likelihood.trajectories.series import spread_of
 
