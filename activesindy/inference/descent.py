@@ -44,35 +44,34 @@ def survey(problem: Problem, kept: Mask, banned: Mask, values: Floats, toggled: 
             size += 1
 
     # Gauss–Jordan on [H_S· | g_S | I]. It leaves H_SS⁻¹ times each part, and the rest's Schur complement on the way.
-    table, outside = np.zeros((size, width + 1 + size)), np.empty((2, width))
-    spare, pull, score = outside[0], outside[1], 0.0
+    table, outside = np.zeros((size + 1, width + 1 + size)), np.empty((4, width + 1 + size))
+    spare, pull, allowed, row, score = outside[0], outside[1], outside[2], outside[3], 0.0
     for column in range(width):
         spare[column], pull[column] = precision[column, column], vector[column]
+        allowed[column] = not (kept[column] or banned[column])
     for a in range(size):
+        member = members[a]
         for column in range(width):
-            table[a, column] = precision[members[a], column]
-        table[a, width], table[a, width + 1 + a] = vector[members[a]], 1.0
+            table[a, column] = precision[member, column]
+        table[a, width], table[a, width + 1 + a] = vector[member], 1.0
     for a in range(size):
-        row = table[a]
-        pivot = max(row[members[a]], 1.0)  # The prior guarantees 1; only rounding gives less.
-        inverse, drive = 1 / pivot, row[width]
+        pivot = max(table[a, members[a]], 1.0)  # The prior guarantees 1; only rounding gives less.
+        inverse, drive = 1 / pivot, table[a, width]
         score += np.log(pivot) - drive * drive * inverse + prices[members[a]]
-        for column in range(width):
-            spare[column] -= row[column] * row[column] * inverse
-            pull[column] -= row[column] * drive * inverse
         for column in range(width + 2 + a):
-            row[column] *= inverse
+            row[column] = table[a, column] * inverse
+        for column in range(width):
+            spare[column] -= row[column] * row[column] * pivot
+            pull[column] -= row[column] * drive
         for b in range(size):
-            if b != a:
-                other = table[b]
-                factor = other[members[a]]
-                for column in range(width + 2 + a):
-                    other[column] -= factor * row[column]
+            factor = table[b, members[a]]
+            for column in range(width + 2 + a):
+                table[b, column] = row[column] if b == a else table[b, column] - factor * row[column]
 
     best, drop, add = -1e-6, -1, -1
     for a in range(-1, size):
-        # Row -1 drops nothing, so that additions and swaps share one loop.
-        leaving, value, variance, change = -1, 0.0, 1.0, 0.0
+        # Row -1 is empty and drops nothing, so that additions and swaps share one loop.
+        leaving, value, variance, change, shares = -1, 0.0, 1.0, 0.0, table[a]
         if a >= 0:
             leaving, value, variance = members[a], table[a, width], table[a, width + 1 + a]
             penalty = WRONG_SIGN if value * signs[leaving] < 0 else 0.0
@@ -83,11 +82,17 @@ def survey(problem: Problem, kept: Mask, banned: Mask, values: Floats, toggled: 
             change = toggled[leaving] = value * value / variance - max(paid, LEAST_PRICE) - penalty
             if change < best:
                 best, drop, add = change, leaving, -1
+        # Few swaps can win even at the least price, and a loop with no branch finds those many times faster.
+        inverse, needed, hopeful = 1 / variance, change + LEAST_PRICE - best, int(a < 0)
         for column in range(width):
-            share = table[a, column] / variance if a >= 0 else 0.0
-            freed, drive = max(spare[column] + share * share * variance, 1.0), pull[column] + share * value
+            share = shares[column] * inverse
+            freed, drive = spare[column] + share * shares[column], pull[column] + share * value
+            hopeful += allowed[column] * (drive * drive - needed * freed) > 0
+        for column in range(width if hopeful else 0):
+            share = shares[column] * inverse
+            freed, drive = max(spare[column] + share * shares[column], 1.0), pull[column] + share * value
             bound = change + LEAST_PRICE - drive * drive / freed
-            if (bound < best or a < 0) and not (kept[column] or banned[column] or drive * signs[column] < 0):
+            if (bound < best or a < 0) and allowed[column] and drive * signs[column] >= 0:
                 total = bound + max(prices[column] + np.log(freed) - LEAST_PRICE, 0.0)
                 if a < 0:
                     toggled[column] = total
