@@ -113,30 +113,36 @@ def whiten(chain: Chain, filtered: Filtered, effects: Floats, direct: Floats) ->
     """
     transitions, outputs, gains, precisions = chain.transitions, chain.outputs, filtered.gains, filtered.precisions
     (n_rows, n, width), count = effects.shape, precisions.shape[1]
-    regressors, mean, ahead = np.zeros((n_rows, count, width)), np.zeros((n, width)), np.zeros((n, width))
+    # Each inner loop reads one array and writes another, which lets it use vector instructions.
+    regressors, mean, last = np.zeros((n_rows, count, width)), np.zeros((n, width)), np.zeros((n, width))
+    innovation = np.zeros(width)
     for k in range(n_rows):
-        linked = chain.link_variance[k - 1, 0] < np.inf
+        link = k - 1 if k else n_rows - 1
+        linked = chain.link_variance[link, 0] < np.inf
         for i in range(n):
             for column in range(width):
-                ahead[i, column] = effects[k - 1, i, column] if linked else 0.0
-            for j in range(n if linked else 0):
-                factor = transitions[k - 1, i, j]
+                last[i, column], mean[i, column] = mean[i, column], effects[link, i, column] if linked else 0.0
+        for i in range(n if linked else 0):
+            for j in range(n):
+                factor = transitions[link, i, j]
                 for column in range(width):
-                    ahead[i, column] += factor * mean[j, column]
-        mean, ahead = ahead, mean
+                    mean[i, column] += factor * last[j, column]
         for i in range(count):
-            if precisions[k, i] > 0:
-                root, own = np.sqrt(precisions[k, i]), i - count + direct.shape[1]
-                for column in range(width if own >= 0 else 0):
-                    regressors[k, i, column] = root * direct[k, own, column]
-                for j in _sensed(i, n):
-                    factor = root * (1.0 if i < n else outputs[k, i - n, j])
-                    for column in range(width):
-                        regressors[k, i, column] += factor * mean[j, column]
-                for j in range(n):
-                    gain = gains[k, i, j] / root
-                    for column in range(width):
-                        mean[j, column] -= gain * regressors[k, i, column]
+            if not precisions[k, i] > 0:
+                continue
+            root, own = np.sqrt(precisions[k, i]), i - count + direct.shape[1]
+            for column in range(width):
+                innovation[column] = direct[k, own, column] if own >= 0 else 0.0
+            for j in _sensed(i, n):
+                factor = 1.0 if i < n else outputs[k, i - n, j]
+                for column in range(width):
+                    innovation[column] += factor * mean[j, column]
+            for j in range(n):
+                gain = gains[k, i, j]
+                for column in range(width):
+                    mean[j, column] -= gain * innovation[column]
+            for column in range(width):
+                regressors[k, i, column] = root * innovation[column]
     return regressors
 
 
