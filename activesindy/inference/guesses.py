@@ -28,10 +28,11 @@ def patches(best: Solution) -> Iterator[Finding]:
     guessed = [term for term, _ in copies]
     wide = replace(narrow, basis=narrow.basis.widened([copy for _, copy in copies], kept[:, guessed]), grown=())
     values, new = wide.adopt(narrow, values), wide.term >= len(narrow.basis.terms)
-    evidence = likelihood.under(wide, values).evidence(values).tempered(best.residuals.memory.max()).resolvable()
     columns = np.flatnonzero((wide.active(values) | new) & wide.free)
+    evidence = likelihood.under(wide, values).evidence_on(values, columns)
+    evidence = evidence.tempered(best.residuals.memory.max()).resolvable()
     covariance = np.linalg.inv(evidence.precision(columns))
-    score = (evidence.vector - evidence.information @ values)[columns] * evidence.scale[columns]
+    score = evidence.score(values, columns) * evidence.scale[columns]
     sizes = np.abs(values[columns] / evidence.scale[columns] + covariance @ score) / np.sqrt(covariance.diagonal())
     others = (wide.optional & ~new & ~np.isin(wide.term, guessed))[columns]
     if names := tuple(map(wide.label, columns[others & (sizes < NEEDED_ERRORS)])):

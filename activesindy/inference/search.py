@@ -9,6 +9,7 @@ from activesindy.data.arrays import Floats
 from activesindy.inference import optimiser
 from activesindy.inference.optimiser import Estimate, optimise
 from activesindy.inference.posterior import Posterior
+from activesindy.inference.screening import screened_evidence
 from activesindy.inference.selection import MOST_MEMBERS, WINDOW, rank, weigh
 from activesindy.likelihood.evidence import Evidence
 from activesindy.likelihood.protocol import Residuals
@@ -50,7 +51,7 @@ def search(estimate: Estimate, starts: Sequence[Floats] = (), *, retune: bool = 
 
     while True:
         former.add(own := terms(best.values))
-        evidence = best.likelihood.evidence(best.values)
+        evidence = screened_evidence(best.likelihood, best.values, starts)
         members, scores = rank(evidence, structure, [best.values, *starts], best.values)
         scores = scores - min((s for m, s in zip(members, scores, strict=True) if terms(m) == own), default=np.inf)
         fitted = _challenge(best, members[scores < MARGIN], scores[scores < MARGIN], few)

@@ -110,13 +110,12 @@ class _TermSearch:
     def __init__(self, evidence: Evidence, structure: Structure, about: Floats) -> None:
         idle = structure.is_constant & ~structure.active(about)
         self.structure, self.fixed = structure, np.where(idle, about, structure.fixed)
-        self.columns = np.flatnonzero(structure.free & ~idle)
+        self.columns = evidence.columns[(structure.free & ~idle)[evidence.columns]]
         self.width = PRIOR_WIDTH * evidence.scale[self.columns]
         self.equations: Ints = structure.equation[self.columns]
-        vector = evidence.vector - evidence.information @ self.fixed
         self.problem = Problem(
             evidence.precision(self.columns) * PRIOR_WIDTH**2,
-            vector[self.columns] * self.width,
+            evidence.score(self.fixed, self.columns) * self.width,
             prices(structure)[self.columns],
             structure.signs[self.columns],
             ~structure.optional[self.columns],

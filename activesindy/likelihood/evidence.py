@@ -20,14 +20,21 @@ class Evidence:
     """A Gaussian likelihood of the parameters: χ²(θ) = θᵀHθ − 2gᵀθ + constant.
 
     Attributes:
-        information: H, (n_parameters, n_parameters): the Fisher information.
-        vector: g, (n_parameters,).
+        information: H, (k, k): the Fisher information.
+        vector: g, (k,).
         scale: (n_parameters,), their typical sizes. See `parameter_scale`.
+        subset: (k,), the rising columns of θ that H and g are about, if not all. The others stay as they were.
     """
 
     information: Floats
     vector: Floats
     scale: Floats
+    subset: Ints | None = None
+
+    @property
+    def columns(self) -> Ints:
+        """(k,): those of θ that it is about."""
+        return np.arange(len(self.scale)) if self.subset is None else self.subset
 
     def tempered(self, factor: float) -> Self:
         """The evidence of `factor` times fewer data, as when that many neighbouring residuals move together."""
@@ -35,14 +42,22 @@ class Evidence:
 
     def resolvable(self) -> Self:
         """The same evidence, tempered if it is sharper than float64 can compare."""
-        sharpest = np.max(self.information.diagonal() * self.scale**2)
+        sharpest = np.max(self.information.diagonal() * self.scale[self.columns] ** 2)
         return self.tempered(sharpest / MOST_INFORMATION) if sharpest > MOST_INFORMATION else self
 
     def precision(self, columns: Ints) -> Floats:
         """The posterior precision (k, k) of the parameters in `columns` (k,), each in units of its scale."""
-        scale = self.scale[columns]
-        scaled = self.information[np.ix_(columns, columns)] * np.outer(scale, scale)
+        scale, places = self.scale[columns], self._places(columns)
+        scaled = self.information[np.ix_(places, places)] * np.outer(scale, scale)
         return scaled + np.eye(len(columns)) / PRIOR_WIDTH**2
+
+    def score(self, values: Floats, columns: Ints) -> Floats:
+        """(k,): half the downhill slope of χ² at θ (n_parameters,), by the parameters in `columns` (k,)."""
+        return (self.vector - self.information @ values[self.columns])[self._places(columns)]
+
+    def _places(self, columns: Ints) -> Ints:
+        assert self.subset is None or np.isin(columns, self.subset).all()
+        return columns if self.subset is None else self.subset.searchsorted(columns)
 
 
 def parameter_scale(structure: Structure, coefficients: Floats) -> Floats:

@@ -124,6 +124,14 @@ class Likelihood(Protocol):
         """
 
 
+@runtime_checkable
+class Divisible(Protocol):
+    """A likelihood whose evidence on some parameters costs less than that on all."""
+
+    def evidence_on(self, values: Floats, columns: Ints) -> Evidence:
+        """What the data say about the rising `columns` (k,), to first order about θ (n_parameters,)."""
+
+
 @dataclass(frozen=True, eq=False)
 class Regression:
     """The data as a linear regression with unit noise, to which a term can be added from its values at some points.

@@ -13,6 +13,7 @@ from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.inference.infer import Start
 from activesindy.inference.model import Model
 from activesindy.inference.optimiser import Estimate, Prior, step
+from activesindy.inference.screening import screened_evidence, shortlist
 from activesindy.inference.search import FEW_READINGS
 from activesindy.inference.selection import rank
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
@@ -95,17 +96,17 @@ def _relaxed(blank: TrajectoryLikelihood, seed: Floats, starts: Sequence[Floats]
     pass by pass carries the optimum over to the exact likelihood, which has many.
     """
     likelihood, structure = blank.excerpt(_EXCERPT_ROWS), blank.structure
-    values, columns = seed, np.flatnonzero(structure.free & ~structure.is_constant)
-    widths = (DENSE_WIDTH * blank.scale * 0.5 ** np.maximum(structure.basis.complexity - 1, 0)[structure.term])[columns]
     # Where the weak form needs wide windows to see through the noise, so does this.
-    unit = min(1.0, _NARROW_WINDOW / blank.window)
+    unit, values = min(1.0, _NARROW_WINDOW / blank.window), seed
+    columns = np.flatnonzero(shortlist(likelihood.drifting(unit * DENSE[0]), seed, starts) & ~structure.is_constant)
+    widths = (DENSE_WIDTH * blank.scale * 0.5 ** np.maximum(structure.basis.complexity - 1, 0)[structure.term])[columns]
     for share in np.repeat(DENSE, HIDDEN_PASSES if blank.series.has_starts else 1):
         moved = step(Estimate(likelihood.drifting(unit * share), values), Prior.independent(columns, widths))
         assert isinstance(moved.likelihood, TrajectoryLikelihood)
         likelihood, values = moved.likelihood, moved.values
     for share in SPARSE:
         likelihood = likelihood.drifting(unit * share)
-        values = rank(likelihood.evidence(values), structure, starts, about=values)[0][0]
+        values = rank(screened_evidence(likelihood, values, starts), structure, starts, about=values)[0][0]
         likelihood, starts = likelihood.tracking(values), [values]
     if len(likelihood.series) < len(blank.series):
         likelihood = replace(blank, noise=likelihood.noise).tracking(values, passes=3)

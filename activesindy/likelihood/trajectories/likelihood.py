@@ -128,13 +128,17 @@ class TrajectoryLikelihood:
 
     def evidence(self, values: Floats) -> Evidence:
         free, size = np.flatnonzero(self.structure.free), self.structure.size
-        information, vector = np.zeros((size, size)), np.zeros(size)
-        pieces = np.array_split(np.arange(len(self.series)), 1 + self.states.size * len(free) // MOST_ENTRIES)
+        information, vector, own = np.zeros((size, size)), np.zeros(size), self.evidence_on(values, free)
+        information[np.ix_(free, free)], vector[free] = own.information, own.vector
+        return Evidence(information, vector, self.scale)
+
+    def evidence_on(self, values: Floats, columns: Ints) -> Evidence:
+        information, vector = np.zeros((len(columns),) * 2), np.zeros(len(columns))
+        pieces = np.array_split(np.arange(len(self.series)), 1 + self.states.size * len(columns) // MOST_ENTRIES)
         for rows in pieces:
-            matrix, score = (self.on(rows) if len(pieces) > 1 else self).expand(values, free).normal_equations()
-            information[np.ix_(free, free)] += matrix
-            vector[free] += score
-        return Evidence(information, vector + information @ values, self.scale)
+            matrix, score = (self.on(rows) if len(pieces) > 1 else self).expand(values, columns).normal_equations()
+            information, vector = information + matrix, vector + score
+        return Evidence(information, vector + information @ values[columns], self.scale, columns)
 
     def residuals(self, values: Floats) -> Residuals:
         return examine(self.expand(values), self.floor.drift, self.slope)

@@ -1,0 +1,38 @@
+"""With many states, the terms of each equation are screened apart, and only a shortlist is weighed together.
+
+The evidence on all coefficients costs the square of their number, and a search of it the cube.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from activesindy.data.arrays import Floats, Mask
+from activesindy.inference.selection import rank
+from activesindy.likelihood.evidence import Evidence
+from activesindy.likelihood.protocol import Divisible, Likelihood
+
+MOST_JOINT = 700
+"""Up to so many free parameters are weighed together with no screen."""
+CAUTION = 2.0
+"""A screen holds the other equations still, and so overrates the evidence. It is tempered by this factor."""
+
+
+def shortlist(likelihood: Likelihood, values: Floats, starts: Sequence[Floats] = ()) -> Mask:
+    """(n_parameters,): the free parameters of θ, and those of any set of terms that rivals it within one equation."""
+    structure = likelihood.structure
+    if structure.free.sum() <= MOST_JOINT or not isinstance(likelihood, Divisible):
+        return structure.free
+    listed = structure.active(values) | ~structure.optional
+    for equation in np.unique(structure.equation[structure.optional]):
+        evidence = likelihood.evidence_on(values, np.flatnonzero(structure.free & (structure.equation == equation)))
+        listed |= rank(evidence.tempered(CAUTION), structure, [values, *starts], values)[0].any(axis=0)
+    return listed & structure.free
+
+
+def screened_evidence(likelihood: Likelihood, values: Floats, starts: Sequence[Floats] = ()) -> Evidence:
+    """The evidence about θ (n_parameters,) on its `shortlist`, for which other θ may suggest terms."""
+    listed = shortlist(likelihood, values, starts)
+    if isinstance(likelihood, Divisible) and not np.array_equal(listed, likelihood.structure.free):
+        return likelihood.evidence_on(values, np.flatnonzero(listed))
+    return likelihood.evidence(values)
