@@ -233,5 +233,6 @@ class Analysis:
 
 def _effective_dimension(fit: Fit) -> float:
     """(Σλ)²/Σλ² of the precision. The metric of that name would load PyTorch, which takes longer than most fits."""
-    precision = fit.evidence.precision(np.flatnonzero(fit.model.structure.free))
+    columns = fit.evidence.columns
+    precision = fit.evidence.precision(columns[fit.model.structure.free[columns]])
     return float(np.trace(precision) ** 2 / np.sum(precision**2)) if precision.any() else 0.0
