@@ -132,7 +132,7 @@ def descend(problem: Problem, sets: Mask, bans: Mask, most_moves: int) -> tuple[
 
 @compiled
 def eliminate(problem: Problem, covariance: Floats, values: Floats, kept: Mask) -> None:
-    """From the fit of all columns, drop the least useful one while that lowers the score. Works in place."""
+    """From the fit of the `kept` columns, drop the least useful one while that lowers the score. Works in place."""
     while True:
         best, drop = 0.0, -1
         for column in range(len(kept)):

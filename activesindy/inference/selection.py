@@ -25,6 +25,8 @@ MOST_MEMBERS = 48
 _MOST_ROUNDS, _FARTHEST = 6, 15.0
 _MOST_MOVES, _CHALLENGE_MOVES = 200, 8
 _MOST_PAIRS, _FOLLOWED = 60, 24
+_LARGEST_START = 60
+"""Each move costs the square of a set's size, so a larger start is pruned first."""
 _CROWDED = 10
 """With more terms than this in each equation, the library is imitating something, and a thorough search is wasted."""
 
@@ -52,8 +54,9 @@ def rank(
     if not structure.optional.any() and (structure.constants or structure.mechanistic):
         return about[None], np.zeros(1)
     search = _TermSearch(evidence.resolvable(), structure, about)
-    sets = [search.problem.required, search.pruned(), *(start[search.columns] != 0 for start in starts)]
-    search.descend(np.array(sets))
+    given = [start[search.columns] != 0 for start in starts]
+    given = [search.pruned(each) if each.sum() > _LARGEST_START else each for each in given]
+    search.descend(np.array([search.problem.required, search.pruned(np.ones(len(search.columns), bool)), *given]))
     for _ in range(_MOST_ROUNDS):
         best = search.best()
         search.challenge(best)
@@ -125,10 +128,11 @@ class _TermSearch:
     def best(self) -> Mask:
         return np.frombuffer(min(self.found, key=lambda key: self.found[key][0]), dtype=bool).copy()
 
-    def pruned(self) -> Mask:
-        """Working down from the whole library finds terms that only help together."""
-        covariance = np.linalg.inv(self.problem.precision).astype(np.float64)
-        kept = np.ones(len(self.columns), dtype=bool)
+    def pruned(self, start: Mask) -> Mask:
+        """Work down from a set. From the whole library, that finds terms which only help together."""
+        kept, covariance = start | self.problem.required, np.zeros_like(self.problem.precision)
+        block = np.ix_(kept, kept)
+        covariance[block] = np.linalg.inv(self.problem.precision[block])
         eliminate(self.problem, covariance, covariance @ self.problem.vector, kept)
         return kept
 
