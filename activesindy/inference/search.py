@@ -26,12 +26,16 @@ _DISCOUNTING_ROUNDS = 3
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """Where a search ended: the best estimate, the evidence about it, the posterior, and what is left unexplained."""
+    """Where a search ended: the best estimate, the evidence about it, the posterior, and what is left unexplained.
+
+    Its `origin` is where it began.
+    """
 
     estimate: Estimate
     evidence: Evidence
     posterior: Posterior
     residuals: Residuals
+    origin: Estimate | None = None
 
 
 def search(estimate: Estimate, starts: Sequence[Floats] = (), *, retune: bool = True) -> Solution:
@@ -67,14 +71,17 @@ def search(estimate: Estimate, starts: Sequence[Floats] = (), *, retune: bool = 
     rivals = sorted(((max(gap, 0.0), member) for gap, member in gaps.values() if gap < WINDOW), key=lambda r: r[0])
     kept_gaps, kept = zip(*[(0.0, best.values), *rivals][:MOST_MEMBERS], strict=True)
     posterior = weigh(evidence, structure, np.array(kept), np.array(kept_gaps))
-    return Solution(best, evidence, posterior, best.likelihood.residuals(best.values))
+    return Solution(best, evidence, posterior, best.likelihood.residuals(best.values), estimate)
 
 
 def discounted(solution: Solution) -> Solution:
     """Choose the terms again, with the larger noise that a pattern in the residuals calls for."""
     best, residuals = solution.estimate, solution.residuals
+    # A mechanism is judged by its free runs, and a fit with model error can lie beyond a ridge from their optimum.
+    origins = [solution.origin] if solution.origin and best.structure.mechanistic else []
     for _ in range(_DISCOUNTING_ROUNDS):
-        cautious = search(replace(best, likelihood=best.likelihood.inflated(best.values, residuals)), retune=False)
+        starts = (replace(e, likelihood=e.likelihood.inflated(e.values, residuals)) for e in (best, *origins))
+        cautious = min((search(start, retune=False) for start in starts), key=lambda each: each.estimate.score)
         if np.count_nonzero(values := cautious.estimate.values) >= np.count_nonzero(best.values):
             break
         # The dropped terms were hiding part of the pattern.
