@@ -65,13 +65,14 @@ def spell(expression: sympy.Expr) -> str:
 
 
 def spell_with(expression: sympy.Expr, numbers: Mapping[str, float]) -> str:
-    """As `spell`, with numbers of four digits for some names. Nothing is multiplied out, so the form stays in sight."""
+    """As `spell`, to four digits and with numbers for some names. Nothing is multiplied out, so the form shows."""
     # Factors and summands are printed in the order of their names, and a digit comes before any letter.
     shown = {name: sympy.Symbol(f"0 {name}") for name in numbers}
     speller = _Speller({"full_prec": False})
     speller.shown = {shown[name].name: f"{abs(number):.4g}" for name, number in numbers.items()}
     signed = {sympy.Symbol(name): -symbol if numbers[name] < 0 else symbol for name, symbol in shown.items()}
-    return str(speller.doprint(expression.xreplace(signed)))
+    rounded = {number: sympy.Float(f"{float(number):.4g}") for number in expression.atoms(sympy.Float)}
+    return str(speller.doprint(expression.xreplace(signed | rounded)))
 
 
 def _as_python(text: str, names: Sequence[str]) -> str:

@@ -21,7 +21,7 @@ from activesindy.data.recordings import RecordingOptions, Source
 from activesindy.data.spans import Interval, Span, excursions, in_words
 from activesindy.data.writing import write_file
 from activesindy.equations.basis import Basis
-from activesindy.equations.expressions import spell
+from activesindy.equations.expressions import spell_with
 from activesindy.equations.flow import VectorField
 from activesindy.equations.latex import aligned
 from activesindy.equations.simulation import Inputs, integrate, iterate, ordered, prepare
@@ -352,7 +352,7 @@ class Model:
         return "\n".join(
             [
                 *(f"{left(state)} = {side}" for state, side in sides),
-                *(f"{name} = {spell(output)}" for name, output in self.structure.outputs.items()),
+                *(f"{name} = {spell_with(output, {})}" for name, output in self.structure.outputs.items()),
                 *(f"  {name} = {value:.4g} ({low:.4g} to {high:.4g})" for name, value, low, high in constants),
                 *([f"Probabilities: {chances}"] if len(self.probabilities) > 1 else []),
                 f"Verdict: {self.verdict}",

@@ -16,7 +16,7 @@ from activesindy.equations.text import term_names
 from activesindy.inference.forms.drafts import shape_price
 from activesindy.inference.forms.fixed import best_fixed_shape
 from activesindy.inference.forms.growth import explains, grow
-from activesindy.inference.optimiser import Estimate, optimise, retune
+from activesindy.inference.optimiser import CONVERGED, Estimate, optimise, retune
 from activesindy.inference.search import Solution, search
 from activesindy.likelihood.protocol import Extensible
 
@@ -67,9 +67,10 @@ def _suggestion(best: Solution, terms: Sequence[sympy.Expr]) -> Suggestion | Non
     structure, values = after.estimate.structure, after.estimate.values
     new = structure.free & (structure.adopt(narrow, narrow.free.astype(float)) == 0) & ~structure.is_constant
     strength = new * np.abs(values) / after.estimate.likelihood.scale
-    # Terms need only pay their price if they are usual ones, or if something is known to be missing.
+    # Terms need only pay their price if they are usual ones, or if something is known to be missing. A tie is
+    # no gain, as when a source and its derivative are proportional.
     usual = all(structure.basis.terms[term] in best.residuals.usual_terms for term in structure.term[strength > 0])
-    margin = 0.0 if usual or best.residuals.systematic else CONVINCING
+    margin = CONVERGED if usual or best.residuals.systematic else CONVINCING
     if not (strength.any() and gain >= margin and explains(after, best)):
         return None
     columns, names = np.argsort(-strength)[: np.count_nonzero(strength)], term_names(structure, values)

@@ -303,3 +303,13 @@ def test_a_spreading_bump_is_settled_if_exact_and_in_kelvin(zero, noise):
     x = np.linspace(-8, 8, 128, endpoint=False)
     heat = FieldSystem("heat", {"u": "0.5*u_xx"}, {"x": x}, np.linspace(0, 8, 80), {"u": zero + 20 * np.exp(-(x**2))})
     assert_found(fit(heat.record(noise=noise), heat.times, heat.grid, library=None), heat.equations, 0.01)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_term_that_only_ties_with_one_of_the_model_is_no_better(seed):
+    x, times = np.linspace(0, 2 * np.pi, 64, endpoint=False), np.linspace(0, 3, 60)
+    start = {"u": np.cos(x) + np.sin(2 * x) + np.cos(4 * x)}
+    rod = asy.systems.FieldSystem("rod", {"u": "0.1*u_xx + 2*sin(3*x - t)"}, {"x": x}, times, start)
+    heated = rod.record(noise=0.01, seed=seed) | {"q": np.sin(3 * x - times[:, None])}  # q_xxxx is 81·q.
+    model = asy.fit_field(heated, times, {"x": x}, library=asy.Library(1, ["u_xx"]), controls=["q"])
+    assert model.verdict == "settled"

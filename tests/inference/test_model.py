@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import sympy
 
-from activesindy import Library, Model
+from activesindy import Library, Mechanism, Model, fit
 from activesindy.inference.posterior import Posterior
 
 
@@ -106,3 +106,9 @@ def test_a_map_is_iterated():
 def test_simulate_names_a_bad_argument(arguments, message):
     with pytest.raises(ValueError, match=message):
         known({"x": {"u": 1}}, ["u"]).simulate(*arguments)
+
+
+def test_a_known_number_in_an_output_prints_to_four_digits():
+    times = np.linspace(0, 4, 20)
+    decay = Mechanism({"B": "-k*B"}, {"k": (0.1, 5), "V": 45.0}, outputs={"C": "B/V"}, starts={"B": 90.0})
+    assert "C = 0.02222*B\n" in str(fit(pd.DataFrame({"t": times, "C": 2 * np.exp(-times)}), library=decay))
