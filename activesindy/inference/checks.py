@@ -38,13 +38,13 @@ def check(best: Solution, posteriors: Sequence[Posterior], earlier: Model | None
     """Run `CHECKS`. A model that passes them is also held against a discrepancy, and terms from outside its library.
 
     That search is costly. It is not repeated for the terms of an `earlier` model that passed it, while the data speak
-    against any discrepancy.
+    against any discrepancy. A curved term can hide a slight one from that test, so then the search is always made.
     """
     found, passed = [finding for each in CHECKS for finding in each(best, posteriors)], False
     if best.residuals.large.any() or all(finding.severity == "remark" for finding in found):
         test = discrepancy(best)
         found += [*test.findings, *(patches(best) if best.residuals.acceptable else ())]
-        passed = test.log_odds < 0 and earlier is not None and _has_passed(earlier, best.posterior)
+        passed = test.log_odds < 0 and _has_passed(earlier, best.posterior) and not _is_curved(best.posterior)
     # A discrepancy says where a term is missing, and the search may say which.
     objections = {finding.code for finding in found if finding.severity != "remark"}
     if not passed and objections <= {"discrepancy"} and (better := imitated_terms(best)):
@@ -53,9 +53,18 @@ def check(best: Solution, posteriors: Sequence[Posterior], earlier: Model | None
     return found
 
 
-def _has_passed(earlier: Model, posterior: Posterior) -> bool:
+def _has_passed(earlier: Model | None, posterior: Posterior) -> bool:
+    if earlier is None or not earlier.findings:
+        return False
     objections = {finding.code for finding in earlier.findings if finding.severity != "remark"}
-    return bool(earlier.findings) and objections <= _OF_THE_DESIGN and earlier.posterior.has_terms_of(posterior)
+    return objections <= _OF_THE_DESIGN and earlier.posterior.has_terms_of(posterior)
+
+
+def _is_curved(posterior: Posterior) -> bool:
+    """Whether a term that was chosen is more than a product of different variables."""
+    structure = posterior.structure
+    chosen = structure.term[structure.optional & (posterior.best != 0)]
+    return any(structure.basis.complexity[k] > len(structure.basis.terms[k].free_symbols) for k in chosen)
 
 
 def dropped(first: Solution, best: Solution, structures: Sequence[Structure]) -> Iterator[Finding]:

@@ -21,7 +21,7 @@ from activesindy.inference.search import Solution, search
 from activesindy.likelihood.protocol import Extensible
 
 CONVINCING = 3.0
-"""The drop in score that other forms must bring, after paying their prices."""
+"""The drop in score that other forms must bring, after paying their prices, to be named as the cause of a misfit."""
 _MOST_COEFFICIENTS = 400
 _LARGEST_SEARCH = 1500
 
@@ -38,13 +38,17 @@ def missing_terms(best: Solution) -> Suggestion | None:
     """Try the data's usual terms or monomials of one degree more, and then the families, in every open equation."""
     structure = best.estimate.structure
     terms = best.residuals.usual_terms or _monomials(structure.basis)
-    return _suggestion(best, [term for term in terms if term not in structure.basis.terms or structure.mechanistic])
+    terms = [term for term in terms if term not in structure.basis.terms or structure.mechanistic]
+    return _suggestion(best, terms, CONVERGED if best.residuals.systematic else CONVINCING)
 
 
 def imitated_terms(best: Solution) -> Suggestion | None:
-    """Try the data's usual terms, and the families, in place of a model's terms, as sin(x) for x and x³."""
+    """Try the data's usual terms, and the families, in place of a model's terms, as sin(x) for x and x³.
+
+    Any real gain counts: that the user chose the library is worth no more than the odds which settle a model.
+    """
     basis = best.estimate.structure.basis
-    return _suggestion(best, [term for term in best.residuals.usual_terms if term not in basis.terms])
+    return _suggestion(best, [term for term in best.residuals.usual_terms if term not in basis.terms], CONVERGED)
 
 
 def polynomial_gain(best: Solution) -> float:
@@ -57,8 +61,8 @@ def polynomial_gain(best: Solution) -> float:
     return max(before - after.estimate.score, 0.0)
 
 
-def _suggestion(best: Solution, terms: Sequence[sympy.Expr]) -> Suggestion | None:
-    """The new terms of the best form that grows from a solution, once its library has these terms too."""
+def _suggestion(best: Solution, terms: Sequence[sympy.Expr], margin: float) -> Suggestion | None:
+    """The new terms of the best form that grows from a solution with these terms on offer, if it gains a margin."""
     narrow = best.estimate.structure
     if narrow.growing or narrow.basis.free.sum() + len(terms) * len(narrow.states) > _LARGEST_SEARCH:
         return None
@@ -67,11 +71,9 @@ def _suggestion(best: Solution, terms: Sequence[sympy.Expr]) -> Suggestion | Non
     structure, values = after.estimate.structure, after.estimate.values
     new = structure.free & (structure.adopt(narrow, narrow.free.astype(float)) == 0) & ~structure.is_constant
     strength = new * np.abs(values) / after.estimate.likelihood.scale
-    # Terms need only pay their price if they are usual ones, or if something is known to be missing. A tie is
-    # no gain, as when a source and its derivative are proportional.
+    # Usual terms need only pay their price. But a tie is no gain, as when a source is a multiple of its derivative.
     usual = all(structure.basis.terms[term] in best.residuals.usual_terms for term in structure.term[strength > 0])
-    margin = CONVERGED if usual or best.residuals.systematic else CONVINCING
-    if not (strength.any() and gain >= margin and explains(after, best)):
+    if not (strength.any() and gain >= (CONVERGED if usual else margin) and explains(after, best)):
         return None
     columns, names = np.argsort(-strength)[: np.count_nonzero(strength)], term_names(structure, values)
     states = [structure.states[equation] for equation in structure.equation[columns]]
