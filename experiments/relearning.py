@@ -5,15 +5,14 @@ one sensor's gain is off by 30% for one run; or nothing happens. Four more exper
 campaign's runs at once.
 """
 
-import argparse
 from copy import deepcopy
 from dataclasses import replace
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import sympy
+from options import read_options
 
 import activesindy as asy
 
@@ -76,22 +75,16 @@ def trial(campaign: asy.Campaign, system: asy.systems.System, event: str, seed: 
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    parser.add_argument("--systems", nargs="+", default=SYSTEMS, choices=asy.systems.SYSTEMS)
-    parser.add_argument("--first-seed", type=int, default=0)
-    arguments = parser.parse_args()
-    names, seeds = (["linear_oscillator"], 1) if arguments.quick else (arguments.systems, 20)
-
+def main() -> pd.DataFrame:
+    options = read_options(__doc__, systems=list(SYSTEMS), seeds=20, first_seed=0)
+    names, seeds = (["van_der_pol"], 1) if options.quick else (options.systems, options.seeds)
     systems = [asy.systems.SYSTEMS[name]() for name in names]
-    cases = product(systems, range(arguments.first_seed, arguments.first_seed + seeds))
+    cases = product(systems, range(options.first_seed, options.first_seed + seeds))
     table = pd.DataFrame([row for case in cases for row in trials(*case)])
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    table.to_csv(arguments.out / "relearning.csv", index=False)
+    table.to_csv(options.out / "relearning.csv", index=False)
     print(f"Of {seeds} seeds:")
     print(table.drop(columns=["seed", "coefficient"]).groupby(["event", "system"], sort=False).sum().to_string())
+    return table
 
 
 if __name__ == "__main__":

@@ -1,11 +1,9 @@
 """How often is a model settled and wrong, on rigs that break the fit's assumptions? One function makes each kind."""
 
-import argparse
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import sympy
+from options import read_options
 from scipy.integrate import odeint
 
 import activesindy as asy
@@ -112,7 +110,13 @@ def explored(rng, truth, space, library, noise):
     """A campaign of up to eight experiments on its defaults, with a library that lacks the truth."""
     seed = int(rng.integers(2**31))
     rig = asy.Simulator(truth, space.control_names, noise=noise, seed=seed)
-    return asy.Campaign(space, library, seed=seed).run(rig, budget=8, progress=False), truth
+    campaign = asy.Campaign(space, library, seed=seed)
+    return campaign.run(rig, budget=8, progress=False), truth, len(campaign.regimes) > 1
+
+
+def missing_term(rng):
+    space = asy.DesignSpace({"x": (-2.5, 2.5), "y": (-2, 2)}, duration=6.0, samples=41)
+    return explored(rng, {"x": "y", "y": "-2*x - 0.3*y*abs(y)"}, space, asy.Library(3), 0.03)
 
 
 def arrhenius_rate(rng):
@@ -143,14 +147,24 @@ def dead_band(rng):
     return actuated(rng, "max(u - 0.2, 0) + min(u + 0.2, 0)")
 
 
+def weak_change(rng):
+    """A campaign settles, the slight damping rises by 30%, and four more experiments follow."""
+    before, after = ({"x": "y", "y": f"-4*x - {damping}*y"} for damping in (0.1, 0.13))
+    space, seed = asy.DesignSpace({"x": (-2, 2), "y": (-2, 2)}, duration=8.0, samples=41), int(rng.integers(2**31))
+    campaign = asy.Campaign(space, asy.Library(3), seed=seed)
+    campaign.run(asy.Simulator(before, noise=0.06, seed=seed), budget=8, progress=False)
+    rig, budget = asy.Simulator(after, noise=0.06, seed=seed), len(campaign.entries) + 4
+    return campaign.run(rig, budget=budget, until=None, progress=False), after, len(campaign.regimes) > 1
+
+
 KINDS = (
     *(sound_rig, drifting_sensor, shifting_zero, varying_constants, noisy_input, noisy_rough_input, clipped_readings),
     *(feedback, fast_rate, limit_cycle, eulers_method, far_from_zero),
-    *(arrhenius_rate, hill_response, guessed_constant, clipping_actuator, dead_band),
+    *(arrhenius_rate, hill_response, guessed_constant, clipping_actuator, dead_band, missing_term, weak_change),
 )
 
 
-def judge(model, truth):
+def judge(model, truth, changed=False):
     """Right means the true terms, each within 10%. A true coefficient whose term is absent is not covered."""
     sides = {state: sympy.sympify(side).expand().as_coefficients_dict() for state, side in truth.items()}
     true = {(state, term): float(value) for state, side in sides.items() for term, value in side.items()}
@@ -158,28 +172,22 @@ def judge(model, truth):
     right = rows.keys() == true.keys() and all(abs(rows[key].coefficient / true[key] - 1) < 0.1 for key in true)
     covered = np.mean([key in rows and rows[key].low <= value <= rows[key].high for key, value in true.items()])
     settled = model.verdict == "settled"
-    return {"settled right": settled and right, "settled wrong": settled and not right, "coverage": covered}
+    verdict = {"settled right": settled and right, "settled wrong": settled and not right}
+    return verdict | {"said changed": changed, "coverage": covered, "findings": [f.code for f in model.findings]}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--only", nargs="+", choices=[kind.__name__ for kind in KINDS])
-    parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
-
-    kinds, seeds = (KINDS[1:2], 1) if options.quick else (KINDS, options.seeds)
-    results = pd.DataFrame(
-        {"kind": kind.__name__, "seed": seed, **judge(*kind(np.random.default_rng(seed)))}
-        for kind in kinds
-        for seed in range(seeds)
-        if not options.only or kind.__name__ in options.only
-    )
-    results.to_csv(options.out / "verdicts.csv", index=False)
-    totals = {"settled right": "sum", "settled wrong": "sum", "coverage": "mean"}
-    print(f"Of {seeds} seeds:\n{results.groupby('kind', sort=False).agg(totals).round(2)}")
+    options = read_options(__doc__, only=[kind.__name__ for kind in KINDS], seeds=20, first_seed=0)
+    names, seeds = (["drifting_sensor", "feedback"], 1) if options.quick else (options.only, options.seeds)
+    rows = []
+    for kind in (kind for kind in KINDS if kind.__name__ in names):
+        for seed in range(options.first_seed, options.first_seed + seeds):
+            rows.append({"kind": kind.__name__, "seed": seed, **judge(*kind(np.random.default_rng(seed)))})
+            pd.DataFrame(rows).to_csv(options.out / "verdicts.csv", index=False)
+    totals = {"settled right": "sum", "settled wrong": "sum", "said changed": "sum", "coverage": "mean"}
+    table = pd.DataFrame(rows).groupby("kind", sort=False).agg(totals)
+    print(f"Of {seeds} seeds:\n{table.round(2)}")
+    return table
 
 
 if __name__ == "__main__":
