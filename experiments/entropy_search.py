@@ -1,9 +1,8 @@
 """Does entropy search reach the best of a costly gain in fewer evaluations than other searches do?"""
 
-import argparse
 import time
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,14 +10,16 @@ import pandas as pd
 import torch
 from botorch.acquisition import AcquisitionFunction, qLogNoisyExpectedImprovement
 from botorch.sampling import SobolQMCNormalSampler
+from options import read_options
 
 import activesindy as asy
 from activesindy.acquisition import Cube, ExpectedGain, FieldFIM, Surrogate
 from activesindy.acquisition.entropy.evaluations import Evaluator
 from activesindy.acquisition.search.cube import sobol_points
-from activesindy.acquisition.search.maximise import first_batch, maximise
+from activesindy.acquisition.search.maximise import candidates, first_batch, maximise
 
 INITIAL = 10
+AIM = 0.95
 
 
 def after_one_run(space, known, rig):
@@ -35,7 +36,7 @@ def rivals():
         name: asy.Mechanism({"S": f"D*(10 - S) - mu*X*{law}/Y", "X": f"mu*X*{law} - D*X"}, ranges)
         for name, law in laws.items()
     }
-    return after_one_run(system.space, known, system.oracle(seed=0)), asy.EIG(), asy.EIG(draws=96)
+    return after_one_run(system.space, known, system.oracle(seed=0)), asy.EIG(), [asy.EIG(draws=96)]
 
 
 def stiff():
@@ -46,16 +47,16 @@ def stiff():
     enzyme = asy.Mechanism(equations, ranges, starts={"C": 0.0})
     space = asy.DesignSpace({"S": (0, 4), "P": (0, 2)}, {"u": (0, 3)}, 8, measured=["P"], duration=8.0, samples=33)
     rig = asy.Simulator(enzyme, constants={"on": 400, "off": 200, "cat": 1.5, "out": 0.4}, noise=0.02)
-    return after_one_run(space, enzyme, rig), asy.FIM(), asy.FIM()
+    return after_one_run(space, enzyme, rig), asy.FIM(), [asy.FIM()]
 
 
 def field():
-    """Kuramoto–Sivashinsky on a short ring, with the amplitudes of five waves to choose."""
+    """Kuramoto–Sivashinsky on a short ring, with the amplitudes of five waves to choose. Other noise judges it."""
     x = np.linspace(0, 22, 64, endpoint=False)
     patterns = {f"a{m}": {"u": np.cos(m * 2 * np.pi * x / 22 + m)} for m in (1, 2, 3, 5, 7)}
     system = replace(asy.systems.kuramoto_sivashinsky(), grid={"x": x}, start=patterns["a1"])
     space = asy.FieldSpace(dict.fromkeys(patterns, (-2, 2)), duration=2, samples=9, grid={"x": x}, patterns=patterns)
-    return after_one_run(space, system.library, system.oracle(space, noise=0.02, seed=0)), FieldFIM(), FieldFIM()
+    return after_one_run(space, system.library, system.oracle(space, noise=0.02, seed=0)), FieldFIM(), [FieldFIM()] * 4
 
 
 def noisy_improvement(surrogate, pool, rng):
@@ -76,7 +77,7 @@ CRITERIA = {
     "PES": asy.PES().information,
     "NES": asy.NES().information,
     "noisy expected improvement": noisy_improvement,
-    "coin flips on the shortlist": CoinFlips,
+    "coin flips": CoinFlips,
 }
 
 
@@ -97,10 +98,21 @@ def by_criterion(criterion, gain, cube, counts, rng):
     return {count: recommended(surrogates[count], cube, rng) for count in counts}
 
 
-def by_sobol(gain, cube, counts, rng):
-    points = sobol_points(counts[-1], cube.dimension, rng)
+def by_design(points, gain, cube, counts, rng):
+    """The same surrogate, on points that were fixed in advance."""
     gains, errors = Evaluator(gain)(points)
     return {n: recommended(Surrogate.fit(points[:n], gains[:n], errors=errors[:n]), cube, rng) for n in counts}
+
+
+def by_sobol(gain, cube, counts, rng):
+    """It goes on for twice as long as the others."""
+    counts = [*counts, 2 * counts[-1]]
+    return by_design(sobol_points(counts[-1], cube.dimension, rng), gain, cube, counts, rng)
+
+
+def by_corners(gain, cube, counts, rng):
+    """More of the initial designs of entropy search: a third each inside the cube, on its faces and at its corners."""
+    return by_design(candidates(cube, 2 * counts[-1], rng)[: counts[-1]], gain, cube, counts, rng)
 
 
 def directly(gain, cube, counts, rng):
@@ -109,71 +121,85 @@ def directly(gain, cube, counts, rng):
     with gain.register_forward_hook(lambda _, arguments, scores: calls.append((arguments[0][:, 0], scores))):
         maximise(gain, cube, first_batch(cube, np.empty((0, cube.dimension)), rng), rng)
     points, gains = (torch.cat(each).numpy() for each in zip(*calls, strict=True))
-    return {count: points[gains[:count].argmax()] for count in (*counts, len(gains))}
+    return {count: points[gains[:count].argmax()] for count in (*counts, 2 * counts[-1], len(gains))}
 
 
-def contest(situation, acquisition, judge, seed, counts):
-    """Every search meets the same draws of the gain."""
+SEARCHES = {name: partial(by_criterion, criterion) for name, criterion in CRITERIA.items()} | {
+    "Sobol points": by_sobol,
+    "faces and corners": by_corners,
+    "direct search": directly,
+}
+
+
+def contest(situation, acquisition, judges, seed, counts):
+    """Every search meets the same draws of the gain, and every seed the same judges."""
     gain, cube = acquisition.build(replace(situation, rng=np.random.default_rng(seed))), Cube(situation.space.dimension)
-    searches = {name: lambda *rest, each=each: by_criterion(each, *rest) for name, each in CRITERIA.items()}
     rows, points = [], []
-    for name, search in (searches | {"Sobol points": by_sobol, "direct search": directly}).items():
+    for name, search in SEARCHES.items():
         started = time.process_time()
         found = search(gain, cube, counts, np.random.default_rng([seed, 1]))
         seconds = time.process_time() - started
         rows += [{"seed": seed, "search": name, "evaluations": count, "seconds": seconds} for count in found]
         points += found.values()
-    return pd.DataFrame(rows).assign(reached=Evaluator(judge)(np.array(points))[0])
+    judging = replace(situation, rng=np.random.default_rng([0, 2]))
+    verdicts = [Evaluator(judge.build(judging))(np.array(points))[0] for judge in judges]
+    return pd.DataFrame(rows).assign(reached=np.mean(verdicts, axis=0))
 
 
-def report(results, counts, path):
-    results = results.assign(share=results.reached / results.groupby("gain").reached.transform("max"))
-    figure, panels = plt.subplots(1, results.gain.nunique(), figsize=(11, 3.6), squeeze=False, layout="constrained")
-    for panel, (gain, rows) in zip(panels[0], results.groupby("gain", sort=False), strict=True):
-        # The direct search ends after a number of evaluations that varies a little.
-        whole = rows.evaluations > counts[-1]
-        rows = rows.assign(evaluations=rows.evaluations.mask(whole, round(rows.evaluations[whole].mean())))
-        shares = rows.pivot(index="seed", columns=["search", "evaluations"], values="share")
-        lead = shares.xs(counts[-1], axis=1, level=1).sub(shares["Sobol points", counts[-1]], axis=0)
-        table = shares.mean().unstack().assign(lead=lead.mean(), error=lead.sem())
-        table["seconds"] = rows.groupby("search").seconds.mean()
-        print(f"{gain}, {len(shares)} seeds: the share of the best gain, and the last lead over Sobol points")
-        print(table.round(3).to_string())
-        for search in rows.search.unique():
-            own = shares[search]
+def shares_of(rows, counts):
+    """The share of the best gain that anything found, with a row for each seed."""
+    whole = rows.evaluations > 2 * counts[-1]  # The direct search ends after a number that varies a little.
+    evaluations = rows.evaluations.mask(whole, round(rows.evaluations[whole].mean()))
+    rows = rows.assign(share=rows.reached / rows.reached.max(), evaluations=evaluations)
+    return rows.pivot(index="seed", columns=["search", "evaluations"], values="share")
+
+
+def summary(shares, counts):
+    """The mean shares, and the lead of PES and of NES over each search, on average over the counts after the first."""
+    table = shares.mean().unstack().loc[list(SEARCHES)]
+    overall = pd.DataFrame({search: shares[search][counts[1:]].mean(axis=1) for search in SEARCHES})
+    for search in ("PES", "NES"):
+        lead = overall.rsub(overall[search], axis=0)
+        table[f"{search} leads by"], table[f"± ({search})"] = lead.mean(), lead.sem()
+    return table
+
+
+def plot(shares, path):
+    figure, panels = plt.subplots(1, len(shares), figsize=(11, 3.8), squeeze=False, layout="constrained")
+    for panel, (gain, table) in zip(panels[0], shares.items(), strict=True):
+        for search in SEARCHES:
+            own = table[search]
             panel.errorbar(own.columns, own.mean(), own.sem(), marker=".", capsize=2, label=search)
-        panel.axhline(0.95, color="grey", linestyle=":")
+        panel.axhline(AIM, color="grey", linestyle=":")
         panel.set(title=gain, xscale="log", xlabel="evaluations of the gain")
-        panel.set_xticks(ticks := shares["direct search"].columns, ticks)
+        panel.set_xticks(ticks := table["direct search"].columns, ticks)
         panel.minorticks_off()
     panels[0, 0].set_ylabel("share of the best gain")
-    figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
+    figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=len(SEARCHES), frameon=False)
     figure.savefig(path, dpi=110)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
-    makers, seeds, counts = (
-        ([stiff], 1, [11]) if options.quick else ([rivals, stiff, field], options.seeds, [10, 20, 40])
-    )
+def report(results, counts, folder):
+    shares = {gain: shares_of(rows, counts) for gain, rows in results.groupby("gain", sort=False)}
+    plot(shares, folder / "entropy_search.png")
+    table = pd.concat({gain: summary(each, counts) for gain, each in shares.items()}, names=["gain"])
+    table["seconds"] = results.groupby(["gain", "search"]).seconds.mean()
+    print(f"The share of the best gain by the number of evaluations, over {results.seed.nunique()} seeds:")
+    print(table.round(3).to_string(na_rep=""))
+    return table
 
-    problems, results = {make.__name__: make() for make in makers}, pd.DataFrame()
-    judges = {
-        name: judge.build(replace(situation, rng=np.random.default_rng([0, 2])))
-        for name, (situation, _, judge) in problems.items()
-    }
+
+def main():
+    options = read_options(__doc__, seeds=20)
+    makers, seeds, counts = [rivals, stiff, field], options.seeds, [INITIAL, 15, 20, 30, 40]
+    if options.quick:
+        makers, seeds, counts = [stiff], 1, [INITIAL, 20]
+
+    problems, contests = {make.__name__: make() for make in makers}, []
     for seed in range(seeds):
-        for name, (situation, acquisition, _) in problems.items():
-            results = pd.concat(
-                [results, contest(situation, acquisition, judges[name], seed, counts).assign(gain=name)]
-            )
-        results.to_csv(options.out / "entropy_search.csv", index=False)
-    report(results.reset_index(drop=True), counts, options.out / "entropy_search.png")
+        contests += [contest(*problem, seed, counts).assign(gain=name) for name, problem in problems.items()]
+        (results := pd.concat(contests, ignore_index=True)).to_csv(options.out / "entropy_search.csv", index=False)
+    return report(results, counts, options.out)
 
 
 if __name__ == "__main__":

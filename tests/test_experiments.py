@@ -76,6 +76,11 @@ def test_early_data_beat_later_segments_with_either_fitter(quick):
     assert (losses.loc["fit"] < losses.loc["STLSQ"]).all()
 
 
+def test_entropy_search_beats_as_many_sobol_points_on_a_stiff_gain(quick):
+    shares = quick("entropy_search").loc["stiff"]
+    assert min(shares[20]["PES"], shares[20]["NES"]) > shares[20]["Sobol points"]
+
+
 def test_field_design_by_entropy_search_beats_as_many_random_tries(quick):
     gains = quick("field_design").set_index("way").gain
     assert gains["PES"] > gains["best of as many at random"]
