@@ -107,6 +107,15 @@ def test_before_any_data_it_goes_where_the_rivals_part():
     assert "which of linear and bent" in campaign.history.reason.iloc[0]
 
 
+def test_a_separatrix_gains_nothing_that_a_start_within_the_noise_would_not():
+    """A run from exactly 0 would show the slightest tilt, by when it leaves and for which well."""
+    wells = asy.Mechanism({"x": "tilt + x - x**3"}, {"tilt": (-1e-5, 1e-5)})
+    free, exact = (asy.DesignSpace({"x": start}, duration=15.0, samples=31) for start in ((-1, 1), 0.0))
+    on_it, around = torch.zeros(1, 1, 0).double(), torch.linspace(0.48, 0.52, 41).double()[:, None, None]
+    assert asy.EIG().build(asy.Campaign(exact, wells).situation())(on_it) > 1
+    assert asy.EIG().build(asy.Campaign(free, wells).situation())(around).max() < 0.1
+
+
 def test_draws_that_diverge_gain_nothing():
     space = asy.DesignSpace({"x": (0.01, 50)}, duration=1.0, samples=12)
     function = asy.EIG().build(asy.Campaign(space, asy.Mechanism({"x": "k*x**2"}, {"k": (0.1, 0.2)})).situation())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from botorch.acquisition import AcquisitionFunction
@@ -15,6 +16,7 @@ from activesindy.acquisition.gradients import differentiable
 from activesindy.acquisition.protocol import Situation
 from activesindy.data import limits
 from activesindy.data.arrays import Floats
+from activesindy.likelihood.trajectories.preview import Preview
 
 MOST_DRAWS = 512
 _ENTRIES_AT_ONCE = 2**21
@@ -49,15 +51,21 @@ class ExpectedInformation(AcquisitionFunction):
 
     Every design meets the same draws and the same noise, so most of the Monte Carlo error cancels between designs.
 
+    A start cannot be set more finely than it can be read, so a design gains the lesser of what it does when its start
+    is off by the sensors' noise in either direction. Otherwise the search would find the spike on each separatrix,
+    where a run would tell thousands of times more than any that the rig can really make.
+
     Args:
         beliefs: The candidates, with their draws.
         pending: (n_pending, dimension).
-        rng: Seeds the noise of the readings.
+        rng: Seeds the noise of the readings, and the direction of the miss.
     """
 
     def __init__(self, beliefs: Sequence[Belief], pending: Floats, rng: np.random.Generator) -> None:
         super().__init__(model=None)
         self._beliefs, self._seed = beliefs, int(rng.integers(2**63))
+        miss = _finest_start(beliefs[0].preview)
+        self._misses = np.unique(np.outer([-1, 1], miss * rng.choice([-1, 1], len(miss))), axis=0)
         self._size = max(1, *(len(belief.columns) for belief in beliefs))
         weights = np.array([belief.weight for belief in beliefs])
         self._draws = Draws(
@@ -102,6 +110,10 @@ class ExpectedInformation(AcquisitionFunction):
         return f"Its readings are expected to tell most about {about}: {nats:.3g} nats."
 
     def _samples(self, points: Floats) -> Floats:
+        sides = np.array([self._gains(points + miss) for miss in self._misses])
+        return np.asarray(sides[(sides @ self.weights).argmin(axis=0), np.arange(len(points))])
+
+    def _gains(self, points: Floats) -> Floats:
         runs = [self._compare(run, slot) for slot, run in enumerate(points.swapaxes(0, 1), len(self._promised))]
         return self._draws.gains(_together([*self._promised, *runs])) - self._before
 
@@ -124,6 +136,13 @@ class ExpectedInformation(AcquisitionFunction):
     def _padded(self, array: Floats) -> Floats:
         """Give candidates with fewer parameters some more, which do nothing."""
         return np.concatenate([array, np.zeros((*array.shape[:-1], self._size - array.shape[-1]))], axis=-1)
+
+
+def _finest_start(preview: Preview) -> Floats:
+    """(dimension,): the noise of each free start's sensor, as a share of its range. It is 0 for other coordinates."""
+    space, noise = preview.space, dict(zip(preview.structure.observables, preview.noise.sensor, strict=True))
+    read = [noise[name] * (name in space.measured_names) for name in compress(space.states, space.starts.free)]
+    return np.asarray(np.pad(read, (0, space.dimension - len(read))) / np.ptp(space.bounds, axis=0))
 
 
 def _together(runs: Sequence[Comparison]) -> Comparison:
