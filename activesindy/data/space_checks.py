@@ -80,6 +80,10 @@ def check_together(space: "DesignSpace") -> None:
         low, high = np.broadcast_to(np.array(ends, dtype=float), 2)
         if level < low or level > high:
             raise ValueError(f"{name!r} cannot rest at {level:g}, which is outside its limits {ends}.")
+    for name, amount in (space.doses or {}).items():
+        least, band = abs(np.clip(0, np.min(amount), np.max(amount))), space.safe.get(name, (None, None))
+        if least > np.ptp(np.array(band, dtype=float)):
+            raise ValueError(f"Every dose of {name!r} in {amount} would carry it out of its safe limits {band}.")
     for name, change in space.max_change.items():
         if change < space.steps.get(name, 0):
             raise ValueError(f"{name!r} could never change: its max_change, {change:g}, is less than one of its steps.")

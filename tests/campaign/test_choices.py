@@ -204,6 +204,12 @@ def test_workers_together_stay_within_a_budget_that_can_then_be_raised():
         assert not campaign.pending
 
 
+@pytest.mark.parametrize(("amounts", "least"), [((-2, 2), 0), ((-2, -0.1), -0.1), ((0.1, 2), 0.1)])
+def test_the_first_dose_under_safe_limits_is_the_smallest(amounts, least):
+    space = replace(SPACE, doses={"a": amounts}, safe={"a": (0, 2.5)}, rest={"a": 1, "b": 1})
+    assert asy.Campaign(space, DECAYS).ask().doses[0].amount == pytest.approx(least)
+
+
 def test_the_run_sheet_shows_the_doses(sheet):
     assert "Add       1.5 to b, just after the sample at time" in sheet("duration = 3.0\ndoses = { b = 1.5 }")
 
@@ -230,6 +236,7 @@ def test_the_run_sheet_shows_the_cost(sheet):
         ({"cost": {"run": -1}}, "cannot be negative"),
         ({"cost": {"hour": 1}}, "run, time, sample, reading, most"),
         ({"doses": {"c": 1}}, "doses names"),
+        ({"doses": {"a": (-5, -3)}, "safe": {"a": (0, 2.5)}}, "Every dose of 'a'.*safe limits"),
         ({"goal": 3}, "goal lists each name"),
         ({"goal": {"of": ["c"], "at": 1, "given": {"a": 1, "b": 1}}}, "forecast is of c"),
         ({"goal": {"of": ["a"], "at": 1, "given": {"a": 1}}}, "what b is"),

@@ -132,6 +132,7 @@ def gentle_points(region: Region, rng: np.random.Generator) -> Floats:
     """Allowed points (n ≥ 1, dimension) with a safe start, as near as the constraints let them be to a rig at rest.
 
     Where the space names no `rest`, that is the middle of what is safe, and each input as it was held or nearest to 0.
+    Doses are as near to 0 as their ranges allow.
     """
     space = region.space
     low, high = (np.clip(edge, space.starts.low, space.starts.high) for edge in _limits(space))
@@ -141,7 +142,8 @@ def gentle_points(region: Region, rng: np.random.Generator) -> Floats:
     rest = np.clip([levels_at_rest[name] for name in space.controls], space.inputs.low, space.inputs.high)
     start, levels, times = space.settings(drawn := sobol_points(256, space.dimension, rng))
     start = still + GENTLE * (low + (high - low) * rng.random(start.shape) - still)
-    near = space.points(Designs(start, rest + GENTLE * (levels - rest), times), space.read(drawn))
+    least_doses = space.dosing.fractions((), times[0])
+    near = space.points(Designs(start, rest + GENTLE * (levels - rest), times), space.read(drawn), least_doses)
     near[:, space.is_duration] *= GENTLE
     for points in (region.repaired(space.evenly_timed(near)), region.members(rng)):
         if (safe := _within(_limits(space), space.settings(points).start)).any():
