@@ -4,6 +4,7 @@ Each row is tested against all else that could explain the same residuals: a ter
 not reveal, a small term that the library lacks, a jump of the states, and more noise.
 """
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ FEWEST_BEFORE = 16
 FEWEST_AFTER = 3
 FREEDOM_PRICE = 8.0
 """In the choice of the row, each further degree of freedom must remove this much χ²."""
+LOST = 2.0
+"""A path has lost the states if it misses the readings by so many times their noise."""
 _PLAUSIBLE = 12.0
 """A row that explains the residuals within this χ² of the best one may be that of the change."""
 
@@ -42,25 +45,43 @@ def find_split(likelihood: WindowLikelihood, values: Floats, level: float, confi
         level: The significance level.
         confirmed: Whether the model has held up against new samples, so that the library is unlikely to be at fault.
     """
-    threshold, window = -2 * np.log(level), _LinearWindow(likelihood, values)
-    gains = _search(window, threshold / 2)
+    threshold = -2 * np.log(level)
+    gains = _search(window := _LinearWindow(likelihood, values), threshold / 2)
+    if max(gains.values()) < threshold / 2:
+        return None
+    if (path := _recovered_path(likelihood, after=_plausible(gains)[0])) is not None:
+        gains = _search(window := _LinearWindow(likelihood, values, path), threshold / 2)
     best = max(gains, key=gains.__getitem__)
-    if gains[best] < threshold / 2 or (plain := _RowTest(window, best)).p_value() > level:
+    if (plain := _RowTest(window, best)).p_value() > level:
         return None
     if likelihood.memory < np.inf:
         trending = Enriched.of(likelihood, values, more_degrees=0)
-        plain = _RowTest(_LinearWindow(trending.likelihood, trending.values), best)
+        plain = _RowTest(_LinearWindow(trending.likelihood, trending.values, path), best)
     enriched = Enriched.of(likelihood, values, more_degrees=2)
-    rich = _RowTest(_LinearWindow(enriched.likelihood, enriched.values), best)
+    rich = _RowTest(_LinearWindow(enriched.likelihood, enriched.values, path), best)
     if rich.p_value() > level:
         # Where the states have never been, a richer library mimics any change, but spends many terms on it.
         if not confirmed or plain.p_value() > level or plain.sparse_cost > rich.cost - threshold:
             return None
-        if plain.sparse_cost > _RowTest(_LinearWindow(enriched.pruned(), enriched.values), best).cost:
+        if plain.sparse_cost > _RowTest(_LinearWindow(enriched.pruned(), enriched.values, path), best).cost:
             return None
     first, last = _plausible(gains)
     earliest = max((row + 1 for row in gains if row < first), default=first)
     return Split(best, earliest, min((row - 1 for row in gains if row > last), default=last))
+
+
+def _recovered_path(likelihood: WindowLikelihood, after: int) -> Floats | None:
+    """(n_rows, n_states): the path moved onto the readings after a row, if it has lost them there.
+
+    After a large change, a filter that trusts its model goes its own way, and the terms on its path explain little. The
+    path moves only in the directions in which it had varied. In others, noise would let idle terms mimic the change.
+    """
+    path, noise = likelihood.states, likelihood.noise.sensor**2
+    varied = np.atleast_2d(np.cov(path[: after + 1].T))
+    gain = np.linalg.solve(varied + np.diag(noise), varied)
+    moves = np.nan_to_num(likelihood.series.readings - path)[after + 1 :] @ gain
+    lost = np.sum(np.mean(moves**2, axis=0) / noise) > LOST**2 * np.sum(noise @ gain**2 / noise)
+    return path + np.pad(moves, ((after + 1, 0), (0, 0))) if lost else None
 
 
 def _plausible(gains: dict[int, float]) -> tuple[int, int]:
@@ -86,12 +107,17 @@ def _search(window: "_LinearWindow", promising: float) -> dict[int, float]:
 
 
 class _LinearWindow:
-    """A stream to first order about a model. The parameters are its coefficients, and then a jump of each state."""
+    """A stream to first order about a model. The parameters are its coefficients, and then a jump of each state.
 
-    def __init__(self, likelihood: WindowLikelihood, values: Floats) -> None:
+    Given a `path`, the terms are evaluated on that. The residuals stay those of the likelihood's own.
+    """
+
+    def __init__(self, likelihood: WindowLikelihood, values: Floats, path: Floats | None = None) -> None:
         # A coefficient that was given as known may change too.
         columns, self.n_states = np.flatnonzero(likelihood.structure.free | (values != 0)), len(likelihood.slope)
         self.linear = likelihood.expand(values, columns)
+        if path is not None:
+            self.linear = replace(self.linear, effects=replace(likelihood, states=path).expand(values, columns).effects)
         self.information, self.score = self.linear.normal_equations()
         self.values = np.pad(values[columns], (0, self.n_states))
         self.changeable = np.arange(len(self.values)) < len(columns)

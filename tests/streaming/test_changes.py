@@ -239,6 +239,16 @@ def test_a_column_that_never_moves_does_not_blind_the_others(hunt, terms, level)
     assert terms(monitor.model) == pytest.approx(truth(1.2), rel=0.02)
 
 
+def test_a_change_is_found_although_the_filter_loses_the_states():
+    """A rotation in a plane of ten dimensions speeds up, under noise of a third of each state's amplitude."""
+    rng, steps = np.random.default_rng(0), np.arange(121)
+    angles = np.pi * np.cumsum(np.where(steps <= 100, 0.1, 0.37))
+    plane = np.sqrt(10) * np.linalg.qr(rng.standard_normal((10, 2))).Q.T
+    readings = rng.normal(np.column_stack([np.cos(angles), np.sin(angles)]) @ plane, 0.5)
+    monitor = asy.OnlineSINDy([f"x{k}" for k in range(10)], asy.Library(1, constant=False), kind="map")
+    assert [change.time for change in monitor.update(steps, readings)] == pytest.approx([100], abs=2)
+
+
 def test_a_map_far_from_zero(terms):
     series = 300 + lfilter([0.1], [1, -0.7], np.random.default_rng(0).standard_normal(1000))
     model = watched(np.arange(1000), series[:, None], asy.Library(1), kind="map").model
