@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import compress
 from os import PathLike
 from pathlib import Path
@@ -16,7 +15,7 @@ from numpy.typing import ArrayLike
 from activesindy.data.arrays import Floats
 from activesindy.data.dose_columns import dose_columns, read_dosed
 from activesindy.data.experiment import Experiment
-from activesindy.data.recordings import RecordingOptions, Source, as_names, read_recording
+from activesindy.data.recordings import RecordingOptions, Source, as_names
 from activesindy.data.starts import start_columns, with_starts
 from activesindy.data.tables.clocks import tells_time
 from activesindy.data.tables.files import open_tables
@@ -186,8 +185,9 @@ def read_runs(
     """
     needed, further = ([], [*states, *start_columns(hidden)]) if partly else (states, start_columns(hidden))
     further += dose_columns(dosed)
-    read = partial(read_recording, data, states=needed, controls=controls, extent=extent, optional=further, **options)
-    recording = read_dosed(lambda events: read(events=events), [*states, *dosed], mechanistic=mechanistic)
+    recording = read_dosed(
+        data, needed, controls, extent, further, [*states, *dosed], mechanistic=mechanistic, **options
+    )
     _warn(recording.notes)
     return with_starts(recording, hidden).padded(states).runs
 

@@ -147,7 +147,9 @@ class Store:
             else:
                 # With its slashes escaped too, a network path is not taken for a host, which SQLite refuses.
                 uri = f"file:{quote(os.fsencode(self.path), safe='')}?mode=rw"
-                database = sqlite3.connect(uri, uri=True, timeout=0.1, isolation_level=None, factory=_Patient)
+                database = sqlite3.connect(
+                    uri, uri=True, timeout=0.1, isolation_level=None, factory=_RetryingConnection
+                )
                 stack.enter_context(closing(database))
                 database.execute("PRAGMA synchronous = EXTRA")  # A commit then survives a power cut too.
                 database.execute("PRAGMA fullfsync = ON")  # On macOS, that takes this as well.
@@ -167,7 +169,7 @@ class Store:
         return ValueError(f"{self.path} is damaged or is not a campaign file ({finding}). It was left untouched")
 
 
-class _Patient(sqlite3.Connection):
+class _RetryingConnection(sqlite3.Connection):
     """A connection that waits for a lock in short spells, because Ctrl-C cannot end SQLite's own wait."""
 
     def execute(self, sql: str, parameters: Sequence[object] = (), /) -> sqlite3.Cursor:  # type: ignore[override]

@@ -27,7 +27,7 @@ _SAVE_EVERY = 100_000
 """The samples between two saves of the state."""
 
 
-class _Source(NamedTuple):
+class _OpenLog(NamedTuple):
     """The names in a log, its rows, and the date of time 0 if a saved monitor must keep one."""
 
     states: Sequence[str]
@@ -183,7 +183,7 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
         raise ValueError(f"{arguments.plot} exists. Choose another name, or add --overwrite.")
 
 
-def _monitor(arguments: argparse.Namespace, source: _Source, stored: "asy.OnlineSINDy | None") -> "asy.OnlineSINDy":
+def _monitor(arguments: argparse.Namespace, source: _OpenLog, stored: "asy.OnlineSINDy | None") -> "asy.OnlineSINDy":
     asked = asy.OnlineSINDy(
         source.states,
         asy.Library(degree=arguments.degree, extra=arguments.extra),
@@ -205,7 +205,7 @@ def _monitor(arguments: argparse.Namespace, source: _Source, stored: "asy.Online
     return stored
 
 
-def _file(arguments: argparse.Namespace, earlier_origin: str | None) -> _Source:
+def _file(arguments: argparse.Namespace, earlier_origin: str | None) -> _OpenLog:
     """Dates count from the first that the saved monitor saw, so that the next day's file follows on."""
     import numpy as np  # These are too slow to load for `--help`.
     import pandas as pd
@@ -229,17 +229,17 @@ def _file(arguments: argparse.Namespace, earlier_origin: str | None) -> _Source:
     numbers = np.asarray(run.rows)[np.searchsorted(run.times, samples.index)]
     usable = in_order(map(Line, numbers, samples.index, samples.to_numpy()), _warn)
     batches = iter(lambda: [*islice(usable, _BLOCK)], [])
-    return _Source(recording.states, recording.controls, _blocks(batches, len(recording.states)), origin)
+    return _OpenLog(recording.states, recording.controls, _blocks(batches, len(recording.states)), origin)
 
 
-def _standard_input(arguments: argparse.Namespace) -> _Source:
+def _standard_input(arguments: argparse.Namespace) -> _OpenLog:
     """Each line is passed on as it arrives. One that is garbled must not end a watch, so it is named and skipped."""
     from activesindy.data.tables.lines import read_stream
     from activesindy.data.tables.ordering import in_order
 
     stream = cast(BufferedIOBase, sys.stdin.buffer)
     states, lines = read_stream(stream, arguments.time, arguments.states, arguments.controls, arguments.decimal or ".")
-    return _Source(states, arguments.controls, _blocks(([line] for line in in_order(lines, _warn)), len(states)))
+    return _OpenLog(states, arguments.controls, _blocks(([line] for line in in_order(lines, _warn)), len(states)))
 
 
 def _blocks(batches: "Iterator[list[Line]]", n_states: int) -> Iterator[Block]:

@@ -15,7 +15,7 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from activesindy.acquisition import Acquisition, resolve, to_json
-from activesindy.comparison.archive import Archive, Key
+from activesindy.comparison.folder import Key, ResultFolder
 from activesindy.comparison.measures import Holdout
 from activesindy.comparison.trial import run_trial
 from activesindy.equations.knowledge import knowledge_to_json
@@ -72,8 +72,10 @@ def compare(
     keys = [Key(*parts) for parts in product(rigs, rivals, _seeds(seeds))]
     if not isinstance(budget, Integral) or budget < 1:
         raise ValueError(f"budget must be a whole number from 1 up, but got {budget!r}.")
-    archive = None if path is None else Archive(Path(path).expanduser(), _settings(rivals, rigs, int(budget), method))
-    finished = archive.load() if archive else {}
+    folder = (
+        None if path is None else ResultFolder(Path(path).expanduser(), _settings(rivals, rigs, int(budget), method))
+    )
+    finished = folder.load() if folder else {}
     # Seeds come first, so that whatever an interruption leaves is already a fair comparison.
     missing = sorted((key for key in keys if key not in finished), key=lambda key: key.seed)
     holdouts = {name: Holdout.of(rigs[name]) for name in {key.system for key in missing}}
@@ -82,8 +84,8 @@ def compare(
     )
     for key, rows in tqdm(trials, total=len(keys), initial=len(keys) - len(missing), disable=not progress):
         finished[key] = rows
-        if archive:
-            archive.save(key, rows)
+        if folder:
+            folder.save(key, rows)
     return pd.DataFrame([row for key in keys for row in finished[key]], columns=COLUMNS)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from activesindy.acquisition import Acquisition
 from activesindy.campaign import Campaign
-from activesindy.comparison.archive import Key, Rows
+from activesindy.comparison.folder import Key, Rows
 from activesindy.comparison.measures import Holdout
 from activesindy.comparison.truth import true_information
 from activesindy.data.arrays import Floats
@@ -30,18 +30,18 @@ def run_trial(
 ) -> tuple[Key, Rows]:
     """Run a campaign to its budget, and give a row for each experiment."""
     system, rows = holdout.system, []
-    oracle, witness = _rig(system, key.seed)
+    oracle, recorder = _rig(system, key.seed)
     # The copy keeps an acquisition that remembers from carrying anything over to the next campaign.
     campaign = Campaign(system.space, system.library, deepcopy(acquisition), key.seed, method=method)
     with _ONE_AT_A_TIME, reporting(False):
         for count in range(1, budget + 1):
-            began, simulated = process_time(), witness.seconds
+            began, simulated = process_time(), recorder.seconds
             _round(campaign, oracle)
             model = _model(campaign)
-            seconds = process_time() - began - (witness.seconds - simulated)
+            seconds = process_time() - began - (recorder.seconds - simulated)
             fitted = {"exact": False} if model is None else holdout.score(model) | {"verdict": model.verdict}
-            progress = {"experiments": count, "failed": count - len(witness.experiments), "seconds": seconds}
-            rows.append(key._asdict() | progress | fitted | _information(system, witness.experiments))
+            progress = {"experiments": count, "failed": count - len(recorder.experiments), "seconds": seconds}
+            rows.append(key._asdict() | progress | fitted | _information(system, recorder.experiments))
     return key, rows
 
 
@@ -64,7 +64,7 @@ def _model(campaign: Campaign) -> Model | None:
 
 
 @dataclass
-class _Witness:
+class _Recorder:
     """An exact oracle that notes what was really run, after the rig's misses, and how long that took."""
 
     simulator: Simulator
@@ -85,11 +85,13 @@ class _Witness:
         return readings
 
 
-def _rig(system: System, seed: int) -> tuple[Oracle, _Witness]:
-    """The same oracle as `system.oracle(seed)`, with a witness between its errors and its equations."""
+def _rig(system: System, seed: int) -> tuple[Oracle, _Recorder]:
+    """The same oracle as `system.oracle(seed)`, with a recorder between its errors and its equations."""
     rig = system.oracle()
-    witness = _Witness(rig, system.space.reset)
-    return Noisy(witness, noise=rig.noise, start_noise=rig.start_noise, input_noise=rig.input_noise, seed=seed), witness
+    recorder = _Recorder(rig, system.space.reset)
+    return Noisy(
+        recorder, noise=rig.noise, start_noise=rig.start_noise, input_noise=rig.input_noise, seed=seed
+    ), recorder
 
 
 def _information(system: System, experiments: list[Experiment]) -> dict[str, float]:

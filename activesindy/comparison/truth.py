@@ -13,6 +13,7 @@ from activesindy.data.doses import Doses
 from activesindy.data.experiment import Experiment
 from activesindy.equations.flow import VectorField
 from activesindy.equations.mechanism import Mechanism
+from activesindy.equations.sensitivity import forward_sensitivities
 from activesindy.information.dynamics import coefficients
 from activesindy.oracles.piecewise import timeline
 from activesindy.systems import System
@@ -75,15 +76,6 @@ def _sensitivities(
         experiment.state_names, experiment.start[None], times[None], experiment.control(times)[None]
     )
     links = field.trace_with_jumps(arguments, np.diff(times)[None], doses.jumps(times[None]), tolerance, MOST_STEPS)
-    transitions, effects = field.sensitivities(links, columns)
-    chain, outputs = [np.eye(n, n + len(columns))], np.zeros((len(times), 0, n + len(columns)))
-    if structure.outputs or structure.starts:
-        sides, count = field.expand_sides(links.arguments[0], columns), len(structure.outputs)
-        chain[0][[structure.states.index(state) for state in structure.starts], n:] = sides.by_parameter[0, count:]
-        outputs = np.concatenate([sides.by_state, sides.by_parameter], axis=-1)[:, :count]
-    for transition, effect in zip(transitions[:-1], effects[:-1], strict=True):
-        chain.append(transition @ chain[-1] + np.hstack([np.zeros((n, n)), effect]))
-    outputs = outputs[..., :n] @ chain + outputs * (np.arange(n + len(columns)) >= n)
-    readings = np.concatenate([chain, outputs], axis=1)[:, [structure.observables.index(name) for name in names]]
+    readings = forward_sensitivities(field, links, columns)[:, [structure.observables.index(name) for name in names]]
     readings[..., n:] *= np.where(structure.is_constant, 1.0, field.values)[columns]
     return np.where(np.isfinite(links.arguments[0, :, :1, None]), readings, np.nan)[sampled]

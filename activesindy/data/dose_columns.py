@@ -1,12 +1,16 @@
 """Columns such as S_dose, which say what was added to a state just after the readings at a row's time."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Unpack
 
 import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.data.doses import Dose
+from activesindy.data.recordings import RecordingOptions, Source, read_recording
+from activesindy.data.tables.runs import Extent
 from activesindy.data.trajectory import Recording, Trajectory
 
 
@@ -15,15 +19,24 @@ def dose_columns(states: Iterable[str]) -> list[str]:
     return [f"{state}_dose" for state in states]
 
 
-def read_dosed(read: Callable[[Sequence[str]], Recording], states: Sequence[str], *, mechanistic: bool) -> Recording:
-    """A recording in which such columns are the doses of its runs, and no longer sensors.
+def read_dosed(
+    data: Source | Sequence[Source],
+    measured: Sequence[str] | None,
+    controls: Sequence[str],
+    extent: Extent,
+    optional: Sequence[str],
+    states: Sequence[str],
+    *,
+    mechanistic: bool,
+    **options: Unpack[RecordingOptions],
+) -> Recording:
+    """`read_recording`, in whose result such columns are the doses of the runs, and no longer sensors.
 
-    Args:
-        read: Reads the recording, given the columns in which 0 means that nothing happened.
-        states: Those that are named. Any other column that is read may have doses too.
-        mechanistic: Whether they are a mechanism's. If not, only a column that is mostly empty or 0 holds doses.
+    The `states` that are named may have doses. If they are not a mechanism's, so may any other column that is read, but
+    then only a column that is mostly empty or 0 holds doses.
     """
-    recording = read(())
+    read = partial(read_recording, data, states=measured, controls=controls, extent=extent, optional=optional)
+    recording = read(**options)
     candidates = dict.fromkeys(states if mechanistic else [*states, *recording.states])
     columns = {
         column: state
@@ -37,7 +50,7 @@ def read_dosed(read: Callable[[Sequence[str]], Recording], states: Sequence[str]
     ]
     if not (columns := {column: state for column, state in columns.items() if column not in full}):
         return replace(recording, notes=(*recording.notes, *notes))
-    recording = read(list(columns))
+    recording = read(events=list(columns), **options)
     places = {state: recording.states.index(column) for column, state in columns.items()}
     runs = [
         replace(run, doses=tuple(dose for state, place in places.items() for dose in _doses(run, state, place)))

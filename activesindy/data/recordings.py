@@ -36,7 +36,7 @@ class RecordingOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True, eq=False)
-class _Log:
+class _TimedTable:
     """A table, with its clocks, its run labels and the columns that are left to be states."""
 
     table: Table
@@ -50,7 +50,7 @@ class _Log:
 class _Channels:
     """The columns that share one clock, by the names that the recording gives them."""
 
-    log: _Log
+    log: _TimedTable
     clock: Timing
     columns: dict[str, Column]
 
@@ -204,14 +204,16 @@ def _open(data: Source | Sequence[Source], sheets: Sequence[str]) -> list[tuple[
     return tables
 
 
-def _assign_roles(table: Table, clocks: list[Timing], run: str | None, named: Sequence[str], headers: bool) -> _Log:
+def _assign_roles(
+    table: Table, clocks: list[Timing], run: str | None, named: Sequence[str], headers: bool
+) -> _TimedTable:
     taken = [clock.column for clock in clocks] + [table.get(name) for name in named]
     free = [column for column in table.columns + table.index if column not in taken]
     labels = find_labels(table, clocks[0], free) if run is None else table.find(str(run))
-    return _Log(table, clocks, labels, [column for column in free if column is not labels], headers)
+    return _TimedTable(table, clocks, labels, [column for column in free if column is not labels], headers)
 
 
-def _default_states(logs: Sequence[_Log]) -> tuple[str, ...]:
+def _default_states(logs: Sequence[_TimedTable]) -> tuple[str, ...]:
     names: dict[str, str] = {}
     for log in logs:
         for column in find_sensors(log.table, log.free):
@@ -219,7 +221,7 @@ def _default_states(logs: Sequence[_Log]) -> tuple[str, ...]:
     return tuple(names.values())
 
 
-def _group_channels(logs: Sequence[_Log], names: Sequence[str]) -> list[list[_Channels]]:
+def _group_channels(logs: Sequence[_TimedTable], names: Sequence[str]) -> list[list[_Channels]]:
     """Gather the channels that belong to the same runs: those of each table, or all if no name occurs twice."""
     if len(set(names)) < len(names):
         raise ValueError(f"A column is named twice among the states and controls: {', '.join(names)}.")
@@ -230,7 +232,7 @@ def _group_channels(logs: Sequence[_Log], names: Sequence[str]) -> list[list[_Ch
     return [[*_channels(log, names)] for log in logs]
 
 
-def _channels(log: _Log, names: Sequence[str]) -> Iterator[_Channels]:
+def _channels(log: _TimedTable, names: Sequence[str]) -> Iterator[_Channels]:
     table, clocks = log.table, log.clocks
     columns = {name: table.find(name) for name in names}
     taken = [log.labels, *(clock.column for clock in clocks)]

@@ -28,10 +28,10 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
                 continue
             target = path.resolve()
             drafts[target] = target.with_name(f".activesindy-{token_hex(8)}.partial")
-            with _blaming(path):
+            with _errors_naming(path):
                 _write_draft(drafts[target], content, target)
         for target, draft in drafts.items():
-            with _blaming(target):
+            with _errors_naming(target):
                 draft.replace(target)
             _sync_folder(target.parent)
     finally:
@@ -68,7 +68,7 @@ def _sync(descriptor: int) -> None:
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _errors_naming(path: Path) -> Iterator[None]:
     """Make an error name the user's file, and not the draft."""
     try:
         yield

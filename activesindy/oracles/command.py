@@ -15,7 +15,7 @@ from activesindy.data.doses import Dose
 from activesindy.data.experiment import Experiment
 from activesindy.data.recordings import read_recording
 from activesindy.oracles.piecewise import rows_at, timeline
-from activesindy.oracles.programs import last_words, run_program
+from activesindy.oracles.programs import log_tail, run_program
 
 PLACEHOLDERS = ("start", "inputs", "output", "doses", "sensors", "id")
 PLACEHOLDER = re.compile(r"\{(" + "|".join(PLACEHOLDERS) + r")\}")
@@ -87,7 +87,7 @@ class Command:
                 arguments, name=arguments[0], folder=Path(self.folder), output=output, log=log, timeout=self.timeout
             )
             if not files["output"].exists() or not files["output"].stat().st_size:
-                raise RuntimeError(f"{arguments[0]} ended without writing its table.{last_words(log)}")
+                raise RuntimeError(f"{arguments[0]} ended without writing its table.{log_tail(log)}")
             return self._read(experiment, files["output"])
 
     def _write(self, experiment: Experiment, start: Path, inputs: Path) -> None:

@@ -34,7 +34,7 @@ def run_program(
                 if watcher.poll():
                     raise KeyboardInterrupt
                 if monotonic() > deadline:
-                    raise TimeoutError(f"{name} ran past its limit of {timeout:g} s.{last_words(log)}")
+                    raise TimeoutError(f"{name} ran past its limit of {timeout:g} s.{log_tail(log)}")
                 sleep(watchdog.POLL_SECONDS)
         finally:
             if process.returncode is None:
@@ -43,7 +43,7 @@ def run_program(
         if process.returncode and watcher.wait():  # The watchdog killed it, so the experiment is not to blame.
             raise KeyboardInterrupt
     if process.returncode:
-        raise RuntimeError(f"{name} ended with status {process.returncode}.{last_words(log)}")
+        raise RuntimeError(f"{name} ended with status {process.returncode}.{log_tail(log)}")
 
 
 def interrupt_programs() -> None:
@@ -52,7 +52,7 @@ def interrupt_programs() -> None:
         watcher.kill()
 
 
-def last_words(log: Path) -> str:
+def log_tail(log: Path) -> str:
     """The end of a program's messages, to append to an error."""
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - QUOTED_BYTES))

@@ -11,7 +11,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from activesindy.data.arrays import Floats
-from activesindy.equations.expressions import parse_with
+from activesindy.oracles.wiring import formulas_of
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,11 @@ RightHandSide = Callable[..., Any]
 def slope_of_text(
     equations: tuple[tuple[str, str], ...], controls: tuple[str, ...], constants: tuple[tuple[str, float], ...]
 ) -> Slope:
-    """Compile (state, right-hand side) pairs. In them `t` is the time, unless a state or an input has that name."""
+    """Compile (state, right-hand side) pairs."""
     names = [state for state, _ in equations] + list(controls)
     if len(set(names)) < len(names):
         raise ValueError(f"States and controls need distinct names, but got {names}.")
-    clock = sympy.Dummy() if "t" in names else sympy.Symbol("t")
-    sides = [parse_with(str(side), names, dict(constants)) for _, side in equations]
-    evaluate = sympy.lambdify([clock, *map(sympy.Symbol, names)], sides, ["scipy", "numpy"], dummify=True)
+    sides, clock, evaluate = formulas_of(tuple(str(side) for _, side in equations), tuple(names), constants)
 
     def slope(t: float, states: Floats, inputs: Floats) -> Floats:
         if len(states) == 1:  # Scalar arithmetic is several times faster than arrays of length one.

@@ -46,10 +46,10 @@ def integrate(slope: Slope, starts: Floats, times: Floats, controls: Floats, met
         if is_instant(grid[first], grid[last]):
             states[rows] = states[first]
             continue
-        watched = _Watched(slope, controls[:, first], ceiling, grid[first], grid[last] - grid[first])
+        guarded = _GuardedSlope(slope, controls[:, first], ceiling, grid[first], grid[last] - grid[first])
         with torch.no_grad(), np.errstate(all="ignore"):
             solve = _lsoda if method == "lsoda" else _dopri5
-            states[rows] = solve(watched, states[first], grid[rows], tolerance, floor, longest)
+            states[rows] = solve(guarded, states[first], grid[rows], tolerance, floor, longest)
     return states[np.searchsorted(grid, times)].swapaxes(0, 1)
 
 
@@ -60,7 +60,7 @@ def _typical_size(starts: Floats) -> Floats:
 
 
 @dataclass
-class _Watched:
+class _GuardedSlope:
     """The slope over one stretch, as a solver calls it. Left alone, the solver would chase a blow-up for minutes."""
 
     slope: Slope
@@ -96,7 +96,9 @@ class _Watched:
         )
 
 
-def _lsoda(slope: _Watched, start: Floats, times: Floats, rtol: float, atol: Floats, longest_step: float) -> Floats:
+def _lsoda(
+    slope: _GuardedSlope, start: Floats, times: Floats, rtol: float, atol: Floats, longest_step: float
+) -> Floats:
     """One run, by SciPy itself: torchdiffeq's wrapper of it rounds the time to single precision."""
     solution = solve_ivp(
         lambda t, y: slope(t, y[None])[0],
@@ -113,7 +115,9 @@ def _lsoda(slope: _Watched, start: Floats, times: Floats, rtol: float, atol: Flo
     return np.asarray(solution.y.T[:, None])
 
 
-def _dopri5(slope: _Watched, starts: Floats, times: Floats, rtol: float, atol: Floats, longest_step: float) -> Floats:
+def _dopri5(
+    slope: _GuardedSlope, starts: Floats, times: Floats, rtol: float, atol: Floats, longest_step: float
+) -> Floats:
     """A batch. The last step ends at the last time, so that it meets a pulse that is there."""
     # The default norm averages over the batch, which lets calm runs hide the error of a wild one.
     options = {"norm": lambda error: error.abs().max(), "max_step": longest_step, "step_t": times[-1:].tolist()}

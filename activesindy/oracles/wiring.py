@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -40,19 +41,25 @@ class Wiring:
         return self._evaluate(self.sensors, self.states + self.controls, variables, times)
 
     def _evaluate(self, texts: tuple[str, ...], names: tuple[str, ...], values: Floats, times: ArrayLike) -> Floats:
-        formulas = _compiled(texts, names, tuple(self.constants.items()))
+        formulas = formulas_of(texts, names, tuple(self.constants.items()))
         table = np.empty((*values.shape[:-1], len(texts)))
-        for place, column in enumerate(formulas(times, *np.moveaxis(values, -1, 0))):
+        for place, column in enumerate(formulas.evaluate(times, *np.moveaxis(values, -1, 0))):
             table[..., place] = column
         return table
 
 
+class Formulas(NamedTuple):
+    """Parsed texts, the symbol for their time, and a NumPy function of that time and then of each variable."""
+
+    expressions: list[sympy.Expr]
+    clock: sympy.Symbol
+    evaluate: Callable[..., Sequence[ArrayLike]]
+
+
 @lru_cache(maxsize=128)
-def _compiled(
-    texts: tuple[str, ...], names: tuple[str, ...], constants: tuple[tuple[str, float], ...]
-) -> Callable[..., Sequence[ArrayLike]]:
-    formulas = [sympy.Symbol(text) if text in names else parse_with(text, names, dict(constants)) for text in texts]
+def formulas_of(texts: tuple[str, ...], names: tuple[str, ...], constants: tuple[tuple[str, float], ...]) -> Formulas:
+    """In the texts `t` is the time, unless a variable has that name."""
+    parsed = [sympy.Symbol(text) if text in names else parse_with(text, names, dict(constants)) for text in texts]
     clock = sympy.Dummy() if "t" in names else sympy.Symbol("t")
-    compiled: Callable[..., Sequence[ArrayLike]]
-    compiled = sympy.lambdify([clock, *map(sympy.Symbol, names)], formulas, ["scipy", "numpy"], dummify=True)
-    return compiled
+    evaluate = sympy.lambdify([clock, *map(sympy.Symbol, names)], parsed, ["scipy", "numpy"], dummify=True)
+    return Formulas(parsed, clock, evaluate)

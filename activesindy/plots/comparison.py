@@ -50,7 +50,7 @@ def learning_curves(results: pd.DataFrame, measures: str | Sequence[str] = ("l2_
             dashes, colour = styles[name]
             (lines[name],) = axes.plot(curve[1], linestyle=dashes, color=colour, marker=".")
             axes.fill_between(curve.index, curve[0], curve[2], color=colour, alpha=0.15, linewidth=0)
-        _dress(axes, measure)
+        _style_axes(axes, measure)
         grid[row, 0].set_ylabel(LABELS[measure])
         grid[0, column].set_title(system, parse_math=False)
         grid[-1, column].set_xlabel("Experiments")
@@ -71,7 +71,7 @@ def _estimate(values: pd.Series) -> tuple[float, float, float]:
     return ordered[rank - 1], np.median(ordered), ordered[-rank]
 
 
-def _dress(axes: Axes, measure: str) -> None:
+def _style_axes(axes: Axes, measure: str) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(nbins=8, integer=True))
     axes.spines[["top", "right"]].set_visible(False)
     if measure in LOGARITHMIC:

@@ -10,6 +10,7 @@ from activesindy.data.arrays import Floats, Ints
 from activesindy.data.goal import Forecast, in_words
 from activesindy.data.space import DesignSpace
 from activesindy.equations.flow import VectorField
+from activesindy.equations.sensitivity import forward_sensitivities
 from activesindy.equations.structure import Structure
 from activesindy.likelihood.trajectories.preview import Preview
 
@@ -56,7 +57,7 @@ def check_goal(space: DesignSpace, structures: Sequence[Structure]) -> None:
 def forecast_slopes(forecast: Forecast, preview: Preview, values: Floats, columns: Ints) -> Floats:
     """(n_times × n_names, k): the derivatives of a forecast by the `columns` (k,) of θ, over each name's size."""
     space, structure = preview.space, preview.structure
-    field, n, count = VectorField(structure, values), len(structure.states), len(structure.outputs)
+    field = VectorField(structure, values)
     start, levels = (
         np.array([forecast.given.get(name, fixed) for name, fixed in settings.items()], dtype=float)
         for settings in (space.states, space.controls)
@@ -64,17 +65,7 @@ def forecast_slopes(forecast: Forecast, preview: Preview, values: Floats, column
     times = np.union1d(np.linspace(0, forecast.at[-1], INTERVALS + 1), forecast.at)[None]
     arguments = field.begun(space.state_names, start[None], times, np.tile(levels, (*times.shape, 1)))
     links = field.trace(arguments, np.diff(times), ACCURACY * preview.tolerance)
-    path, (transitions, effects) = links.arguments[0], field.sensitivities(links, columns)
-
-    slopes = np.zeros((len(path), n + count, len(columns)))
-    sides = field.expand_sides(path, columns) if count or structure.starts else None
-    if sides:
-        slopes[0, [structure.states.index(state) for state in structure.starts]] = sides.by_parameter[0, count:]
-    for row in range(len(path) - 1):
-        slopes[row + 1, :n] = transitions[row] @ slopes[row, :n] + effects[row]
-    if sides:
-        slopes[:, n:] = sides.by_state[:, :count] @ slopes[:, :n] + sides.by_parameter[:, :count]
-
+    path, slopes = links.arguments[0], forward_sensitivities(field, links, columns)[..., len(structure.states) :]
     names = np.array([structure.observables.index(name) for name in forecast.of])
     wanted = np.ix_(np.searchsorted(times[0], forecast.at), names)
     sizes = np.sqrt(np.mean(field.observe(path)[wanted] ** 2, axis=0))

@@ -136,7 +136,7 @@ def _evident(table: Table, columns: Sequence[Column]) -> list[Column]:
         [column for column in columns if column.kind == "durations"],
         [column for column in columns if column.kind == "dates"],
         [column for column in numeric if _PERHAPS_TIME.fullmatch(column.name)],
-        [column for column in numeric if column.name == "T" and _ticks(column)],
+        [column for column in numeric if column.name == "T" and _is_clock_like(column)],
         [column for column in numeric[:1] if re.fullmatch(TIME_UNIT, column.unit) and _rises(column)],
         [column for column in table.index if column.header == "index" and column.cells.dtype.kind == "f"],
     ):
@@ -150,7 +150,7 @@ def _evident(table: Table, columns: Sequence[Column]) -> list[Column]:
     return []
 
 
-def _ticks(column: Column) -> bool:
+def _is_clock_like(column: Column) -> bool:
     """Tell a clock called T from a temperature: it has a unit of time, or rises from 0 or in even steps."""
     if column.unit:
         return bool(re.fullmatch(TIME_UNIT, column.unit))

@@ -56,14 +56,14 @@ def read_stream(
         inputs = [*map(table.find, controls)]
         free = [column for column in table.columns if column.name and column not in (timing.column, *inputs)]
         states = states or [column.name for column in find_sensors(table, free)]
-        layout = _Layout(table, timing, [*map(table.find, states)], inputs, decimal)
+        layout = _StreamColumns(table, timing, [*map(table.find, states)], inputs, decimal)
     except ValueError as error:
         raise ValueError(f"{error} It must begin with names parted by commas; a file may have other forms.") from error
     return [*states], layout.read(chain([first], batches))
 
 
 @dataclass(frozen=True, eq=False)
-class _Layout:
+class _StreamColumns:
     """The columns of a stream and their roles."""
 
     table: Table
@@ -75,10 +75,10 @@ class _Layout:
     def read(self, batches: Iterator[list[_Numbered]]) -> Iterator[Line]:
         count = 0
         for batch in filter(None, batches):
-            yield from self._salvage(batch, count)
+            yield from self._parse_by_halves(batch, count)
             count += len(batch)
 
-    def _salvage(self, batch: list[_Numbered], count: int) -> list[Line]:
+    def _parse_by_halves(self, batch: list[_Numbered], count: int) -> list[Line]:
         """Halve a batch that cannot be read until the lines at fault stand alone."""
         try:
             return self._parse(batch, count)
@@ -86,7 +86,7 @@ class _Layout:
             if len(batch) == 1:
                 return [Line(batch[0][0], np.nan, np.empty(0), str(error).removeprefix(f", row {batch[0][0]}, "))]
         half = len(batch) // 2
-        return self._salvage(batch[:half], count) + self._salvage(batch[half:], count + half)
+        return self._parse_by_halves(batch[:half], count) + self._parse_by_halves(batch[half:], count + half)
 
     def _parse(self, batch: list[_Numbered], count: int) -> list[Line]:
         rows = {number: _cells(line) for number, line in batch}

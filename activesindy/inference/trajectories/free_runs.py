@@ -14,7 +14,7 @@ from scipy.stats import qmc
 from activesindy.data.arrays import Floats
 from activesindy.data.dose_columns import dose_columns, read_dosed
 from activesindy.data.doses import Doses, through_doses
-from activesindy.data.recordings import RecordingOptions, Source, read_recording
+from activesindy.data.recordings import RecordingOptions, Source
 from activesindy.data.starts import start_columns, with_starts
 from activesindy.data.trajectory import Recording, Trajectory
 from activesindy.equations.flow import VectorField
@@ -67,8 +67,9 @@ def _read(model: Model, data: Source | Sequence[Source], warmup: int, options: R
     if not isinstance(warmup, Integral) or warmup < 0:
         raise ValueError(f"warmup is a number of rows, such as 0 or 50, not {warmup!r}.")
     names = [*model.structure.observables, *start_columns(model.states), *dose_columns(model.states)]
-    read = partial(read_recording, data, states=(), controls=model.controls, extent="whole", optional=names, **options)
-    recording = read_dosed(lambda events: read(events=events), model.states, mechanistic=model.structure.mechanistic)
+    recording = read_dosed(
+        data, (), model.controls, "whole", names, model.states, mechanistic=model.structure.mechanistic, **options
+    )
     for name, unit in recording.units.items():
         if model.units.get(name, unit) != unit:
             raise ValueError(f"The data give {name} in {unit}, but the model was fitted in {model.units[name]}.")

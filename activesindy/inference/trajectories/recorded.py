@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Unpack
 
 import numpy as np
 
 from activesindy.data.dose_columns import dose_columns, read_dosed
 from activesindy.data.findings import Finding
-from activesindy.data.recordings import RecordingOptions, Source, as_names, read_recording
+from activesindy.data.recordings import RecordingOptions, Source, as_names
 from activesindy.data.starts import start_columns, with_starts
 from activesindy.data.tables.numbers import DecimalMark
 from activesindy.data.tables.runs import Extent
@@ -114,8 +113,7 @@ def _read(
     named = [*states, *as_names(measured or ())]
     dosable = dict.fromkeys(states if mechanistic else named)
     further = [*start_columns(states), *dose_columns(dosable)]
-    read = partial(read_recording, data, states=measured, controls=inputs, extent=extent, optional=further, **options)
-    recording = read_dosed(lambda events: read(events=events), named, mechanistic=mechanistic)
+    recording = read_dosed(data, measured, inputs, extent, further, named, mechanistic=mechanistic, **options)
     if measured is not None:
         unasked = set(dose_columns(named)) - set(named)
         recording = recording.reading([name for name in recording.states if name not in unasked])

@@ -20,7 +20,7 @@ class Key(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Archive:
+class ResultFolder:
     """A folder of results.
 
     Attributes:
