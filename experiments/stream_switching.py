@@ -58,7 +58,7 @@ def main():
     size, seeds, grid = (3, 1, (0.1, 1.0)) if options.quick else (10, 5, asy.streaming.ftrl.GRID)
 
     results = []
-    for plane, seed in product(("new", "same"), range(seeds)):
+    for plane, seed in product(["same"] if options.quick else ["new", "same"], range(seeds)):
         rng = np.random.default_rng(seed)
         states, matrices = switching(size, plane == "new", rng)
         readings = states + 0.5 * rng.standard_normal(states.shape)

@@ -29,3 +29,37 @@ from .registry import resolve as resolve
 from .registry import to_json as to_json
 from .search.cube import Cube as Cube
 from .search.safety import check_limits as check_limits
+
+# The API reference shows these.
+__all__ = [
+    "ACQUISITIONS",
+    "EIG",
+    "FIM",
+    "NES",
+    "PES",
+    "Acquisition",
+    "Cube",
+    "Disagreement",
+    "EnsembleSpread",
+    "ExpectedGain",
+    "ExpectedInformation",
+    "FIMIncrement",
+    "FieldFIM",
+    "Miss",
+    "NoisyInputEntropySearch",
+    "PredictiveEntropySearch",
+    "Proposal",
+    "Random",
+    "RobustProcess",
+    "Situation",
+    "Sobol",
+    "Surrogate",
+    "check_limits",
+    "differentiable",
+    "from_json",
+    "is_allowed",
+    "propose",
+    "resolve",
+    "robust_maxima",
+    "to_json",
+]
