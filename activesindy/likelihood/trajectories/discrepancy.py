@@ -86,7 +86,8 @@ class Discrepancy:
             each = [effects.regressors(size * features, state) for state, size in enumerate(self.amplitude)]
             return np.concatenate(each, axis=-1)
         blocks = directions.reshape(len(self.amplitude), len(self.orders), -1) * self.amplitude[:, None, None]
-        return np.asarray(sum(effects.regressors(features @ block, state) for state, block in enumerate(blocks)))
+        terms = features.reshape(-1, len(self.orders)) @ np.hstack([*blocks])
+        return effects.joint_regressors(terms.reshape(*features.shape[:2], len(blocks), -1))
 
     def normal_equations(self, fitted: TrajectoryLikelihood, values: Floats, columns: Ints) -> tuple[Floats, Floats]:
         """The information (m, m) and the score (m,) of the parameters in `columns` and then of δ, about θ.

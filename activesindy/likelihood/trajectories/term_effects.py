@@ -53,3 +53,8 @@ class TermEffects:
         """(n_rows, n_observables, k): as `Linearisation.regressors`, for terms (3, n_rows, k) in one equation."""
         effects = np.ascontiguousarray(self.weights[..., equation].transpose(1, 2, 0) @ terms.swapaxes(0, 1))
         return self.linear.whiten(effects, effects[:, :0].copy())
+
+    def joint_regressors(self, terms: Floats) -> Floats:
+        """The same for k changes (3, n_rows, n_states, k), each of which adds a term to every equation."""
+        effects = np.ascontiguousarray((self.weights @ terms).sum(axis=0))
+        return self.linear.whiten(effects, effects[:, :0].copy())
