@@ -1,14 +1,14 @@
-"""How time and memory grow with the samples of a recording, the experiments of a campaign, and the states."""
+"""How time and memory grow with the samples of a recording, and with the size of a campaign in each direction."""
 
-import argparse
 import time
 import tracemalloc
 import warnings
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pysindy
+from options import read_options
 
 import activesindy as asy
 
@@ -40,50 +40,54 @@ def pysindy_seconds(fit):
         return timed(ensemble.fit, *(part / np.sqrt(np.mean(part**2, axis=0)) for part in (terms, slopes)))[1]
 
 
-def campaign(system, counts, seed=0):
+def compartments(count):
+    """A row of tanks, all measured, each of which drains into the next by a saturating law with two constants."""
+    flows = ["u", *(f"V{k}*c{k}/(K{k} + c{k})" for k in range(count))]
+    equations = {f"c{k}": f"{flows[k]} - {flows[k + 1]}" for k in range(count)}
+    true = {f"{name}{k}": size * (1 + k % 3 / 2) for k in range(count) for name, size in (("V", 1.0), ("K", 0.8))}
+    space = asy.DesignSpace(dict.fromkeys(equations, (0.2, 4)), {"u": (0, 1)}, duration=6.0, samples=41)
+    mechanism = asy.Mechanism(equations, dict.fromkeys(true, (0.1, 10)))
+    return asy.systems.System.from_equations("tanks", mechanism, space, constants=true)
+
+
+def campaign(name, system, counts):
     """The mean cost of a round since the count before, at each count of experiments."""
-    lab, oracle, rounds, first_exact = (
-        asy.Campaign(system.space, system.library, seed=seed),
-        system.oracle(seed),
-        [],
-        None,
-    )
+    lab, oracle, rounds, exact_from = asy.Campaign(system.space, system.library, seed=0), system.oracle(0), [], None
     for count in range(1, counts[-1] + 1):
         experiment, asking = timed(lab.ask)
         lab.tell(experiment, oracle(experiment))
         model, fitting = timed(lambda: lab.model)
         rounds.append(asking + fitting)
-        exact = asy.comparison.has_exact_terms(model, system.equations)
-        first_exact = (first_exact or count) if exact else None
+        exact = not system.constants and asy.comparison.has_exact_terms(model, system.equations)
+        exact_from = (exact_from or count) if exact else None
         if count in counts:
-            size = {"system": system.name, "seed": seed, "coefficients": model.coefficients.size, "experiments": count}
             seconds, rounds = np.mean(rounds), []
-            yield size | {
-                "exact from": first_exact,
-                "seconds": seconds,
-                "÷ PySINDy": seconds / pysindy_seconds(lab.fit),
-            }
+            peer = np.nan if system.constants else pysindy_seconds(lab.fit)
+            row = {"campaign": name, "experiments": count, "exact from": exact_from, "verdict": model.verdict}
+            yield row | {"seconds": seconds, "÷ PySINDy": seconds / peer}
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="only check that the script runs")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
-
+def campaigns():
     lorenz = asy.systems.lorenz()
-    list(campaign(lorenz, [2]))  # Loads the compiled code.
-    if options.quick:
-        sizes, campaigns = [300], [(lorenz, [2])]
-    else:
-        sizes, campaigns = [10_000, 100_000], [(lorenz, [5, 10, 25, 30, 95, 100])]
-        campaigns += [(asy.systems.lorenz96(n), [12]) for n in (4, 6, 8)]
-        campaigns += [(asy.systems.lorenz96(10), [12], seed) for seed in range(3)]
-    tables = {
-        "recordings": pd.DataFrame(map(recording, sizes)),
-        "campaigns": pd.DataFrame([row for settings in campaigns for row in campaign(*settings)]),
-    }
-    options.out.mkdir(parents=True, exist_ok=True)
+    finer = replace(lorenz, space=replace(lorenz.space, samples=10 * lorenz.space.samples))
+    yield "Lorenz", lorenz, [5, 10, 95, 100]
+    yield "Lorenz, ten times the samples", finer, [5, 10]
+    yield from ((f"tanks, {2 * count} constants", compartments(count), [5, 10]) for count in (2, 20))
+    yield from ((f"Lorenz-96, {count} states", asy.systems.lorenz96(count), [8]) for count in (4, 8, 12, 20))
+
+
+def main():
+    options = read_options(__doc__)
+    recording(200)  # Loads the compiled code.
+    tables = {"recordings": pd.DataFrame(map(recording, [300, 3000] if options.quick else [10_000, 100_000]))}
+    if not options.quick:
+        list(campaign("warm-up", compartments(2), [2]))
+        tables["campaigns"] = pd.DataFrame([row for settings in campaigns() for row in campaign(*settings)])
     for name, table in tables.items():
         table.to_csv(options.out / f"scaling_{name}.csv", index=False)
         print(table.to_string(index=False, float_format="{:.2f}".format), end="\n\n")
+    return tables["recordings"]
+
+
+if __name__ == "__main__":
+    main()

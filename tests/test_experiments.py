@@ -133,6 +133,25 @@ def test_spiral_or_noise_suffices_for_fit_field_though_noise_holds_more_informat
     assert np.isfinite(table["fit_field: error"]).all()
 
 
+def test_verdicts_allow_for_a_drift_and_leave_feedback_open(quick):
+    table = quick("verdicts")
+    assert table["settled right"].to_dict() == {"drifting_sensor": 1, "feedback": 0}
+    assert not table["settled wrong"].any()
+
+
+def test_relearning_tells_a_change_from_a_bad_run_and_beats_one_fit_of_all(quick):
+    table = quick("relearning").set_index("event")
+    assert table.said_changed.to_dict() == {"change": True, "bad run": False, "nothing": False}
+    assert table.right.all()
+    assert not table.baseline_right["change"]
+
+
+def test_scaling_of_memory_is_no_worse_than_linear_in_the_samples(quick):
+    table = quick("scaling")
+    assert table.exact.all()
+    assert table["peak MB"].iloc[1] < 12 * table["peak MB"].iloc[0]
+
+
 def test_stream_endurance_raises_no_false_alarm(quick):
     assert not quick("stream_endurance")["false alarms"].any()
 
