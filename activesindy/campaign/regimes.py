@@ -186,7 +186,8 @@ class Doubt:
         repeats = [id for id in controls if id in since]
         originals = {original for id in repeats if (original := self.runs.entries[id].repeats) in self.runs.entries}
         then, now = (sum(self._preference(own, id) for id in ids) for ids in (originals, repeats))
-        by_chance = chdtri(max(len(own.posterior.labels), 1), DOUBTED)
+        # The reference has errors of its own, the larger the fewer runs it rests on.
+        by_chance = chdtri(max(len(own.posterior.labels), 1), DOUBTED) * (1 + 1 / len(self.grouping.current))
         return since if then < 0 and now > by_chance and self.agreement(since) < CONTRADICTING else ()
 
     def _is_as_expected(self, id: int) -> bool:

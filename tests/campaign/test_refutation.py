@@ -118,3 +118,17 @@ def test_a_first_run_keeps_near_the_resting_point(space):
     assert "resting point" in first.reason
     with pytest.raises(ValueError, match="'x' cannot rest at 3"):
         replace(space, safe={"x": (-2, 2)}, rest={"x": 3})
+
+
+def clipped_spring(seed):
+    """A campaign whose cubic library can nearly imitate the actuator, which clips."""
+    space = asy.DesignSpace({"x": (-1, 1), "y": (-1, 1)}, {"u": (-1, 1)}, segments=3, duration=6.0, samples=37)
+    rig = asy.Simulator({"x": "y", "y": "-3*x - 0.6*y + 2*max(-0.65, min(u, 0.65))"}, ["u"], noise=0.04, seed=seed)
+    return asy.Campaign(space, asy.Library(3), seed=seed), rig
+
+
+def test_the_errors_of_a_model_of_one_run_are_no_change():
+    campaign, rig = clipped_spring(int(np.random.default_rng(14).integers(2**31)))
+    campaign.run(rig, budget=3, progress=False)
+    assert campaign.entries[2].repeats == 0
+    assert len(campaign.regimes) == 1
