@@ -200,6 +200,7 @@ class Analysis:
         settled, refuted = fit.model.verdict == "settled", fit.model.verdict == "inadequate" or grouping.upheld
         coverage = self._coverage(record, runs, ids) if (settled or refuted) and not doubtful else None
         model = remarks.qualify(fit.model, grouping, runs.entries, earlier[-1].model if earlier else None)
+        model = model.with_findings(*remarks.repeated_misfit(fit, grouping))
         model = (
             model.with_findings(remarks.doubt(runs.entries[doubtful[0]], blended, bool(wanted))) if doubtful else model
         )

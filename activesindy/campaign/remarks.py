@@ -1,6 +1,6 @@
 """What a campaign adds to a model's verdict: doubtful runs, spoilt runs and changes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from activesindy.campaign.record import Entry
 from activesindy.campaign.regimes import Grouping
 from activesindy.data.findings import Finding
 from activesindy.equations.text import listed
+from activesindy.inference.checks import SLIGHT
+from activesindy.inference.infer import Fit
 from activesindy.inference.model import Model
 
 MOST_NAMED = 6
@@ -26,6 +28,14 @@ def doubt(first: Entry, fitted: bool, repeating: bool) -> Finding:
         "run or a missing term."
     )
     return Finding("doubtful_run", "doubt", message)
+
+
+def repeated_misfit(fit: Fit, grouping: Grouping) -> Iterator[Finding]:
+    """One fit may be unable to tell a misfit from random forcing. A surprise that came again in a repeat can."""
+    unsure = any(each.code == "unexplained" and each.severity == "doubt" for each in fit.model.findings)
+    if unsure and set(grouping.upheld) & set(grouping.current) and fit.solutions[0].residuals.share.max() >= SLIGHT:
+        message = "But a run that surprised the model did so again when repeated, so a term or a state is missing."
+        yield Finding("repeated_misfit", "misfit", message)
 
 
 def qualify(model: Model, grouping: Grouping, results: Mapping[int, Entry], before: Model | None) -> Model:

@@ -30,6 +30,7 @@ REMEDIES = {
     "discrepancy": _OTHER_TERMS,
     "missing_terms": _OTHER_TERMS,
     "missing_state": _OTHER_TERMS,
+    "repeated_misfit": _OTHER_TERMS,
     "jumps": _OTHER_TERMS,
     "wrong_sign": "another sign",
     "better_term": "that term in the library",
