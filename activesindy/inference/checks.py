@@ -13,12 +13,10 @@ from activesindy.inference.forms.rivals import rival_forms
 from activesindy.inference.guesses import patches
 from activesindy.inference.identifiability import at_bounds, other_optima, undetermined
 from activesindy.inference.model import Model
-from activesindy.inference.posterior import Posterior
+from activesindy.inference.posterior import SETTLING_ODDS, Posterior
 from activesindy.inference.search import Solution
 from activesindy.inference.suggestions import imitated_terms, missing_terms
 
-SETTLING_ODDS = 20.0
-"""The best model must be this many times likelier than any rival."""
 SETTLING_ERRORS = 5.0
 """Each coefficient must lie this many standard errors from zero."""
 READINGS_PER_PARAMETER = 12

@@ -17,7 +17,7 @@ from activesindy.inference.model import Kind, Model
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.posterior import Posterior
 from activesindy.inference.profiles import profiled
-from activesindy.inference.search import Solution, discounted, search
+from activesindy.inference.search import Solution, by_score, discounted, search
 from activesindy.inference.selection import WINDOW
 from activesindy.likelihood.evidence import Evidence
 from activesindy.progress import showing_steps
@@ -145,7 +145,7 @@ def _solve(
         solutions += (_forms if structure.growing else _optima)(structure, data, guess, rng, searched)
     if not solutions:
         raise ValueError("The equations diverge, or are undefined, wherever the fit tried them. Check their ranges.")
-    return sorted(solutions, key=_score)
+    return sorted(solutions, key=by_score)
 
 
 def _optima(
@@ -156,7 +156,7 @@ def _optima(
         found += _searched(group)
         if any(each.residuals.acceptable or (searched and structure.mechanistic) for each in found):
             break
-    return _distinct(sorted(found, key=_score))
+    return _distinct(sorted(found, key=by_score))
 
 
 def _forms(
@@ -177,13 +177,13 @@ def _forms(
 
 
 def _searched(starts: Iterable[Start]) -> list[Solution]:
-    return [each for start in starts if np.isfinite((each := search(*start)).estimate.score)]
+    return [each for start in starts if np.isfinite((each := search(*start)).score)]
 
 
 def _distinct(ranked: Sequence[Solution]) -> list[Solution]:
     kept: list[Solution] = []
     for solution in ranked:
-        if _score(solution) < _score(ranked[0]) + WINDOW and all(_apart(solution, other) for other in kept):
+        if solution.score < ranked[0].score + WINDOW and all(_apart(solution, other) for other in kept):
             kept.append(solution)
     return kept[:MOST_OPTIMA]
 
@@ -198,7 +198,7 @@ def _apart(one: Solution, other: Solution) -> bool:
 
 def _weighed(solutions: Sequence[Solution]) -> list[Solution]:
     """The solutions with probabilities that add up to 1. Residuals that move together are less evidence."""
-    gaps = (np.array([*map(_score, solutions)]) - _score(solutions[0])) / solutions[0].residuals.memory.max()
+    gaps = (np.array([each.score for each in solutions]) - solutions[0].score) / solutions[0].residuals.memory.max()
     odds = [
         each.posterior.weights / each.posterior.weights[0] * np.exp(-gap / 2)
         for each, gap in zip(solutions, gaps, strict=True)
@@ -215,7 +215,3 @@ def _model(solutions: Sequence[Solution], structures: Sequence[Structure], kind:
     unfit = (Posterior.point(each, each.fixed, np.nan) for each in structures if each.name not in fitted)
     posteriors = (*(each.posterior for each in solutions), *(replace(each, weights=np.zeros(1)) for each in unfit))
     return Model(posteriors, (), residuals.tested, residuals.noise, residuals.model_error, {}, kind, residuals.faults)
-
-
-def _score(solution: Solution) -> float:
-    return solution.estimate.score

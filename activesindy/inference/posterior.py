@@ -11,6 +11,8 @@ from activesindy.data.arrays import Floats, Ints
 from activesindy.equations.flow import VectorField
 from activesindy.equations.structure import Structure
 
+SETTLING_ODDS = 20.0
+"""The best model must be this many times likelier than any rival."""
 Z_95 = 1.959964
 
 

@@ -37,6 +37,16 @@ class Solution:
     residuals: Residuals
     origin: Estimate | None = None
 
+    @property
+    def score(self) -> float:
+        """−2 log of the probability of its terms, up to a constant of the data."""
+        return self.estimate.score
+
+
+def by_score(each: Solution | Estimate) -> float:
+    """The key that sorts the likeliest first."""
+    return each.score
+
 
 def search(estimate: Estimate, starts: Sequence[Floats] = (), *, retune: bool = True) -> Solution:
     """Search about the estimate, fit the likeliest rivals, and move to the winner until it stays.
@@ -59,7 +69,7 @@ def search(estimate: Estimate, starts: Sequence[Floats] = (), *, retune: bool = 
         members, scores = rank(evidence, structure, [best.values, *starts], best.values)
         scores = scores - min((s for m, s in zip(members, scores, strict=True) if terms(m) == own), default=np.inf)
         fitted = _challenge(best, members[scores < MARGIN], scores[scores < MARGIN], few)
-        winner = min([best, *fitted], key=lambda rival: rival.score)
+        winner = min([best, *fitted], key=by_score)
         if terms(winner.values) in former or len(former) == ROUNDS:
             break
         best, starts = settle(winner), list(members[:4])
@@ -81,7 +91,7 @@ def discounted(solution: Solution) -> Solution:
     origins = [solution.origin] if solution.origin and best.structure.mechanistic else []
     for _ in range(_DISCOUNTING_ROUNDS):
         starts = (replace(e, likelihood=e.likelihood.inflated(e.values, residuals)) for e in (best, *origins))
-        cautious = min((search(start, retune=False) for start in starts), key=lambda each: each.estimate.score)
+        cautious = min((search(start, retune=False) for start in starts), key=by_score)
         if np.count_nonzero(values := cautious.estimate.values) >= np.count_nonzero(best.values):
             break
         # The dropped terms were hiding part of the pattern.

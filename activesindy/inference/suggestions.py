@@ -58,7 +58,7 @@ def polynomial_gain(best: Solution) -> float:
     if narrow.growing or not terms or narrow.basis.free.sum() + len(terms) * len(narrow.states) > _LARGEST_SEARCH:
         return 0.0
     before, after = _widened(best, terms)
-    return max(before - after.estimate.score, 0.0)
+    return max(before - after.score, 0.0)
 
 
 def _suggestion(best: Solution, terms: Sequence[sympy.Expr], margin: float) -> Suggestion | None:
@@ -95,17 +95,17 @@ def _with_grown_terms(best: Solution, terms: Sequence[sympy.Expr]) -> tuple[floa
     """The best form that grows from the widened library, after the drop in score that it brings."""
     (before, start), narrow = _widened(best, terms), best.estimate.structure
     after = grow([start], [*compress(narrow.states, _open(narrow))])[0]
-    return before - after.estimate.score, after
+    return before - after.score, after
 
 
 def _with_fixed_shape(best: Solution, terms: Sequence[sympy.Expr]) -> tuple[float, Solution]:
     """The same where no term can hold an unknown constant."""
-    before, after = _widened(best, terms) if terms else (best.estimate.score, best)
-    found = [(before - after.estimate.score, after)]
+    before, after = _widened(best, terms) if terms else (best.score, best)
+    found = [(before - after.score, after)]
     if fixed := best_fixed_shape(after, _open(best.estimate.structure)):
         before, after = _widened(best, [*terms, fixed.term])
         price = 0.0 if best.residuals.systematic else shape_price(fixed.shape)
-        found.append((before - after.estimate.score - price, after))
+        found.append((before - after.score - price, after))
     return max(found, key=itemgetter(0))
 
 

@@ -169,7 +169,7 @@ class InformationLearner:
         # Early in a regime, model error or a sensor that seems to read only noise may mean a wrong optimum.
         left = best.residuals
         sound = not left.patterned and (state.archive or (left.acceptable and not left.resting))
-        if not (sound and np.isfinite(best.estimate.score)):
+        if not (sound and np.isfinite(best.score)):
             return None
         return best, Predictor.of(best, predictor.profile(tracking.path), predictor.smooth)
 

@@ -12,7 +12,7 @@ from activesindy.inference.forms.regression import Fitted, FormRegression
 from activesindy.inference.forms.rivals import settling_odds
 from activesindy.inference.forms.screen import Screen
 from activesindy.inference.optimiser import Estimate
-from activesindy.inference.search import MARGIN, Solution, search
+from activesindy.inference.search import MARGIN, Solution, by_score, search
 from activesindy.inference.selection import WINDOW
 from activesindy.likelihood.protocol import Extensible
 
@@ -29,7 +29,7 @@ DETOURS = 1
 ADDITIONS, SUBSTITUTIONS = 6, 4
 HOPELESS = 20.0
 """A proposal that promises a score this much worse than the best is not fitted."""
-SLACK = 3.0
+RIVAL_MARGIN = 3.0
 """Rivals are kept so far beyond the score at which one alone would unsettle the verdict."""
 FAR = 200.0
 """`HOPELESS` for a fresh start, whose library terms may still be the wrong ones."""
@@ -46,7 +46,7 @@ def grow(starts: Sequence[Solution], states: Sequence[str], propose: Proposer | 
         states: Those whose equations may take new terms.
         propose: Other models to start from. It is asked once, and not if the start's form fits and is still the best.
     """
-    about = min(starts, key=_score)
+    about = min(starts, key=by_score)
     if not isinstance(about.estimate.likelihood, Extensible):
         return [about]
     solutions: dict[Key, Solution] = {}
@@ -54,7 +54,7 @@ def grow(starts: Sequence[Solution], states: Sequence[str], propose: Proposer | 
         regression = FormRegression(about.estimate, states, float(about.residuals.memory.max()))
         screen, known = (
             Screen(regression, not about.residuals.acceptable),
-            sorted(solutions.values() or starts, key=_score),
+            sorted(solutions.values() or starts, key=by_score),
         )
         seeds = [regression.fit(regression.draft_of(*_model(each), screen.shapes)) for each in known]
         # A start whose shapes no longer suit the data has lost them in its draft, and is given up.
@@ -67,22 +67,22 @@ def grow(starts: Sequence[Solution], states: Sequence[str], propose: Proposer | 
             propose = None
         if not (lead := drafts.leaders(0.0)):
             return [about]
-        forms = drafts.leaders(2 * np.log(settling_odds(*regression.structure_of(lead[0]))) + SLACK)
+        forms = drafts.leaders(2 * np.log(settling_odds(*regression.structure_of(lead[0]))) + RIVAL_MARGIN)
         for fitted in forms:
             if fitted.score < before.get(key := fitted.draft.key, np.inf) - 2:
                 structure, values = regression.structure_of(fitted)
                 # A form that fits no better than the present one has no other noise either.
                 start = Estimate(about.estimate.likelihood.under(structure, values), values)
                 new = search(start, retune=fitted.cost < seeds[0].cost - MARGIN)
-                solutions[key] = min([solutions.get(key, new), new], key=_score)
-        last, about = about, min(solutions.values(), key=_score, default=about)
-        if not _score(about) < _score(last) - MARGIN:
+                solutions[key] = min([solutions.get(key, new), new], key=by_score)
+        last, about = about, min(solutions.values(), key=by_score, default=about)
+        if not about.score < last.score - MARGIN:
             break
     closed = [each for each in starts if not each.estimate.structure.grown]
     if closed and not explains(about, closed[0]):
         return closed
     rivals = dict.fromkeys([about, *(solutions[each.draft.key] for each in forms)])
-    return sorted((each for each in rivals if _score(each) <= _score(about) + WINDOW), key=_score)
+    return sorted((each for each in rivals if each.score <= about.score + WINDOW), key=by_score)
 
 
 def _is_whole(seed: Fitted, solution: Solution) -> bool:
@@ -156,7 +156,3 @@ class _Search:
 def explains(best: Solution, closed: Solution) -> bool:
     """Whether a form accounts for most of what the library could not. If not, its shapes only imitate the cause."""
     return not best.residuals.large.any() or best.residuals.share.max() < 0.5 * closed.residuals.share.max()
-
-
-def _score(solution: Solution) -> float:
-    return solution.estimate.score

@@ -7,10 +7,8 @@ from activesindy.data.arrays import Floats
 from activesindy.data.findings import Finding
 from activesindy.equations.structure import Structure
 from activesindy.equations.text import differing_sides, in_words
-from activesindy.inference.posterior import Posterior
+from activesindy.inference.posterior import SETTLING_ODDS, Posterior
 
-ODDS = 20.0
-"""A form must be this many times likelier than all the others together."""
 FLEXIBLE_ODDS = 400.0
 FLEXIBLE_TERMS = 3
 """So many terms in one variable can follow any smooth curve. That they fit then says little, and they lead only by
@@ -23,7 +21,7 @@ def settling_odds(structure: Structure, values: Floats) -> float:
     names = [frozenset({symbol.name for symbol in term.free_symbols} - constants) for term in basis.terms]
     rows, terms = (structure.coefficients(values) * basis.free).nonzero()
     counts = Counter((row, names[term]) for row, term in zip(rows, terms, strict=True) if len(names[term]) == 1)
-    return FLEXIBLE_ODDS if max(counts.values(), default=0) >= FLEXIBLE_TERMS else ODDS
+    return FLEXIBLE_ODDS if max(counts.values(), default=0) >= FLEXIBLE_TERMS else SETTLING_ODDS
 
 
 def rival_forms(best: Posterior, others: Sequence[Posterior]) -> Iterator[Finding]:

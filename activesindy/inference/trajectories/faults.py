@@ -12,7 +12,7 @@ from activesindy.data.faults import Fault, FaultKind
 from activesindy.data.findings import Finding, Severity
 from activesindy.equations.flow import VectorField
 from activesindy.equations.text import listed
-from activesindy.inference.checks import SETTLING_ODDS
+from activesindy.inference.posterior import SETTLING_ODDS
 from activesindy.inference.search import Solution, search
 from activesindy.inference.suggestions import polynomial_gain
 from activesindy.inference.trajectories.fault_screen import Diagnosis, diagnose
@@ -80,16 +80,16 @@ def likeliest_inputs(best: Solution, *, noisy: bool) -> Allowance:
     series, chosen = of_runs(best).series, Allowance()
     if not len(columns := restless(series)):
         return chosen
-    smooth, bar = Allowance.smoothing(series, columns), best.estimate.score
-    if (rival := smooth.refit(best)).estimate.score < bar - SMOOTH_INPUT_PRICE:
-        chosen, best, bar = smooth, rival, rival.estimate.score + SMOOTH_INPUT_PRICE
+    smooth, bar = Allowance.smoothing(series, columns), best.score
+    if (rival := smooth.refit(best)).score < bar - SMOOTH_INPUT_PRICE:
+        chosen, best, bar = smooth, rival, rival.score + SMOOTH_INPUT_PRICE
     if not noisy:
         return chosen
     for reading in filter(None, (as_noisy(series, column) for column in columns)):
         inputs = (*(each for each in chosen.inputs if each.column != reading.column), reading)
         denoised = Allowance(inputs, _smoothing_error(best, inputs))
-        if (rival := denoised.refit(best)).estimate.score < bar:
-            chosen, best, bar = denoised, rival, rival.estimate.score
+        if (rival := denoised.refit(best)).score < bar:
+            chosen, best, bar = denoised, rival, rival.score
     rough = np.setdiff1d(columns, [each.column for each in chosen.inputs if each.noise])
     return replace(chosen, faults=chosen.faults + tuple(_gains(best, rough)))
 
@@ -104,7 +104,7 @@ def likeliest_faults(best: Solution, allowance: Allowance, linear: Linearisation
     final = _diagnosis(rival, allowance) or first
     faulty = replace(allowance, faults=allowance.faults + final.faults)
     rival = faulty.refit(rival)
-    lead = best.estimate.score - rival.estimate.score - final.price
+    lead = best.score - rival.score - final.price
     if lead < -CLOSE or rival.residuals.patterned or not rival.residuals.acceptable:
         return allowance
     # Runs at other settings also differ if a term is missing, and then that must not be explained away.

@@ -1,9 +1,9 @@
 """The likelihood of runs on a faulty rig: each fault is a few more columns, which are integrated out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -133,7 +133,7 @@ class FaultyLinearisation(Linearisation):
         usual = series.spans[:, None] * linear.noise.drift**2 + np.sum(pushes**2, axis=-1)
         tail = heavy_tail(linear.defects * linear.sound[:, None], usual)
         plain = replace(linear, effects=linear.effects[..., :kept].copy(), outputs=linear.outputs[..., : n + kept])
-        faulty = cls(**_parts(replace(plain, tail=tail)), pushes=pushes, biases=biases, common=common)
+        faulty = cls(**replace(plain, tail=tail).parts(), pushes=pushes, biases=biases, common=common)
         if linear.instruments is None:
             return faulty
         return replace(faulty, instruments=faulty._without_faults(linear.instruments[..., :kept]))
@@ -158,7 +158,7 @@ class FaultyLinearisation(Linearisation):
         pushed = np.einsum("rnk,rk->rn", self.pushes, np.roll(self.weights, -1, axis=0))
         biased = np.einsum("rmk,rk->rm", self.biases, self.weights)
         moved = {"defects": self.defects + pushed, "expected": self.expected + biased, "misfits": self.misfits - biased}
-        return Linearisation(**_parts(self) | moved)
+        return Linearisation(**self.parts() | moved)
 
     @cached_property
     def weights(self) -> Floats:
@@ -194,10 +194,6 @@ class FaultyLinearisation(Linearisation):
         """Each run's own, and the common ones as they are seen through those."""
         own = RandomEffects(self._columns[..., ~self.common], self.series.separate_runs)
         return own, RandomEffects(own.whitened(self._columns[..., self.common]), [slice(None)])
-
-
-def _parts(linear: Linearisation) -> dict[str, Any]:
-    return {each.name: getattr(linear, each.name) for each in fields(Linearisation)}
 
 
 def _flat(table: Floats) -> Floats:

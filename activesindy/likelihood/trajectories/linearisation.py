@@ -1,8 +1,8 @@
 """The likelihood of noisy states under a model, linearised about an estimate of the true path."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -112,6 +112,10 @@ class Linearisation(Eliminated):
                 )
         parts = transitions, effects, defects, outputs, sound, tail, restart
         return cls(structure, series, spread, noise, links, expected, series.readings - expected, *parts)
+
+    def parts(self) -> dict[str, Any]:
+        """The fields that every linearisation has, from which to make one of another kind."""
+        return {each.name: getattr(self, each.name) for each in fields(Linearisation)}
 
     @cached_property
     def chain(self) -> kalman.Chain:

@@ -94,7 +94,7 @@ class WindowLikelihood(TrajectoryLikelihood):
         information, vector = (earlier.information, earlier.vector) if earlier else (np.zeros((size, size)), 0 * values)
         score = vector - information @ values
         return WindowLinearisation(
-            **{field.name: getattr(linear, field.name) for field in fields(Linearisation)},
+            **linear.parts(),
             weights=np.exp(np.arange(1 - len(self.series), 1) / self.memory),
             archived_deviance=-float(values @ (vector + score)),
             archived_information=information[np.ix_(columns, columns)],
