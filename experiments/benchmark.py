@@ -1,4 +1,4 @@
-"""The whole loop against PySINDy, with the gain of the fitter and that of the design kept apart.
+"""The whole loop against PySINDy, on systems that no default was tuned on. The fit's gain and the design's are apart.
 
 PySINDy's ensemble gets the same random experiments as our fitter, and advantages that no user has: thresholds set
 from the smallest true coefficient, and the best of twelve settings in hindsight.
@@ -14,10 +14,10 @@ import sympy
 from matplotlib.figure import Figure
 from options import read_options
 from scipy.stats import gmean
+from unseen import polynomials
 
 import activesindy as asy
 
-SYSTEMS = [name for name in asy.systems.SYSTEMS if name != "lorenz96"]
 TOLERANCE = 0.1
 
 
@@ -122,10 +122,11 @@ def plot(results):
 
 def main():
     options = read_options(__doc__, seeds=10)
-    names, seeds, counts = (["van_der_pol"], 1, [2]) if options.quick else (SYSTEMS, options.seeds, [1, 2, 4, 8])
+    systems, seeds, counts = polynomials(), options.seeds, [1, 2, 4, 8]
+    if options.quick:
+        systems, seeds, counts = [asy.systems.van_der_pol()], 1, [2]
 
     np.random.seed(0)  # noqa: NPY002 - PySINDy draws its windows and bags from the global generator.
-    systems = [asy.systems.SYSTEMS[name]() for name in names]
     games = [(system, player, seed) for system in systems for seed in range(seeds) for player in ("fim", "random")]
     with warnings.catch_warnings(action="ignore"):  # PySINDy warns of every empty member.
         results = pd.DataFrame([row for game in games for row in play(*game, counts)])

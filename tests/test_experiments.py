@@ -133,6 +133,10 @@ def test_spiral_or_noise_suffices_for_fit_field_though_noise_holds_more_informat
     assert np.isfinite(table["fit_field: error"]).all()
 
 
+def test_unseen_drag_is_found_and_settled(quick):
+    assert quick("unseen")["settled right"].all()
+
+
 def test_verdicts_allow_for_a_drift_and_leave_feedback_open(quick):
     table = quick("verdicts")
     assert table["settled right"].to_dict() == {"drifting_sensor": 1, "feedback": 0}

@@ -1,0 +1,86 @@
+"""What does a campaign that is told nothing make of laws that no default was tuned on?
+
+Some laws are built from the known shapes, and should be found. The rest are not, and should never be settled.
+"""
+
+import numpy as np
+import pandas as pd
+import sympy
+from forms import judge, parsed, record
+from options import read_options
+
+import activesindy as asy
+
+# Each rig has the range of each state's start with its equation, the range of any input u, and a duration.
+POLYNOMIALS = {
+    "Rikitake dynamo": ({"x": (-3, 3, "y*z - x"), "y": (-3, 3, "x*z - 1.9*x - y"), "z": (0, 4, "1 - x*y")}, None, 3),
+    "Nosé–Hoover": ({"x": (-2, 2, "y"), "y": (-2, 2, "y*z - x"), "z": (-2, 2, "1 - y**2")}, None, 4),
+    "Shimizu–Morioka": ({"x": (-1, 1, "y"), "y": (-1, 1, "x - 0.75*y - x*z"), "z": (0, 2, "x**2 - 0.45*z")}, None, 6),
+    "Rayleigh oscillator": ({"x": (-2, 2, "y"), "y": (-3, 3, "0.8*y - 0.3*y**3 - 1.5*x")}, None, 6),
+    "harvested Allee stock": ({"x": (0.1, 4, "1.2*x**2 - 0.3*x**3 - 0.6*x - u*x")}, (0, 0.5), 4),
+    "dimerisation": ({"a": (0, 2, "u - 1.2*a**2 + 0.8*b"), "b": (0, 2, "0.6*a**2 - 0.7*b")}, (0, 1.5), 4),
+    "viral load": ({"c": (1, 5, "1 - 0.5*c*v"), "i": (0, 2, "0.5*c*v - 0.9*i"), "v": (0, 2, "1.4*i - 1.5*v")}, None, 4),
+    "series motor": ({"i": (0, 2, "u - 1.5*i - 0.8*i*w"), "w": (0, 3, "1.2*i**2 - 0.3*w")}, (0, 5), 4),
+}
+KNOWN_SHAPES = {
+    "Gompertz tumour": ({"x": (0.1, 8, "0.9*x - 0.5*x*log(x) - u*x")}, (0, 0.6), 5),
+    "Haldane uptake": ({"s": (0, 8, "u - 4*s/(1.2 + s + s**2/2.5)")}, (0, 1.5), 6),
+    "budworm": ({"x": (0.1, 9, "0.55*x - 0.06*x**2 - x**2/(1 + x**2)")}, None, 8),
+    "Ricker blowflies": ({"x": (0.1, 8, "3*x*exp(-0.6*x) - 0.5*x")}, None, 4),
+    "boat with drag": ({"v": (-3, 3, "1.5*u - 0.4*v*abs(v)")}, (-2, 2), 4),
+    "Adler's phase lock": ({"p": (-3, 3, "u - 1.3*sin(p)")}, (-1, 1), 4),
+    "toggle switch": ({"a": (0, 5, "4/(1 + b**2) - a"), "b": (0, 5, "3/(1 + a**3) - 0.8*b")}, None, 4),
+    "diode and capacitor": ({"v": (0, 0.7, "u - 0.002*exp(9*v) - 0.5*v")}, (0, 1.5), 2),
+}
+OTHER_SHAPES = {
+    "slackening spring": ({"x": (-4, 4, "y"), "y": (-2, 2, "-2*x/sqrt(1 + x**2) - 0.3*y")}, None, 8),
+    "Beddington's predators": (
+        {"x": (0.3, 5, "0.6*x - 0.1*x**2 - 2*x*y/(1 + x + y)"), "y": (0.3, 4, "x*y/(1 + x + y) - 0.3*y")},
+        None,
+        8,
+    ),
+    "spherical tank": ({"h": (0.3, 1.7, "(u - 0.25*sqrt(h))/(2*h - h**2)")}, (0.16, 0.3), 6),
+    "Stribeck friction": ({"v": (0.1, 3, "u - 0.3*v - 0.4 - 0.6/(1 + 4*v**2)**2")}, (1, 2), 3),
+}
+
+
+def system(name, rig, library, noise):
+    states, inputs, duration = rig
+    starts, equations = ({state: row[part] for state, row in states.items()} for part in (slice(2), 2))
+    space = asy.DesignSpace(starts, {"u": inputs} if inputs else {}, 3 if inputs else 1, duration=duration, samples=41)
+    return asy.systems.System.from_equations(name, equations, space, library, noise=noise)
+
+
+def polynomials():
+    """Those that `benchmark.py` runs, with a cubic library and 5% noise."""
+    return [system(name, rig, asy.Library(3), 0.05) for name, rig in POLYNOMIALS.items()]
+
+
+def play(name, rig, seed):
+    """Up to eight experiments at 2% noise. The form is right if other numbers make it the truth, with no spare term."""
+    rig = system(name, rig, asy.Library(3, grow=True), 0.02)
+    campaign, points = asy.Campaign(rig.space, seed=seed), pd.concat(record(rig, 1000, 16, noise=0.0))
+    model = campaign.run(rig.oracle(seed), budget=8, progress=False)
+    sides = [(model.equations[state], parsed(side, points)) for state, side in rig.equations.items()]
+    with np.errstate(all="ignore"):
+        errors, exact = zip(*(judge(*pair, points) for pair in sides), strict=True)
+    spare = any(len(sympy.Add.make_args(found)) > len(sympy.Add.make_args(true)) for found, true in sides)
+    right, settled = all(exact) and not spare, model.verdict == "settled"
+    row = {"system": name, "known shapes": name in KNOWN_SHAPES, "seed": seed, "equations": model.equations}
+    verdicts = {"settled right": settled and right, "settled wrong": settled and not right}
+    return row | {"right form": right, "within 2%": max(errors) < 0.02} | verdicts
+
+
+def main():
+    options = read_options(__doc__, seeds=5, first_seed=0)
+    rigs, seeds = KNOWN_SHAPES | OTHER_SHAPES, range(options.first_seed, options.first_seed + options.seeds)
+    cases = [("boat with drag", 0)] if options.quick else [(name, seed) for name in rigs for seed in seeds]
+    results = pd.DataFrame(play(name, rigs[name], seed) for name, seed in cases)
+    results.to_csv(options.out / "unseen.csv", index=False)
+    counts = results.drop(columns=["seed", "equations"]).groupby(["known shapes", "system"], sort=False).sum()
+    print(f"Of {results.seed.nunique()} seeds:\n{counts.to_string()}")
+    return results
+
+
+if __name__ == "__main__":
+    main()
