@@ -116,7 +116,9 @@ class Doubt:
         grouping, doubtful = self.grouping, self.grouping.doubtful
         if self.agreement(doubtful) >= DOUBTED:
             return grouping.admitting(doubtful)
-        if since := self._since_the_change():
+        since, support = self._change
+        # The reference has errors of its own, the larger the fewer runs it rests on.
+        if support > 1 + 1 / max(len(grouping.current), 1) and self.agreement(since) < CONTRADICTING:
             return self._changed(doubtful[: -len(since)], since)
         spoilt = [id for id in self._contradicting if any(map(self._is_as_expected, self._repeats_of([id])))]
         if spoilt and self.agreement(tuple(id for id in doubtful if id not in spoilt)) >= DOUBTED:
@@ -134,7 +136,7 @@ class Doubt:
             return ()
         again = tuple(id for id in self._contradicting if entries[id].repeats is None and not self._repeats_of([id]))
         # A change that hides in the noise of one run may take several repeats to show.
-        slight = self._least_p_value(doubtful) >= CONTRADICTING or self.blends(doubtful)
+        slight = self._least_p_value(doubtful) >= CONTRADICTING or self.blends(doubtful) or self._change[1] > 1
         if self._repeats_of(self.grouping.current) and not slight:
             return again
         old = [id for id in self.runs.present(self.grouping.current) if entries[id].planned][-LOOK_BACK:]
@@ -175,20 +177,22 @@ class Doubt:
         suspects = (id for id in self.grouping.doubtful if _is_surprising(self.runs, self.grouping.current, id))
         return tuple(id for id in suspects if self.agreement((id,)) < CONTRADICTING)
 
-    def _since_the_change(self) -> Ids:
-        """The latest runs, if other equations hold for them, even at settings where the old ones were seen to."""
+    @cached_property
+    def _change(self) -> tuple[Ids, float]:
+        """The latest runs for which other equations hold, and the support for those where the old ones were seen to.
+
+        The support is the χ² by which repeats of old settings prefer them, over the most that chance would give.
+        """
         doubtful, controls = self.grouping.doubtful, self._repeats_of(self.grouping.current)
         for since in (doubtful[first:] for first in range(len(doubtful) - 1) if set(controls) & set(doubtful[first:])):
             if (own := self.own_model(since)) and self._preference(own, since[0]) > 0:
                 break
         else:
-            return ()
+            return (), 0.0
         repeats = [id for id in controls if id in since]
         originals = {original for id in repeats if (original := self.runs.entries[id].repeats) in self.runs.entries}
         then, now = (sum(self._preference(own, id) for id in ids) for ids in (originals, repeats))
-        # The reference has errors of its own, the larger the fewer runs it rests on.
-        by_chance = chdtri(max(len(own.posterior.labels), 1), DOUBTED) * (1 + 1 / len(self.grouping.current))
-        return since if then < 0 and now > by_chance and self.agreement(since) < CONTRADICTING else ()
+        return since, now / chdtri(max(len(own.posterior.labels), 1), DOUBTED) if then < 0 else 0.0
 
     def _is_as_expected(self, id: int) -> bool:
         return not _is_surprising(self.runs, self.grouping.current, id) and self.agreement((id,)) >= DOUBTED
