@@ -1,6 +1,5 @@
 """When other forms keep a verdict open."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from activesindy.data.arrays import Floats
@@ -10,18 +9,24 @@ from activesindy.equations.text import differing_sides, in_words
 from activesindy.inference.posterior import SETTLING_ODDS, Posterior
 
 FLEXIBLE_ODDS = 400.0
-FLEXIBLE_TERMS = 3
-"""So many terms in one variable can follow any smooth curve. That they fit then says little, and they lead only by
-their low prices, which are a matter of judgement."""
+FLEXIBLE_NUMBERS = 3
+"""With so many free numbers, terms in one variable can follow most smooth curves. That they fit then says little, and
+they lead only by their low prices, which are a matter of judgement."""
 
 
 def settling_odds(structure: Structure, values: Floats) -> float:
     """The odds against all other forms at which the form of θ (n_parameters,) is settled."""
     basis, constants = structure.basis, set(structure.basis.constants)
-    names = [frozenset({symbol.name for symbol in term.free_symbols} - constants) for term in basis.terms]
-    rows, terms = (structure.coefficients(values) * basis.free).nonzero()
-    counts = Counter((row, names[term]) for row, term in zip(rows, terms, strict=True) if len(names[term]) == 1)
-    return FLEXIBLE_ODDS if max(counts.values(), default=0) >= FLEXIBLE_TERMS else SETTLING_ODDS
+    names = [{symbol.name for symbol in term.free_symbols} for term in basis.terms]
+    for row in structure.coefficients(values) * basis.free:
+        terms = [names[term] for term in row.nonzero()[0]]
+        for variable in basis.variables:
+            own = [each for each in terms if each - constants == {variable}]
+            inner = set().union(*own) & constants
+            # A constant term lets a shape's own level go free too.
+            if len(own) + len(inner) + (bool(inner) and set() in terms) >= FLEXIBLE_NUMBERS:
+                return FLEXIBLE_ODDS
+    return SETTLING_ODDS
 
 
 def rival_forms(best: Posterior, others: Sequence[Posterior]) -> Iterator[Finding]:
