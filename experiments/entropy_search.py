@@ -156,7 +156,7 @@ def shares_of(rows, counts):
 
 def summary(shares, counts):
     """The mean shares, and the lead of PES and of NES over each search, on average over the counts after the first."""
-    table = shares.mean().unstack().loc[list(SEARCHES)]
+    table = shares.mean().unstack().loc[list(SEARCHES)].rename(columns={shares["direct search"].columns[-1]: "end"})
     overall = pd.DataFrame({search: shares[search][counts[1:]].mean(axis=1) for search in SEARCHES})
     for search in ("PES", "NES"):
         lead = overall.rsub(overall[search], axis=0)
@@ -173,6 +173,7 @@ def plot(shares, path):
         panel.axhline(AIM, color="grey", linestyle=":")
         panel.set(title=gain, xscale="log", xlabel="evaluations of the gain")
         panel.set_xticks(ticks := table["direct search"].columns, ticks)
+        panel.tick_params(labelsize="small")
         panel.minorticks_off()
     panels[0, 0].set_ylabel("share of the best gain")
     figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=len(SEARCHES), frameon=False)
