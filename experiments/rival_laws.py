@@ -28,6 +28,7 @@ RIVALS = {
 SPACE = replace(asy.systems.bioreactor().space, samples=13)
 NOISE = 0.05
 SURE = 0.95
+RULED_OUT = 0.01
 
 
 def for_middoe(mechanism):
@@ -36,6 +37,14 @@ def for_middoe(mechanism):
     sides = [SPACE.duration * sympy.sympify(side, {"S": names[0]}) for side in mechanism.equations.values()]
     rates = sympy.lambdify(names, sides, "math")
     return lambda t, y, _, inputs, constants, grid: rates(*y.tolist(), inputs["D"][bisect(grid, t) - 1], *constants)
+
+
+def contenders(situation):
+    """MIDDoE weighs all pairs of rivals alike, so a careful user drops the last once it is ruled out."""
+    if situation.fit is None:
+        return list(RIVALS)
+    chances = situation.fit.model.probabilities.reindex(list(RIVALS), fill_value=0.0).sort_values(ascending=False)
+    return list(chances.index[: 2 if chances.iloc[-1] < RULED_OUT else None])
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ class MIDDoE:
         for posterior in reversed(situation.fit.model.posteriors if situation.fit else ()):
             table = replace(situation.fit.model, posteriors=(posterior,)).constants
             constants[posterior.structure.name] = table.value[list(RANGES)].tolist()
-        models = {"can_m": list(RIVALS), "theta": constants}
+        models = {"can_m": contenders(situation), "theta": constants}
         models["krt"] = {name: for_middoe(rival) for name, rival in RIVALS.items()}
         if self.criterion == "HR":  # It reads no sensitivities, so they need not be computed.
             models["mutation"] = dict.fromkeys(RIVALS, [False] * len(RANGES))

@@ -39,7 +39,7 @@ def allee(miss):
 
 
 def one_choice(system, seed):
-    """After a run on each side: the gain along the line, its average over misses, and the start that each picks."""
+    """After two runs: the gain along the line, its average over misses, and the start that each picks."""
     campaign = asy.Campaign(system.space, system.library, "sobol", seed)
     campaign.run(system.oracle(seed), budget=2, until=None, progress=False)
     situation = replace(campaign.situation(), coverage=None)

@@ -122,6 +122,17 @@ def test_mechanism_fits_reach_the_best_optimum_without_a_first_guess(quick):
     assert quick("mechanism_fits").reached.all()
 
 
+def test_rival_laws_are_told_apart_sooner_by_design_than_by_chance(quick):
+    table = quick("rival_laws")
+    assert table.reached["fim"] == 1
+    assert table.experiments["fim"] < table.experiments["random"]
+
+
+def test_robust_search_backs_off_from_a_separatrix_where_the_direct_search_does_not(quick):
+    shares = quick("robust_search").iloc[0]
+    assert shares["nes"] > max(shares["fim"], 0.95)
+
+
 def test_safe_limits_are_kept_only_when_stated(quick):
     excess = quick("safe_limits").groupby("stated").excess.max()
     assert excess[True] < 0 < excess[False]
