@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import qmc
+import scipy  # It loads scipy.stats, which is slow, on first use.
 
 from activesindy.data.arrays import Floats, Mask
 
@@ -36,7 +36,7 @@ class Cube:
 
 def sobol_points(count: int, dimension: int, seed: int | np.random.Generator) -> Floats:
     """(count, dimension): the start of a scrambled Sobol sequence."""
-    points: Floats = qmc.Sobol(dimension, rng=seed).random_base2((count - 1).bit_length())
+    points: Floats = scipy.stats.qmc.Sobol(dimension, rng=seed).random_base2((count - 1).bit_length())
     return points[:count]
 
 

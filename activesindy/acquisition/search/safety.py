@@ -123,7 +123,8 @@ def probes(region: Region) -> Floats:
 def check_limits(space: DesignSpace) -> None:
     """Raise a ValueError if a constraint of the space cannot be read, or if its limits allow no experiment."""
     region, rng = Region.of(space), np.random.default_rng(0)
-    region.members(rng)
+    if space.constraints or space.cost:  # A space checks its other limits itself.
+        region.members(rng)
     if space.safe:
         gentle_points(region, rng)
 

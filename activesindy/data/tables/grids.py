@@ -10,7 +10,6 @@ from itertools import islice, zip_longest
 from pathlib import Path
 
 import chardet
-import clevercsv
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, CellError
 
@@ -90,6 +89,8 @@ def _elapsed(date: datetime.date) -> object:
 
 def _separator(lines: list[str]) -> str:
     """Go by the lines with the most numbers, which are the table's rather than its titles' or its summary's."""
+    import clevercsv  # It is slow to load, and most commands read no text.
+
     fullest = sorted((line[:1000].rstrip("\n") for line in lines), key=lambda line: len(re.findall(r"\d+", line)))
     sample = _PADDING.sub("", "\n".join(fullest[-_SAMPLE_LINES:]).replace("\0", ""))
     # Where tabs part the numbers, a comma can only be a decimal mark.

@@ -9,7 +9,7 @@ from typing import Unpack
 
 import numpy as np
 import pandas as pd
-from scipy.stats import qmc
+import scipy  # It loads scipy.stats, which is slow, on first use.
 
 from activesindy.data.arrays import Floats
 from activesindy.data.dose_columns import dose_columns, read_dosed
@@ -124,7 +124,7 @@ def _warmed_up(model: Model, names: Sequence[str], run: Trajectory, warmup: int)
     early = Trajectory(run.times[: count + 1], readings[: count + 1], run.controls[: count + 1], start=run.start)
     early = replace(early, doses=run.doses)
     own = np.count_nonzero(~structure.for_runs(1).shared)
-    guesses = 2 * qmc.Sobol(len(structure.states) + own, rng=0).random(TRIES) - 1 if unread or own else []
+    guesses = 2 * scipy.stats.qmc.Sobol(len(structure.states) + own, rng=0).random(TRIES) - 1 if unread or own else []
     fits = [follow(model, model, names, early, uncertain=False, guess=guess) for guess in (None, *guesses)]
     best = min(fits, key=lambda fit: fit.cost)
     if not np.isfinite(best.cost):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import combinations, islice
 
 import numpy as np
-from scipy.stats import qmc
+import scipy  # It loads scipy.stats, which is slow, on first use.
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.flow import VectorField
@@ -76,7 +76,7 @@ def _screened(blank: Shooting, rng: np.random.Generator) -> Iterator[Estimate]:
 def _best_draws(blank: Shooting, rng: np.random.Generator) -> list[Estimate]:
     """The best of one batch of draws of the constants and of the unknown hidden starts."""
     structure, series, n, size = blank.structure, blank.series, len(blank.slope), DRAWS
-    units = qmc.Sobol(len(structure.constants) + n, rng=rng).random(size)
+    units = scipy.stats.qmc.Sobol(len(structure.constants) + n, rng=rng).random(size)
     values = structure.flat(np.tile(structure.basis.fixed, (size, 1, 1)), 2 * units[:, n:] - 1)
     unknown = series.hidden[:n] & np.isnan(series.start[:, :n])
     # Nothing is known of such a start but the size of the readings, so it is tried from far below that to above.

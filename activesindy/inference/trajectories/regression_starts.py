@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
-from scipy.stats import qmc
+import scipy  # It loads scipy.stats, which is slow, on first use.
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.structure import Structure
@@ -60,7 +60,7 @@ def seeded(blank: TrajectoryLikelihood, rng: np.random.Generator) -> Floats:
         return structure.fixed
     blank = blank.excerpt(_EXCERPT_ROWS)
     draws = np.tile(structure.fixed, (SEEDS, 1))
-    draws[:, structure.is_constant] = 2 * qmc.Sobol(len(structure.constants), rng=rng).random(SEEDS) - 1
+    draws[:, structure.is_constant] = 2 * scipy.stats.qmc.Sobol(len(structure.constants), rng=rng).random(SEEDS) - 1
 
     def misfit(values: Floats) -> float:
         weak, total = blank.weak_form(values), 0.0

@@ -7,7 +7,7 @@ times and held inputs, while the noise in the differences cancels.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.signal import upfirdn
+from numpy.lib.stride_tricks import sliding_window_view
 
 from activesindy.data.arrays import Floats
 from activesindy.likelihood.trajectories.series import Series
@@ -66,5 +66,7 @@ def _bump(width: int) -> Floats:
 def _windows(table: Floats, series: Series, width: int) -> Floats:
     """Weighted sums over each run's links. Windows that hang over an end are cut there."""
     stride = max(1, width // 3)
-    rows = np.vstack([upfirdn(_bump(width), table[run], down=stride, axis=0) for run in series.stretches])
+    bump, margin = _bump(width), np.zeros((width - 1, table.shape[1]))
+    padded = (np.vstack([margin, table[run], margin]) for run in series.stretches)
+    rows = np.vstack([bump @ sliding_window_view(run, width, axis=0)[::stride].mT for run in padded])
     return np.compress(rows[:, 0] > 0, rows, axis=0)
