@@ -60,9 +60,10 @@ def _has_passed(earlier: Model | None, posterior: Posterior) -> bool:
 
 def _is_curved(posterior: Posterior) -> bool:
     """Whether a term that was chosen is more than a product of different variables."""
-    structure = posterior.structure
+    structure, basis = posterior.structure, posterior.structure.basis
     chosen = structure.term[structure.optional & (posterior.best != 0)]
-    return any(structure.basis.complexity[k] > len(structure.basis.terms[k].free_symbols) for k in chosen)
+    variables = [{symbol.name for symbol in term.free_symbols} - set(basis.constants) for term in basis.terms]
+    return any(basis.complexity[k] > len(variables[k]) for k in chosen)
 
 
 def dropped(first: Solution, best: Solution, structures: Sequence[Structure]) -> Iterator[Finding]:

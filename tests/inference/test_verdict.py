@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import activesindy as asy
+from activesindy.inference.checks import _is_curved
+from activesindy.inference.posterior import Posterior
 
 TIMES = np.arange(0, 20, 0.03)
 PENDULUM = {"x": "y", "y": "-9*sin(x) - 0.1*y"}
@@ -108,3 +110,12 @@ def test_random_forcing_widens_the_intervals_enough():
         rate = asy.fit(data, library=asy.Library(1)).summary().set_index("term").loc["x"]
         covered += rate.low < -1 < rate.high
     assert covered >= 17
+
+
+@pytest.mark.parametrize(
+    ("term", "curved"), [("x*y", False), ("k*x", False), ("x**2", True), ("exp(-k*x)", True), ("x**k", True)]
+)
+def test_an_unknown_constant_does_not_hide_that_a_term_is_curved(term, curved):
+    library = asy.Library(0, [term], constant=False, constants={"k": (0.5, 2)} if "k" in term else {})
+    structure = library.structure(["x", "y"])
+    assert _is_curved(Posterior.point(structure, np.ones(structure.size), 0.0)) == curved
