@@ -9,7 +9,7 @@ RIGS = {"lorenz": "Lorenz rig", "enzyme": "enzyme assay, of which the campaign i
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("demo", help="discover the equations of a noisy simulated rig")
+    parser = commands.add_parser("demo", help="Discover the equations of a noisy simulated rig.")
     parser.add_argument("rig", nargs="?", choices=RIGS, default="lorenz", help="which one (default: lorenz)")
     parser.add_argument("--seed", type=int, default=0, help="for the noise and the campaign (default: 0)")
     parser.add_argument("--budget", type=int, default=8, help="the most experiments to run (default: 8)")

@@ -70,14 +70,21 @@ def create(path: Path) -> asy.Campaign:
             tables["acquisition"] = _build(kind, options, "[acquisition]")
         return asy.Campaign(**tables, path=database(path))
     except OtherSettingsError as error:
-        advice = (
-            f"Undo the change, or carry the runs into a new campaign: copy {path} to new.toml, then run "
-            f"`{command_line('report', database(path), '--csv', 'data')}`, `activesindy init new.toml` and "
-            "`activesindy add new.toml data/readings.csv`."
-        )
-        raise ValueError(f"{path}: {str(error).replace(PYTHON_ADVICE, advice)}") from error
+        raise ValueError(f"{path}: {str(error).replace(PYTHON_ADVICE, _advice_on_a_change(path))}") from error
     except (TypeError, ValueError) as error:
         raise ValueError(f"{path}: {error}") from error
+
+
+def _advice_on_a_change(path: Path) -> str:
+    from activesindy.campaign.store import Store  # Too slow to load for `--help`.
+
+    if not Store(database(path)).read(1):
+        return f"It has no experiments yet, so delete it and run `{command_line('init', path)}`."
+    return (
+        f"Undo the change, or carry the runs into a new campaign: copy {path} to new.toml, then run "
+        f"`{command_line('report', database(path), '--csv', 'data')}`, `activesindy init new.toml` and "
+        "`activesindy add new.toml data/readings.csv`."
+    )
 
 
 def reopen(path: Path) -> asy.Campaign:

@@ -11,7 +11,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     """Add the `fit` subcommand."""
     parser = commands.add_parser(
         "fit",
-        help="find the equations behind recordings in files",
+        help="Find the equations behind recordings in files.",
         description="Find the differential equations behind recordings, and say whether the data settle them.",
     )
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="CSV, TSV, xlsx, Parquet or MATLAB")

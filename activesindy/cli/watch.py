@@ -40,7 +40,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     """Add the `watch` subcommand."""
     parser = commands.add_parser(
         "watch",
-        help="follow a log, and say when its equations change",
+        help="Follow a log, and say when its equations change.",
         description="Learn the equations behind a file or a live stream, and report each change as it is noticed.",
     )
     parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="default: plain CSV on standard input")

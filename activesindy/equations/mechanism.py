@@ -161,7 +161,10 @@ class Mechanism:
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"{twice[0]} names two things. States, constants and outputs need different names.")
         if unused := [name for name in self.constants if name not in self._mentioned]:
-            raise ValueError(f"No equation, output or start uses the constant {unused[0]}.")
+            raise ValueError(
+                f"No equation, output or start uses the constant {unused[0]}. If one should, check the spelling, and "
+                f"that a product has its *, as in {unused[0]}*(a + b)."
+            )
         if unknown := [state for state in self.starts if state not in self.equations]:
             raise ValueError(f"starts names {unknown[0]!r}, but the states are {', '.join(self.states)}.")
         if unknown := [name for name in self.per_run if not isinstance(self.constants.get(name), tuple)]:

@@ -104,6 +104,13 @@ def test_the_advice_on_a_changed_library_carries_over_the_runs_that_count(starte
     assert new.model.summary().coefficient.tolist() == pytest.approx([-1, 1, 1, -0.5], rel=0.05)
 
 
+def test_a_change_before_any_experiment_needs_no_export(started, command):
+    Path("rig.toml").write_text(Path("rig.toml").read_text().replace("degree = 2", "degree = 1"))
+    assert "no experiments yet, so delete it" in command("init", "rig.toml", status=1)
+    Path("rig.db").unlink()
+    assert "Next:" in command("init", "rig.toml")
+
+
 def test_a_new_campaign_neither_inherits_nor_overwrites_old_files(started, command):
     kept = []
     for seed in range(2):
