@@ -3,7 +3,6 @@
 A quick mode has a seed or two, so the bounds are loose. The manual's results have the figures.
 """
 
-import runpy
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -191,10 +190,5 @@ def test_stream_switching_of_speed_is_found_and_beats_one_batch(quick):
     assert table.error["information"] < table.error["one batch"]
 
 
-@pytest.mark.parametrize("name", [each for each in STUDIES if not any(f"_{each}_" in test for test in globals())])
-def test_a_study_without_a_finding_runs(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(FOLDER)
-    monkeypatch.setattr(sys, "argv", [name, "--quick"])
-    runpy.run_path(str(FOLDER / f"{name}.py"), run_name="__main__")
-    plt.close("all")
+def test_every_study_has_a_finding():
+    assert not [study for study in STUDIES if not any(f"_{study}_" in test for test in globals())]
