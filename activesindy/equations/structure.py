@@ -187,6 +187,10 @@ class Structure:
             active[..., self.is_constant] = present @ self._uses[:-1] | self._uses[-1]
         return active
 
+    def using(self, constants: Mask) -> Mask:
+        """(n_parameters,): the coefficients whose terms hold any of the `constants` (n_parameters,)."""
+        return (self._uses[:-1] @ constants[self.is_constant])[self.term] & ~self.is_constant
+
     def fitted(self, values: Floats) -> Ints:
         """The columns of θ (n_parameters,) that are both active and free."""
         return np.flatnonzero(self.active(values) & self.free)

@@ -53,14 +53,26 @@ def rank(
     about = structure.fixed if about is None else about
     if not structure.optional.any() and (structure.constants or structure.mechanistic):
         return about[None], np.zeros(1)
-    search = _TermSearch(evidence.resolvable(), structure, about)
+    members, scores = _ranked(_TermSearch(evidence.resolvable(), structure, about), starts)
+    if not (orphans := structure.is_constant & structure.active(about) & ~structure.active(members[0])).any():
+        return members, scores
+    # To first order a constant still acts once its terms are dropped. Such a lead is false, and hides the true rivals.
+    held = (about != 0) & structure.using(orphans)
+    others, their_scores = _ranked(_TermSearch(evidence.resolvable(), structure, about, held), starts)
+    members, scores = np.vstack([members, others]), np.append(scores, their_scores)
+    distinct = np.unique(members != 0, axis=0, return_index=True)[1]
+    order = distinct[np.argsort(scores[distinct], kind="stable")]
+    return members[order], scores[order]
+
+
+def _ranked(search: "_TermSearch", starts: Sequence[Floats]) -> tuple[Floats, Floats]:
     given = [start[search.columns] != 0 for start in starts]
     given = [search.pruned(each) if each.sum() > _LARGEST_START else each for each in given]
     search.descend(np.array([search.problem.required, search.pruned(np.ones(len(search.columns), bool)), *given]))
     for _ in range(_MOST_ROUNDS):
         best = search.best()
         search.challenge(best)
-        if best.sum() > _CROWDED * len(structure.states) or np.array_equal(best, search.best()):
+        if best.sum() > _CROWDED * len(search.structure.states) or np.array_equal(best, search.best()):
             break
     search.add_neighbours(search.best())
     return search.ranking()
@@ -108,9 +120,12 @@ def _coincidence(structure: Structure) -> Floats:
 
 
 class _TermSearch:
-    """The sets scored so far, as masks over the free columns. Constants that are not in use stay as they are."""
+    """The sets scored so far, as masks over the free columns. Constants that are not in use stay as they are.
 
-    def __init__(self, evidence: Evidence, structure: Structure, about: Floats) -> None:
+    Every set has the terms that are `held` (n_parameters,).
+    """
+
+    def __init__(self, evidence: Evidence, structure: Structure, about: Floats, held: Mask | bool = False) -> None:
         idle = structure.is_constant & ~structure.active(about)
         self.structure, self.fixed = structure, np.where(idle, about, structure.fixed)
         self.columns = evidence.columns[(structure.free & ~idle)[evidence.columns]]
@@ -121,7 +136,7 @@ class _TermSearch:
             evidence.score(self.fixed, self.columns) * self.width,
             prices(structure)[self.columns],
             structure.signs[self.columns],
-            ~structure.optional[self.columns],
+            (~structure.optional | held)[self.columns],
         )
         self.found: dict[bytes, tuple[float, Floats]] = {}
 

@@ -1,5 +1,7 @@
 """Fits with unknown constants and hidden states, against closed forms and SciPy's least squares."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,9 @@ from scipy.integrate import odeint
 from scipy.optimize import brentq, least_squares, minimize_scalar
 
 import activesindy as asy
+from activesindy.data.trajectory import Trajectory
+from activesindy.inference.selection import rank
+from activesindy.inference.trajectories.fitting import discover
 
 
 def recording(times, share, seed=0, **columns):
@@ -139,3 +144,17 @@ def test_a_mechanism_that_is_not_exact_has_the_constants_of_its_best_free_run():
     exact = minimize_scalar(lambda rate: np.sum((3 * np.exp(-rate * TIMES) - data.x) ** 2), (0.5, 2)).x
     assert model.verdict == "inadequate"
     assert model.constants.value["k"] == pytest.approx(exact, rel=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_constant_whose_term_is_dropped_does_not_crowd_out_the_true_rivals(seed):
+    """To first order, the slope of exp(−k·x) by k is a term that costs nothing, and it imitates a saturation well."""
+    rng, times, runs = np.random.default_rng(seed), np.linspace(0, 6, 41), []
+    for start, feed in [(4, 0.0), (0.1, 1.5), (4, 1.5), (0.1, 0.5), (2, 0.0)]:
+        path = solve(lambda x, u=feed: u - 2 * x / (2.5 + x), [start], times).T
+        runs.append(Trajectory(times, rng.normal(path, 0.05), np.full((len(times), 1), feed)))
+    library = asy.Library(1, ["exp(-k*x)"], constants={"k": (0.05, 5)}, forbid={"x": ["x"]})
+    values = discover([library.structure(["x"], ["u"])], ["x"], runs, rng=rng).solutions[0].estimate.values
+    best = discover([replace(library, forbid={}).structure(["x"], ["u"])], ["x"], runs, rng=rng).solutions[0].estimate
+    members, _ = rank(best.likelihood.evidence(values), best.structure, [values], values)
+    assert (members != 0).all(axis=1).any()
