@@ -42,7 +42,8 @@ def check(best: Solution, posteriors: Sequence[Posterior], earlier: Model | None
     if best.residuals.large.any() or all(finding.severity == "remark" for finding in found):
         test = discrepancy(best)
         found += [*test.findings, *(patches(best) if best.residuals.acceptable else ())]
-        passed = test.log_odds < 0 and _has_passed(earlier, best.posterior) and not _is_curved(best.posterior)
+        known = earlier is not None and has_passed(earlier) and earlier.posterior.has_terms_of(best.posterior)
+        passed = known and test.log_odds < 0 and not _is_curved(best.posterior)
     # A discrepancy says where a term is missing, and the search may say which.
     objections = {finding.code for finding in found if finding.severity != "remark"}
     if not passed and objections <= {"discrepancy"} and (better := imitated_terms(best)):
@@ -51,11 +52,10 @@ def check(best: Solution, posteriors: Sequence[Posterior], earlier: Model | None
     return found
 
 
-def _has_passed(earlier: Model | None, posterior: Posterior) -> bool:
-    if earlier is None or not earlier.findings:
-        return False
-    objections = {finding.code for finding in earlier.findings if finding.severity != "remark"}
-    return objections <= _OF_THE_DESIGN and earlier.posterior.has_terms_of(posterior)
+def has_passed(model: Model) -> bool:
+    """Whether a model was checked, and nothing stood against it but where its data were lacking."""
+    objections = {finding.code for finding in model.findings if finding.severity != "remark"}
+    return bool(model.findings) and objections <= _OF_THE_DESIGN
 
 
 def _is_curved(posterior: Posterior) -> bool:

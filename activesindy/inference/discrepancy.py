@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
 from activesindy.data.arrays import Floats, Mask
 from activesindy.data.findings import Finding
@@ -47,7 +46,7 @@ def discrepancy(best: Solution) -> DiscrepancyTest:
             places = state * count + features
             odds, weights, root = _weighed(information[np.ix_(places, places)], score[places])
             rivals.append((odds, state, group, features, weights, root))
-    log_odds = float(logsumexp([odds for odds, *_ in rivals], b=1 / len(rivals))) if rivals else np.nan
+    log_odds = _log_mean_exp(np.array([odds for odds, *_ in rivals])) if rivals else np.nan
     if not log_odds >= np.log(REFUTING_ODDS):
         return DiscrepancyTest(log_odds)
     _, state, group, features, weights, root = max(rivals, key=lambda rival: rival[0])
@@ -79,9 +78,13 @@ def _weighed(information: Floats, score: Floats) -> tuple[float, Floats, Floats]
     weights = variances * along / (1 + variances * strengths)
     evidence = (weights @ along - np.log1p(variances * strengths).sum(axis=1)) / 2
     matters = SIZES > NEGLIGIBLE
-    odds = logsumexp(evidence[matters], b=1 / matters.sum()) - evidence[~matters].max()
+    odds = _log_mean_exp(evidence[matters]) - evidence[~matters].max()
     best = evidence.argmax()
     return float(odds), axes @ weights[best], axes * np.sqrt(variances[best] / (1 + variances[best] * strengths))
+
+
+def _log_mean_exp(values: Floats) -> float:
+    return float(np.logaddexp.reduce(values) - np.log(len(values)))
 
 
 def _finding(state: str, names: tuple[str, ...], group: Mask, place: Floats) -> Finding:

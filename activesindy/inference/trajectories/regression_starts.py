@@ -9,6 +9,7 @@ import scipy  # It loads scipy.stats, which is slow, on first use.
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.structure import Structure
+from activesindy.inference.checks import has_passed
 from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.inference.infer import Start
 from activesindy.inference.model import Model
@@ -42,7 +43,7 @@ def regression_starts(
     blank = prepare(structure, series, structure.fixed)
     warm = [_warm(blank, guess)] if guess else []
     # A model that suited fewer data may suit a few more as well, and still not be the best.
-    if warm and (blank.count >= 2 * FEW_READINGS or structure.grown):
+    if guess and (blank.count >= FEW_READINGS * (1 if has_passed(guess) else 2) or structure.grown):
         yield [warm.pop()]
     seed = seeded(blank, rng)
     blank = blank.scaled(seed) if structure.constants else blank

@@ -13,7 +13,7 @@ from activesindy.equations.structure import Structure
 from activesindy.likelihood import kalman
 from activesindy.likelihood.elimination import Eliminated
 from activesindy.likelihood.trajectories.censoring import Tobit, tobit
-from activesindy.likelihood.trajectories.noise import TAIL, Noise, NoiseModel, heavy_tail, likelier
+from activesindy.likelihood.trajectories.noise import TAIL, Noise, NoiseModel, heavy_tail, likelier, variances
 from activesindy.likelihood.trajectories.series import Series
 
 INTEGRATION_ERROR = 0.3
@@ -119,9 +119,9 @@ class Linearisation(Eliminated):
 
     @cached_property
     def chain(self) -> kalman.Chain:
-        n = len(self.noise.drift)
-        variance = self.series.spans[:, None] * self.noise.drift**2 + self.tail
-        misfits, sensor_variance = self.misfits, self.noise.sensor**2 * self.series.profile
+        series, noise, misfits, n = self.series, self.noise, self.misfits, len(self.noise.drift)
+        links = series.spans, self.sound, self.tail, self.restart
+        link_variance, sensor_variance = variances(series.profile, *links, noise.sensor, noise.drift)
         if self.tobit:
             misfits = misfits.copy()
             misfits[self.censored] = self.tobit.misfits
@@ -130,7 +130,7 @@ class Linearisation(Eliminated):
             self.transitions,
             self.defects,
             misfits,
-            np.where(self.sound[:, None], variance, self.restart),
+            link_variance,
             sensor_variance,
             (START_WIDTH * self.spread[:n]) ** 2,
             self.outputs[..., :n].copy(),
@@ -217,9 +217,9 @@ class Linearisation(Eliminated):
             return self.with_likelier_noise(floor, 1, n_fitted).with_likelier_noise(floor, steps - 1, n_fitted)
         series, n, chain = self.series, len(self.noise.drift), self.chain
         felt = np.vstack([np.eye(n), np.einsum("rij,rij->ij", chain.outputs, chain.outputs) / len(series)])
-        variances = series.profile, series.spans * self.sound, np.where(self.sound[:, None], self.tail, self.restart)
+        parts = series.profile, series.spans * self.sound, np.where(self.sound[:, None], self.tail, self.restart)
         spare = max(1 - n_fitted / series.count, 0.5)
-        model = NoiseModel(*variances, floor.sensor, floor.drift, self.spread, series.hidden, felt * series.step, spare)
+        model = NoiseModel(*parts, floor.sensor, floor.drift, self.spread, series.hidden, felt * series.step, spare)
         noise = Noise(self.noise.sensor.copy(), self.noise.drift.copy())
         own = chain._replace(link_variance=chain.link_variance.copy(), sensor_variance=chain.sensor_variance.copy())
         likelier(own, model, noise.sensor, noise.drift, steps)

@@ -54,6 +54,20 @@ def heavy_tail(defects: Floats, variance: Floats) -> Floats:
 
 
 @compiled
+def variances(
+    profile: Floats, spans: Floats, sound: Mask, tail: Floats, restart: Floats, sensor: Floats, drift: Floats
+) -> tuple[Floats, Floats]:
+    """Those of each link (n_rows, n) and reading (n_rows, m). See `Linearisation` for the arguments."""
+    links, readings = np.empty_like(tail), np.empty(profile.shape)
+    for row in range(len(spans)):
+        for j in range(len(drift)):
+            links[row, j] = spans[row] * drift[j] ** 2 + tail[row, j] if sound[row] else restart[row, j]
+        for i in range(len(sensor)):
+            readings[row, i] = sensor[i] ** 2 * profile[row, i]
+    return links, readings
+
+
+@compiled
 def resolved(sensor: Floats, spread: Floats, hidden: Mask) -> Floats:
     """The noise (n_observables,), in which what is hidden matters to the same share of its spread as the best read."""
     share, noise = np.inf, sensor.copy()
