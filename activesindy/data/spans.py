@@ -44,6 +44,8 @@ class Span(tuple[float, float]):
         return np.asarray(np.maximum(np.max([self[0] - values, values - self[1], *inside], axis=0), 0.0))
 
     def __str__(self) -> str:
+        if self.gaps == (tuple(self),):
+            return f"only at {self[0]:.3g} and {self[1]:.3g}"
         gaps = " or ".join(f"{begin:.3g} and {end:.3g}" for begin, end in self.gaps)
         return f"from {self[0]:.3g} to {self[1]:.3g}" + (f" (but not between {gaps})" if gaps else "")
 

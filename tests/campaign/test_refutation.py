@@ -47,7 +47,7 @@ def test_a_line_through_two_temperatures_is_not_settled():
     assert model.tested["T"] == (300, 360)
     assert model.tested["T"].gaps == ((300, 360),)
     assert asy.Model.from_json(model.to_json()).tested["T"].gaps == ((300, 360),)
-    with pytest.warns(UserWarning, match=r"T is 330, and was tested from 300 to 360 \(but not between 300 and 360\)"):
+    with pytest.warns(UserWarning, match="T is 330, and was tested only at 300 and 360"):
         model.simulate([1], [0, 1], controls=330)
 
 
