@@ -28,7 +28,7 @@ _DISCOUNTING_ROUNDS = 3
 class Solution:
     """Where a search ended: the best estimate, the evidence about it, the posterior, and what is left unexplained.
 
-    Its `origin` is where it began.
+    For a mechanism, the `origin` is where it began.
     """
 
     estimate: Estimate
@@ -81,14 +81,15 @@ def search(estimate: Estimate, starts: Sequence[Floats] = (), *, retune: bool = 
     rivals = sorted(((max(gap, 0.0), member) for gap, member in gaps.values() if gap < WINDOW), key=lambda r: r[0])
     kept_gaps, kept = zip(*[(0.0, best.values), *rivals][:MOST_MEMBERS], strict=True)
     posterior = weigh(evidence, structure, np.array(kept), np.array(kept_gaps))
-    return Solution(best, evidence, posterior, best.likelihood.residuals(best.values), estimate)
+    origin = estimate if structure.mechanistic else None
+    return Solution(best, evidence, posterior, best.likelihood.residuals(best.values), origin)
 
 
 def discounted(solution: Solution) -> Solution:
     """Choose the terms again, with the larger noise that a pattern in the residuals calls for."""
     best, residuals = solution.estimate, solution.residuals
     # A mechanism is judged by its free runs, and a fit with model error can lie beyond a ridge from their optimum.
-    origins = [solution.origin] if solution.origin and best.structure.mechanistic else []
+    origins = [solution.origin] if solution.origin else []
     for _ in range(_DISCOUNTING_ROUNDS):
         starts = (replace(e, likelihood=e.likelihood.inflated(e.values, residuals)) for e in (best, *origins))
         cautious = min((search(start, retune=False) for start in starts), key=by_score)

@@ -197,6 +197,7 @@ def test_advection_of_two_fields_in_a_plane(periodic):
 def test_memory_stays_near_the_size_of_the_data():
     system = replace(asy.systems.reaction_diffusion(), times=0.1 * np.arange(96))
     fields = system.record(noise=0.05)
+    asy.fit_field(fields, system.times, system.grid, periodic=True)  # Loading compiled code is not counted.
     tracemalloc.start()
     model = asy.fit_field(fields, system.times, system.grid, periodic=True)
     peak = tracemalloc.get_traced_memory()[1]
