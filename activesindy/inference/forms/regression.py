@@ -10,7 +10,7 @@ from operator import itemgetter
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from activesindy.data.arrays import Floats, Ints
+from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations.shapes import Names, Shape, values_of
 from activesindy.equations.structure import Structure
 from activesindy.inference.descent import LEAST_PRICE, Problem, descend
@@ -105,6 +105,12 @@ class FormRegression:
         kept = (self.base.adopt(structure, values) != 0) | ~self.base.optional
         return drafted(structure, values, shapes, kept[self.columns])
 
+    def in_use(self, kept: Mask) -> Mask:
+        """(n_columns,): the `kept` coefficients, with just those constants of the library that they depend on."""
+        values = self.base.fixed.copy()
+        values[self.columns] = kept
+        return self.base.active(values)[self.columns]
+
     def regressors(self, terms: Floats, equation: int) -> Floats:
         """(n_residuals, k) for terms (n_points, k), each with the coefficient that would make it the whole equation."""
         return self._data.regressors(terms, equation) * float(self._weight * PRIOR_WIDTH * self._data.slope[equation])
@@ -128,7 +134,7 @@ class FormRegression:
 
         The coefficients are solved for at each step, which straightens the valleys.
         """
-        best, fraction = self._solve(draft), 1.0
+        best, fraction = self._solve(replace(draft, kept=self.in_use(draft.kept))), 1.0
         for _ in range(_STEPS):
             if not best.gain * fraction > _CONVERGED or best.score - 2 * best.gain > bar:
                 break

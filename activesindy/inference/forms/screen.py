@@ -233,19 +233,25 @@ class _Rest:
         self._columns = np.flatnonzero(here & base.optional[regression.columns] & (draft.kept | linear))
         count = len(self._columns)
 
-        # A constant's column goes with its shape, if only one term has that.
+        # A constant's column goes with its shape, or with its term of the library, if only one term has that.
+        constants, places = draft.kept & base.is_constant[regression.columns], np.arange(len(terms))
+        inner = {
+            int(constant): item
+            for item, column in enumerate(self._columns if constants.any() else ())
+            for constant in np.flatnonzero(constants & ~regression.in_use(draft.kept & (places != column)))
+        }
         item_of = {term: count + place for place, term in enumerate(self._terms)}
         users = {shape: [term for term in draft.terms if shape in term.shapes] for shape in draft.coordinates}
         sole = {shape: item_of.get(own[0], -1) if len(own) == 1 else -1 for shape, own in users.items()}
         tangents = [item for shape, item in sole.items() for _ in shape.constants]
         items = np.array([*(item_of.get(term, -1) for term in draft.terms), *tangents], dtype=int)
         grown, staying = fitted.columns[:, draft.kept.sum() :], draft.kept.copy()
-        staying[self._columns] = False
-        self._items = np.append(np.arange(count), items[items >= 0])
+        staying[moving := np.array([*self._columns, *inner], dtype=int)] = False
+        self._items = np.array([*range(count), *inner.values(), *items[items >= 0]], dtype=int)
         settled = np.hstack([regression.library[:, staying], grown[:, items < 0]])
         sizes, axes = np.linalg.eigh(settled.T @ settled)
         settled = settled @ (axes / np.sqrt(1 + np.maximum(sizes, 0)))
-        own = np.column_stack([regression.library[:, self._columns], grown[:, items >= 0], regression.target])
+        own = np.column_stack([regression.library[:, moving], grown[:, items >= 0], regression.target])
         left = own - settled @ (settled.T @ own)
         self.directions, self.n_settled, self._gram = np.hstack([settled, left]), settled.shape[1], own.T @ left
 
