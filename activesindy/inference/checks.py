@@ -35,18 +35,18 @@ Check = Callable[[Solution, Sequence[Posterior]], Iterator[Finding]]
 def check(best: Solution, posteriors: Sequence[Posterior], earlier: Model | None = None) -> list[Finding]:
     """Run `CHECKS`. A model that passes them is also held against a discrepancy, and terms from outside its library.
 
-    That search is costly. It is not repeated for the terms of an `earlier` model that passed it, while the data speak
-    against any discrepancy. A curved term can hide a slight one from that test, so then the search is always made.
+    That search is costly. For the terms of an `earlier` model that passed it, and while the data speak against any
+    discrepancy, it is only repeated where a curved term could hide a slight one.
     """
-    found, passed = [finding for each in CHECKS for finding in each(best, posteriors)], False
+    found, scope = [finding for each in CHECKS for finding in each(best, posteriors)], None
     if best.residuals.large.any() or all(finding.severity == "remark" for finding in found):
         test = discrepancy(best)
         found += [*test.findings, *(patches(best) if best.residuals.acceptable else ())]
         known = earlier is not None and has_passed(earlier) and earlier.posterior.has_terms_of(best.posterior)
-        passed = known and test.log_odds < 0 and not _is_curved(best.posterior)
+        scope = _curves(best.posterior) if known and test.log_odds < 0 else None
     # A discrepancy says where a term is missing, and the search may say which.
     objections = {finding.code for finding in found if finding.severity != "remark"}
-    if not passed and objections <= {"discrepancy"} and (better := imitated_terms(best)):
+    if objections <= {"discrepancy"} and scope != {} and (better := imitated_terms(best, scope)):
         message = f"A term from outside the library explains the data better: {listed(better.terms, _MOST_NAMED)}."
         found.append(Finding("better_term", "doubt", message, better.terms))
     return found
@@ -58,12 +58,14 @@ def has_passed(model: Model) -> bool:
     return bool(model.findings) and objections <= _OF_THE_DESIGN
 
 
-def _is_curved(posterior: Posterior) -> bool:
-    """Whether a term that was chosen is more than a product of different variables."""
-    structure, basis = posterior.structure, posterior.structure.basis
-    chosen = structure.term[structure.optional & (posterior.best != 0)]
-    variables = [{symbol.name for symbol in term.free_symbols} - set(basis.constants) for term in basis.terms]
-    return any(basis.complexity[k] > len(variables[k]) for k in chosen)
+def _curves(posterior: Posterior) -> dict[str, set[str]]:
+    """By state, the variables in which a chosen term of its equation is not linear."""
+    structure, basis, curves = posterior.structure, posterior.structure.basis, dict[str, set[str]]()
+    for column in np.flatnonzero(structure.optional & (posterior.best != 0)):
+        term = basis.terms[structure.term[column]]
+        if bent := {x.name for x in term.free_symbols if x.name not in basis.constants and (term / x).has(x)}:
+            curves.setdefault(structure.states[structure.equation[column]], set()).update(bent)
+    return curves
 
 
 def dropped(first: Solution, best: Solution, structures: Sequence[Structure]) -> Iterator[Finding]:

@@ -1,7 +1,7 @@
 """Terms outside a closed library or a mechanism that would explain the data better."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from operator import itemgetter
@@ -25,6 +25,9 @@ CONVINCING = 3.0
 _MOST_COEFFICIENTS = 400
 _LARGEST_SEARCH = 1500
 
+Scope = Mapping[str, Collection[str]]
+"""The states whose equations are in question, each with the variables whose shapes are."""
+
 
 @dataclass(frozen=True)
 class Suggestion:
@@ -42,13 +45,14 @@ def missing_terms(best: Solution) -> Suggestion | None:
     return _suggestion(best, terms, CONVERGED if best.residuals.systematic else CONVINCING)
 
 
-def imitated_terms(best: Solution) -> Suggestion | None:
+def imitated_terms(best: Solution, scope: Scope | None = None) -> Suggestion | None:
     """Try the data's usual terms, and the families, in place of a model's terms, as sin(x) for x and x³.
 
     Any real gain counts: that the user chose the library is worth no more than the odds which settle a model.
     """
     basis = best.estimate.structure.basis
-    return _suggestion(best, [term for term in best.residuals.usual_terms if term not in basis.terms], CONVERGED)
+    terms = [term for term in best.residuals.usual_terms if term not in basis.terms]
+    return _suggestion(best, terms, CONVERGED, scope)
 
 
 def polynomial_gain(best: Solution) -> float:
@@ -61,13 +65,15 @@ def polynomial_gain(best: Solution) -> float:
     return max(before - after.score, 0.0)
 
 
-def _suggestion(best: Solution, terms: Sequence[sympy.Expr], margin: float) -> Suggestion | None:
+def _suggestion(
+    best: Solution, terms: Sequence[sympy.Expr], margin: float, scope: Scope | None = None
+) -> Suggestion | None:
     """The new terms of the best form that grows from a solution with these terms on offer, if it gains a margin."""
     narrow = best.estimate.structure
     if narrow.growing or narrow.basis.free.sum() + len(terms) * len(narrow.states) > _LARGEST_SEARCH:
         return None
-    extended = _with_grown_terms if isinstance(best.estimate.likelihood, Extensible) else _with_fixed_shape
-    gain, after = extended(best, terms)
+    extensible = isinstance(best.estimate.likelihood, Extensible)
+    gain, after = _with_grown_terms(best, terms, scope) if extensible else _with_fixed_shape(best, terms)
     structure, values = after.estimate.structure, after.estimate.values
     new = structure.free & (structure.adopt(narrow, narrow.free.astype(float)) == 0) & ~structure.is_constant
     strength = new * np.abs(values) / after.estimate.likelihood.scale
@@ -91,10 +97,11 @@ def _widened(best: Solution, terms: Sequence[sympy.Expr]) -> tuple[float, Soluti
     return before.score, search(before) if terms else replace(best, estimate=before)
 
 
-def _with_grown_terms(best: Solution, terms: Sequence[sympy.Expr]) -> tuple[float, Solution]:
+def _with_grown_terms(best: Solution, terms: Sequence[sympy.Expr], scope: Scope | None) -> tuple[float, Solution]:
     """The best form that grows from the widened library, after the drop in score that it brings."""
     (before, start), narrow = _widened(best, terms), best.estimate.structure
-    after = grow([start], [*compress(narrow.states, _open(narrow))])[0]
+    states = [*(scope or compress(narrow.states, _open(narrow)))]
+    after = grow([start], states, among=set().union(*scope.values()) if scope else None)[0]
     return before - after.score, after
 
 

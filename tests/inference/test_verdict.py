@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import activesindy as asy
-from activesindy.inference.checks import _is_curved
+from activesindy.inference.checks import _curves
 from activesindy.inference.posterior import Posterior
 
 TIMES = np.arange(0, 20, 0.03)
@@ -118,4 +118,4 @@ def test_random_forcing_widens_the_intervals_enough():
 def test_an_unknown_constant_does_not_hide_that_a_term_is_curved(term, curved):
     library = asy.Library(0, [term], constant=False, constants={"k": (0.5, 2)} if "k" in term else {})
     structure = library.structure(["x", "y"])
-    assert _is_curved(Posterior.point(structure, np.ones(structure.size), 0.0)) == curved
+    assert bool(_curves(Posterior.point(structure, np.ones(structure.size), 0.0))) == curved

@@ -1,6 +1,6 @@
 """Grow a library: search forms on the linearised likelihood, and let the exact one judge the best of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import chain, takewhile
 
 import numpy as np
@@ -38,13 +38,19 @@ Proposer = Callable[[Estimate], Sequence[tuple[Structure, Floats]]]
 """From the best estimate so far to other models of its library, each with its θ."""
 
 
-def grow(starts: Sequence[Solution], states: Sequence[str], propose: Proposer | None = None) -> list[Solution]:
+def grow(
+    starts: Sequence[Solution],
+    states: Sequence[str],
+    propose: Proposer | None = None,
+    among: Collection[str] | None = None,
+) -> list[Solution]:
     """The best form and its rivals, the best first.
 
     Args:
         starts: Solutions of one library, as it is or with grown terms.
         states: Those whose equations may take new terms.
         propose: Other models to start from. It is asked once, and not if the start's form fits and is still the best.
+        among: The variables whose shapes are tried, if not all.
     """
     about = min(starts, key=by_score)
     if not isinstance(about.estimate.likelihood, Extensible):
@@ -53,7 +59,7 @@ def grow(starts: Sequence[Solution], states: Sequence[str], propose: Proposer | 
     for _ in range(ROUNDS):
         regression = FormRegression(about.estimate, states, float(about.residuals.memory.max()))
         screen, known = (
-            Screen(regression, not about.residuals.acceptable),
+            Screen(regression, not about.residuals.acceptable, among),
             sorted(solutions.values() or starts, key=by_score),
         )
         seeds = [regression.fit(regression.draft_of(*_model(each), screen.shapes)) for each in known]

@@ -3,7 +3,7 @@
 All shapes of one argument are written in one basis of splines, so only that basis has to pass through the likelihood.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, product
 from operator import itemgetter
@@ -102,9 +102,12 @@ class Screen:
     Args:
         regression: What the data say of them.
         thorough: Whether to try each shape times a sine or a cosine. Those average out, and are never found alone.
+        among: The variables whose shapes are offered, if not all.
     """
 
-    def __init__(self, regression: FormRegression, thorough: bool = False) -> None:
+    def __init__(
+        self, regression: FormRegression, thorough: bool = False, among: Collection[str] | None = None
+    ) -> None:
         self._regression, basis, variables = regression, regression.base.basis, regression.variables
         time, families = basis.arguments[len(basis.variables)], regression.base.families
         self._symbols = [{symbol.name for symbol in term.free_symbols} for term in basis.terms]
@@ -112,6 +115,7 @@ class Screen:
             Dictionary.of(families, argument, kind, values_of(argument, variables))
             for argument, kind in arguments_of(variables, time)
             if kind != "difference" or len(regression.names) < 2 * FEW_VARIABLES
+            if among is None or any(name in among for name in argument)
         )
         self.dictionaries = {each.argument: each for each in made if each}
         plain = (shape for shape in self.shapes if not shape.constants and shape.family.price <= 1)
