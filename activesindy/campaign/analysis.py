@@ -234,6 +234,5 @@ class Analysis:
 
 def _effective_dimension(fit: Fit) -> float:
     """(Σλ)²/Σλ² of the precision. The metric of that name would load PyTorch, which takes longer than most fits."""
-    columns = fit.evidence.columns
-    precision = fit.evidence.precision(columns[fit.model.structure.free[columns]])
+    precision = fit.evidence.precision(fit.evidence.among(fit.model.structure.free))
     return float(np.trace(precision) ** 2 / np.sum(precision**2)) if precision.any() else 0.0

@@ -1,6 +1,6 @@
 """The checks that every model must pass, whatever data it came from."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 
 import numpy as np
@@ -39,14 +39,13 @@ def check(best: Solution, posteriors: Sequence[Posterior], earlier: Model | None
     discrepancy, it is only repeated where a curved term could hide a slight one.
     """
     found, scope = [finding for each in CHECKS for finding in each(best, posteriors)], None
-    if best.residuals.large.any() or all(finding.severity == "remark" for finding in found):
+    if best.residuals.large.any() or not _objections(found):
         test = discrepancy(best)
         found += [*test.findings, *(patches(best) if best.residuals.acceptable else ())]
         known = earlier is not None and has_passed(earlier) and earlier.posterior.has_terms_of(best.posterior)
         scope = _curves(best.posterior) if known and test.log_odds < 0 else None
     # A discrepancy says where a term is missing, and the search may say which.
-    objections = {finding.code for finding in found if finding.severity != "remark"}
-    if objections <= {"discrepancy"} and scope != {} and (better := imitated_terms(best, scope)):
+    if _objections(found) <= {"discrepancy"} and scope != {} and (better := imitated_terms(best, scope)):
         message = f"A term from outside the library explains the data better: {listed(better.terms, _MOST_NAMED)}."
         found.append(Finding("better_term", "doubt", message, better.terms))
     return found
@@ -54,8 +53,12 @@ def check(best: Solution, posteriors: Sequence[Posterior], earlier: Model | None
 
 def has_passed(model: Model) -> bool:
     """Whether a model was checked, and nothing stood against it but where its data were lacking."""
-    objections = {finding.code for finding in model.findings if finding.severity != "remark"}
-    return bool(model.findings) and objections <= _OF_THE_DESIGN
+    return bool(model.findings) and _objections(model.findings) <= _OF_THE_DESIGN
+
+
+def _objections(findings: Iterable[Finding]) -> set[str]:
+    """The codes of those that keep a model from being settled."""
+    return {finding.code for finding in findings if finding.severity != "remark"}
 
 
 def _curves(posterior: Posterior) -> dict[str, set[str]]:

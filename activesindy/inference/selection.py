@@ -128,7 +128,7 @@ class _TermSearch:
     def __init__(self, evidence: Evidence, structure: Structure, about: Floats, held: Mask | bool = False) -> None:
         idle = structure.is_constant & ~structure.active(about)
         self.structure, self.fixed = structure, np.where(idle, about, structure.fixed)
-        self.columns = evidence.columns[(structure.free & ~idle)[evidence.columns]]
+        self.columns = evidence.among(structure.free & ~idle)
         self.width = PRIOR_WIDTH * evidence.scale[self.columns]
         self.equations: Ints = structure.equation[self.columns]
         self.problem = Problem(

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from activesindy.data.arrays import Floats, Ints
+from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations.structure import Structure
 
 PRIOR_WIDTH = 20.0
@@ -35,6 +35,10 @@ class Evidence:
     def columns(self) -> Ints:
         """(k,): those of θ that it is about."""
         return np.arange(len(self.scale)) if self.subset is None else self.subset
+
+    def among(self, wanted: Mask) -> Ints:
+        """Those of its `columns` that are `wanted` (n_parameters,)."""
+        return self.columns[wanted[self.columns]]
 
     def tempered(self, factor: float) -> Self:
         """The evidence of `factor` times fewer data, as when that many neighbouring residuals move together."""

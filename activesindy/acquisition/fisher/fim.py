@@ -103,7 +103,7 @@ class FIM:
             scale = np.sqrt(len(fitted.series) / np.where(known.diagonal() > 0, known.diagonal(), 1.0))
             known = known * np.outer(scale, scale) + 1e-6 * np.eye(len(scale))
         else:
-            columns = evidence.columns[(structure.free & structure.shared)[evidence.columns]]
+            columns = evidence.among(structure.free & structure.shared)
             matrix, scale, known = noise_aware(preview, columns), evidence.scale[columns], evidence.precision(columns)
         wording = f"It has the best predicted change in the FIM's {name.replace('_', ' ')}, a score of {{:.3g}}."
         return Spectral(information.METRICS[name], known, scale, wording), matrix
