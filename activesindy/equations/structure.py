@@ -58,6 +58,7 @@ class Structure:
         equilibration: If runs begin at a steady state, the inputs that held until then, where they are not the first.
             A run's own `equilibration` comes first. The steady state is the one that is reached from the `starts`.
         resets: What then replaces some states, in terms of the constants, the first inputs and the steady states.
+        network: Whether the states are concentrations, and every term is a reaction.
     """
 
     states: tuple[str, ...]
@@ -77,6 +78,7 @@ class Structure:
     events: tuple[Event, ...] = ()
     equilibration: Mapping[str, float] | None = None
     resets: Mapping[str, sympy.Expr] = field(default_factory=dict)
+    network: bool = False
 
     @cached_property
     def basis(self) -> Basis:

@@ -33,6 +33,7 @@ class Term(NamedTuple):
         coefficient: What is known of that number. A term whose coefficient is known to be 0 is forbidden.
         optional: Whether a search may drop it.
         form: How a search derived it, if the user did not list it.
+        catalysts: What a stated reaction has on both sides. For any other, the rate shows that.
     """
 
     rate: sympy.Expr
@@ -40,6 +41,7 @@ class Term(NamedTuple):
     coefficient: Parameter = UNKNOWN
     optional: bool = True
     form: Form | None = None
+    catalysts: tuple[tuple[str, float], ...] | None = None
 
     @classmethod
     def of(cls, rate: sympy.Expr, state: str, *, optional: bool = True, form: Form | None = None) -> Self:

@@ -29,7 +29,7 @@ from activesindy.equations.simulation import Inputs, integrate, iterate, ordered
 from activesindy.equations.state_space import DiscreteStateSpace, StateSpace, state_space
 from activesindy.equations.structure import Structure
 from activesindy.equations.text import occasions, right_sides
-from activesindy.inference import storage
+from activesindy.inference import network, storage
 from activesindy.inference.optima import NO_OPTIMA, Optima
 from activesindy.inference.posterior import Posterior
 from activesindy.inference.trajectories import free_runs
@@ -154,6 +154,16 @@ class Model:
             state: sympy.Add(*(float(row[term]) * terms[term] for term in np.flatnonzero(row)))
             for state, row in zip(self.states, self.coefficients, strict=True)
         }
+
+    @property
+    def reactions(self) -> tuple[network.Reaction, ...]:
+        """A network's, each with its `change`, `rate`, `constants` and `probability`. A reversible one is two."""
+        if not self.structure.network:
+            raise ValueError(
+                "This model has equations but no reactions. Fit with library=Reactions(), or with a mechanism from "
+                "Mechanism.from_reactions or from the reactions of an SBML file."
+            )
+        return network.reactions(self.posteriors)
 
     @property
     def outputs(self) -> dict[str, sympy.Expr]:

@@ -164,15 +164,17 @@ def _structure_to_json(structure: Structure) -> Stored:
         "weighted": list(structure.noise.weighted),
         "stated": statements_to_json(dict(structure.noise.stated)),
         "discrete": structure.discrete,
+        "network": structure.network,
     }
 
 
 def _known(term: Term) -> Stored:
     """What sets a term apart from an optional one of a library. JSON has no infinity, so an open end is None."""
-    if term[2:] == (UNKNOWN, True, None):
+    if term[2:] == (UNKNOWN, True, None, None):
         return {}
     ends = term.coefficient.low, term.coefficient.high
-    return {"bounds": [None if math.isinf(end) else end for end in ends], "optional": term.optional, "form": term.form}
+    known = {"bounds": [None if math.isinf(end) else end for end in ends], "optional": term.optional, "form": term.form}
+    return known if term.catalysts is None else {**known, "catalysts": dict(term.catalysts)}
 
 
 def _structure_from_json(stored: Stored) -> Structure:
@@ -198,6 +200,7 @@ def _structure_from_json(stored: Stored) -> Structure:
     )
     name, discrete = stored.get("name", "model"), stored.get("discrete", False)
     structure = Structure(states, inputs, terms, constants, outputs, starts, transforms, noise, name, discrete)
+    structure = replace(structure, network=stored.get("network", False))
     return replace(structure, events=events, equilibration=stored.get("equilibration"), resets=resets)
 
 
@@ -214,7 +217,8 @@ def _term_from_json(rate: sympy.Expr, changes: Mapping[str, float], known: Store
     coefficient = Parameter.coefficient(-math.inf if low is None else low, math.inf if high is None else high)
     if form is not None:
         form = Form(tuple(form[0]), tuple(Factor(shape, tuple(of), tuple(names)) for shape, of, names in form[1]))
-    return Term(rate, tuple(changes.items()), coefficient, known["optional"], form)
+    catalysts = tuple(known["catalysts"].items()) if "catalysts" in known else None
+    return Term(rate, tuple(changes.items()), coefficient, known["optional"], form, catalysts)
 
 
 def _sparse(row: np.ndarray) -> Stored:
