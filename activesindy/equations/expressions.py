@@ -18,7 +18,7 @@ FUNCTIONS = {
     for name in ("sin", "cos", "tan", "atan", "sinh", "cosh", "tanh", "exp", "log", "sqrt", "sign", "Abs")
 } | {"abs": sympy.Abs, "step": lambda argument: sympy.Heaviside(argument, 1)}
 EXTREMES = {"min": sympy.Min, "max": sympy.Max, "Min": sympy.Min, "Max": sympy.Max}
-MAX_LENGTH = 10_000
+MAX_LENGTH = 100_000
 MAX_POWER = 64
 MAX_OFFSET = 30
 """A larger number that is added in an exponent stays there."""

@@ -204,7 +204,8 @@ class Mechanism:
         names = [*self._defined, *(self.corrections.constants if self.corrections else ())]
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"{twice[0]} names two things. States, constants and outputs need different names.")
-        if unused := [name for name in self.constants if name not in self._mentioned(self.starts)]:
+        used = set(self._mentioned(self.starts))
+        if unused := [name for name in self.constants if name not in used]:
             raise ValueError(
                 f"No equation, output or start uses the constant {unused[0]}. If one should, check the spelling, and "
                 f"that a product has its *, as in {unused[0]}*(a + b)."

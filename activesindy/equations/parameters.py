@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats
 
-MAX_CONSTANTS = 200
+MAX_CONSTANTS, MAX_RANGES = 2000, 200
 USUAL_PRIOR = (0.0, 1.0)
 """The mean and standard deviation of a coordinate of which nothing is stated but the range."""
 
@@ -128,8 +128,11 @@ def checked_constants(constants: object) -> dict[str, Known]:
     if not isinstance(constants, Mapping) or not all(isinstance(name, str) and name for name in constants):
         raise TypeError(f"constants gives each name a range or a number, as in {{'K': (0.1, 10)}}, not {constants!r}.")
     if len(constants) > MAX_CONSTANTS:
-        raise ValueError(f"There are {len(constants):,} constants, and the limit is {MAX_CONSTANTS}.")
-    return {name: number_or_range(value, f"The constant {name}") for name, value in constants.items()}
+        raise ValueError(f"There are {len(constants):,} constants, and the limit is {MAX_CONSTANTS:,}.")
+    checked = {name: number_or_range(value, f"The constant {name}") for name, value in constants.items()}
+    if (count := sum(isinstance(known, tuple) for known in checked.values())) > MAX_RANGES:
+        raise ValueError(f"There are {count:,} constants with a range, and the limit is {MAX_RANGES}.")
+    return checked
 
 
 def number_or_range(value: object, subject: str) -> Known:

@@ -20,7 +20,7 @@ from activesindy.equations.expressions import (
     spell,
     with_numbers,
 )
-from activesindy.equations.parameters import Known
+from activesindy.equations.parameters import MAX_RANGES, Known
 from activesindy.equations.switches import Event, without_gradient
 
 LATITUDE = 100.0
@@ -75,6 +75,10 @@ def read_sbml(path: Path, given: dict[str, Known], controls: Collection[str]) ->
     timed = [found.timed[trigger] for trigger in events]
     stuck = without_gradient(found.equations.values(), [*sides, *events], [*found.equations, _TIME.name], timed)
     sought = [id for id in sought if id not in stuck]
+    if (count := sum(values[id] != 0 for id in sought)) > MAX_RANGES:
+        message = f"{path.name} has {count} parameters, too many to seek. Only those with a range in constants are."
+        warnings.warn(message, stacklevel=3)
+        sought = []
     if zeros := ", ".join(id for id in sought if not values[id]):
         message = f"{path.name} has 0 for {zeros}, which no fit changes. Give a range in constants, or use controls."
         warnings.warn(message, stacklevel=3)

@@ -90,6 +90,21 @@ def test_a_rate_may_have_many_phases(tmp_path):
     assert len(asy.Mechanism.from_sbml(written(tmp_path, law)).structure().switches) == 51
 
 
+def test_of_too_many_parameters_only_those_with_a_range_are_sought(tmp_path):
+    names = [f"a_rate_constant_with_the_long_name_that_a_program_gave_it_{n}" for n in range(202)]
+    document = libsbml.readSBMLFromFile(str(path := written(tmp_path, f"S*({' + '.join(names)})")))
+    for name in names:
+        parameter = document.getModel().createParameter()
+        parameter.setId(name), parameter.setValue(0.01), parameter.setConstant(True)
+    libsbml.writeSBMLToFile(document, str(path))
+
+    with pytest.warns(UserWarning, match="too many to seek"):
+        structure = asy.Mechanism.from_sbml(path, {names[0]: (0.001, 0.1)}).structure()
+
+    assert [each.name for each in structure.constants] == names[:1]
+    assert VectorField(structure, structure.fixed).slope(np.ones(2), np.empty(0))[0] == pytest.approx(-1.01)
+
+
 def test_a_parameter_that_only_chooses_a_branch_keeps_its_value(tmp_path):
     constants = asy.Mechanism.from_sbml(written(tmp_path, "piecewise(k*S, mode == 1 && time > lag, 0)")).constants
 
