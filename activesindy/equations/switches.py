@@ -98,7 +98,10 @@ def conditions(expression: sympy.Basic) -> list[sympy.Expr]:
 @lru_cache(maxsize=4096)
 def switching_times(expression: sympy.Expr, time: sympy.Symbol, states: tuple[str, ...]) -> tuple[sympy.Expr, ...]:
     """The times at which it jumps whatever the states are, in terms of the inputs and constants."""
-    return tuple(moment for each in conditions(expression) if (moment := _moment(each, time, states)) is not None)
+    # A sign is no threshold, since dry friction slides along it.
+    signed = sorted((each.args[0] for each in expression.atoms(sympy.sign)), key=sympy.default_sort_key)
+    moments = (_moment(each, time, states) for each in (*conditions(expression), *signed))
+    return tuple(moment for moment in moments if moment is not None)
 
 
 @lru_cache(maxsize=4096)

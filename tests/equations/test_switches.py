@@ -73,7 +73,7 @@ def test_the_words_of_switches_can_still_be_names():
     assert mentioned("step*step(or - 1) + not") == ["step", "or", "not"]
 
 
-@pytest.mark.parametrize("switch", ["step(t - 0.3)", "(t > 0.3)", "piecewise(0, 3*t < u, 1)"])
+@pytest.mark.parametrize("switch", ["step(t - 0.3)", "(t > 0.3)", "piecewise(0, 3*t < u, 1)", "(1 + sign(t - 0.3))/2"])
 @pytest.mark.parametrize("times", [[0, 1, 2], [0, 0.1 + 0.2, 0.3 + 1e-9, 2]])
 @pytest.mark.parametrize("k", [1.0, 1e5])
 def test_integration_stops_at_a_switch(switch, times, k):
@@ -90,8 +90,9 @@ def test_a_pulse_between_two_samples_is_found():
     assert run(field_of(structure), [0, 1]).states[0, -1, 0] == pytest.approx(1, rel=1e-5)
 
 
-def test_readings_have_a_gradient_by_a_switching_time():
-    equations = {"x": "a*(on < t < on + width)*(1 - y) - x", "y": "x*step(t - on) - y"}
+@pytest.mark.parametrize("pulse", ["(on < t < on + width)", "(sign(t - on) - sign(t - on - width))"])
+def test_readings_have_a_gradient_by_a_switching_time(pulse):
+    equations = {"x": f"a*{pulse}*(1 - y) - x", "y": "x*step(t - on) - y"}
     constants = {"a": (0.1, 10), "on": (0, 3), "width": (0.1, 2)}
     structure = Mechanism(equations, constants, starts={"x": 1, "y": 0}).structure()
 
