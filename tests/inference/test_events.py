@@ -174,7 +174,16 @@ def test_a_dose_response_is_fitted_from_steady_states_alone():
     table = pd.DataFrame({"run": range(24), "t": "inf", "u": doses, "x": noisy(2 * doses / (1.5 + doses))})
     mechanism = asy.Mechanism({"x": "u*(top - x) - K*x"}, {"top": (0.1, 10), "K": (0.1, 10)}, starts={"x": 0})
 
-    assert_found(asy.fit(table, controls="u", run="run", library=mechanism), top=2, K=1.5)
+    assert_found(asy.fit(table, controls="u", library=mechanism), top=2, K=1.5)
+    with pytest.raises(ValueError, match="An input changes at the time inf"):
+        asy.fit(table.drop(columns="run"), controls="u", library=mechanism)
+
+
+def test_a_steady_reading_under_a_new_input_is_no_part_of_the_run_above_it():
+    table = pd.DataFrame({"t": [*TIMES, np.inf], "u": [*np.full(49, 2), 5], "x": [*relaxation(TIMES, 0, 2), 8]})
+
+    with pytest.raises(ValueError, match="An input changes at the time inf, in row 49"):
+        asy.fit(table, controls="u", library=RESTED)
 
 
 def test_a_campaign_refuses_a_recording_that_it_would_misread():

@@ -23,7 +23,8 @@ def find_labels(table: Table, clock: Timing, free: list[Column]) -> Column | Non
     """Find the column among `free` that labels the runs, by its name or because it changes where time restarts."""
     times = clock.times.to_numpy()
     restarts, one_pass = times[1:] < times[:-1], bool((times[1:] > times[:-1]).all())
-    named = [column for column in free if _RUN.fullmatch(column.name) and _can_label(column, one_pass)]
+    steady = int(clock.endless.sum())
+    named = [column for column in free if _RUN.fullmatch(column.name) and _can_label(column, one_pass, steady)]
     varied = [column for column in named if column.labels.nunique() > 1]
     if len(varied) > 1:
         raise ValueError(f"{table.source} has several columns that may label runs: {listed(varied)}. Choose with run=.")
@@ -140,7 +141,10 @@ def _words(column: Column) -> set[str]:
     return set(re.findall(r"[^\W_]+|±", column.name))
 
 
-def _can_label(column: Column, one_pass: bool) -> bool:
-    """Whether each value covers several rows and, if the time never goes back, never returns as a reading would."""
+def _can_label(column: Column, one_pass: bool, steady: int) -> bool:
+    """Whether each value covers several rows and, if the time never goes back, never returns as a reading would.
+
+    So many rows are at a `steady` state, and each of those may be a whole run.
+    """
     codes, labels = pd.factorize(column.labels.dropna())
-    return 0 < len(labels) <= len(column.cells) / 2 and not (one_pass and (np.diff(codes) < 0).any())
+    return 0 < len(labels) <= (len(column.cells) + steady) / 2 and not (one_pass and (np.diff(codes) < 0).any())

@@ -70,7 +70,8 @@ def into_runs(rows: TableRows, notes: list[str], extent: Extent = "readings") ->
     if len(starts):
         notes.append(f"Time restarts in {rows.locate(starts)}, which was read as {len(starts) + 1} runs.")
     for start, stop in pairwise([0, *starts, len(rows.times)]):
-        run = _merge_equal_times(_sort(rows[start:stop], notes), notes)
+        _check_steady(run := _sort(rows[start:stop], notes), late)
+        run = _merge_equal_times(run, notes)
         run = _trimmed(_hold_inputs(run, notes, extent), extent)
         run, source = (replace(x, times=np.where(x.times == late, np.inf, x.times)) for x in (run, rows[start:stop]))
         if len(np.unique(run.times)) < 2 and np.inf not in run.times:
@@ -78,6 +79,17 @@ def into_runs(rows: TableRows, notes: list[str], extent: Extent = "readings") ->
             continue
         trajectory = Trajectory(run.times, run.states, run.controls, run.label, run.names)
         yield trajectory.censored(run.sides), source
+
+
+def _check_steady(rows: TableRows, late: float) -> None:
+    """Refuse readings at the time `late`, which stands for infinity, under other inputs than the run's last."""
+    if (steady := rows.times == late).any():
+        levels = pd.DataFrame(rows.controls).ffill()[max(steady.argmax() - 1, 0) :]
+        if (levels.nunique() > 1).any():
+            raise ValueError(
+                f"An input changes at the time inf, in {rows.locate(steady)}, but a run has one steady state. Give "
+                "each level a run of its own, in a column called run."
+            )
 
 
 def _trimmed(rows: TableRows, extent: Extent) -> TableRows:
