@@ -104,6 +104,19 @@ def test_a_prior_and_the_data_are_weighed_by_their_precisions():
     assert model.constants.loc["v"].tolist() == pytest.approx([centre, centre - reach, centre + reach], abs=0.002)
 
 
+def test_a_campaign_chooses_among_conditions_that_are_inputs_with_steps(tmp_path):
+    mechanism = asy.Mechanism({"x": "-k*x"}, {"k": (0.01, 10)}, per_condition={"k": "strain"})
+    space = asy.DesignSpace({"x": (1, 2)}, {"strain": (0, 2)}, steps={"strain": 1}, duration=4, samples=21)
+    rig = asy.Simulator({"x": "-(0.3 + strain**2/4)*x"}, ["strain"], noise=0.01)
+
+    asy.Campaign(space, mechanism, path=tmp_path / "strains.db").run(rig, budget=3)
+
+    found = asy.Campaign.open(tmp_path / "strains.db").model.constants.value
+    assert found.to_dict() == pytest.approx({"k[0]": 0.3, "k[1]": 0.55, "k[2]": 1.3}, rel=0.03)
+    with pytest.raises(ValueError, match="the condition strain must be an input with at most 20 steps"):
+        asy.Campaign(replace(space, steps={}), mechanism)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
