@@ -1,6 +1,7 @@
 """`activesindy fit`: find the equations behind recordings in files."""
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 
 import activesindy as asy
@@ -36,6 +37,11 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     terms.add_argument("--equations", type=Path, metavar="TOML", help="a file with [mechanism], [rivals] or [library]")
     terms.add_argument("--order", type=int, choices=(1, 2), default=1, help="2 adds a velocity x_t for each state x")
 
+    search = parser.add_argument_group("the search for a mechanism's constants")
+    search.add_argument("--guess", **LIST, type=_guess, metavar="NAME=VALUE", help="one more start, as in k=0.3")
+    search.add_argument("--time-limit", type=float, metavar="SECONDS", help="end the search then, finished or not")
+    search.add_argument("--seed", type=int, default=0, help="draws the starts (default: 0)")
+
     sizes = "0.02, 5%%, 0.02+5%%, log, or a column of error bars; for one sensor, as in A=5%% (default: estimated)"
     columns.add_argument("--noise", **LIST, metavar="SIZE", help=sizes)
     notation.add_options(parser)
@@ -66,6 +72,9 @@ def fit(arguments: argparse.Namespace) -> None:
             order=arguments.order,
             run=arguments.labels,
             noise=notation.noise(arguments.noise) or (arguments.equations and description.noise(arguments.equations)),
+            guess=dict(arguments.guess),
+            time_limit=arguments.time_limit,
+            seed=arguments.seed,
             **notation.keywords(arguments),
         )
     if arguments.save:
@@ -74,6 +83,14 @@ def fit(arguments: argparse.Namespace) -> None:
     summary = model.summary()
     if (model.structure.free & ~model.structure.is_constant).any() and not summary.empty:
         print(f"\n{summary.to_string(index=False, float_format=f'{{:.{model.digits + 1}g}}'.format)}")
+
+
+def _guess(text: str) -> tuple[str, float]:
+    name, _, value = text.rpartition("=")
+    with suppress(ValueError):
+        if name:
+            return name, float(value)
+    raise argparse.ArgumentTypeError(f"expected NAME=VALUE, as in k=0.3, not {text!r}")
 
 
 def _check_destination(path: Path, files: list[Path], overwrite: bool) -> None:

@@ -21,6 +21,7 @@ _ADVICE = {
     "time=0.01": "--time 0.01",
     "state Noise(relative=...)": "state a share, as in --noise 5%",
     "order=2": "--order 2",
+    "time_limit": "--time-limit",
     "give times=, or a table with a time column": "add a time column",
     "exclude it first": "leave it out first, with --exclude REASON",
 }

@@ -115,3 +115,17 @@ def test_the_noise_of_a_description_reaches_the_fit(tmp_path):
     (toml := tmp_path / "rig.toml").write_text("[library]\ndegree = 1\n[noise]\nx = { absolute = 0.002 }\n")
     command(path, "--time", "age", "--controls", "u", "--equations", toml, "--save", tmp_path / "m.json")
     assert asy.Model.load(tmp_path / "m.json").structure.noise.stated == (("x", asy.Noise(0.002)),)
+
+
+def test_a_guess_and_a_time_limit_reach_the_search(tmp_path, capsys):
+    lag(0).to_csv(log := tmp_path / "log.csv", index=False)
+    (rig := tmp_path / "rig.toml").write_text('[mechanism]\nequations = {x = "3*u - k*x"}\nconstants = {k = [0.1, 10]}')
+    words = log, "--time", "age", "--controls", "u", "--equations", rig
+
+    command(*words, "--guess", "k=2", "--time-limit", 1e-9, "--seed", 1)
+
+    assert "The time limit ended the search" in capsys.readouterr().out
+    with pytest.raises(ValueError, match="The guess for k must be a number from"):
+        command(*words, "--guess", "k=20")
+    with pytest.raises(SystemExit):
+        command(*words, "--guess", "k")
