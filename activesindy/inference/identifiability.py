@@ -63,8 +63,10 @@ def at_bounds(posterior: Posterior) -> Iterator[Finding]:
             yield Finding(Code.SHAPE_AT_BOUND, "doubt", f"{message} Measure at more values.", factor.argument)
         else:
             side, end = ("lower", constant.low) if coordinate < 0 else ("upper", constant.high)
-            message = f"{constant.label} is at the {side} end of its range, {end:g}. Widen the range, or fix its value."
-            yield Finding(Code.CONSTANT_AT_BOUND, "doubt", message, (constant.label,))
+            where = "the parameter table" if posterior.structure.noise.literal else "constants"
+            message = f"{constant.label} is at the {side} end of its range, {end:g}."
+            remedy = f"Give it a wider range or a fixed value in {where}."
+            yield Finding(Code.CONSTANT_AT_BOUND, "doubt", f"{message} {remedy}", (constant.label,))
 
 
 def other_optima(best: Posterior, others: Sequence[Posterior]) -> Iterator[Finding]:

@@ -38,7 +38,7 @@ class Optima:
 
     @property
     def table(self) -> pd.DataFrame:
-        summary = pd.DataFrame({"deviance": self.deviances, "starts": self.counts})
+        summary = pd.DataFrame({"deviance": self.deviances.round(6), "starts": self.counts})
         return pd.concat([summary, pd.DataFrame(self.values, columns=[*self.labels])], axis=1).rename_axis("optimum")
 
 
