@@ -141,7 +141,7 @@ def _new(experiment: Experiment) -> _New:
 
 
 def _settings(experiment: Experiment) -> Arrays:
-    names = *SETTINGS, *(name for name in _OF_RESULTS if getattr(experiment, name) is not None)
+    names = *SETTINGS, *(name for name in (*_OF_RESULTS, "held") if getattr(experiment, name) is not None)
     read = {"read": pack(experiment.is_read.astype(float))} if experiment.unread else {}
     table = [(experiment.state_names.index(state), time, amount) for state, time, amount in experiment.doses]
     doses = {"doses": pack(np.array(table))} if table else {}

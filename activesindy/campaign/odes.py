@@ -18,6 +18,7 @@ from activesindy.data.experiment import Experiment, Response
 from activesindy.data.recordings import RecordingOptions, Source
 from activesindy.data.run_tables import as_columns, read_runs
 from activesindy.data.space import DesignSpace
+from activesindy.data.staircase import Staircase
 from activesindy.data.trajectory import Recording, Trajectory
 from activesindy.equations.structure import Structure
 from activesindy.inference.ensemble import EnsembleSINDy
@@ -87,10 +88,12 @@ class OdeProblem:
 
     def fit(self, entries: Sequence[Entry], rng: np.random.Generator, guess: Model | None) -> TrajectoryFit:
         runs = [self._run(entry) for entry in entries]
-        if self.space.hidden_misses and not self.space.reset:
-            # Only the run before can say where the hidden states of a rig that is never reset begin.
-            for place, (before, entry) in enumerate(pairwise(entries), 1):
-                runs[place] = replace(runs[place], continues=bool(entry.planned) and entry.id == before.id + 1)
+        for place, (before, entry) in enumerate(() if self.space.reset else pairwise(entries), 1):
+            if entry.planned and entry.id == before.id + 1:
+                # Only the run before can say where the hidden states of a rig that is never reset begin.
+                inputs = _inputs(before.experiment, runs[place - 1].before).until(before.experiment.times[-1])
+                inputs = _inputs(entry.experiment, inputs).until(runs[place].times[0])
+                runs[place] = replace(runs[place], continues=bool(self.space.hidden_misses), before=inputs)
         names = self.space.measured_names
         if self.earlier:
             own = Recording(names, self.earlier.controls, tuple(runs)).reading(self.earlier.states)
@@ -172,11 +175,14 @@ class OdeProblem:
             known = {name: miss for name, miss in known.items() if name not in read}
             if any(state in each.starts for each in self.structures for state in space.states):
                 known = space.start_misses  # Otherwise the start in the equations, or the steady state, would hold.
+            held = space.held_levels if experiment.held is None else experiment.held
+            held = held if was_set else np.nan * held
             self._runs[entry.id] = replace(
                 run,
                 label=entry.label,
                 rows=np.searchsorted(experiment.times, run.times).tolist(),
                 held=was_set,
+                before=_inputs(experiment, Staircase.always(held)).until(times[0]),
                 start={name: (starts[name], miss) for name, miss in known.items() if np.isfinite(starts[name])},
             )
         return self._runs[entry.id]
@@ -200,6 +206,10 @@ def _summaries(model: Model, estimate: Estimate, count: int) -> list[Summary]:
         weighted = table.T / (max(dispersion, 1.0) * correlation)
         found.append(Summary.of(model, weighted @ table, weighted @ residuals, dispersion))
     return found
+
+
+def _inputs(experiment: Experiment, before: Staircase | None) -> Staircase:
+    return Staircase(experiment.switches, experiment.levels).after(before)
 
 
 def _empty(names: Sequence[str], readings: Floats) -> tuple[str, ...]:

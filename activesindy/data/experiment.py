@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats, Mask
 from activesindy.data.doses import Dose
+from activesindy.data.staircase import Staircase
 from activesindy.data.trajectory import Trajectory
 
 
@@ -47,6 +48,7 @@ class Experiment:
         unread: Those of `measured` that are not to be read in this run. Their columns are NaN, or may be left out.
         doses: Each has a `state`, a `time` and an `amount` to add to it, just after the sample at that time.
         errors: (n_samples, n_measured), if its result has error bars; NaN for a sensor that has none.
+        held: (n_controls,), the inputs before time 0, if the design space gives any; NaN for the others.
     """
 
     id: int
@@ -63,6 +65,7 @@ class Experiment:
     unread: tuple[str, ...] = ()
     doses: tuple[Dose, ...] = ()
     errors: Floats | None = None
+    held: Floats | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "measured", self.measured or self.state_names)
@@ -97,8 +100,7 @@ class Experiment:
 
     def control(self, t: ArrayLike) -> Floats:
         """The inputs at times of any shape: (..., n_controls). The first and last levels extend outwards."""
-        segment = np.searchsorted(self.switches, np.asarray(t, dtype=float), side="right") - 1
-        return np.take(self.levels, segment, axis=0, mode="clip")
+        return Staircase(self.switches, self.levels).at(np.asarray(t, dtype=float))
 
     def trajectory(self, states: Floats) -> Trajectory:
         """Join readings (n_samples, n_measured) to their inputs. A switch or dose between samples gets a row."""

@@ -24,13 +24,16 @@ class Schedule:
     opening: Mask | bool = True  # (batch, n_states), where the equations' starts hold. By default, if not in `names`
     # (batch, 1 + n_controls): 1 if the run begins at a steady state of its own, then the inputs under which it does
     equilibration: Floats | None = None
+    before: Floats | None = None  # (batch, n_controls), the inputs before the first row; NaN for their first levels
 
     @classmethod
     def of(cls, experiment: Experiment) -> Self:
         """One experiment, as a batch of one."""
         names, times = experiment.state_names, np.union1d(experiment.times, experiment.switches)[None]
         plain = cls(names, experiment.start[None], times, experiment.control(times), np.isin(times, experiment.times))
-        return plain.dosed(Doses.of(experiment.doses, names))
+        return replace(plain, before=None if experiment.held is None else experiment.held[None]).dosed(
+            Doses.of(experiment.doses, names)
+        )
 
     def dosed(self, doses: Doses) -> Self:
         """With one more row for each dose, which is not measured."""

@@ -77,7 +77,7 @@ class DesignSpace:
             of its levels, or functions that take an `Experiment` and return whether it is allowed.
         steps: For a coarse knob, the distance between its values, counted from the low end of its range, or a list.
         max_change: For an input, the largest change from one level to the next.
-        held: For an input, its level before time 0, from which `max_change` counts.
+        held: For an input, its level before time 0, from which `max_change` counts and which a dead time passes on.
         safe: For a state, the range (low, high) that it must stay in throughout a run. None is an open end.
         safety: The probability with which a predicted run must stay in `safe`, from 0.5 to 0.999.
         rest: For a state or an input, a level at which the rig would stay put and be safe. Until a model can check
@@ -312,7 +312,8 @@ class DesignSpace:
         controls, repeats = levels[np.arange(len(points))[:, None], segment], 1 if self.spacing else len(points)
         sampled = (order < self.samples).repeat(repeats, axis=0)
         times = times * self.scales(points)[:, None]
-        return Schedule(self.state_names, start, times, controls, sampled).dosed(self.dosed(points))
+        before = np.tile(self.held_levels, (len(points), 1)) if self.held else None
+        return Schedule(self.state_names, start, times, controls, sampled, before=before).dosed(self.dosed(points))
 
     def experiment(self, point: ArrayLike, id: int = 0) -> Experiment:
         """The experiment at a point (dimension,)."""
@@ -321,8 +322,8 @@ class DesignSpace:
         measured, unread = self.measured_names, tuple(compress(self.measured_names, ~self.read(points)[0]))
         (moments,), (amounts,) = self.dosed(points)
         doses = map(Dose, self.dosing.amounts, moments.tolist(), amounts.sum(axis=1).tolist())
-        names = self.state_names, self.control_names
-        return Experiment(id, *names, *settings, measured=measured, unread=unread, doses=tuple(doses))
+        names, held = (self.state_names, self.control_names), self.held_levels if self.held else None
+        return Experiment(id, *names, *settings, measured=measured, unread=unread, doses=tuple(doses), held=held)
 
     def point(self, experiment: Experiment) -> Floats:
         """(dimension,): where an experiment lies in the unit cube. Settings that are fixed here are ignored."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from activesindy.data.arrays import Floats, Ints
 from activesindy.data.doses import Dose
+from activesindy.data.staircase import Staircase
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Trajectory:
         equilibration: (n_controls,), if the run begins at the steady state that the equations reach under these inputs
             from their starts. Their resets and its own `start` then replace some states. NaN leaves an input to them.
         conditions: Its label in each column that tells conditions apart, such as `{"strain": "wild"}`.
+        before: The inputs before its first row, at times that count from that. By default, their first values.
     """
 
     times: Floats
@@ -47,6 +49,7 @@ class Trajectory:
     errors: Floats | None = field(default=None, kw_only=True)
     equilibration: Floats | None = field(default=None, kw_only=True)
     conditions: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+    before: Staircase | None = field(default=None, kw_only=True)
 
     @property
     def written(self) -> tuple[Floats, Floats]:

@@ -23,6 +23,9 @@ class Basis:
     inputs: tuple[str, ...]  # the names that are set from outside
     terms: tuple[sympy.Expr, ...]  # the rates, as SymPy expressions
     constants: tuple[str, ...] = ()  # the names of the unknown numbers that they may use
+    copies: tuple[
+        tuple[str, str], ...
+    ] = ()  # further names for inputs that have dead times, each with its input
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -31,8 +34,9 @@ class Basis:
 
     @property
     def arguments(self) -> tuple[str, ...]:
-        """All that a term may use: the variables, the time and the constants. A variable may be called t too."""
-        return (*self.variables, "" if "t" in self.variables + self.constants else "t", *self.constants)
+        """All that a term may use: the variables, the time, the constants and the copies. A variable may be t."""
+        time = "" if "t" in self.variables + self.constants else "t"
+        return (*self.variables, time, *self.constants, *dict(self.copies))
 
     @cached_property
     def timed(self) -> bool:
@@ -83,8 +87,11 @@ class Basis:
         shape, count = np.shape(variables), len(self.variables)
         if shape[-1:] != (count,):
             raise ValueError(f"Expected a last axis of {', '.join(self.variables)}, but the shape is {shape}.")
-        arguments = np.empty((*shape[:-1], count + 1 + len(self.constants)))
-        arguments[..., :count], arguments[..., count], arguments[..., count + 1 :] = variables, times, constants
+        end = count + 1 + len(self.constants)
+        arguments = np.empty((*shape[:-1], end + len(self.copies)))
+        arguments[..., :count], arguments[..., count], arguments[..., count + 1 : end] = variables, times, constants
+        for place, (_, source) in enumerate(self.copies, end):
+            arguments[..., place] = arguments[..., self.variables.index(source)]
         return arguments
 
 

@@ -18,6 +18,7 @@ FUNCTIONS = {
     for name in ("sin", "cos", "tan", "atan", "sinh", "cosh", "tanh", "exp", "log", "sqrt", "sign", "Abs")
 } | {"abs": sympy.Abs, "step": lambda argument: sympy.Heaviside(argument, 1)}
 EXTREMES = {"min": sympy.Min, "max": sympy.Max, "Min": sympy.Min, "Max": sympy.Max}
+DELAY = sympy.Function("delay")
 MAX_LENGTH = 100_000
 MAX_POWER = 64
 MAX_OFFSET = 30
@@ -39,7 +40,7 @@ def parse(text: str, names: Sequence[str]) -> sympy.Expr:
 
     A name that is no identifier goes in backticks, as in `` sin(`flow rate`) ``. `^` and `**` both raise to a power.
     A comparison is 1 where it holds and 0 elsewhere, and `step(x)` is `x >= 0`. `piecewise(a, p, b, q, c)` is a where p
-    holds, or else b where q holds, or else c.
+    holds, or else b where q holds, or else c. `delay(u, L)` is what u was a time L ago.
     """
     if len(text) > MAX_LENGTH:
         raise ValueError(f"An expression may have {MAX_LENGTH} characters, but {text[:30]!r}... has {len(text)}.")
@@ -178,6 +179,10 @@ def _build(node: ast.expr, names: Sequence[str]) -> sympy.Expr:
             if len(arguments) < 3 or len(arguments) % 2 == 0:
                 raise ValueError("piecewise takes values and conditions in turn, and last the value where none holds")
             return piecewise(*(_build(argument, names) for argument in arguments))
+        case ast.Call(func=ast.Name(id="delay"), args=arguments, keywords=[]):
+            if len(arguments) != 2:
+                raise ValueError("delay takes an input and its dead time, as in delay(u, 2.5)")
+            return DELAY(*(_build(argument, names) for argument in arguments))
         case ast.Compare(left=left, ops=ops, comparators=others) if all(type(op) in _COMPARISONS for op in ops):
             sides = [_build(side, names) for side in (left, *others)]
             return as_number(compare([_COMPARISONS[type(op)] for op in ops], sides))
@@ -186,7 +191,7 @@ def _build(node: ast.expr, names: Sequence[str]) -> sympy.Expr:
             return as_number(join(*(as_condition(_build(part, names)) for part in parts)))
         case ast.UnaryOp(op=ast.Not(), operand=operand):
             return as_number(~as_condition(_build(operand, names)))
-    functions = ", ".join(name for name in (*FUNCTIONS, *EXTREMES, "piecewise") if name.islower())
+    functions = ", ".join(name for name in (*FUNCTIONS, *EXTREMES, "piecewise", "delay") if name.islower())
     raise ValueError(f"{ast.unparse(node)!r} is not arithmetic or one of the functions {functions}")
 
 

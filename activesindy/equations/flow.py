@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats, Ints
 from activesindy.equations import pieces
+from activesindy.equations.basis import run
+from activesindy.equations.signals import UNUSED, Moments, Parts, Signal, cut
 from activesindy.equations.smooth import MOST_STEPS, Intervals, SmoothField
 
 PIECES = -2
@@ -17,10 +19,43 @@ PIECES = -2
 class VectorField(SmoothField):
     """A structure with its parameters θ (n_parameters,), whose intervals may be made of several smooth pieces."""
 
+    def dead_times(self, arguments: Floats) -> Floats:
+        """(..., n_delays), at arguments (..., n_arguments)."""
+        times = self.structure.dead_times
+        return self.evaluate(self.structure.tape(times), arguments).clip(min=0) if times else arguments[..., :0]
+
+    def cut(self, signal: Signal, at: Moments, arguments: Floats, spans: Floats) -> Parts:
+        """See `signals.cut`."""
+        return cut(self.structure, signal, at, arguments, spans, self.dead_times(arguments))
+
+    def averaged(self, arguments: Floats, parts: Parts | None) -> Floats:
+        """Arguments (..., n_arguments) with each input at its mean over the parts of their intervals."""
+        if parts is None:
+            return arguments
+        places, means = [*map(self.basis.arguments.index, self.structure.unfolded.inputs)], arguments.copy()
+        means[..., places] = parts.averaged(places)
+        return means
+
     def advance(
-        self, arguments: Floats, spans: Floats, tolerance: Floats, most_steps: int = MOST_STEPS
+        self,
+        arguments: Floats,
+        spans: Floats,
+        tolerance: Floats,
+        most_steps: int = MOST_STEPS,
+        parts: Parts | None = None,
     ) -> tuple[Floats, Intervals]:
-        """As `advance_smoothly`, over any spans (n_rows,). An infinite one ends at the steady state."""
+        """As `advance_smoothly`, over any spans (n_rows,). An infinite one ends at the steady state.
+
+        The states and steps of any `parts` are filled in.
+        """
+        if parts is not None:
+            ends = arguments[:, : len(tolerance)].copy()
+            for part, rows in enumerate(parts.causes.T != UNUSED):
+                parts.arguments[:, part, : len(tolerance)] = ends
+                own = parts.arguments[:, part].compress(rows, axis=0), parts.spans[:, part].compress(rows)
+                ends[rows], inner = self.advance(*own, tolerance, most_steps)
+                parts.steps[rows, part] = inner.steps
+            return ends, Intervals(arguments, spans, PIECES * np.isfinite(ends[:, 0]), tolerance, parts)
         if not (broken := pieces.broken(self, arguments, spans)).any():
             return self.advance_smoothly(arguments, spans, tolerance, most_steps)
         ends, intervals = self.advance_smoothly(arguments, np.where(broken, 0.0, spans), tolerance, most_steps)
@@ -29,10 +64,35 @@ class VectorField(SmoothField):
         return ends, intervals._replace(spans=spans)
 
     def sensitivities(self, intervals: Intervals, columns: Ints, runs: ArrayLike = -1) -> tuple[Floats, Floats]:
+        if intervals.parts is not None:
+            return self._through_parts(intervals, columns, np.broadcast_to(runs, intervals.steps.size))
         transitions, sensitivities = super().sensitivities(intervals, columns, runs)
         if (broken := intervals.steps.ravel() == PIECES).any():
             n, arguments = len(self.structure.states), intervals.arguments.reshape(len(broken), -1)
             own = arguments[broken], intervals.spans.ravel()[broken], intervals.tolerance, MOST_STEPS
             both = pieces.advance(self, *own, columns, np.broadcast_to(runs, broken.shape)[broken])[1]
             transitions[broken], sensitivities[broken] = both[..., :n], both[..., n:]
+        return transitions, sensitivities
+
+    def _through_parts(self, intervals: Intervals, columns: Ints, runs: Ints) -> tuple[Floats, Floats]:
+        """Chain the derivatives of the parts. A later step leaves the rates that came before it on for longer."""
+        assert intervals.parts is not None
+        n, depth, live = len(intervals.tolerance), intervals.steps.ndim, intervals.steps.ravel() != 0
+        arguments, spans, causes, steps = (each.reshape(len(live), *each.shape[depth:]) for each in intervals.parts)
+        first = Intervals(arguments[:, 0], spans[:, 0].copy(), steps[:, 0] * live, intervals.tolerance)
+        transitions, sensitivities = self.sensitivities(first, columns, runs)
+        for part in range(1, causes.shape[1]):
+            if not len(rows := np.flatnonzero(live & (causes[:, part] != UNUSED))):
+                break
+            after, by_theta = arguments[rows, part], sensitivities[rows]
+            if len(late := np.flatnonzero(causes[rows, part] >= 0)) and self.structure.is_constant[columns].any():
+                before, clock = arguments[rows[late], part - 1], self.system.clock
+                before[:, :n], before[:, clock] = after[late, :n], after[late, clock]
+                jump = run(self.system.slope, before, n) - run(self.system.slope, after[late], n)
+                tape = self.structure.tape(self.structure.dead_times)
+                moves = self.expand(tape, before, columns, runs[rows[late]]).by_parameter
+                by_theta[late] += jump[..., None] * moves[np.arange(len(late)), causes[rows[late], part], None]
+            inner = Intervals(after, spans[rows, part], steps[rows, part], intervals.tolerance)
+            by_state, own = self.sensitivities(inner, columns, runs[rows])
+            transitions[rows], sensitivities[rows] = by_state @ transitions[rows], by_state @ by_theta + own
         return transitions, sensitivities

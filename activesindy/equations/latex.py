@@ -11,6 +11,7 @@ import sympy
 from sympy.printing.latex import latex_escape
 
 from activesindy.data.arrays import Floats
+from activesindy.equations.delays import written
 from activesindy.equations.expressions import with_placeholders
 from activesindy.equations.structure import Structure
 from activesindy.equations.switches import Event
@@ -73,7 +74,8 @@ def summands(structure: Structure, values: Floats, escape: Escape, digits: int) 
         parts = []
         for index in np.flatnonzero(row):
             factor = int(row[index]) if abs(row[index]) == 1 else sympy.Symbol("")
-            parts.append(latex(factor * structure.basis.terms[index], escape, digits, {**shapes, "": row[index]}))
+            rate = written(structure.basis.terms[index], structure.delays)
+            parts.append(latex(factor * rate, escape, digits, {**shapes, "": row[index]}))
         first, *others = parts or ["0"]
         sides.append([first, *(part if part.startswith("-") else f"+ {part}" for part in others)])
     return sides

@@ -21,7 +21,10 @@ def equations(structure: Structure, values: Floats, kind: str, digits: int) -> s
     sides = zip(structure.states, summands(structure, values, for_mathml, digits), strict=True)
     lines = [
         *((LEFT_SIDES[kind] % symbol(state, for_mathml), side) for state, side in sides),
-        *((symbol(name, for_mathml), [latex(side, for_mathml, digits)]) for name, side in structure.outputs.items()),
+        *(
+            (symbol(name, for_mathml), [latex(side, for_mathml, digits)])
+            for name, side in structure.written_outputs.items()
+        ),
     ]
     paragraphs = (
         "<wbr>".join(map(_mathml, [f"{left} = {first}", *(f"{{}} {term}" for term in others)]))

@@ -11,6 +11,7 @@ from typing import Any, Self, cast
 
 import sympy
 
+from activesindy.equations.delays import Delay, delays_in, named
 from activesindy.equations.expressions import mentioned, parse_with, spell
 from activesindy.equations.library import Library
 from activesindy.equations.parameters import Known, Parameter, Role, Scope, checked_constants, number_or_range
@@ -24,7 +25,8 @@ class Mechanism:
     """Known equations with unknown constants. Any name that is no state, constant or `t` must be an input.
 
     Args:
-        equations: Each state's rate of change, as in `{"s": "u - V*s/(K + s)"}`.
+        equations: Each state's rate of change, as in `{"s": "u - V*s/(K + s)"}`. `delay(u, L)` is the input u with
+            a dead time L, which is a number or a constant.
         constants: For each, a range (low, high) or a known number. A positive range is searched on a log scale.
         outputs: What sensors read besides the states, as in `{"OD": "a*X"}`.
         starts: Where a state begins in every run: a number, a range, or an expression in the constants, the
@@ -151,6 +153,8 @@ class Mechanism:
                 starts[state] = sympy.Symbol(constants[-1].name)
             else:
                 starts[state] = parse_with(str(start), variables, self.constants)
+        delays = self._delays([*sides, *outputs.values()], inputs)
+        sides, outputs = [named(side, delays) for side in sides], {k: named(x, delays) for k, x in outputs.items()}
         terms, offered = known_terms(self.states, sides), Structure(self.states, tuple(inputs), ())
         if self.corrections is not None:
             offered = self.corrections.structure(self.states, inputs)
@@ -160,7 +164,7 @@ class Mechanism:
             offered, terms=tuple(terms), constants=tuple(ordered), outputs=outputs, starts=starts, name=name
         )
         events = parse_events(self.events, self.states, inputs, self.constants)
-        return replace(whole, events=events, equilibration=self.equilibration).fittable()
+        return replace(whole, events=events, equilibration=self.equilibration, delays=delays).fittable()
 
     def to_json(self) -> dict[str, Any]:
         """Plain dicts and lists."""
@@ -186,15 +190,29 @@ class Mechanism:
     def _defined(self) -> list[str]:
         return [*self.equations, *self.constants, *self.outputs]
 
+    def _delays(self, sides: Sequence[sympy.Expr], inputs: Sequence[str]) -> tuple[Delay, ...]:
+        """Those of its equations and outputs. An input that is felt at one time alone keeps its name."""
+        delays = delays_in(sides, inputs, (*self.states, *{"t"} - self.constants.keys()))
+        for each in delays:
+            if isinstance(known := self.constants.get(str(each.time)), tuple) and known[0] < 0:
+                raise ValueError(f"{each.time} is a dead time, so its range cannot begin below 0.")
+        uses = [each.input for each in delays] + [x.name for x in named(sympy.Tuple(*sides), delays).free_symbols]
+        uses += mentioned(" + ".join(self._occasional(self.starts)))
+        return tuple(each._replace(name=each.input) if uses.count(each.input) == 1 else each for each in delays)
+
     def _unknown(self, name: str, ends: tuple[float, float]) -> Parameter:
         scope = Scope.RUN if name in self.per_run else Scope.CONDITION if name in self.per_condition else Scope.GLOBAL
         constant = Parameter(name, *ends, scope=scope, grouping=self.per_condition.get(name, ""))
         return constant.believed(*self.priors[name], NormalDist().inv_cdf(0.975)) if name in self.priors else constant
 
     def _mentioned(self, starts: Mapping[str, Known | str]) -> list[str]:
-        texts = [*self.equations.values(), *self.outputs.values(), *starts.values(), *self.events]
-        texts += [text for changes in self.events.values() for text in changes.values()]
-        return list(dict.fromkeys(name for text in texts if isinstance(text, str) for name in mentioned(text)))
+        texts = [*self.equations.values(), *self.outputs.values(), *self._occasional(starts)]
+        return list(dict.fromkeys(name for text in texts for name in mentioned(text)))
+
+    def _occasional(self, starts: Mapping[str, Known | str]) -> list[str]:
+        """The texts of some starts, and of the events."""
+        texts = [*starts.values(), *self.events, *(text for each in self.events.values() for text in each.values())]
+        return [text for text in texts if isinstance(text, str)]
 
     def _check_names(self) -> None:
         if not self.equations:

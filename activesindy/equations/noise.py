@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from numbers import Real
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Literal, NamedTuple, Self, cast
 
 import numpy as np
 import sympy
@@ -101,10 +101,12 @@ class Transform(NamedTuple):
     Attributes:
         input: Its name.
         noise: The standard deviation of the noise on its log. With none, the rows are samples of a smooth signal.
+        curve: How that signal runs between its samples. Without one, only its mean over each interval counts.
     """
 
     input: str
     noise: float = 0.0
+    curve: Literal["linear", "band-limited"] | None = None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from activesindy.data.schedule import Schedule
 from activesindy.equations import explicit, implicit, pieces
 from activesindy.equations.compiling import compiled
 from activesindy.equations.equilibration import earlier_inputs, start_slopes, steady_starts
-from activesindy.equations.flow import VectorField
+from activesindy.equations.flow import PIECES, VectorField
+from activesindy.equations.signals import UNUSED, Parts, Signal, moments
 from activesindy.equations.smooth import IMPLICIT, MOST_STEPS, NO_PARAMETERS, Expansion, Intervals
 from activesindy.equations.structure import Structure
 
@@ -34,9 +35,7 @@ class Paths(NamedTuple):
 
     def take(self, members: Ints) -> "Paths":
         """Some runs of the batch."""
-        arguments, spans, steps, tolerance = self.intervals
-        intervals = Intervals(arguments[members], spans[members], steps[members], tolerance)
-        return Paths(self.field, intervals, self.runs.take(members))
+        return Paths(self.field, self.intervals.take(members), self.runs.take(members))
 
     def at(self, values: Floats) -> "Paths":
         """The runs under θ (batch, n_parameters) that differ from their own only in constants that move no state."""
@@ -44,7 +43,7 @@ class Paths(NamedTuple):
             self.intervals.arguments.copy(),
             self.field.structure.numbers(values[:, None], self.runs.runs),
         )
-        arguments[..., self.field.system.clock + 1 :] = numbers
+        arguments[..., self.field.system.clock + 1 :][..., : numbers.shape[-1]] = numbers
         return self._replace(intervals=self.intervals._replace(arguments=arguments))
 
     def direct_sensitivities(self, names: Sequence[str], columns: Ints) -> Floats:
@@ -109,7 +108,12 @@ def _chain(transitions: Floats, by_theta: Floats, slopes: Floats) -> None:
 
 
 def simulate(
-    field: VectorField, runs: Schedule, tolerance: Floats, most_steps: int = MOST_STEPS, values: Floats | None = None
+    field: VectorField,
+    runs: Schedule,
+    tolerance: Floats,
+    most_steps: int = MOST_STEPS,
+    values: Floats | None = None,
+    signal: Signal | None = None,
 ) -> Paths:
     """Integrate differential equations over a batch of runs.
 
@@ -119,6 +123,7 @@ def simulate(
         tolerance: (n_states,), a bound on the error of each interval.
         most_steps: The explicit steps that an interval may take.
         values: (batch, n_parameters), a θ for each run that differs from the field's only in its constants.
+        signal: The inputs of the fitted runs that the rows are from. By default, those of the rows are held.
     """
     structure, tolerance, batch = field.structure, np.array(tolerance, dtype=float), len(runs.times)
     assert not structure.discrete
@@ -126,23 +131,55 @@ def simulate(
     if (found := (runs.start.shape, runs.controls.shape, tolerance.shape)) != expected:
         raise ValueError(f"The start, controls and tolerance must have the shapes {expected}, not {found}.")
     table, n = laid_out(field, runs, values), len(tolerance)
-    spans, steps = np.zeros(table.shape[:2]), np.zeros(table.shape[:2], dtype=np.int64)
+    spans = np.zeros(table.shape[:2])
+    np.subtract(runs.times[:, 1:], runs.times[:, :-1], out=spans[:-1].T, where=runs.times[:, 1:] > runs.times[:, :-1])
+    parts = _parts(field, runs, signal, table, spans) if signal or structure.delays else None
     rested, inputs, unset = _resting(structure, runs)
     if rested.any():
         steady = steady_starts(field, table[0, rested], inputs, tolerance)[0]
         table[0, rested, :n] = np.where(unset, steady, table[0, rested, :n])
-    np.subtract(runs.times[:, 1:], runs.times[:, :-1], out=spans[:-1].T, where=runs.times[:, 1:] > runs.times[:, :-1])
     dosed = [] if runs.jumps is None else np.flatnonzero(runs.jumps.any(axis=(0, 2))).tolist()
+    places = np.equal.outer(runs.names, structure.states) if dosed else None
+    doses = {row: runs.jumps[:, row] @ places for row in dosed if row and runs.jumps is not None}
+    if parts is None:
+        steps = _solve(field, table, spans, doses, tolerance, most_steps)
+    else:
+        # The parts that any run has become rows of their own.
+        used = (parts.causes != UNUSED).any(axis=0)
+        rows, firsts = parts.arguments[:, used].swapaxes(0, 1).copy(), np.cumsum(used).reshape(used.shape)[:, 0] - 1
+        rows[0, :, :n], doses = table[0, :, :n], {firsts[row]: dose for row, dose in doses.items()}
+        parts.steps[:, used] = _solve(field, rows, parts.spans[:, used].T.copy(), doses, tolerance, most_steps).T
+        parts.arguments[:, used], table[..., :n] = rows.swapaxes(0, 1), rows[firsts, :, :n]
+        steps = PIECES * np.isfinite(np.concatenate([table[1:, :, 0], np.full((1, batch), np.nan)]))
+    return Paths(field, Intervals(table.swapaxes(0, 1), spans.T, steps.T, tolerance, parts), runs)
+
+
+def _parts(field: VectorField, runs: Schedule, signal: Signal | None, table: Floats, spans: Floats) -> Parts:
+    """Those (batch, n_rows, n_parts) of a `laid_out` table, with spans (n_rows, batch)."""
+    at = moments(runs.runs, runs.times)
+    if signal is None:
+        first, clock = runs.controls[:, 0], np.cumsum(np.roll(spans, 1, axis=0), axis=0).T
+        before = first if runs.before is None else np.where(np.isnan(runs.before), first, runs.before)
+        signal = Signal.of_batch(clock, runs.controls, earlier_inputs(field.structure, before, runs.equilibration)[1])
+        at = moments(np.arange(len(clock))[:, None], clock)
+    parts = field.cut(signal, at.T.ravel(), table.reshape(spans.size, -1), spans.ravel())
+    return Parts._make(each.reshape(*spans.shape, *each.shape[1:]).swapaxes(0, 1) for each in parts)
+
+
+def _solve(
+    field: VectorField, table: Floats, spans: Floats, doses: dict[int, Floats], tolerance: Floats, most_steps: int
+) -> Ints:
+    """Fill in the states of a `laid_out` table, with doses (batch, n_states) in some rows. Returns the steps."""
+    steps, n = np.zeros(spans.shape, dtype=np.int64), len(tolerance)
     broken = np.flatnonzero(pieces.broken(field, table, spans).any(axis=1)).tolist()
-    for first, last in pairwise(sorted({0, *dosed, *broken, *(row + 1 for row in broken), len(table) - 1})):
+    for first, last in pairwise(sorted({0, *doses, *broken, *(row + 1 for row in broken), len(table) - 1})):
         piece, own, taken = table[first : last + 1], spans[first:last], steps[first:last]
         if first in broken:
-            piece[1, :, :n], (_, _, taken[0], _) = field.advance(piece[0], own[0], tolerance, most_steps)
+            piece[1, :, :n], (_, _, taken[0], *_) = field.advance(piece[0], own[0], tolerance, most_steps)
         else:
             taken[:] = _rollout(field, piece, own, tolerance, most_steps)
-        if runs.jumps is not None:
-            table[last][:, [structure.states.index(name) for name in runs.names]] += runs.jumps[:, last]
-    return Paths(field, Intervals(table.swapaxes(0, 1), spans.T, steps.T, tolerance), runs)
+        table[last, :, :n] += doses.get(last, 0.0)
+    return steps
 
 
 def _rollout(field: VectorField, table: Floats, spans: Floats, tolerance: Floats, most_steps: int) -> Ints:

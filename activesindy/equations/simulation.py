@@ -12,8 +12,10 @@ import sympy
 from numpy.typing import ArrayLike
 from scipy.integrate import LSODA
 
-from activesindy.data.arrays import Floats, Mask
-from activesindy.equations import pieces
+from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.data.staircase import Staircase
+from activesindy.equations import explicit, pieces
+from activesindy.equations.delays import felt
 from activesindy.equations.equilibration import earlier_inputs, steady_starts
 from activesindy.equations.flow import VectorField
 from activesindy.equations.smooth import MOST_STEPS
@@ -29,6 +31,9 @@ _DIVERGENT = 1e12
 """A state this many times larger than any that was seen has diverged."""
 _STALLED = 1e-9
 """A solver whose last thousand steps cover less than this share of its time is stuck at a singularity."""
+_MANY_JUMPS = 32
+"""With more steps of the inputs, restarting SciPy's solver at each would take most of the time."""
+_BLOCK = 256
 
 
 def integrate(
@@ -39,6 +44,8 @@ def integrate(
     `sizes` (n_states,) are the states' usual magnitudes, and `age` is the equations' t at the first time.
     """
     states, at, held = prepare(field, start, times, controls, sizes)
+    if field.structure.delays:
+        return _late(field, states[0], Staircase(at, held), controls, sizes, age)
     sizes, count, clock = _positive(np.maximum(sizes, np.abs(states[0]))), np.isfinite(at).sum(), at - at[0] + age
     field = _with_stiction(field, np.append(sizes, np.abs(held).max(axis=0)))
 
@@ -56,6 +63,38 @@ def integrate(
         last = field.arguments(np.append(states[-2], held[-2])[None], clock[-2])
         states[-1:] = pieces.advance(field, last, at[-1:], _STEADY_TOLERANCE * sizes, MOST_STEPS)[0]
     return _reported(states, at)
+
+
+def as_felt(field: VectorField, inputs: Staircase, times: Floats) -> tuple[VectorField, Staircase, Ints]:
+    """Equations that have no dead times, and the `felt` inputs over some times under which they run as these do."""
+    structure = field.structure
+    unfolded = VectorField(structure.unfolded, field.values)
+    return unfolded, *felt(inputs, times, *_sources(field))
+
+
+def _sources(field: VectorField) -> tuple[list[int], Floats]:
+    """For each input that is felt, the one that is set and the dead time."""
+    structure = field.structure
+    times = field.dead_times(field.arguments(np.zeros((1, len(field.basis.variables)))))[0]
+    late = {each.name: (each.input, time) for each, time in zip(structure.delays, times, strict=True)}
+    pairs = [late.get(name, (name, 0.0)) for name in structure.unfolded.inputs]
+    return [structure.inputs.index(name) for name, _ in pairs], np.array([time for _, time in pairs])
+
+
+def _late(
+    field: VectorField, start: Floats, given: Staircase, controls: Inputs | None, sizes: Floats, age: float
+) -> Floats:
+    """`integrate` with dead times. Before the first time the inputs are at rest."""
+    (at, held), (sources, lags) = given, _sources(field)
+    before = earlier_inputs(field.structure, held[:1])[1][0]
+    unfolded, (grid, levels), rows = as_felt(field, given.after(Staircase.always(before)), at)
+
+    def smooth(t: float) -> list[float]:
+        assert callable(controls)
+        earlier = (np.ravel(controls(t - lag)) if t - lag >= at[0] else before for lag in lags)
+        return [each[source] for each, source in zip(earlier, sources, strict=True)]
+
+    return integrate(unfolded, start, grid, smooth if callable(controls) else levels, sizes, age)[rows]
 
 
 def begun(
@@ -95,7 +134,12 @@ def _smoothly(
     jumps = (
         np.arange(1, len(times) - 1) if varying else np.flatnonzero(np.diff(np.asarray(inputs)[:-1], axis=0).any(1)) + 1
     )
-    for first, last in pairwise(np.unique([0, *jumps, len(times) - 1])):
+    edges, reached = np.unique(np.concatenate([[0], jumps, [len(times) - 1]])).tolist(), 0
+    for first, last in pairwise(edges):
+        if first >= reached and not varying and len(jumps) > _MANY_JUMPS:
+            reached = first + _explicitly(field, states[first:], times[first:], np.asarray(inputs)[first:], sizes)
+        if last <= reached:
+            continue
 
         def slope(elapsed: float, state: Floats, first: int = first) -> Floats:
             now = times[first] + elapsed
@@ -105,6 +149,14 @@ def _smoothly(
         if not _solve(slope, times[piece] - times[first], states[piece], sizes):
             break
     return states
+
+
+def _explicitly(field: VectorField, states: Floats, times: Floats, inputs: Floats, sizes: Floats) -> int:
+    """Fill some more rows of `states` after the first by compiled steps, as far as those succeed. Returns how many."""
+    table = field.arguments(np.hstack([states[:_BLOCK], inputs[:_BLOCK]]), times[:_BLOCK])[:, None]
+    steps = explicit.rollout(field.system, table, np.diff(times[:_BLOCK])[:, None], 30 * _TOLERANCE * sizes, MOST_STEPS)
+    states[:_BLOCK] = table[:, 0, : len(sizes)]
+    return int(np.count_nonzero(steps))
 
 
 def iterate(field: VectorField, start: ArrayLike, times: ArrayLike, controls: Inputs | None) -> Floats:

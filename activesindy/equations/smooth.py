@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from activesindy.data.arrays import Floats, Ints
+from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations import explicit, implicit
 from activesindy.equations.basis import Basis, run
 from activesindy.equations.explicit import ParameterJacobian, Rates
 from activesindy.equations.operations import Program
+from activesindy.equations.signals import Parts
 from activesindy.equations.structure import Entries, Structure
 from activesindy.equations.tape import Tape
 
@@ -33,6 +34,12 @@ class Intervals(NamedTuple):
     spans: Floats
     steps: Ints  # 0 where the interval diverged
     tolerance: Floats  # (n_states,)
+    parts: Parts | None = None  # if the inputs move within them
+
+    def take(self, index: Ints | Mask) -> "Intervals":
+        """Some of them, by their leading axes."""
+        parts = self.parts and Parts._make(table[index] for table in self.parts)
+        return Intervals(self.arguments[index], self.spans[index], self.steps[index], self.tolerance, parts)
 
 
 class Expansion(NamedTuple):

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations.basis import Basis
+from activesindy.equations.delays import Delay, written
 from activesindy.equations.expressions import spell, with_numbers
 from activesindy.equations.families import FAMILIES, Family
 from activesindy.equations.noise import NoiseModel, Transform
@@ -58,6 +59,7 @@ class Structure:
         equilibration: If runs begin at a steady state, the inputs that held until then, where they are not the first.
             A run's own `equilibration` comes first. The steady state is the one that is reached from the `starts`.
         resets: What then replaces some states, in terms of the constants, the first inputs and the steady states.
+        delays: The inputs that are felt late.
         network: Whether the states are concentrations, and every term is a reaction.
     """
 
@@ -78,13 +80,16 @@ class Structure:
     events: tuple[Event, ...] = ()
     equilibration: Mapping[str, float] | None = None
     resets: Mapping[str, sympy.Expr] = field(default_factory=dict)
+    delays: tuple[Delay, ...] = ()
     network: bool = False
 
     @cached_property
     def basis(self) -> Basis:
         """The distinct rates of the terms."""
         rates = tuple(dict.fromkeys(term.rate for term in self.terms))
-        return _basis(self.states, self.inputs, rates, tuple(dict.fromkeys(each.name for each in self.constants)))
+        constants = tuple(dict.fromkeys(each.name for each in self.constants))
+        copies = tuple((each.name, each.input) for each in self.delays if each.name != each.input)
+        return _basis(self.states, self.inputs, rates, constants, copies)
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -230,7 +235,32 @@ class Structure:
         """All its expressions but the terms."""
         jumps = (part for event in self.events for part in (event.time, *dict(event.changes).values()))
         named = self.outputs, self.starts, self.resets, dict(self.noise.deviations)
-        return (*(side for sides in named for side in sides.values()), *jumps)
+        return (*(side for sides in named for side in sides.values()), *jumps, *self.dead_times)
+
+    @property
+    def dead_times(self) -> tuple[sympy.Expr, ...]:
+        """That of each of the `delays`."""
+        return tuple(each.time for each in self.delays)
+
+    @property
+    def held(self) -> bool:
+        """Whether the inputs of a row are felt at once, and until the next row."""
+        return not (self.delays or any(each.curve for each in self.transforms))
+
+    @property
+    def written_outputs(self) -> dict[str, sympy.Expr]:
+        """The outputs as users write them, with a call of `delay` for each late input."""
+        return {name: written(output, self.delays) for name, output in self.outputs.items()}
+
+    @cached_property
+    def noisy_logs(self) -> dict[str, float]:
+        """The standard deviation of the noise on the log of each input that has any."""
+        return {each.input: each.noise for each in self.transforms if each.noise}
+
+    @cached_property
+    def unfolded(self) -> Self:
+        """The structure whose inputs are those that it feels, with any copies last."""
+        return replace(self, inputs=(*self.inputs, *dict(self.basis.copies)), delays=()) if self.delays else self
 
     @cached_property
     def side_tape(self) -> Tape:
@@ -421,6 +451,19 @@ class Structure:
     def adding(self, terms: Iterable[Term], constants: Iterable[Parameter] = ()) -> Self:
         """The structure with more terms, and with the constants that they bring."""
         return replace(self, terms=(*self.terms, *terms), constants=(*constants, *self.constants))
+
+    def delayed(self, name: str, low: float, high: float) -> Self:
+        """The structure in which an input is felt late, by a new constant in this range. It is the first constant."""
+        structure, label = self.prompt(name), f"L_{name}"
+        while label in (*structure.basis.arguments, *self.outputs):
+            label += "_"
+        structure = structure.adding((), [Parameter(label, low, high, linear=True)])
+        return replace(structure, delays=(*structure.delays, Delay(name, sympy.Symbol(label), name)))
+
+    def prompt(self, name: str) -> Self:
+        """The structure in which an input is felt at once, and without the constant that only its dead time holds."""
+        kept = tuple(each for each in self.delays if each.name != name)
+        return self if kept == self.delays else replace(self, delays=kept).keeping([True] * len(self.terms))
 
     def offering(self, rates: Sequence[sympy.Expr], states: Iterable[str]) -> Self:
         """The structure in which the equations of some states may have these rates, unless it has ruled on them."""

@@ -122,6 +122,8 @@ class _Recorder:
             branches = self._branches(expression)
             return self._fold(Op.ADD, [self._emit(Op.IF, chosen, self.register(each)) for chosen, each in branches])
         name = type(expression).__name__.upper()
+        if name == "DELAY":
+            raise ValueError(f"{expression} can only stand in the equations and outputs of a Mechanism or Simulator.")
         if name not in Op.__members__:
             raise ValueError(f"The function {type(expression).__name__} cannot be used in an equation.")
         operands = [self.register(argument) for argument in expression.args]

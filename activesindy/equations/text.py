@@ -6,6 +6,7 @@ import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.basis import Basis
+from activesindy.equations.delays import written
 from activesindy.equations.expressions import spell_with
 from activesindy.equations.structure import Structure
 
@@ -26,8 +27,8 @@ def right_side(basis: Basis, coefficients: Floats, names: Sequence[str] = (), di
 def term_names(structure: Structure, values: Floats, digits: int = 4) -> list[str]:
     """The rates under θ (n_parameters,). The user's constants keep their names, and those of shapes show as numbers."""
     basis, names, numbers = structure.basis, list(structure.basis.names), shape_numbers(structure, values)
-    for term in structure.shaped:
-        names[basis.terms.index(term.rate)] = spell_with(term.rate, numbers, digits)
+    for rate in basis.terms if structure.delays else {term.rate for term in structure.shaped}:
+        names[basis.terms.index(rate)] = spell_with(written(rate, structure.delays), numbers, digits)
     return names
 
 

@@ -21,6 +21,7 @@ from activesindy.data.spans import Interval, Span, digits, in_words
 from activesindy.data.writing import write_file
 from activesindy.equations import markup
 from activesindy.equations.basis import Basis
+from activesindy.equations.delays import written
 from activesindy.equations.expressions import spell_with
 from activesindy.equations.flow import VectorField
 from activesindy.equations.latex import aligned
@@ -149,7 +150,9 @@ class Model:
     @property
     def equations(self) -> dict[str, sympy.Expr]:
         """The right-hand side of each state, as a SymPy expression with the fitted numbers in place."""
-        terms = self.field.numeric_basis.terms
+        terms, structure = self.field.numeric_basis.terms, self.structure
+        late = [each._replace(time=structure.substituted(each.time, self.posterior.best)) for each in structure.delays]
+        terms = tuple(written(term, late) for term in terms)
         return {
             state: sympy.Add(*(float(row[term]) * terms[term] for term in np.flatnonzero(row)))
             for state, row in zip(self.states, self.coefficients, strict=True)
@@ -168,8 +171,8 @@ class Model:
     @property
     def outputs(self) -> dict[str, sympy.Expr]:
         """What each of a mechanism's outputs is, likewise."""
-        structure = self.structure
-        return {name: structure.substituted(output, self.posterior.best) for name, output in structure.outputs.items()}
+        outputs = self.structure.written_outputs
+        return {name: self.structure.substituted(output, self.posterior.best) for name, output in outputs.items()}
 
     @property
     def constants(self) -> pd.DataFrame:
@@ -415,6 +418,8 @@ class Model:
         timed = self.basis.timed and any(side.has(sympy.Symbol("t")) for side in self.equations.values())
         if timed or self.structure.events:
             raise ValueError(f"{export} has no place for the time, which these equations use. Use simulate.")
+        if self.structure.delays:
+            raise ValueError(f"{export} has no place for a dead time, which these equations have. Use simulate.")
 
     def _remarks(self) -> list[str]:
         return [*self.notes, *([f"Tested for {in_words(self.tested)}."] if self.tested else [])]
@@ -437,7 +442,7 @@ class Model:
         return "\n".join(
             [
                 *(f"{left(state)} = {side}" for state, side in sides),
-                *(f"{name} = {spell_with(output, {}, n)}" for name, output in self.structure.outputs.items()),
+                *(f"{name} = {spell_with(output, {}, n)}" for name, output in self.structure.written_outputs.items()),
                 *occasions(self.structure, n),
                 *(f"  {name} = {value:.{n}g} ({low:.{n}g} to {high:.{n}g})" for name, value, low, high in constants),
                 *([f"Probabilities: {chances}"] if len(self.probabilities) > 1 else []),

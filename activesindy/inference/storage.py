@@ -14,6 +14,7 @@ import numpy as np
 import sympy
 
 from activesindy.data.findings import VERDICTS, Code, Finding
+from activesindy.equations.delays import Delay
 from activesindy.equations.expressions import parse, spell
 from activesindy.equations.noise import Fault, NoiseModel, Transform, statements_from_json, statements_to_json
 from activesindy.equations.parameters import Parameter, Role, Scope
@@ -155,7 +156,9 @@ def _structure_to_json(structure: Structure) -> Stored:
         ],
         "equilibration": None if structure.equilibration is None else dict(structure.equilibration),
         "resets": {name: _spell(reset) for name, reset in structure.resets.items()},
-        "transforms": dict(structure.transforms),
+        "transforms": {each.input: each.noise for each in structure.transforms},
+        "curves": {each.input: each.curve for each in structure.transforms if each.curve},
+        "delays": [[each.input, _spell(each.time), each.name] for each in structure.delays],
         "faults": [*map(astuple, structure.noise.faults)],
         "disputed": [*map(astuple, structure.noise.disputed)],
         "proportional": dict(structure.noise.proportional),
@@ -181,6 +184,8 @@ def _structure_from_json(stored: Stored) -> Structure:
     states, inputs = tuple(stored["states"]), tuple(stored["inputs"])
     constants = tuple(map(_constant_from_json, stored["constants"]))
     names = tuple(dict.fromkeys([*states, *inputs, *(constant.name for constant in constants), "t"]))
+    delays = tuple(Delay(source, _parse(time, names), name) for source, time, name in stored.get("delays", ()))
+    names = (*names, *(each.name for each in delays if each.name not in names))
     rates = [_parse(text, names) for text in stored["rates"]]
     terms = tuple(_term_from_json(rates[place], changes, known) for place, changes, known in stored["terms"])
     outputs, starts, resets = (
@@ -190,7 +195,7 @@ def _structure_from_json(stored: Stored) -> Structure:
         Event(_parse(time, names), tuple((state, _parse(new, names)) for state, new in changes.items()), inclusive)
         for time, changes, inclusive in stored.get("events", ())
     )
-    transforms = tuple(Transform(*each) for each in stored["transforms"].items())
+    transforms = tuple(Transform(*each, stored.get("curves", {}).get(each[0])) for each in stored["transforms"].items())
     faults, disputed = (tuple(Fault(*each) for each in stored.get(key, ())) for key in ("faults", "disputed"))
     deviations = tuple((k, _parse(text, (*names, *outputs))) for k, text in stored.get("deviations", {}).items())
     logarithmic, weighted = (tuple(stored.get(key, ())) for key in ("logarithmic", "weighted"))
@@ -201,7 +206,7 @@ def _structure_from_json(stored: Stored) -> Structure:
     name, discrete = stored.get("name", "model"), stored.get("discrete", False)
     structure = Structure(states, inputs, terms, constants, outputs, starts, transforms, noise, name, discrete)
     structure = replace(structure, network=stored.get("network", False))
-    return replace(structure, events=events, equilibration=stored.get("equilibration"), resets=resets)
+    return replace(structure, events=events, equilibration=stored.get("equilibration"), resets=resets, delays=delays)
 
 
 def _constant_from_json(stored: Stored) -> Parameter:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,9 @@ from numpy.typing import ArrayLike
 from activesindy.data.arrays import Floats, increasing
 from activesindy.data.doses import Doses, through_doses
 from activesindy.data.experiment import Experiment
+from activesindy.data.staircase import Staircase
+from activesindy.equations.delays import Delay, delays_in
+from activesindy.equations.expressions import parse_with
 from activesindy.equations.mechanism import Mechanism
 from activesindy.equations.parameters import checked_constants
 from activesindy.equations.switches import through_switches
@@ -32,6 +36,9 @@ class Simulator:
     In equations as text, a pulse around a fixed time, as in `exp(-((t - 6)/0.001)**2)` or `6 < t < 6.001`, is found
     however short it is. Any other change with `t` must last a five-hundredth of the run. A function may be a
     `torch.nn.Module`, also with float32 weights.
+
+    `delay(u, 2.5)` is an input with a dead time. Before a run, an input is at its `equilibration`, at what the design
+    space says was `held`, or else at its first level.
 
     Attributes:
         dynamics: Equations such as `{"x": "y", "y": "-sin(x) + u"}`, in which `t` is the time. Or a `Mechanism`. Or a
@@ -135,10 +142,11 @@ class Simulator:
         count, n_states = int(np.prod(batch)), begin.shape[-1]
         begin = np.broadcast_to(begin, (*batch, n_states)).reshape(count, n_states)
         held = np.broadcast_to(held, (*batch, *held.shape[-2:])).reshape(count, *held.shape[-2:])
-        wiring = (
-            self.wiring(tuple(self.dynamics), tuple(self.controls), ()) if isinstance(self.dynamics, Mapping) else None
-        )
-        return self._integrate(wiring, begin, grid, held).reshape(*batch, len(grid), n_states)
+        if not isinstance(self.dynamics, Mapping):
+            return self._integrate(None, begin, grid, held).reshape(*batch, len(grid), n_states)
+        wiring = self.wiring(tuple(self.dynamics), tuple(self.controls), ())
+        inputs, rows = wiring.felt(Staircase(grid, held).after(self._before(wiring)), grid)
+        return self._integrate(wiring, begin, *inputs)[:, rows].reshape(*batch, len(grid), n_states)
 
     def wiring(self, states: tuple[str, ...], controls: tuple[str, ...], measured: Sequence[str]) -> Wiring:
         """How experiments that set, apply and read these names are joined to the equations."""
@@ -154,7 +162,21 @@ class Simulator:
         if unknown := [name for name in measured if name not in known]:
             raise ValueError(f"{unknown[0]} is measured, but is no state. Say what it reads with outputs=.")
         starts = tuple(str(self.starts[state]) for state in unset)
-        return Wiring((*states, *unset), controls, self.constants, starts, tuple(str(known[name]) for name in measured))
+        sensors = tuple(str(known[name]) for name in measured)
+        return Wiring((*states, *unset), controls, self.constants, starts, sensors, self._delays)
+
+    @cached_property
+    def _delays(self) -> tuple[Delay, ...]:
+        if not isinstance(self.dynamics, Mapping):
+            return ()
+        texts = (text for text in map(str, (*self.dynamics.values(), *self.outputs.values())) if "delay" in text)
+        sides = (parse_with(text, (*self.dynamics, *self.controls), self.constants) for text in texts)
+        return tuple(delays_in(sides, self.controls, (*self.dynamics, "t")))
+
+    def _before(self, wiring: Wiring, held: Floats | None = None) -> Staircase:
+        """The inputs before a run, given any that were `held` (n_controls,)."""
+        levels = zip(wiring.controls, np.full(len(wiring.controls), np.nan) if held is None else held, strict=True)
+        return Staircase.always([(self.equilibration or {}).get(*each) for each in levels])
 
     def _adopt(self, mechanism: Mechanism) -> None:
         """Take over all that a mechanism states and the other arguments leave open."""
@@ -177,6 +199,7 @@ class Simulator:
             return slope_of_function(self.dynamics)
         assert isinstance(self.dynamics, Mapping)
         states, controls = (wiring.states, wiring.controls) if wiring else (tuple(self.dynamics), tuple(self.controls))
+        controls += tuple(each.name for each in self._delays)
         equations = tuple((state, self.dynamics[state]) for state in states)
         return slope_of_text(equations, controls, tuple(self.constants.items()))
 
@@ -184,7 +207,8 @@ class Simulator:
         """The whole first state (n_states,), from the part that is set (n_set,) and the first inputs."""
         if self.equilibration is None:
             return wiring.begin(start, levels)
-        earlier = np.array([self.equilibration.get(*each) for each in zip(wiring.controls, levels, strict=True)])
+        earlier = np.array([self.equilibration.get(*each) for each in zip(wiring.controls, levels, strict=False)])
+        earlier = earlier[wiring.sources]
         unset = replace(wiring, starts=tuple(str(self.starts[state]) for state in wiring.states))
         steady = settle(self._slope(wiring), unset.begin(start[:0], earlier), earlier, self.tolerance)
         return np.append(start, steady[len(start) :])
@@ -219,22 +243,26 @@ class Simulator:
 
 @dataclass
 class Running:
-    """An exact oracle that goes on from where it stopped: its whole `state`, at the equations' time `clock`."""
+    """An exact oracle that goes on from its whole `state` at the equations' time `clock`, after the inputs `before`."""
 
     simulator: Simulator
     state: Floats | None = None
     clock: float = 0.0
+    before: Staircase | None = None
 
     def __call__(self, experiment: Experiment) -> Floats:
         simulator, (times, sampled) = self.simulator, timeline(experiment)
         wiring = simulator.wiring(experiment.state_names, experiment.control_names, experiment.measured)
-        held = experiment.control(times)
+        before = self.before or simulator._before(wiring, experiment.held)
+        inputs = Staircase(experiment.switches, experiment.levels).after(before)
+        (times, held), rows = wiring.felt(inputs, times)
         start = simulator._begin(wiring, experiment.start, held[0]) if self.state is None else self.state
 
         def solve(first: Floats, moments: Floats, levels: Floats) -> Floats:
             return np.asarray(simulator._integrate(wiring, first[None], moments, levels[None], self.clock)[0])
 
         states = through_doses(solve, start, times, held, Doses.of(experiment.doses, wiring.states))
-        readings = wiring.read(self.clock + times, states, held)[sampled]
+        readings = wiring.read(self.clock + times, states, held)[rows[sampled]]
         self.state, self.clock = states[-1], self.clock + experiment.times[-1]
+        self.before = inputs.until(experiment.times[-1]) if wiring.delays else None
         return experiment.masked(readings)

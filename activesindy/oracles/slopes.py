@@ -11,8 +11,10 @@ import torch
 from numpy.typing import ArrayLike
 from torch.overrides import TorchFunctionMode
 
-from activesindy.data.arrays import Floats
-from activesindy.equations.expressions import parse_with, spell
+from activesindy.data.arrays import Floats, Ints
+from activesindy.data.staircase import Staircase
+from activesindy.equations.delays import Delay, felt
+from activesindy.equations.expressions import DELAY, parse_with, spell
 from activesindy.equations.switches import Event, conditions, parse_events, switching_times
 
 
@@ -106,6 +108,24 @@ class Wiring:
     constants: Mapping[str, float]  # the numbers that the formulas may use
     starts: tuple[str, ...]  # the start of each further state, in the inputs and the other starts
     sensors: tuple[str, ...]  # what each measured name reads: a state, or a formula in the states and inputs
+    delays: tuple[Delay, ...] = ()  # the late inputs, which come after the others wherever levels are given
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """All that are felt."""
+        return (*self.controls, *(each.name for each in self.delays))
+
+    @property
+    def sources(self) -> list[int]:
+        """The control that each of those follows."""
+        return [*map(self.controls.index, (*self.controls, *(each.input for each in self.delays)))]
+
+    def felt(self, controls: Staircase, times: Floats) -> tuple[Staircase, Ints]:
+        """The `inputs` over some times (n_times,), with more rows where late ones step, and the rows of the times."""
+        if not self.delays:
+            return Staircase(times, controls.at(times)), np.arange(len(times))
+        lags = np.append(np.zeros(len(self.controls)), [float(each.time) for each in self.delays])
+        return felt(controls, times, self.sources, lags)
 
     def begin(self, start: Floats, levels: Floats) -> Floats:
         """The whole state (..., n_states), from the part that is set (..., n_set) and the first inputs."""
@@ -136,7 +156,7 @@ class Wiring:
 
     @property
     def _names(self) -> tuple[str, ...]:
-        return self.states + self.controls
+        return self.states + self.inputs
 
     def _evaluate(self, texts: tuple[str, ...], times: ArrayLike, *variables: Floats) -> Floats:
         *_, evaluate = _formulas_of(texts, self._names, tuple(self.constants.items()))
@@ -155,5 +175,6 @@ def _formulas_of(
 ) -> tuple[list[sympy.Expr], sympy.Symbol, Callable[..., Sequence[ArrayLike]]]:
     """Parsed texts, the symbol for their time, and a NumPy function of that time and then of each variable."""
     parsed = [sympy.Symbol(text) if text in names else parse_with(text, names, dict(constants)) for text in texts]
+    parsed = [each.replace(DELAY, lambda *parts: sympy.Symbol(spell(DELAY(*parts)))) for each in parsed]
     clock = sympy.Dummy() if "t" in names else sympy.Symbol("t")  # A variable may have taken that name.
     return parsed, clock, sympy.lambdify([clock, *map(sympy.Symbol, names)], parsed, ["scipy", "numpy"], dummify=True)

@@ -63,7 +63,9 @@ def forecast_slopes(forecast: Forecast, preview: Preview, values: Floats, column
         for settings in (space.states, space.controls)
     )
     times = np.union1d(np.linspace(0, forecast.at[-1], INTERVALS + 1), forecast.at)[None]
-    run = Schedule(space.state_names, start[None], times, np.tile(levels, (*times.shape, 1)))
+    run = Schedule(
+        space.state_names, start[None], times, np.tile(levels, (*times.shape, 1)), before=space.held_levels[None]
+    )
     paths = simulate(VectorField(structure, values), run, ACCURACY * preview.tolerance)
     wanted = np.searchsorted(times[0], forecast.at)
     sizes = np.sqrt(np.mean(paths.readings(forecast.of)[0, wanted] ** 2, axis=0))

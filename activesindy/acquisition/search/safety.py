@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -63,7 +64,9 @@ def _scenario_test(space: DesignSpace, fit: Fit, rng: np.random.Generator) -> Ca
                 break
             controls = levels[alive][:, segment] + input_miss[segment % space.segments]
             runs = Schedule(space.state_names, start[alive] + start_miss, clocks[alive], controls)
-            runs = runs.dosed(Doses(doses.times[alive], doses.amounts[alive]))
+            runs = replace(runs, before=np.tile(space.held_levels, (len(alive), 1))).dosed(
+                Doses(doses.times[alive], doses.amounts[alive])
+            )
             alive = alive[_within(limits, forecast(field, fit.model, runs, space.state_names)).all(axis=1)]
         return points[alive]
 

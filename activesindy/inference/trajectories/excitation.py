@@ -84,7 +84,7 @@ def _follows_states(best: Solution, logged: Series, column: int, rows: slice, *,
         own = min(own, _unexplained(levels, terms[:, usable])[0])
     if own > OWN_SHARE[1] * levels.std():
         return False
-    if dict(structure.transforms).get(name) or not structure.coefficients(best.estimate.values)[:, involved].any():
+    if name in structure.noisy_logs or not structure.coefficients(best.estimate.values)[:, involved].any():
         noise = np.hypot(noise, roughness(logged, column))
     return bool(own < max(1.5 * noise, OWN_SHARE[0] * levels.std()))
 

@@ -68,17 +68,19 @@ def _rivals(best: Solution, faulty: Candidate) -> Iterator[Rival]:
 
 def describe(structure: Structure, series: Series) -> Iterator[Finding]:
     """Name the transforms and the faults of a structure, with their remedies."""
-    if smooth := tuple(name for name, noise in structure.transforms if not noise):
-        message = f"The data show that {', '.join(smooth)} moved smoothly between rows, and was not held."
+    if smooth := tuple(each.input for each in structure.transforms if not each.noise):
+        shape = {"linear": "in straight lines", "band-limited": "as a band-limited signal"}
+        how = next((shape[each.curve] for each in structure.transforms if each.curve), "smoothly")
+        message = f"The data show that {', '.join(smooth)} moved {how} between rows, and was not held."
         yield Finding(Code.SMOOTH_INPUTS, "remark", message, smooth)
-    for name, noise in (each for each in structure.transforms if each.noise):
+    for name, noise in structure.noisy_logs.items():
         message = (
             f"The log of {name} has noise of {noise:.2g} that the system did not feel. It was smoothed, and the "
             "intervals allow for the rest. For narrower ones, give the commanded values."
         )
         yield Finding(Code.NOISY_INPUT, "remark", message, (name,))
     for kind, group in groupby(sorted(structure.noise.faults, key=attrgetter("kind")), key=attrgetter("kind")):
-        faults = [fault for fault in group if not (kind == GAIN and dict(structure.transforms).get(fault.subject))]
+        faults = [fault for fault in group if not (kind == GAIN and fault.subject in structure.noisy_logs)]
         subjects = tuple(fault.subject for fault in faults if fault.subject)
         if kind == GAIN and faults:
             message = (

@@ -15,6 +15,7 @@ from activesindy.equations.structure import Structure
 from activesindy.inference.optimiser import Estimate, Prior, optimise
 from activesindy.inference.posterior import Posterior
 from activesindy.likelihood.gaussian import covariance_root
+from activesindy.likelihood.trajectories.inputs import transformed
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
 from activesindy.likelihood.trajectories.noise import Noise, resolved
 from activesindy.likelihood.trajectories.series import Series
@@ -79,6 +80,13 @@ class Rig:
         return resolved(np.append(noise, read[:, 0]), np.append(spread, read[:, 1]), hidden)[: len(names)], spread
 
 
+def series_of(structure: Structure, names: Sequence[str], run: Trajectory) -> Series:
+    """A run whose columns have these names, with its inputs as the structure feels them. Their logs count as exact."""
+    series = Series.of(names, [run], split=not (structure.complete or run.start)).columns(structure.observables)
+    exact = structure.read_with(structure.noise, tuple(each for each in structure.transforms if not each.noise))
+    return transformed(series, exact) if exact.transforms or exact.delays else series
+
+
 def follow(
     posterior: Posterior,
     rig: Rig,
@@ -88,19 +96,20 @@ def follow(
     *,
     uncertain: bool,
     guess: Floats | None = None,
+    series: Series | None = None,
 ) -> Estimate:
     """Fit the path of a run, and its own constants. The `uncertain` parameters of the posterior may give a little.
 
     A `guess` (n_states + n_own,), from −1 to 1, says where the hidden starts begin within what was `tested` under this
-    posterior, and those constants within their ranges.
+    posterior, and those constants within their ranges. The run's `series` is by default its `series_of`.
     """
     fitted, structure = posterior.structure, posterior.structure.for_runs(1)
     values, n = structure.adopt(fitted, fitted.in_conditions(posterior.best, run.conditions)), len(structure.states)
-    series = Series.of(names, [run], split=not (structure.complete or run.start)).columns(structure.observables)
+    series = series_of(structure, names, run) if series is None else series
     (sensor, spread), process = rig.sizes(structure.observables), rig.process_noise(structure.states)
     floors = dict(zip(structure.observables, NOISE_FLOOR * spread, strict=True))
     laws = {name: law.no_less_than(floors[name]) for name, law in rig.laws.items() if name in floors}
-    structure = structure.read_with(structure.noise.as_given().stating(laws).adding(*rig.faults), ())
+    structure = structure.read_with(structure.noise.as_given().stating(laws).adding(*rig.faults))
     noise, table = Noise(np.maximum(sensor, NOISE_FLOOR * spread), process), series.interpolated()
     spread = np.where(series.hidden, spread, np.maximum(table.std(axis=0), 30 * noise.sensor))
     spread[:n] = np.maximum(spread[:n], 30 * process * np.sqrt(series.step))

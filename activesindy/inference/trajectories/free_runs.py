@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -13,14 +14,17 @@ from activesindy.data.arrays import Floats
 from activesindy.data.doses import Doses, through_doses
 from activesindy.data.recordings import RecordingOptions, Source
 from activesindy.data.run_tables import START, read_runs
+from activesindy.data.staircase import Staircase
 from activesindy.data.starts import ADDED_ROW
 from activesindy.data.trajectory import Recording, Trajectory
 from activesindy.equations.flow import VectorField
-from activesindy.equations.simulation import begun, integrate
+from activesindy.equations.simulation import as_felt, begun, integrate
 from activesindy.equations.structure import Structure
 from activesindy.inference.posterior import Posterior
-from activesindy.inference.trajectories.following import Rig, follow
+from activesindy.inference.trajectories.following import Rig, follow, series_of
+from activesindy.likelihood.trajectories.inputs import along_path
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
+from activesindy.likelihood.trajectories.series import Series
 
 TRIES = 8
 """A warm-up is fitted from this many guesses of what it does not read, since a sensor that saturates shows no slope."""
@@ -84,28 +88,25 @@ def _seen(run: Trajectory, warmup: int) -> int:
 def _free_run(posterior: Posterior, rig: Rig, names: Sequence[str], run: Trajectory, warmup: int) -> Floats:
     """(n_rows, n_measured), for a run whose columns have these names."""
     structure = posterior.structure
-    run = replace(run, times=run.times - run.times[0], controls=_as_fitted(structure, run.controls))
-    field, states = _warmed_up(posterior, rig, names, run, warmup)
-    last = len(states) - 1
+    run = replace(run, times=run.times - run.times[0])
+    series = series_of(structure, names, run)
+    field, states = _warmed_up(posterior, rig, names, run, series, warmup)
+    last, controls = len(states) - 1, series.controls[series.original]
     # Replicates share a time, and the inputs of the last one hold.
-    times, firsts, moments = np.unique(run.times[last:], return_index=True, return_inverse=True)
-    controls = run.controls[last:][np.append(firsts[1:], 0) - 1]
+    times, moments = np.unique(run.times[last:], return_inverse=True)
+    felt, inputs, rows = field, Staircase(times, Staircase(run.times, controls).at(times)), np.arange(len(times))
+    if series.signal is not None:
+        felt, inputs, rows = as_felt(field, Staircase(series.signal.knots.imag, series.signal.levels), times)
     sizes, doses = rig.magnitudes(structure.states), Doses.of(run.doses, structure.states)
-    later = through_doses(lambda x, t, u: integrate(field, x, t, u, sizes, t[0]), states[-1], times, controls, doses)
-    variables = np.hstack([np.vstack([states[:-1], later[moments]]), run.controls])
-    rig.warn_if_untested(structure.basis.variables, variables)
-    return field.observe(field.arguments(variables, run.times), rig.measured(structure))
-
-
-def _as_fitted(structure: Structure, controls: Floats) -> Floats:
-    """The inputs (n_rows, n_controls), with those that the fit found to be smooth as their mean over each interval."""
-    smooth = [name for name, noise in structure.transforms if not noise]
-    means = (controls + np.vstack([controls[1:], controls[-1:]])) / 2
-    return np.where(np.isin(structure.inputs, smooth), means, controls)
+    later = through_doses(lambda x, t, u: integrate(felt, x, t, u, sizes, t[0]), states[-1], *inputs, doses)
+    path = np.vstack([states[:-1], later[rows[moments]]])
+    rig.warn_if_untested(structure.basis.variables, np.hstack([path, controls]))
+    arguments = along_path(field, path[series.rows], series)[0]
+    return field.observe(arguments[series.original], rig.measured(structure))
 
 
 def _warmed_up(
-    posterior: Posterior, rig: Rig, names: Sequence[str], run: Trajectory, warmup: int
+    posterior: Posterior, rig: Rig, names: Sequence[str], run: Trajectory, series: Series, warmup: int
 ) -> tuple[VectorField, Floats]:
     """The equations with this run's own constants, and its states (n_rows, n_states) to the end of the warm-up."""
     structure, count = posterior.structure, _seen(run, warmup)
@@ -126,9 +127,11 @@ def _warmed_up(
     readings = np.where(np.arange(len(run.times))[:, None] < count, run.states, np.nan)
     early = Trajectory(run.times[: count + 1], readings[: count + 1], run.controls[: count + 1], start=run.start)
     early = replace(early, conditions=run.conditions, doses=run.doses, equilibration=run.equilibration)
+    seen = replace(series_of(structure, names, early), signal=series.signal)
     own = np.count_nonzero(~structure.for_runs(1).shared)
     guesses = 2 * scipy.stats.qmc.Sobol(len(structure.states) + own, rng=0).random(TRIES) - 1 if unread or own else []
-    fits = [follow(posterior, rig, names, early, rig.tested, uncertain=False, guess=each) for each in (None, *guesses)]
+    fit = partial(follow, posterior, rig, names, early, rig.tested, uncertain=False, series=seen)
+    fits = [fit(guess=each) for each in (None, *guesses)]
     best = min(fits, key=lambda fit: fit.cost)
     if not np.isfinite(best.cost):
         raise ValueError(f"The equations cannot be solved over the warm-up of {run.label}.")

@@ -55,7 +55,7 @@ def noisy_inputs(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
     structure, series = best.structure, of_runs(best).series
     for column in time_varying(series):
         name, noise = structure.inputs[column], roughness(series, column)
-        if not dict(structure.transforms).get(name) and NOISY[0] < noise / series.logged[:, column].std() < NOISY[1]:
+        if name not in structure.noisy_logs and NOISY[0] < noise / series.logged[:, column].std() < NOISY[1]:
             transforms = (*(each for each in structure.transforms if each.input != name), Transform(name, noise))
             noisy = {structure.inputs.index(each.input): each.noise for each in transforms if each.noise}
             sizes = np.linalg.norm([_process_noise(best, *each) for each in noisy.items()], axis=0).tolist()
@@ -76,7 +76,7 @@ def dilutions(best: Candidate) -> Iterator[Fault]:
     for column in time_varying(likelihood.series) if likelihood.has_process_noise else ():
         name, most = structure.inputs[column], roughness(likelihood.series, column)
         caused = _process_noise(best, column, most)
-        if caused.any() and not (dict(structure.transforms).get(name) or best.residuals.patterned):
+        if caused.any() and not (name in structure.noisy_logs or best.residuals.patterned):
             noise = most * np.min(likelihood.noise.process[caused > 0] / caused[caused > 0], initial=1.0)
             if (share := noise**2 / likelihood.series.controls[:, column].var()) > LEAST_GAIN:
                 yield Fault(GAIN, name, float(share))

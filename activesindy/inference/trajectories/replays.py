@@ -55,5 +55,5 @@ def _simulated(fit: TrajectoryFit, values: Floats, start: Floats, run: int, time
     doses = Doses.of([dose for dose in series.runs[run].doses if dose.time >= 0], structure.states)
     schedule = Schedule(structure.states, start[None], elapsed, controls, runs=run, opening=False).dosed(doses)
     with np.errstate(all="ignore"):
-        paths = simulate(VectorField(structure, values), schedule, 0.1 * fit.noise.over(0.0))
+        paths = simulate(VectorField(structure, values), schedule, 0.1 * fit.noise.over(0.0), signal=series.signal)
     return schedule.samples(paths.readings())

@@ -1,4 +1,4 @@
-"""Other ways to read an input that changes on most rows: as samples of a smooth signal, or as a noisy log."""
+"""The inputs of runs as a structure feels them: late, as samples of a smooth signal, or as a noisy log."""
 
 from dataclasses import replace
 
@@ -6,8 +6,14 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from activesindy.data.arrays import Floats, Ints
+from activesindy.data.staircase import Staircase
+from activesindy.data.trajectory import Trajectory
+from activesindy.equations.equilibration import earlier_inputs
+from activesindy.equations.flow import VectorField
+from activesindy.equations.signals import Parts, Signal, moments
 from activesindy.equations.structure import Structure
 from activesindy.likelihood import kalman
+from activesindy.likelihood.trajectories import curves
 from activesindy.likelihood.trajectories.series import Series
 
 _CUTOFFS = np.geomspace(0.003, 1.5, 16)
@@ -24,10 +30,10 @@ def transformed(series: Series, structure: Structure) -> Series:
     """The series in which each input is its mean over each interval, under the transforms of a structure.
 
     Holding the samples of a smooth signal would lag by half an interval. A noisy log is read as a smooth signal or as
-    steps, whichever is likelier.
+    steps, whichever is likelier. If more than that mean counts, the series gets the whole `signal`.
     """
     controls = series.logged
-    for name, noise in structure.transforms:
+    for name, noise, _ in structure.transforms:
         levels, smooth = controls[:, column := structure.inputs.index(name)], True
         if noise:
             log = _log(series, column)
@@ -35,7 +41,54 @@ def transformed(series: Series, structure: Structure) -> Series:
             smooth = curve_cost < steps_cost
             levels[_logged_rows(series)] = curve if smooth else steps
         controls[:, column] = _interval_means(series, levels) if smooth else levels
-    return replace(series, controls=controls)
+    series = replace(series, controls=controls, signal=None)
+    return series if structure.held else replace(series, signal=Signal.of(staircases(series, structure)))
+
+
+def staircases(series: Series, structure: Structure) -> list[Staircase]:
+    """The inputs of each whole run and before it, given the `transformed` series of some of their rows."""
+    levels, found = np.concatenate([run.controls for run in series.runs], dtype=float), []
+    plain = [structure.inputs.index(each.input) for each in structure.transforms if not each.curve]
+    levels[np.ix_(series.rows, plain)] = series.controls[:, plain]
+    shapes = {structure.inputs.index(each.input): each.curve for each in structure.transforms if each.curve}
+    for run, own in zip(
+        series.runs, np.split(levels, np.cumsum([len(run.times) for run in series.runs])), strict=False
+    ):
+        steps = Staircase(run.times - run.times[0], own)
+        found.append(
+            (steps if run.held or not shapes else curves.through(steps, shapes)).after(_before(run, structure))
+        )
+    return found
+
+
+def along_path(
+    field: VectorField, states: Floats, series: Series, *, typical: bool = False
+) -> tuple[Floats, Parts | None]:
+    """The arguments (n_rows, n_arguments) at states (n_rows, n_states), and any parts of the intervals from them.
+
+    The constants are each run's own, or `typical` ones.
+    """
+    arguments = field.arguments(np.hstack([states, series.controls]), series.instants, -1 if typical else series.run)
+    if series.signal is None:
+        return arguments, None
+    return arguments, field.cut(series.signal, moments(series.run, series.instants), arguments, series.durations)
+
+
+def felt_inputs(field: VectorField, series: Series) -> Floats:
+    """(n_rows, n_controls): the mean of each input over each interval, once its dead time has passed."""
+    if not field.structure.delays:
+        return series.controls
+    n = len(field.structure.states)
+    return field.averaged(*along_path(field, np.zeros((len(series), n)), series))[:, n : len(field.basis.variables)]
+
+
+def _before(run: Trajectory, structure: Structure) -> Staircase:
+    """The inputs before a run. Those under which it came to rest held until it began."""
+    before = run.before or Staircase.always(np.full(len(structure.inputs), np.nan))
+    own = None if run.equilibration is None else np.append(1.0, run.equilibration)[None]
+    if len(before.times) > 1 or run.continues:
+        return before
+    return before._replace(levels=earlier_inputs(structure, before.levels, own)[1])
 
 
 def roughness(series: Series, column: int) -> float:

@@ -13,13 +13,12 @@ from activesindy.data.schedule import Schedule
 from activesindy.equations.flow import VectorField
 from activesindy.equations.noise import FORCING
 from activesindy.equations.paths import Paths, simulate
-from activesindy.equations.smooth import Intervals
 from activesindy.equations.structure import Structure
 from activesindy.likelihood.protocol import Linearised, Regression, Residuals
 from activesindy.likelihood.quadratic import Quadratic, coefficient_scale, parameter_scale
 from activesindy.likelihood.trajectories.deviations import expand_deviations, weigh
 from activesindy.likelihood.trajectories.faults import FaultyLinearisation, forcing, variations
-from activesindy.likelihood.trajectories.inputs import transformed
+from activesindy.likelihood.trajectories.inputs import along_path, felt_inputs, transformed
 from activesindy.likelihood.trajectories.linearisation import INTEGRATION_ERROR, Linearisation
 from activesindy.likelihood.trajectories.noise import Noise
 from activesindy.likelihood.trajectories.residuals import autocorrelation_time, examine
@@ -116,7 +115,7 @@ class TrajectoryLikelihood:
         model, series, field = self.structure.noise, self.series, VectorField(self.structure, values)
         if not (model.deviations or model.logarithmic):
             return self
-        arguments = field.arguments(np.hstack([self.states, series.controls]), series.instants, series.run)
+        arguments = along_path(field, self.states, series)[0]
         expected = np.where(series.readings > 0, series.readings, field.observe(arguments))
         stated = expand_deviations(field, arguments, series, NO_COLUMNS)
         series, noise, *_ = weigh(self.structure, series, self.noise, expected, stated)
@@ -124,8 +123,8 @@ class TrajectoryLikelihood:
 
     def expected(self, values: Floats, path: Floats) -> Floats:
         """(n_rows, n_observables): what the sensors would read along a path (n_rows, n_states) under θ."""
-        field, series = VectorField(self.structure, values), self.series
-        return field.observe(field.arguments(np.hstack([path, series.controls]), series.instants, series.run))
+        field = VectorField(self.structure, values)
+        return field.observe(along_path(field, path, self.series)[0])
 
     def expand(self, values: Floats, columns: Ints = NO_COLUMNS) -> Linearisation:
         """The state-space model about θ and the path, to first order in the states and the parameters in `columns`."""
@@ -153,8 +152,7 @@ class TrajectoryLikelihood:
         """`expand` about the free runs, with the sensor noise that they leave and no other. None if one diverges."""
         series, (rows, real) = self.series, padded(self.series)
         paths = self.simulate(values[None], self.states[rows[:, 0]][None], rows)
-        field, (arguments, spans, steps, tolerance) = paths.field, paths.intervals
-        intervals = Intervals(arguments[real], spans[real], steps[real], tolerance)
+        field, intervals = paths.field, paths.intervals.take(real)
         if not np.isfinite(paths.states[real].sum()):
             return None
         noise, defects = Noise(self.noise.sensor, 0 * self.floor.process), np.zeros(self.states.shape)
@@ -198,7 +196,7 @@ class TrajectoryLikelihood:
 
     def under(self, structure: Structure, values: Floats) -> Self:
         new, old = replace(self, structure=structure), self.structure
-        if structure.transforms != old.transforms:
+        if (structure.transforms, structure.held) != (old.transforms, old.held):
             new = replace(new, series=transformed(self.series, structure))
         if structure.noise != old.noise:
             new = new.weighed(new.expected(values, self.states)).stating(values)
@@ -278,7 +276,9 @@ class TrajectoryLikelihood:
         tolerance = INTEGRATION_ERROR * np.minimum(self.noise.sensor * series.finest, 0.03 * self.spread)[:n]
         if precision:
             tolerance = precision * (self.spread * np.where(series.hidden, UNSEEN, series.finest))[:n]
-        return simulate(VectorField(structure, values[0], precision), runs, tolerance, values=each)
+        return simulate(
+            VectorField(structure, values[0], precision), runs, tolerance, values=each, signal=series.signal
+        )
 
     def path(self, values: Floats) -> Floats:
         """(n_rows, n_states): the free runs under θ; NaN once one has diverged."""
@@ -323,7 +323,8 @@ class TrajectoryLikelihood:
     def _terms(self, values: Floats, intervals: Ints) -> Floats:
         """(2, n_intervals, n_terms): the terms at both ends of some intervals."""
         structure, series = self.structure, self.series
-        states, controls = self.states[[intervals, (intervals + 1) % len(series)]], series.controls[[intervals] * 2]
+        states = self.states[[intervals, (intervals + 1) % len(series)]]
+        controls = felt_inputs(VectorField(structure, values), series)[[intervals] * 2]
         times = series.times[intervals] + np.outer([0, 1], series.spans[intervals])
         numbers = structure.numbers(values, series.run[intervals])
         terms = structure.basis.evaluate(np.dstack([states, controls]), times, numbers)

@@ -17,6 +17,7 @@ from activesindy.likelihood import kalman
 from activesindy.likelihood.elimination import Eliminated
 from activesindy.likelihood.trajectories.censoring import Tobit, tobit
 from activesindy.likelihood.trajectories.deviations import Slopes, expand_deviations, weigh
+from activesindy.likelihood.trajectories.inputs import along_path
 from activesindy.likelihood.trajectories.noise import (
     TAIL,
     Noise,
@@ -85,9 +86,9 @@ class Linearisation(Eliminated):
         cls, field: VectorField, states: Floats, series: Series, spread: Floats, noise: Noise, columns: Ints
     ) -> Self:
         """Linearise about a path (n_rows, n_states), for the parameters in `columns`."""
-        arguments = field.arguments(np.hstack([states, series.controls]), series.instants, series.run)
+        arguments, parts = along_path(field, states, series)
         tolerance = INTEGRATION_ERROR * noise.over(series.step) * series.finest[: states.shape[1]]
-        ends, intervals = field.advance(arguments, series.durations, tolerance)
+        ends, intervals = field.advance(arguments, series.durations, tolerance, parts=parts)
         ends[:-1] -= states[1:] if series.jumps is None else (states - series.jumps[:, : states.shape[1]])[1:]
         return cls.along(field, intervals, ends, series, spread, noise, columns)
 

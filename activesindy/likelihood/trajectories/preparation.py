@@ -30,7 +30,7 @@ def prepare(structure: Structure, series: Series, values: Floats, path: Floats |
         path: (n_rows, n_states), a guess of the states, from which the hidden ones are taken.
     """
     series, n = series.columns(structure.observables), len(structure.states)
-    series = transformed(series, structure) if structure.transforms else series
+    series = transformed(series, structure) if structure.transforms or structure.delays else series
     table, hidden = series.interpolated(), series.hidden
     if hidden[:n].any():
         table[:, :n] = np.where(hidden[:n], _unmoving(series, table)[:, :n] if path is None else path, table[:, :n])

@@ -16,6 +16,7 @@ from activesindy.equations.paths import laid_out, simulate
 from activesindy.equations.smooth import MOST_STEPS, Intervals
 from activesindy.equations.structure import Structure
 from activesindy.likelihood.gaussian import GaussianColumns
+from activesindy.likelihood.trajectories.inputs import along_path
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
 from activesindy.likelihood.trajectories.linearisation import Linearisation
 from activesindy.likelihood.trajectories.noise import Noise
@@ -145,9 +146,9 @@ class Preview:
         """One finished run along its estimated states, as a batch of one."""
         field, rows = VectorField(self.structure, values), np.flatnonzero(fitted.series.run == run)
         series = fitted.series.take(rows)
-        arguments = field.arguments(np.hstack([fitted.states[rows], series.controls]), series.instants)
-        steps = field.advance(arguments, series.durations, self.tolerance)[1].steps * series.connected
-        intervals = Intervals(arguments[None], series.durations[None], steps[None], self.tolerance)
+        arguments, parts = along_path(field, fitted.states[rows], series, typical=True)
+        intervals = field.advance(arguments, series.durations, self.tolerance, parts=parts)[1]
+        intervals = intervals._replace(steps=intervals.steps * series.connected).take(np.arange(len(rows))[None])
         readings = np.where(series.measured, field.observe(arguments), np.nan)
         return Prediction(intervals, readings[None], np.zeros(1, bool))
 

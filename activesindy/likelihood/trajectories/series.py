@@ -13,6 +13,7 @@ from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.data.doses import Doses
 from activesindy.data.trajectory import Trajectory
 from activesindy.equations.noise import NoiseModel
+from activesindy.equations.signals import Signal
 
 GAP = 12.0
 """A pause this many times longer than the intervals around it splits a run in two."""
@@ -50,6 +51,7 @@ class Series:
         sizes: (n_names,), the root mean square of each sensor's readings in all the runs.
         steady: (n_rows,), the rows at time infinity, if there are any. In `times` they come a usual interval later.
         equilibration: (n_rows, 1 + n_controls), that of each row's run as a `Schedule` has it, if any run has one.
+        signal: The inputs of all its runs, if they are not felt as `controls` has them.
     """
 
     names: tuple[str, ...]
@@ -72,6 +74,7 @@ class Series:
     sizes: Floats | None = field(default=None, kw_only=True)
     steady: Mask | None = field(default=None, kw_only=True)
     equilibration: Floats | None = field(default=None, kw_only=True)
+    signal: Signal | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, names: Sequence[str], runs: Sequence[Trajectory], *, split: bool = True) -> Self:

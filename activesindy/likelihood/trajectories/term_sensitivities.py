@@ -31,7 +31,7 @@ class TermSensitivities:
         """Along the intervals of a linearisation about this field, of data or of predicted runs."""
         intervals, finite, n = linear.intervals, linear.finite, len(field.structure.states)
         halves, clock = intervals.spans.ravel() / 2, field.system.clock
-        points = np.repeat(intervals.arguments.reshape(1, len(halves), -1), 3, axis=0)
+        points = np.repeat(field.averaged(intervals.arguments, intervals.parts).reshape(1, len(halves), -1), 3, axis=0)
         if field.structure.discrete:
             # A map's term acts once, at the start of the interval.
             weights = np.multiply.outer(np.outer([1.0, 0.0, 0.0], finite), np.eye(n))
