@@ -23,9 +23,7 @@ class Basis:
     inputs: tuple[str, ...]  # the names that are set from outside
     terms: tuple[sympy.Expr, ...]  # the rates, as SymPy expressions
     constants: tuple[str, ...] = ()  # the names of the unknown numbers that they may use
-    copies: tuple[
-        tuple[str, str], ...
-    ] = ()  # further names for inputs that have dead times, each with its input
+    copies: tuple[tuple[str, str], ...] = ()  # further names for inputs that have dead times, each with its input
 
     @property
     def variables(self) -> tuple[str, ...]:

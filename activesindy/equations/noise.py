@@ -12,6 +12,7 @@ import sympy
 from activesindy.data.arrays import Floats
 
 VARIATION, FORCING, GAIN = "variation", "forcing", "gain"
+Curve = Literal["linear", "band-limited"]
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Transform(NamedTuple):
 
     input: str
     noise: float = 0.0
-    curve: Literal["linear", "band-limited"] | None = None
+    curve: Curve | None = None
 
 
 @dataclass(frozen=True)

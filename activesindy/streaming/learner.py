@@ -1,6 +1,7 @@
 """The default learner of ODEs and maps: a filter predicts, alarms call for a test, and reviews refit the model."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import compress
 from typing import Self
 
@@ -254,7 +255,8 @@ class InformationLearner:
             return None
         # Neither the filter nor the archive has a place for a fault's unknowns.
         runs = Runs.of(setup.basis.states, [run], EnsembleSINDy(), split=True)
-        runs = replace(runs, input_moves=() if state.archive else (smooth_inputs,), faults_open=False)
+        means = partial(smooth_inputs, curves=[None])  # A curve would need samples that have not come yet.
+        runs = replace(runs, input_moves=() if state.archive else (means,), faults_open=False)
         if state.tracking is None:
             return Window(runs, None, setup.memory, None, setup.kind)
         predictor, path = state.tracking.predictor, state.tracking.path[:count]

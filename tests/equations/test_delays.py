@@ -102,7 +102,7 @@ def test_a_state_or_constant_may_be_called_delay():
     assert run_of(field_of(mechanism, delay=0.9)).states[0, :, 0] == pytest.approx(lag(TIMES, 0.9, before=0.3))
 
 
-@pytest.mark.parametrize(("curve", "error"), [("linear", 0.15), ("band-limited", 1e-3)])
+@pytest.mark.parametrize(("curve", "error"), [("linear", 0.15), ("band-limited", 1e-4)])
 def test_a_staircase_drives_a_lag_as_the_waves_through_its_samples_do(curve, error):
     times, rates = np.arange(200.0), np.array([0.3, 1.1, 1.9])
     waves = np.exp(1j * np.outer(times, rates)) / 3

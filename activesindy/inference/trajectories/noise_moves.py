@@ -8,13 +8,13 @@ import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.flow import VectorField
-from activesindy.equations.noise import FORCING, GAIN, Fault, Noise, NoiseModel, Transform
+from activesindy.equations.noise import FORCING, GAIN, Curve, Fault, Noise, NoiseModel, Transform
 from activesindy.equations.structure import Structure
 from activesindy.inference.optimiser import Estimate, optimise
 from activesindy.inference.search import Candidate, Edit, choose_terms
 from activesindy.inference.trajectories.estimates import linearisation, of_runs
 from activesindy.inference.trajectories.fault_screen import Diagnosis, diagnose
-from activesindy.likelihood.trajectories.inputs import roughness, time_varying, transformed
+from activesindy.likelihood.trajectories.inputs import free_signals, roughness, time_varying, transformed
 from activesindy.likelihood.trajectories.scatter import scatters
 
 NOISY = (0.01, 0.7)
@@ -39,12 +39,15 @@ _QUICK_STEPS = 3
 _DIAGNOSES = WeakKeyDictionary[Estimate, Diagnosis | None]()
 
 
-def smooth_inputs(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
-    """Read the inputs that change on most rows as samples of smooth signals."""
-    structure = best.structure
-    if not structure.transforms and len(columns := time_varying(of_runs(best).series)):
-        transforms = tuple(Transform(structure.inputs[column]) for column in columns)
-        yield Edit(best.estimate.under(structure.read_with(structure.noise, transforms)))
+def smooth_inputs(
+    best: Candidate, tried: Sequence[Candidate], curves: Sequence[Curve | None] = ("band-limited", "linear")
+) -> Iterator[Edit]:
+    """Read the inputs that change on most rows as samples of signals that run in each of some curves."""
+    structure, columns = best.structure, free_signals(of_runs(best).series)
+    for curve in curves if len(columns) and not structure.noisy_logs else ():
+        transforms = tuple(Transform(structure.inputs[column], curve=curve) for column in columns)
+        if all(each.structure.transforms != transforms for each in tried):
+            yield Edit(best.estimate.under(structure.read_with(structure.noise, transforms)))
 
 
 def noisy_inputs(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.interpolate import PchipInterpolator
 
 from activesindy.data.arrays import Floats, Ints
@@ -18,12 +19,46 @@ from activesindy.likelihood.trajectories.series import Series
 
 _CUTOFFS = np.geomspace(0.003, 1.5, 16)
 """The frequencies, in radians for each row, above which the smoothers that are tried pass nothing."""
+REGULATED = 0.3
+"""An input is a regulator's output if the readings leave less than this share of what its own past leaves of it."""
+_PAST, _MOST_ROWS = 8, 2000
 
 
 def time_varying(series: Series) -> Ints:
     """The inputs that change on most rows of the runs in which they were logged, and not set."""
     changes = [np.diff(run.controls, axis=0) != 0 for run in series.runs if not run.held]
     return np.flatnonzero(np.vstack(changes).mean(axis=0) > 0.5 if changes else [])
+
+
+def free_signals(series: Series) -> list[int]:
+    """Those of them that are no output of a digital regulator.
+
+    Such an output is held. Read as a curve, it would seem to fit better only because it gives the next reading away.
+    """
+    return [column for column in time_varying(series).tolist() if not regulated(series, column)]
+
+
+def regulated(series: Series, column: int) -> bool:
+    """Whether an input follows each reading by a PID law, but for steps of the set point and the actuator's limits."""
+    if len(series) < 8 * _PAST:
+        return False
+    table = np.column_stack([series.logged[:, column], series.readings[:, ~series.hidden]])[:_MOST_ROWS]
+    changes = sliding_window_view(np.diff(table, axis=0), _PAST, axis=0)
+    changes = changes[np.isfinite(changes).all(axis=(1, 2)) & (changes[:, 0] != 0).all(axis=1)]
+    if len(changes) < 4 * _PAST * changes.shape[1]:
+        return False
+    # The second difference of the output holds neither the set point nor the integral.
+    target, readings = changes[:, 0, -1] - changes[:, 0, -2], changes[:, 1:, -3:].reshape(len(changes), -1)
+    return _typical_error(target, readings) < REGULATED * _typical_error(target, changes[:, 0, :-1])
+
+
+def _typical_error(target: Floats, columns: Floats) -> float:
+    """The median error of a regression on columns (n, k) that leaves out the worst fifth of the rows."""
+    errors = np.zeros(len(target))
+    for _ in range(4):
+        kept = errors <= np.quantile(errors, 0.8)
+        errors = np.abs(target - columns @ np.linalg.lstsq(columns[kept], target[kept])[0])
+    return float(np.median(errors))
 
 
 def transformed(series: Series, structure: Structure) -> Series:
