@@ -15,7 +15,7 @@ from activesindy.inference.search import Candidate, Edit, choose_terms
 from activesindy.inference.trajectories.estimates import linearisation, of_runs
 from activesindy.inference.trajectories.fault_screen import Diagnosis, diagnose
 from activesindy.likelihood.trajectories.inputs import free_signals, roughness, time_varying, transformed
-from activesindy.likelihood.trajectories.scatter import scatters
+from activesindy.likelihood.trajectories.scatter import Scatter, scatters
 
 NOISY = (0.01, 0.7)
 """The least and most share of its spread that an input's roughness may be, to be tried as noise."""
@@ -89,18 +89,24 @@ def uneven_noise(best: Candidate, _: Sequence[Candidate], *, logarithms: bool) -
     """Let the noise of each sensor grow with its reading, lie on its logarithm or follow its error bars."""
     estimate, old = _without_process_noise(best) or best.estimate, best.structure.noise
     unclear = set(np.compress(of_runs(estimate).follows_readings, best.structure.observables))
-    found = {each.sensor: each.likeliest(logarithms=logarithms) for each in scatters(linearisation(estimate))}
-    found = {name: kind for name, kind in found.items() if name not in unclear | old.given and kind.gain > 0}
+    judged = [each for each in scatters(linearisation(estimate)) if each.sensor not in unclear | old.given]
+    # Under the wrong weights, the error of a mechanism's constants can hide how little its small readings scatter.
+    views = [judged, *[[each._replace(order=1) for each in judged]] * best.structure.complete]
+    for new in dict.fromkeys(_likeliest(old, view, logarithms) for view in views):
+        if new != old:
+            start = estimate.under(best.structure.read_with(new))
+            if new._replace(proportional=old.proportional) != old or _reweighing(estimate, start) > REWEIGHED:
+                yield Edit(start)
+
+
+def _likeliest(old: NoiseModel, judged: Sequence[Scatter], logarithms: bool) -> NoiseModel:
+    found = {each.sensor: kind for each in judged if (kind := each.likeliest(logarithms=logarithms)).gain > 0}
     found = found if sum(kind.gain for kind in found.values()) > UNEVEN else {}
-    new = old._replace(
+    return old._replace(
         proportional=tuple((name, kind.ratio) for name, kind in found.items() if kind.name == "proportional"),
         logarithmic=(*old.as_given().logarithmic, *(name for name, kind in found.items() if kind.name == "log")),
         weighted=tuple(name for name, kind in found.items() if kind.name == "weighted"),
     )
-    if new != old:
-        start = estimate.under(best.structure.read_with(new))
-        if new._replace(proportional=old.proportional) != old or _reweighing(estimate, start) > REWEIGHED:
-            yield Edit(start)
 
 
 def _without_process_noise(best: Candidate) -> Estimate | None:

@@ -39,6 +39,7 @@ class Scatter(NamedTuple):
         dwell: For how many readings a coarse sensor stays on each level.
         bars: The error bars, NaN where there is none.
         assumed: The deviations under which it was fitted, up to a factor.
+        order: 1 judges the errors by their differences. A wrong constant adds much to the errors, but little to those.
     """
 
     sensor: str
@@ -48,6 +49,7 @@ class Scatter(NamedTuple):
     dwell: Floats
     bars: Floats
     assumed: Floats
+    order: int = 0
 
     @property
     def errors(self) -> Floats:
@@ -58,12 +60,12 @@ class Scatter(NamedTuple):
         # The path passes on the errors of other readings. They may be much like a reading's own, or like any.
         others = self.assumed**2 * np.mean((deviations / self.assumed) ** 2)
         mixed = np.sqrt(self.kept * deviations**2 + (1 - self.kept) * others)
-        return min(_deviance(self.errors, deviations), _deviance(self.errors, mixed))
+        return min(_deviance(self.errors, each, self.order) for each in (deviations, mixed))
 
     def log_deviance(self, deviations: Floats | float = 1.0) -> float:
         """The same for noise on the logarithm."""
         working = self.readings * np.log(self.readings / self.expected) / np.sqrt(self.kept * self.dwell)
-        return _deviance(working, self.readings * deviations)
+        return _deviance(working, self.readings * deviations, self.order)
 
     def likeliest(self, *, logarithms: bool = True) -> Kind:
         """The kind of noise that explains the errors best."""
@@ -128,6 +130,7 @@ def noise_laws(model: NoiseModel, series: Series, sensor: Floats) -> dict[str, N
     return laws
 
 
-def _deviance(errors: Floats, deviations: Floats) -> float:
+def _deviance(errors: Floats, deviations: Floats, order: int) -> float:
     """By a Laplace likelihood, which a few glitches cannot sway."""
-    return float(2 * len(errors) * np.log(np.mean(np.abs(errors) / deviations) + 1e-300) + 2 * np.log(deviations).sum())
+    size = np.mean(np.abs(np.diff(errors / deviations, order)))
+    return float(2 * len(errors) * np.log(size + 1e-300) + 2 * np.log(deviations).sum())
