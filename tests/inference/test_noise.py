@@ -60,6 +60,15 @@ def test_log_normal_noise_is_found():
     assert list(model.noise_laws) == ["A", "B"]
 
 
+@pytest.mark.parametrize("seed", [8, 10, 15])
+def test_the_misfit_of_one_decay_does_not_hide_that_its_noise_decays_too(seed, codes):
+    data = pd.DataFrame({"t": np.arange(21.0)})
+    data["A"] = 2 * np.exp(-0.3 * data.t) * np.random.default_rng(seed).normal(1, 0.1, 21)
+    model = asy.fit(data, library=asy.Mechanism({"A": "-k1*A"}, {"k1": (0.01, 10)}))
+    assert_right(model)
+    assert Code.UNEVEN_NOISE in codes(model)
+
+
 def test_even_noise_stays_even():
     assert not asy.fit(read(asy.Noise(0.01, 0)), library=CHAIN).noise_laws
 
@@ -112,6 +121,19 @@ def test_noise_of_the_wrong_kind_is_contradicted(assert_finding):
     data = read(asy.Noise(0.0005, 0.05))
     size = np.sqrt(np.mean((data.A - exact().A) ** 2))
     assert_finding(asy.fit(data, library=CHAIN, noise={"A": size}), Code.CONTRADICTED_NOISE, "doubt", ["A"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_bars_of_three_replicates_are_pooled_and_the_equations_are_not_blamed(seed, codes):
+    data = exact()
+    replicates = np.random.default_rng(seed).normal(data[["A", "B"]], 0.02, (3, len(data), 2))
+    data[["A", "B"]], data[["A_sd", "B_sd"]] = replicates.mean(axis=0), stats.sem(replicates)
+    model = asy.fit(data, library=CHAIN, noise={"A": "A_sd", "B": "B_sd"})
+    known = asy.fit(data, library=CHAIN, noise=0.02 / np.sqrt(3))
+    assert Code.CONTRADICTED_NOISE in codes(model)
+    assert Code.UNEXPLAINED not in codes(model)
+    assert model.constants.value["k1"] == pytest.approx(known.constants.value["k1"], abs=width(known) / 3)
+    assert width(model) == pytest.approx(width(known), rel=0.3)
 
 
 def test_error_bars_weigh_the_readings():

@@ -31,6 +31,7 @@ from activesindy.inference.trajectories.noise_moves import (
     smooth_inputs,
     uneven_noise,
 )
+from activesindy.inference.trajectories.pooling import needing_pools, pooled
 from activesindy.inference.trajectories.range_starts import UNSTEERED, Steering, range_starts
 from activesindy.inference.trajectories.regression_starts import regression_starts
 from activesindy.inference.trajectories.time_steps import euler_error, too_fast
@@ -59,6 +60,7 @@ class Runs:
         screened: Whether readings may be set aside, or taken for limits.
         steering: What the user says about the search over a mechanism's ranges.
         logarithms: Whether noise on the logarithm is tried.
+        pools: The sensors whose error bars have been pooled.
     """
 
     given: Series
@@ -71,6 +73,7 @@ class Runs:
     screened: bool = True
     steering: Steering = UNSTEERED
     logarithms: bool = True
+    pools: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, names: Sequence[str], runs: Sequence[Trajectory], ensemble: EnsembleSINDy, *, split: bool) -> Self:
@@ -107,6 +110,8 @@ class Runs:
         if (read := winner.structure.read_with(winner.structure.noise.adding(*diluted))) is not structure:
             return replace(self, input_moves=()), read
         # The noise comes first: where it is larger than assumed, sound readings look like glitches.
+        if not self.pools and (pools := needing_pools(best)):
+            return replace(self, given=pooled(self.given, pools), pools=pools), structure
         if (read := completed_noise(best.estimate)) is not structure:
             return self, read
         if (winner := search([start], [partial(uneven_noise, logarithms=self.logarithms)])[0]) is not start:
@@ -179,6 +184,13 @@ class Runs:
         yield from self.doubts
         if self.screened and best.estimate.structure.complete and not (of_runs(best).has_process_noise or self.doubts):
             yield from lagging_state(best.estimate)
+        if self.pools:
+            message = (
+                f"The error bars of {', '.join(self.pools)} vary more from row to row than the scatter does, as those "
+                "of a few replicates will, so each was pooled with those of similar readings. Give the replicates as "
+                "rows, or leave the noise out to have it estimated."
+            )
+            yield Finding(Code.CONTRADICTED_NOISE, "doubt", message, self.pools)
         yield from describe_noise(best)
         yield from unexcited(best, given)
         yield from too_fast(best)
