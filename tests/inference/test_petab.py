@@ -210,3 +210,8 @@ def test_the_log_likelihood_needs_just_the_estimated_parameters(receptor, values
 def test_a_fit_takes_nothing_that_the_problem_states(receptor, option):
     with pytest.raises(ValueError, match=f"leave {next(iter(option))} out"):
         asy.fit(asy.PEtab(receptor()), **option)
+
+
+def test_the_path_of_a_problem_is_not_taken_for_a_table():
+    with pytest.raises(ValueError, match=r"Write fit\(PEtab"):
+        asy.fit("problem.yaml")

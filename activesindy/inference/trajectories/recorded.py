@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from os import PathLike
 from typing import Unpack
 
 import numpy as np
@@ -80,6 +81,8 @@ def fit(
     """
     if order not in (1, 2):
         raise ValueError(f"order must be 1 or 2, not {order!r}.")
+    if isinstance(library, PEtab) or (isinstance(data, str | PathLike) and str(data).endswith((".yaml", ".yml"))):
+        raise ValueError("A PEtab problem holds both the data and the equations. Write fit(PEtab('problem.yaml')).")
     ensemble, rivals = resolve_method(method), rivals_of(library)
     if rivals and order == 2:
         raise ValueError("A mechanism states its own velocities, so leave order out.")
