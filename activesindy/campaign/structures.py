@@ -64,6 +64,7 @@ def _by_levels(structure: Structure, space: DesignSpace) -> Structure:
         constants=tuple(sorted(constants, key=lambda constant: not constant.shared)),
         outputs={name: output.xreplace(chosen) for name, output in structure.outputs.items()},
         starts={state: start.xreplace(chosen) for state, start in structure.starts.items()},
+        delays=tuple(delay._replace(time=delay.time.xreplace(chosen)) for delay in structure.delays),
         events=tuple(event.mapped(lambda part: part.xreplace(chosen)) for event in structure.events),
     )
 

@@ -34,8 +34,8 @@ def needing_pools(best: Solution) -> tuple[str, ...]:
     likelihood, stated = of_runs(best), best.estimate.structure.noise.error_bars
     if not stated or (series := likelihood.series).errors is None:
         return ()
-    widened = (np.asarray(pooled(series, stated).errors) > ERRATIC * series.errors).any(axis=0)
-    if not (sensors := tuple(name for name in stated if widened[series.names.index(name)])):
+    widened = np.asarray(pooled(series, stated).errors) > ERRATIC * series.errors
+    if not (sensors := tuple(name for name in stated if widened[:, series.names.index(name)].any())):
         return ()
     trial = replace(likelihood.with_process_noise(False), series=pooled(series, sensors)).stating(best.estimate.values)
     return sensors if choose_terms(replace(best.estimate, likelihood=trial)).score < best.score - LEAD else ()
