@@ -36,6 +36,9 @@ class Code(StrEnum):
     GUESSED_NUMBER = auto()
     UNDEFINED_TERMS = auto()
     WRONG_SIGN = auto()
+    DEAD_TIME = auto()
+    MISSING_DEAD_TIME = auto()
+    POSSIBLE_DEAD_TIME = auto()
     # Rivals, and parameters that the data leave open.
     DOUBTFUL_TERMS = auto()
     RIVAL_TERMS = auto()

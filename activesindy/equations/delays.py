@@ -22,11 +22,13 @@ class Delay(NamedTuple):
         time: The dead time, a number or an expression in the constants.
         name: What the equations call the late input. That is the input's own name, unless they feel it at other times
             too.
+        found: Whether a search added it, and not the user. Its time is then a constant of its own.
     """
 
     input: str
     time: sympy.Expr
     name: str
+    found: bool = False
 
     @property
     def call(self) -> sympy.Expr:

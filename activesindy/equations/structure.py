@@ -458,7 +458,7 @@ class Structure:
         while label in (*structure.basis.arguments, *self.outputs):
             label += "_"
         structure = structure.adding((), [Parameter(label, low, high, linear=True)])
-        return replace(structure, delays=(*structure.delays, Delay(name, sympy.Symbol(label), name)))
+        return replace(structure, delays=(*structure.delays, Delay(name, sympy.Symbol(label), name, found=True)))
 
     def prompt(self, name: str) -> Self:
         """The structure in which an input is felt at once, and without the constant that only its dead time holds."""

@@ -44,8 +44,8 @@ DEPARTURE = 0.1
 SIZES = 5
 """How many sizes of such a departure the data tell apart, as a rule. All are equally likely."""
 
-_KINDS_OF_DEPARTURE = len(SENSOR_FAULTS) + 7
-"""The others are variation, process noise, smooth and noisy inputs, and proportional, log-normal or weighted noise."""
+_KINDS_OF_DEPARTURE = len(SENSOR_FAULTS) + 8
+"""The others: variation, process noise, late, smooth or noisy inputs, and proportional, log or weighted noise."""
 
 
 def log_prior(structure: Structure, present: Mask, process_noise: bool = False) -> float:
@@ -130,6 +130,8 @@ def _departure_penalties(structure: Structure, present: Mask) -> Iterator[float]
         yield departure_penalty(len(found), sensors) if found else 0.0
     for count in Counter(bool(each.noise) for each in structure.transforms).values():
         yield departure_penalty(count, len(structure.inputs))
+    if late := sum(each.found for each in structure.delays):
+        yield departure_penalty(late, len(structure.inputs))
 
 
 @lru_cache(maxsize=64)

@@ -158,7 +158,7 @@ def _structure_to_json(structure: Structure) -> Stored:
         "resets": {name: _spell(reset) for name, reset in structure.resets.items()},
         "transforms": {each.input: each.noise for each in structure.transforms},
         "curves": {each.input: each.curve for each in structure.transforms if each.curve},
-        "delays": [[each.input, _spell(each.time), each.name] for each in structure.delays],
+        "delays": [[each.input, _spell(each.time), *each[2:]] for each in structure.delays],
         "faults": [*map(astuple, structure.noise.faults)],
         "disputed": [*map(astuple, structure.noise.disputed)],
         "proportional": dict(structure.noise.proportional),
@@ -184,7 +184,7 @@ def _structure_from_json(stored: Stored) -> Structure:
     states, inputs = tuple(stored["states"]), tuple(stored["inputs"])
     constants = tuple(map(_constant_from_json, stored["constants"]))
     names = tuple(dict.fromkeys([*states, *inputs, *(constant.name for constant in constants), "t"]))
-    delays = tuple(Delay(source, _parse(time, names), name) for source, time, name in stored.get("delays", ()))
+    delays = tuple(Delay(source, _parse(time, names), *rest) for source, time, *rest in stored.get("delays", ()))
     names = (*names, *(each.name for each in delays if each.name not in names))
     rates = [_parse(text, names) for text in stored["rates"]]
     terms = tuple(_term_from_json(rates[place], changes, known) for place, changes, known in stored["terms"])

@@ -26,14 +26,14 @@ def test_the_probabilities_of_all_terms_and_departures_add_up_to_one():
     library = asy.Library(1, forbid={"x": ["1"]}, require={"x": ["x"]}).structure(["x"], ["u"])
     kinds = [Fault(kind, "x", 1.0) for kind in SENSOR_FAULTS]
     total = 0.0
-    for has_u, process, proportional, log, bars, smooth, noisy, *faulty in product([0, 1], repeat=7 + len(kinds)):
-        present = np.array([False, True, has_u], dtype=bool)
+    for has_u, process, proportional, log, bars, smooth, noisy, late, *faulty in product([0, 1], repeat=8 + len(kinds)):
+        present = np.array([False, True, has_u] + [False] * late, dtype=bool)
         transforms = (Transform("u"),) * smooth + (Transform("u", 0.1),) * noisy
         sensors = [fault for fault, there in zip(kinds, faulty, strict=True) if there]
         for varying in [[], [""], *([["x"], ["u"]] if has_u else [])]:
             faults = (*sensors, *(Fault("variation", subject, 1.0) for subject in varying))
             noise = NoiseModel(faults, (("x", 1.0),) * proportional, logarithmic=("x",) * log, weighted=("x",) * bars)
-            structure = library.read_with(noise, transforms)
+            structure = (library.delayed("u", 0, 1) if late else library).read_with(noise, transforms)
             sizes = prior.SIZES ** (len(faults) + proportional)
             total += sizes * math.exp(prior.log_prior(structure, present, bool(process)))
     assert total == pytest.approx(1)

@@ -1,0 +1,190 @@
+"""The move that finds dead times, and the check that names one which the user did not allow."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from activesindy.data.arrays import Floats
+from activesindy.data.findings import Code, Finding
+from activesindy.equations.flow import VectorField
+from activesindy.equations.noise import Transform
+from activesindy.equations.signals import Signal
+from activesindy.equations.structure import Structure
+from activesindy.inference.optimiser import Estimate
+from activesindy.inference.posterior import SETTLING_ODDS
+from activesindy.inference.prior import departure_penalty
+from activesindy.inference.search import MARGIN, Candidate, Edit, Solution, by_score, search
+from activesindy.inference.trajectories.estimates import of_runs
+from activesindy.likelihood.gaussian import GaussianColumns, integrated_out
+from activesindy.likelihood.quadratic import PRIOR_WIDTH
+from activesindy.likelihood.trajectories.inputs import free_signals, staircases
+from activesindy.likelihood.trajectories.likelihood import MOST_SCREENED
+from activesindy.likelihood.trajectories.series import Series
+from activesindy.likelihood.trajectories.term_sensitivities import TermSensitivities
+
+MOST_SAMPLES = 200
+"""A dead time is sought up to so many samples, and up to half the longest run."""
+CLOSE = 2 * np.log(SETTLING_ODDS)
+"""A model with a dead time and one without are both alive if their scores are nearer than this."""
+
+
+def longest(series: Series) -> float:
+    """The upper end of the range of a dead time."""
+    return float(min(MOST_SAMPLES * series.step, max(series.times.max() / 2, series.step)))
+
+
+def allows_dead_times(structure: Structure) -> bool:
+    """Whether the user left it to the search how the inputs act."""
+    return bool(structure.growing) and not structure.complete
+
+
+def with_dead_times_of(earlier: Structure, structure: Structure) -> Structure:
+    """A structure with the dead times that a search gave an earlier one, if it allows any."""
+    if allows_dead_times(structure) and not structure.delays:
+        constants = {each.name: each for each in earlier.constants}
+        for delay in (each for each in earlier.delays if each.found):
+            structure = structure.delayed(delay.input, 0.0, constants[delay.time.name].high)
+    return structure
+
+
+def dead_times(best: Candidate, tried: Sequence[Candidate]) -> Iterator[Edit]:
+    """Give an input the dead time that is likeliest to first order, move one to another optimum, or drop one."""
+    structure, estimate, series = best.structure, best.estimate, of_runs(best).series
+    stated = {each.input for each in structure.delays if not each.found}
+    for name, (lag, change) in _scan(best, [each for each in structure.inputs if each not in stated]).items():
+        if (now := _dead_time(estimate, name)) is None and change < CLOSE:
+            yield Edit(_at(estimate, structure.delayed(name, 0.0, longest(series)), name, lag), change)
+        elif now is not None and change < -MARGIN and abs(lag - now) > series.step:
+            yield Edit(_at(estimate, structure, name, lag), change)
+    for delay in (each for each in structure.delays if each.found):
+        prompt, columns = structure.prompt(delay.input), structure.fitted(estimate.values)
+        place = columns.searchsorted(column := _column(structure, delay.input))
+        variance = estimate.covariance[place, place]
+        change = (1 + estimate.values[column]) ** 2 / variance + np.log(variance) - _penalty(structure)
+        if change < MARGIN and all(_form(each.structure) != _form(prompt) for each in tried):
+            yield Edit(estimate.under(prompt), change)
+
+
+def late_curves(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
+    """Read held inputs as smooth ones that are half a sample late, which they resemble most."""
+    structure, series, estimate = best.structure, of_runs(best).series, best.estimate
+    names = [structure.inputs[column] for column in free_signals(series)]
+    if names and not (structure.transforms or structure.delays) and not _is_clean(best):
+        structure = structure.read_with(structure.noise, tuple(Transform(name, 0.0, "band-limited") for name in names))
+        for name in names:
+            structure = structure.delayed(name, 0.0, longest(series))
+            estimate = _at(estimate, structure, name, series.step / 2)
+        yield Edit(estimate)
+
+
+def dead_time_findings(best: Solution) -> Iterator[Finding]:
+    """Name the dead times that were found, those that the equations lack, and those that the data leave open."""
+    structure, start = best.estimate.structure, Candidate.chosen(best.estimate)
+    found = {each.input for each in structure.delays if each.found}
+    for name in sorted(found):
+        message = f"{name} acts after a dead time of {_dead_time(best.estimate, name):.3g}."
+        yield Finding(Code.DEAD_TIME, "remark", message, (name,))
+    if not structure.inputs:
+        return
+    others = (each for each in search([start], [dead_times]) if each.structure.delays != structure.delays)
+    if (rival := min(others, key=by_score, default=None)) is None or rival.score > best.score + CLOSE:
+        return
+    proven = rival.score < best.score - CLOSE * best.residuals.autocorrelation_time
+    for name in sorted(found ^ {each.input for each in rival.structure.delays if each.found}):
+        lag = _dead_time(best.estimate if name in found else rival.estimate, name)
+        if proven and not allows_dead_times(structure):
+            remedy = f"Write delay({name}, L) in a Mechanism" + ("" if structure.complete else ", or give no library")
+            message = f"{name} acts after a dead time of about {lag:.3g}, which the equations lack. {remedy}."
+            yield Finding(Code.MISSING_DEAD_TIME, "misfit", message, (name,))
+        else:
+            message = (
+                f"The data cannot yet tell whether {name} has a dead time, of about {lag:.2g}. Step it sharply, and "
+                "sample closely after that."
+            )
+            yield Finding(Code.POSSIBLE_DEAD_TIME, "doubt", message, (name,))
+
+
+def _scan(best: Candidate, names: Sequence[str]) -> dict[str, tuple[float, float]]:
+    """For each input that steps, the likeliest dead time on a grid and the change of score that it promises.
+
+    Each is a few more columns of a regression: what the input at the two nearest lags would change in the present
+    terms, and those two as new terms. A fit that leaves nothing else can only hide one that is shorter than a sample.
+    """
+    structure, values, whole = best.structure, best.estimate.values, of_runs(best)
+    signal, n = whole.series.signal or Signal.of(staircases(whole.series, structure)), len(structure.states)
+    signals = {name: signal.only([structure.inputs.index(name)]) for name in names}
+    if not (signals := {name: own for name, own in signals.items() if np.isfinite(own.knots.imag).any()}):
+        return {}
+    fitted, field, clean = whole.excerpt(MOST_SCREENED // n), VectorField(structure, values), _is_clean(best)
+    offered = structure.free & ~structure.is_constant & (structure.basis.complexity[structure.rate] <= 1) & (not clean)
+    columns = np.union1d(structure.fitted(values), np.flatnonzero(offered))
+    # The heavy tail would excuse just the intervals in which the inputs step.
+    terms = TermSensitivities.of(field, linear := fitted.expand(values, columns).gaussian())
+    known = np.dstack([linear.residuals, linear.regressors * PRIOR_WIDTH * fitted.scale[columns]])
+    known, series, found = np.nan_to_num(known.reshape(-1, known.shape[-1])), fitted.series, {}
+    lags = np.arange(2 if clean else 1 + round(longest(whole.series) / series.step)) * series.step
+    weights, middle = terms.weights.sum(axis=0), terms.variables[1]
+    for name, own in signals.items():
+        late = own.levels[own.step(series.run[:, None], terms.times[1][:, None] - lags), 0]
+        moved = middle[:, None].repeat(len(lags), axis=1)
+        moved[..., structure.basis.variables.index(name)] = late
+        rates = field.slope(moved[..., :n], moved[..., n:], terms.times[1][:, None])
+        rates -= field.slope(middle[:, :n], middle[:, n:], terms.times[1])[:, None]
+        pushes = [weights @ np.nan_to_num(rates, posinf=0, neginf=0).mT]
+        for state in () if clean else np.flatnonzero(fitted.floor.process > 0):
+            pushes.append(weights[..., [state]] * (late - late.mean())[:, None] * fitted.slope[state] / own.levels.std())
+        pushed = np.stack(pushes, axis=-1).reshape(len(series), n, -1)
+        table = linear.whiten(pushed, pushed[:, :0].copy()).reshape(len(known), len(lags), -1)
+        changes = _changes(known, np.nan_to_num(table), fitted.count - linear.unknown_starts)
+        found[name] = lags[changes.argmin()] + series.step / 2, changes.min() + _penalty(structure) + np.log(len(lags))
+    return found
+
+
+def _changes(known: Floats, table: Floats, count: int) -> Floats:
+    """(n_lags − 1,): the change of −2 log marginal likelihood, with unknown noise, that each two lags bring.
+
+    Args:
+        known: (n_residuals, 1 + k), the residuals, and the regressors of the parameters in units of their priors.
+        table: (n_residuals, n_lags, m), the further regressors of each lag, likewise.
+        count: How many of the residuals are free.
+    """
+    own = table.transpose(1, 2, 0).copy()
+    cross, same, later = own @ known, own @ own.mT, own[:-1] @ own[1:].mT
+    cross, gram = np.hstack([cross[:-1], cross[1:]]), np.block([[same[:-1], later], [later.mT, same[1:]]])
+    root = GaussianColumns.of((products := known.T @ known)[1:, 1:]).root
+    taken, left = cross[..., 1:] @ root, max(integrated_out(products, slice(1, None))[0, 0], 1e-12 * count)
+    pairs = GaussianColumns.of(gram - taken @ taken.mT, 1e-12)
+    explained = pairs.explained(cross[..., 0] - taken @ (products[0, 1:] @ root))
+    return np.asarray(count * np.log(np.maximum(1 - explained / left, 1e-12)) + pairs.log_determinant)
+
+
+def _is_clean(best: Candidate) -> bool:
+    return best.residuals.acceptable and not (best.residuals.patterned or of_runs(best).has_process_noise)
+
+
+def _penalty(structure: Structure) -> float:
+    return departure_penalty(1, len(structure.inputs))
+
+
+def _form(structure: Structure) -> tuple[object, ...]:
+    return structure.delays, structure.transforms, structure.shaped, structure.states
+
+
+def _column(structure: Structure, name: str) -> int:
+    """The place in θ of the dead time that a search gave an input."""
+    (time,) = (each.time for each in structure.delays if each.name == name)
+    return [each.name for each in structure.parameters].index(time.name)
+
+
+def _dead_time(estimate: Estimate, name: str) -> float | None:
+    if all(each.name != name for each in estimate.structure.delays):
+        return None
+    column = _column(estimate.structure, name)
+    return float(estimate.structure.parameters[column].value(estimate.values[column]))
+
+
+def _at(estimate: Estimate, structure: Structure, name: str, lag: float) -> Estimate:
+    """A start in a structure, with this dead time for an input."""
+    values, column = structure.adopt(estimate.structure, estimate.values), _column(structure, name)
+    values[column] = structure.parameters[column].nearest(lag)
+    return estimate.under(structure, values)
