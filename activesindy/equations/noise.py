@@ -11,7 +11,7 @@ import sympy
 
 from activesindy.data.arrays import Floats
 
-VARIATION, FORCING, GAIN = "variation", "forcing", "gain"
+VARIATION, FORCING, GAIN, EARLIER = "variation", "forcing", "gain", "earlier"
 Curve = Literal["linear", "band-limited"]
 
 
@@ -118,7 +118,8 @@ class Fault:
         kind: A sensor's "drift" in a unit of time since the run began is the same in all runs. Each run has its own
             "varying_drift", its own "offset" of a sensor, and its own relative "variation" of a parameter. "forcing" is
             the error that an equation builds up in a unit of time because an input is not known exactly, and
-            "gain" the share by which the log may then overstate that input's swings.
+            "gain" the share by which the log may then overstate that input's swings. Before each run, a late input was
+            at an "earlier" level that differs from its first.
         subject: The sensor, parameter, state or input. An empty name stands for each parameter.
         size: The standard deviation.
     """

@@ -18,8 +18,9 @@ from activesindy.inference.optima import NO_OPTIMA, Optima, despite_failure, fai
 from activesindy.inference.optimiser import Estimate, retune
 from activesindy.inference.posterior import Posterior
 from activesindy.inference.profiles import profiled
-from activesindy.inference.search import Candidate, Solution, by_score, choose_terms, search
+from activesindy.inference.search import Candidate, Move, Solution, by_score, choose_terms, search
 from activesindy.inference.selection import WINDOW
+from activesindy.inference.trajectories.dead_times import with_dead_times_of
 from activesindy.likelihood.quadratic import Quadratic
 from activesindy.progress import showing_steps
 
@@ -49,6 +50,9 @@ class Observations(Protocol):
 
     def starts(self, structure: Structure, guess: Model | None, rng: np.random.Generator) -> Iterator[Iterable[Start]]:
         """Groups of starts, the cheapest first. The next is only asked for while no fit is acceptable."""
+
+    def moves(self, structure: Structure) -> Sequence[Move]:
+        """Those that only this kind of data has, and that the user's structure allows. They come before the shapes."""
 
     def revised(self, best: Solution) -> tuple[Self, Structure] | None:
         """How the best fit shows that the data should be read, or None if they are read so already.
@@ -163,7 +167,8 @@ def _searched(
     structure: Structure, data: Observations, guess: Model | None, rng: np.random.Generator, searched: bool
 ) -> list[Solution]:
     """Search from an earlier model's shapes if they still fit, and otherwise also from the structure's own starts."""
-    carried: list[Candidate] = []
+    carried, moves = list[Candidate](), data.moves(structure)
+    structure = with_dead_times_of(guess.structure, structure) if guess and moves else structure
     if guess and structure.growing and guess.structure.shaped:
         if grown := _with_shapes_of(guess.structure, structure):
             carried = _chosen(islice(next(data.starts(grown, guess, rng)), 1))
@@ -171,10 +176,13 @@ def _searched(
     own, optima = list[Candidate](), NO_OPTIMA
     for group in map(list, () if carried and carried[0].residuals.acceptable else data.starts(structure, guess, rng)):
         own, optima = sorted([*own, *_chosen(group)], key=by_score), group[0].optima if group else optima
+        own[:1] = search(own[:1], moves)[:1] if own and moves else own[:1]
         explained = optima.outcome == "finished" and any(each.residuals.acceptable for each in own)
         if explained or (own and searched and structure.complete):
             break
     found = search([*own[:1], *carried], MOVES) if own or carried else []
+    if moves and found and found[0].structure.shaped and (moved := search(found[:1], moves)[0]) is not found[0]:
+        found = search([moved], MOVES)
     if own and not explains(found[0].residuals, own[0].residuals):
         found = own[:1]
     return [replace(each, optima=optima) for each in _distinct(sorted([*found, *own[1:]], key=by_score))]

@@ -256,7 +256,7 @@ class InformationLearner:
         # Neither the filter nor the archive has a place for a fault's unknowns.
         runs = Runs.of(setup.basis.states, [run], EnsembleSINDy(), split=True)
         means = partial(smooth_inputs, curves=[None])  # A curve would need samples that have not come yet.
-        runs = replace(runs, input_moves=() if state.archive else (means,), faults_open=False)
+        runs = replace(runs, input_moves=() if state.archive else (means,), faults_open=False, late=False)
         if state.tracking is None:
             return Window(runs, None, setup.memory, None, setup.kind)
         predictor, path = state.tracking.predictor, state.tracking.path[:count]

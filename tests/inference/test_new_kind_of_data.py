@@ -90,6 +90,9 @@ class MeasuredRates:
     def starts(self, structure, guess, rng):
         yield [Start(Estimate(RateLikelihood(structure, self.x, self.rates), structure.fixed))]
 
+    def moves(self, structure):
+        return ()
+
     def revised(self, best):
         return None
 

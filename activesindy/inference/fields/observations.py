@@ -32,6 +32,9 @@ class Snapshots:
     careful: bool | None = None
     kind: ClassVar[Kind] = "field"
 
+    def moves(self, structure: Structure) -> tuple[()]:
+        return ()
+
     def starts(self, structure: Structure, guess: Model | None, rng: np.random.Generator) -> Iterator[Iterable[Start]]:
         yield [self._start(structure)]
 

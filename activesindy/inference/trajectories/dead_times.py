@@ -1,13 +1,14 @@
 """The move that finds dead times, and the check that names one which the user did not allow."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.data.findings import Code, Finding
 from activesindy.equations.flow import VectorField
-from activesindy.equations.noise import Transform
+from activesindy.equations.noise import EARLIER, Fault, Transform
 from activesindy.equations.signals import Signal
 from activesindy.equations.structure import Structure
 from activesindy.inference.optimiser import Estimate
@@ -39,8 +40,8 @@ def allows_dead_times(structure: Structure) -> bool:
 
 
 def with_dead_times_of(earlier: Structure, structure: Structure) -> Structure:
-    """A structure with the dead times that a search gave an earlier one, if it allows any."""
-    if allows_dead_times(structure) and not structure.delays:
+    """A structure with the dead times that a search gave an earlier one."""
+    if not structure.delays:
         constants = {each.name: each for each in earlier.constants}
         for delay in (each for each in earlier.delays if each.found):
             structure = structure.delayed(delay.input, 0.0, constants[delay.time.name].high)
@@ -77,12 +78,25 @@ def late_curves(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
         yield Edit(estimate)
 
 
+def other_pasts(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
+    """Let the late inputs have had other levels than their first before the runs, if nothing says which."""
+    structure, series = best.structure, of_runs(best).series
+    swings = dict(zip(structure.inputs, series.controls.std(axis=0).tolist(), strict=True))
+    faults = {each.input: Fault(EARLIER, each.input, swings[each.input]) for each in structure.delays}
+    unknown = any(run.before is None or np.isnan(run.before.levels).any() for run in series.runs)
+    if faults and unknown and not (_is_clean(best) or any(each.kind == EARLIER for each in structure.noise.faults)):
+        yield Edit(best.estimate.under(structure.read_with(structure.noise.adding(*faults.values()))))
+
+
 def dead_time_findings(best: Solution) -> Iterator[Finding]:
     """Name the dead times that were found, those that the equations lack, and those that the data leave open."""
     structure, start = best.estimate.structure, Candidate.chosen(best.estimate)
     found = {each.input for each in structure.delays if each.found}
     for name in sorted(found):
         message = f"{name} acts after a dead time of {_dead_time(best.estimate, name):.3g}."
+        yield Finding(Code.DEAD_TIME, "remark", message, (name,))
+    for name in (each.subject for each in structure.noise.faults if each.kind == EARLIER and structure.delays):
+        message = f"Before a run {name} was not at its first level. That is allowed for."
         yield Finding(Code.DEAD_TIME, "remark", message, (name,))
     if not structure.inputs:
         return
@@ -132,7 +146,9 @@ def _scan(best: Candidate, names: Sequence[str]) -> dict[str, tuple[float, float
         rates -= field.slope(middle[:, :n], middle[:, n:], terms.times[1])[:, None]
         pushes = [weights @ np.nan_to_num(rates, posinf=0, neginf=0).mT]
         for state in () if clean else np.flatnonzero(fitted.floor.process > 0):
-            pushes.append(weights[..., [state]] * (late - late.mean())[:, None] * fitted.slope[state] / own.levels.std())
+            pushes.append(
+                weights[..., [state]] * (late - late.mean())[:, None] * fitted.slope[state] / own.levels.std()
+            )
         pushed = np.stack(pushes, axis=-1).reshape(len(series), n, -1)
         table = linear.whiten(pushed, pushed[:, :0].copy()).reshape(len(known), len(lags), -1)
         changes = _changes(known, np.nan_to_num(table), fitted.count - linear.unknown_starts)
@@ -184,7 +200,10 @@ def _dead_time(estimate: Estimate, name: str) -> float | None:
 
 
 def _at(estimate: Estimate, structure: Structure, name: str, lag: float) -> Estimate:
-    """A start in a structure, with this dead time for an input."""
+    """A start in a structure with this dead time for an input, and with the terms that suit it to first order."""
     values, column = structure.adopt(estimate.structure, estimate.values), _column(structure, name)
     values[column] = structure.parameters[column].nearest(lag)
-    return estimate.under(structure, values)
+    start = estimate.under(structure, values)
+    if not structure.optional.any() or structure.complete:
+        return start
+    return replace(start, values=np.where(structure.is_constant, values, Candidate(start).ranking[0][0]))

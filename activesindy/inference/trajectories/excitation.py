@@ -9,7 +9,7 @@ from activesindy.data.arrays import Floats
 from activesindy.data.findings import Code, Finding
 from activesindy.inference.search import Solution
 from activesindy.inference.trajectories.estimates import of_runs
-from activesindy.likelihood.trajectories.inputs import roughness
+from activesindy.likelihood.trajectories.inputs import regulated, roughness
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
 from activesindy.likelihood.trajectories.series import Series
 
@@ -17,6 +17,10 @@ CLOSENESS = (0.001, 0.01)
 """Half the noise counts as no distance from a curve, but at least and at most this share of the spread."""
 OWN_SHARE = (0.02, 0.5)
 """An input follows the states if its own part is no more than noise, but at least and at most this share of it."""
+UNPROMPTED = 0.1
+"""A regulator had no change of its set point, and no other signal, if the readings leave this share of its moves."""
+STEPS = 0.1
+"""An input that changes on a smaller share of the rows was stepped by hand or by plan."""
 LAP = 2.0
 """A run that travels this many diagonals of the data's box has come round. Any shorter arc lies near some conic."""
 UNEXCITED = (Code.FEEDBACK, Code.CONFOUNDED_INPUT, Code.ONE_ORBIT)
@@ -38,8 +42,8 @@ def unexcited(best: Solution, logged: Series) -> Iterator[Finding]:
     for column, name in enumerate(structure.inputs):
         if not _follows_states(best, logged, column, rows, lapped=lapped):
             continue
-        # An input that was set before its run, or that kept one level through it, cannot have answered the states.
-        if all(run.held or not np.ptp(run.controls[:, column]) for run in logged.runs):
+        # An input that was set before its run, or that kept each level for long, cannot have answered the states.
+        if all(run.held or np.mean(np.diff(run.controls[:, column]) != 0) < STEPS for run in logged.runs):
             message = (
                 f"The levels of {name} happen to go with the states, so its effect cannot yet be told from theirs. "
                 f"Add runs at other levels of {name}."
@@ -67,16 +71,18 @@ def _comes_round(likelihood: TrajectoryLikelihood) -> bool:
 
 
 def _follows_states(best: Solution, logged: Series, column: int, rows: slice, *, lapped: bool) -> bool:
-    """Whether an input is linear in the states or, once those have come round, a sum of the library's terms in them."""
+    """Whether an input is a PID law, linear in the states or, once those have come round, a sum of terms in them."""
     likelihood, structure, levels = of_runs(best), best.estimate.structure, logged.controls[rows, column]
     basis, states, name = structure.basis, likelihood.states[rows], structure.inputs[column]
     names = basis.symbols
     involved = np.array([name in each for each in names])
     if not np.ptp(levels) or not structure.cells(structure.free)[:, involved].any():
         return False
+    if regulated(logged, column) and _answers_readings_alone(logged, column):
+        return True
     own, gains = _unexplained(levels, states)
     # A controller passes on the noise of the sensors. That of the log only tells something if the system felt it.
-    noise = np.linalg.norm(gains * likelihood.noise.sensor[: len(gains)])
+    noise = np.linalg.norm(gains * (likelihood.noise.sensor * ~likelihood.series.hidden)[: len(gains)])
     if lapped and len(np.unique(levels)) > len(basis.terms):
         numbers = structure.numbers(best.estimate.values)
         terms = basis.evaluate(np.hstack([states, logged.controls[rows]]), 0.0, numbers)
@@ -87,6 +93,15 @@ def _follows_states(best: Solution, logged: Series, column: int, rows: slice, *,
     if name in structure.noisy_logs or not structure.coefficients(best.estimate.values)[:, involved].any():
         noise = np.hypot(noise, roughness(logged, column))
     return bool(own < max(1.5 * noise, OWN_SHARE[0] * levels.std()))
+
+
+def _answers_readings_alone(logged: Series, column: int) -> bool:
+    """Whether each change of an input is linear in the last three readings."""
+    rows = 2 + np.flatnonzero(logged.connected[:-2] & logged.connected[1:-1])
+    readings = np.hstack([logged.readings[rows - age][:, ~logged.hidden] for age in range(3)])
+    read = np.isfinite(readings).all(axis=1)
+    moves = (logged.controls[rows, column] - logged.controls[rows - 1, column])[read]
+    return bool(_unexplained(moves, readings[read])[0] < UNPROMPTED * moves.std())
 
 
 def _unexplained(target: Floats, columns: Floats) -> tuple[float, Floats]:

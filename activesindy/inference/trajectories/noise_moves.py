@@ -8,7 +8,7 @@ import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.flow import VectorField
-from activesindy.equations.noise import FORCING, GAIN, Curve, Fault, Noise, NoiseModel, Transform
+from activesindy.equations.noise import EARLIER, FORCING, GAIN, Curve, Fault, Noise, NoiseModel, Transform
 from activesindy.equations.structure import Structure
 from activesindy.inference.optimiser import Estimate, optimise
 from activesindy.inference.search import Candidate, Edit, choose_terms
@@ -64,9 +64,12 @@ def noisy_inputs(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
             sizes = np.linalg.norm([_process_noise(best, *each) for each in noisy.items()], axis=0).tolist()
             variances = transformed(series, replace(structure, transforms=transforms)).controls.var(axis=0).tolist()
             faults = [Fault(FORCING, state, size) for state, size in zip(structure.states, sizes, strict=True) if size]
+            earlier = [each for each in structure.noise.faults if each.kind == EARLIER]
             faults += [Fault(GAIN, structure.inputs[k], DILUTION_LEFT * noisy[k] ** 2 / variances[k]) for k in noisy]
             yield Edit(
-                best.estimate.under(structure.read_with(structure.noise._replace(faults=(*faults,)), transforms))
+                best.estimate.under(
+                    structure.read_with(structure.noise._replace(faults=(*faults, *earlier)), transforms)
+                )
             )
 
 
@@ -146,7 +149,7 @@ def _reweighing(old: Estimate, new: Estimate, *, of_level: bool = False) -> floa
 def rig_faults(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
     """Give a rig that has none the faults that a score test finds likeliest."""
     structure, sound = best.structure, best.structure.noise
-    if any(fault.kind not in (FORCING, GAIN) for fault in sound.faults):
+    if any(fault.kind not in (FORCING, GAIN, EARLIER) for fault in sound.faults):
         return
     first, count = diagnosis(best.estimate, sound), best.estimate.likelihood.count
     # About a path that process noise has bent, even the true faults leave much to first order.

@@ -18,6 +18,13 @@ from activesindy.inference.infer import Start
 from activesindy.inference.model import Kind, Model
 from activesindy.inference.search import Candidate, Move, Solution, search
 from activesindy.inference.trajectories.conservation import conserved
+from activesindy.inference.trajectories.dead_times import (
+    allows_dead_times,
+    dead_time_findings,
+    dead_times,
+    late_curves,
+    other_pasts,
+)
 from activesindy.inference.trajectories.estimates import linearisation, of_runs
 from activesindy.inference.trajectories.excitation import unexcited
 from activesindy.inference.trajectories.excuses import lagging_state
@@ -61,19 +68,21 @@ class Runs:
         steering: What the user says about the search over a mechanism's ranges.
         logarithms: Whether noise on the logarithm is tried.
         pools: The sensors whose error bars have been pooled.
+        late: Whether dead times are tried.
     """
 
     given: Series
     ensemble: EnsembleSINDy
     stale: Mask
     aside: Mask
-    input_moves: tuple[Move, ...] = (smooth_inputs, noisy_inputs)
+    input_moves: tuple[Move, ...] = (other_pasts, smooth_inputs, late_curves, noisy_inputs)
     faults_open: bool = True
     doubts: tuple[Finding, ...] = ()
     screened: bool = True
     steering: Steering = UNSTEERED
     logarithms: bool = True
     pools: tuple[str, ...] = ()
+    late: bool = True
 
     @classmethod
     def of(cls, names: Sequence[str], runs: Sequence[Trajectory], ensemble: EnsembleSINDy, *, split: bool) -> Self:
@@ -86,7 +95,7 @@ class Runs:
     def literal(cls, names: Sequence[str], runs: Sequence[Trajectory], ensemble: EnsembleSINDy) -> Self:
         """Runs whose likelihood is given in full, so that nothing in them is to be read in another way."""
         none = np.zeros_like((series := Series.of(names, runs, split=False)).measured)
-        return cls(series, ensemble, none, none, input_moves=(), faults_open=False, screened=False)
+        return cls(series, ensemble, none, none, input_moves=(), faults_open=False, screened=False, late=False)
 
     @property
     def kind(self) -> Kind:
@@ -102,6 +111,9 @@ class Runs:
         if structure.complete:
             return range_starts(structure, self.series, guess, self.steering, rng)
         return regression_starts(structure, self.series, self.ensemble, guess, rng)
+
+    def moves(self, structure: Structure) -> Sequence[Move]:
+        return [dead_times] if self.late and structure.inputs and allows_dead_times(structure) else []
 
     def revised(self, best: Solution) -> tuple[Self, Structure] | None:
         structure, start = best.estimate.structure, Candidate.chosen(best.estimate)
@@ -182,6 +194,7 @@ class Runs:
                 yield Finding(Code.CENSORED, "remark", message, (name,))
         yield from describe(best.estimate.structure, self.series)
         yield from self.doubts
+        yield from dead_time_findings(best) if self.late else ()
         if self.screened and best.estimate.structure.complete and not (of_runs(best).has_process_noise or self.doubts):
             yield from lagging_state(best.estimate)
         if self.pools:

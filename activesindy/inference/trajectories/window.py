@@ -64,6 +64,9 @@ class Window:
     progress: Progress | None  # What to start from. An archive needs it.
     kind: Kind  # "ode" or "map"
 
+    def moves(self, structure: Structure) -> tuple[()]:
+        return ()
+
     def starts(self, structure: Structure, guess: Model | None, rng: np.random.Generator) -> Iterator[Iterable[Start]]:
         series, warm = self.runs.series, []
         if self.progress:

@@ -9,7 +9,7 @@ import numpy as np
 
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations.flow import VectorField
-from activesindy.equations.noise import FORCING, GAIN, VARIATION, Fault
+from activesindy.equations.noise import EARLIER, FORCING, GAIN, VARIATION, Fault
 from activesindy.equations.structure import Structure
 from activesindy.likelihood import kalman
 from activesindy.likelihood.gaussian import GaussianColumns
@@ -43,6 +43,27 @@ def gain_sensitivities(faults: Sequence[Fault], field: VectorField, linear: Line
         moved = intervals.arguments + swings, intervals.arguments - swings
         above, below = (field.advance(each, intervals.spans, intervals.tolerance)[0] for each in moved)
         sensitivities[linear.finite, :, place] = np.nan_to_num(above - below)[linear.finite] / 2
+    return sensitivities
+
+
+def earlier_sensitivities(faults: Sequence[Fault], field: VectorField, linear: Linearisation) -> Floats:
+    """(n_rows, n_states, k): likewise for each input's level before a run, which is felt until its dead time is up."""
+    earlier, intervals = [fault for fault in faults if fault.kind == EARLIER], linear.intervals
+    sensitivities = np.zeros((*linear.defects.shape, len(earlier)))
+    if not (earlier and field.structure.delays and intervals.parts):
+        return sensitivities
+    lags, clock = field.dead_times(intervals.arguments), field.system.clock
+    rows = np.flatnonzero(linear.finite & (intervals.arguments[:, clock] < lags.max(axis=1)))
+    arguments, spans, _, tolerance, parts = intervals.take(rows)
+    assert parts is not None
+    for place, fault in enumerate(earlier):
+        shifts = np.zeros_like(parts.arguments)
+        for delay, lag in zip(field.structure.delays, lags[rows].T, strict=True):
+            share = np.clip((lag[:, None] - parts.arguments[..., clock]) / (parts.spans + 1e-300), 0, 1)
+            shifts[..., field.basis.arguments.index(delay.name)] = fault.size * share * (delay.input == fault.subject)
+        moved = (parts._replace(arguments=parts.arguments + each) for each in (shifts, -shifts))
+        above, below = (field.advance(arguments, spans, tolerance, parts=each)[0] for each in moved)
+        sensitivities[rows, :, place] = np.nan_to_num(above - below) / 2
     return sensitivities
 
 
@@ -100,13 +121,16 @@ class FaultyLinearisation(Linearisation):
         series, n, kept = linear.series, len(linear.noise.process), linear.sensitivities.shape[-1] - len(deviations)
         faults = field.structure.noise.faults
         sensors = [fault for fault in faults if fault.kind in SENSOR_FAULTS and fault.subject in series.names]
-        gains = gain_sensitivities(faults, field, linear)
+        earlier = earlier_sensitivities(faults, field, linear)
+        gains = np.dstack([earlier, gain_sensitivities(faults, field, linear)])
         pushes = np.concatenate([linear.sensitivities[..., kept:] * deviations, gains], axis=-1)
         pushes = np.pad(pushes, ((0, 0), (0, 0), (0, len(sensors))))
         biases = np.pad(linear.direct_sensitivities[..., kept:] * deviations, ((0, 0), (n, 0), (0, gains.shape[-1])))
         biases = np.concatenate([biases, sensor_sensitivities(sensors, series)], axis=-1)
         shared = [not SENSOR_FAULTS[fault.kind].per_run for fault in sensors]
-        common = np.array([False] * len(deviations) + [True] * gains.shape[-1] + shared, bool)
+        common = np.array(
+            [False] * len(deviations) + [k >= earlier.shape[-1] for k in range(gains.shape[-1])] + shared, bool
+        )
         # An interval that the faults account for is no outlier.
         usual = series.spans[:, None] * linear.noise.process**2 + np.sum(pushes**2, axis=-1)
         tail = heavy_tail(linear.defects * linear.finite[:, None], usual)
