@@ -171,6 +171,9 @@ class OdeProblem:
             was_set = entry.planned is not None or entry.corrects is not None
             starts = dict(zip(space.state_names, experiment.start.tolist(), strict=True))
             known = space.hidden_misses if space.reset or entry.original == 0 or not was_set else {}
+            if was_set and not space.reset:
+                # A rig that cannot be reset is wherever it is, whichever start within the ranges was asked for.
+                known = {name: miss or float(np.ptp(space.states[name])) for name, miss in known.items()}
             read = set(space.measured_names) - set(_empty(space.measured_names, readings))
             known = {name: miss for name, miss in known.items() if name not in read}
             if any(state in each.starts for each in self.structures for state in space.states):

@@ -30,7 +30,8 @@ def test_the_probabilities_of_all_terms_and_departures_add_up_to_one():
         present = np.array([False, True, has_u] + [False] * late, dtype=bool)
         transforms = (Transform("u"),) * smooth + (Transform("u", 0.1),) * noisy
         sensors = [fault for fault, there in zip(kinds, faulty, strict=True) if there]
-        for varying in [[], [""], *([["x"], ["u"]] if has_u else [])]:
+        fitted = ["x", *["u"] * has_u, *["L_u"] * late]
+        for varying in [[""], *(some for count in range(len(fitted)) for some in combinations(fitted, count))]:
             faults = (*sensors, *(Fault("variation", subject, 1.0) for subject in varying))
             noise = NoiseModel(faults, (("x", 1.0),) * proportional, logarithmic=("x",) * log, weighted=("x",) * bars)
             structure = (library.delayed("u", 0, 1) if late else library).read_with(noise, transforms)

@@ -70,7 +70,7 @@ def late_curves(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
     """Read held inputs as smooth ones that are half a sample late, which they resemble most."""
     structure, series, estimate = best.structure, of_runs(best).series, best.estimate
     names = [structure.inputs[column] for column in free_signals(series)]
-    if names and not (structure.transforms or structure.delays) and not _is_clean(best):
+    if names and not (structure.transforms or structure.delays):
         structure = structure.read_with(structure.noise, tuple(Transform(name, 0.0, "band-limited") for name in names))
         for name in names:
             structure = structure.delayed(name, 0.0, longest(series))
@@ -175,7 +175,8 @@ def _changes(known: Floats, table: Floats, count: int) -> Floats:
 
 
 def _is_clean(best: Candidate) -> bool:
-    return best.residuals.acceptable and not (best.residuals.patterned or of_runs(best).has_process_noise)
+    left = best.residuals
+    return left.acceptable and not (left.patterned or left.resting or of_runs(best).has_process_noise)
 
 
 def _penalty(structure: Structure) -> float:

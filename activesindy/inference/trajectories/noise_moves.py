@@ -14,7 +14,7 @@ from activesindy.inference.optimiser import Estimate, optimise
 from activesindy.inference.search import Candidate, Edit, choose_terms
 from activesindy.inference.trajectories.estimates import linearisation, of_runs
 from activesindy.inference.trajectories.fault_screen import Diagnosis, diagnose
-from activesindy.likelihood.trajectories.inputs import free_signals, roughness, time_varying, transformed
+from activesindy.likelihood.trajectories.inputs import free_signals, roughness, transformed
 from activesindy.likelihood.trajectories.scatter import Scatter, scatters
 
 NOISY = (0.01, 0.7)
@@ -56,7 +56,7 @@ def noisy_inputs(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
     What smoothing leaves of that noise is its slow part, as process noise, and some of its dilution.
     """
     structure, series = best.structure, of_runs(best).series
-    for column in time_varying(series):
+    for column in free_signals(series):
         name, noise = structure.inputs[column], roughness(series, column)
         if name not in structure.noisy_logs and NOISY[0] < noise / series.logged[:, column].std() < NOISY[1]:
             transforms = (*(each for each in structure.transforms if each.input != name), Transform(name, noise))
@@ -79,7 +79,7 @@ def dilutions(best: Candidate) -> Iterator[Fault]:
     No smoothing can part such noise from a rough signal, and nothing tells it from random forcing.
     """
     likelihood, structure = of_runs(best), best.structure
-    for column in time_varying(likelihood.series) if likelihood.has_process_noise else ():
+    for column in free_signals(likelihood.series) if likelihood.has_process_noise else ():
         name, most = structure.inputs[column], roughness(likelihood.series, column)
         caused = _process_noise(best, column, most)
         if caused.any() and not (name in structure.noisy_logs or best.residuals.patterned):

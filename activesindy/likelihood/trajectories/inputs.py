@@ -24,18 +24,14 @@ REGULATED = 0.3
 _PAST, _MOST_ROWS = 8, 2000
 
 
-def time_varying(series: Series) -> Ints:
-    """The inputs that change on most rows of the runs in which they were logged, and not set."""
-    changes = [np.diff(run.controls, axis=0) != 0 for run in series.runs if not run.held]
-    return np.flatnonzero(np.vstack(changes).mean(axis=0) > 0.5 if changes else [])
-
-
 def free_signals(series: Series) -> list[int]:
-    """Those of them that are no output of a digital regulator.
+    """The inputs that change on most rows of the runs that logged them, and are no output of a digital regulator.
 
     Such an output is held. Read as a curve, it would seem to fit better only because it gives the next reading away.
     """
-    return [column for column in time_varying(series).tolist() if not regulated(series, column)]
+    changes = [np.diff(run.controls, axis=0) != 0 for run in series.runs if not run.held]
+    varying = np.flatnonzero(np.vstack(changes).mean(axis=0) > 0.5 if changes else [])
+    return [column for column in varying.tolist() if not regulated(series, column)]
 
 
 def regulated(series: Series, column: int) -> bool:
