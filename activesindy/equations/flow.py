@@ -24,6 +24,11 @@ class VectorField(SmoothField):
         times = self.structure.dead_times
         return self.evaluate(self.structure.tape(times), arguments).clip(min=0) if times else arguments[..., :0]
 
+    @property
+    def typical_dead_times(self) -> Floats:
+        """(n_delays,): those of a run that has no constants of its own."""
+        return np.asarray(self.dead_times(self.arguments(np.zeros((1, len(self.basis.variables)))))[0])
+
     def cut(self, signal: Signal, at: Moments, arguments: Floats, spans: Floats) -> Parts:
         """See `signals.cut`."""
         return cut(self.structure, signal, at, arguments, spans, self.dead_times(arguments))

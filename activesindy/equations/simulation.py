@@ -67,15 +67,12 @@ def integrate(
 
 def as_felt(field: VectorField, inputs: Staircase, times: Floats) -> tuple[VectorField, Staircase, Ints]:
     """Equations that have no dead times, and the `felt` inputs over some times under which they run as these do."""
-    structure = field.structure
-    unfolded = VectorField(structure.unfolded, field.values)
-    return unfolded, *felt(inputs, times, *_sources(field))
+    return VectorField(field.structure.unfolded, field.values), *felt(inputs, times, *_sources(field))
 
 
 def _sources(field: VectorField) -> tuple[list[int], Floats]:
     """For each input that is felt, the one that is set and the dead time."""
-    structure = field.structure
-    times = field.dead_times(field.arguments(np.zeros((1, len(field.basis.variables)))))[0]
+    structure, times = field.structure, field.typical_dead_times
     late = {each.name: (each.input, time) for each, time in zip(structure.delays, times, strict=True)}
     pairs = [late.get(name, (name, 0.0)) for name in structure.unfolded.inputs]
     return [structure.inputs.index(name) for name, _ in pairs], np.array([time for _, time in pairs])

@@ -106,7 +106,7 @@ def test_a_state_or_constant_may_be_called_delay():
 def test_a_staircase_drives_a_lag_as_the_waves_through_its_samples_do(curve, error):
     times, rates = np.arange(200.0), np.array([0.3, 1.1, 1.9])
     waves = np.exp(1j * np.outer(times, rates)) / 3
-    steps = curves.through(Staircase(times, waves.real.sum(axis=1, keepdims=True)), {0: curve})
+    steps = curves.through(Staircase(times, waves.real.sum(axis=1, keepdims=True)), {0: (curve, 0.0)})
     exact = (waves / (1 + 2j * rates)).real.sum(axis=1)
     driven = lag(times, 0.0, before=0.0, switches=steps.times, levels=steps.levels[:, 0], gain=1.0)
     assert error / 30 < np.abs(driven + exact[0] * np.exp(-times / 2) - exact).max() < error

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from itertools import combinations_with_replacement, product
+from itertools import combinations, combinations_with_replacement, product
 
 import numpy as np
 import pytest
@@ -35,7 +35,7 @@ def test_the_probabilities_of_all_terms_and_departures_add_up_to_one():
             faults = (*sensors, *(Fault("variation", subject, 1.0) for subject in varying))
             noise = NoiseModel(faults, (("x", 1.0),) * proportional, logarithmic=("x",) * log, weighted=("x",) * bars)
             structure = (library.delayed("u", 0, 1) if late else library).read_with(noise, transforms)
-            sizes = prior.SIZES ** (len(faults) + proportional)
+            sizes = prior.SIZES ** (len(sensors) + bool(varying) + proportional)
             total += sizes * math.exp(prior.log_prior(structure, present, bool(process)))
     assert total == pytest.approx(1)
 

@@ -22,7 +22,7 @@ from activesindy.equations.simulation import as_felt, begun, integrate
 from activesindy.equations.structure import Structure
 from activesindy.inference.posterior import Posterior
 from activesindy.inference.trajectories.following import Rig, follow, series_of
-from activesindy.likelihood.trajectories.inputs import along_path
+from activesindy.likelihood.trajectories.inputs import along_path, signal_of
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
 from activesindy.likelihood.trajectories.series import Series
 
@@ -95,8 +95,8 @@ def _free_run(posterior: Posterior, rig: Rig, names: Sequence[str], run: Traject
     # Replicates share a time, and the inputs of the last one hold.
     times, moments = np.unique(run.times[last:], return_inverse=True)
     felt, inputs, rows = field, Staircase(times, Staircase(run.times, controls).at(times)), np.arange(len(times))
-    if series.signal is not None:
-        felt, inputs, rows = as_felt(field, Staircase(series.signal.knots.imag, series.signal.levels), times)
+    if signal := signal_of(field, series):
+        felt, inputs, rows = as_felt(field, Staircase(signal.knots.imag, signal.levels), times)
     sizes, doses = rig.magnitudes(structure.states), Doses.of(run.doses, structure.states)
     later = through_doses(lambda x, t, u: integrate(felt, x, t, u, sizes, t[0]), states[-1], *inputs, doses)
     path = np.vstack([states[:-1], later[rows[moments]]])
@@ -127,7 +127,7 @@ def _warmed_up(
     readings = np.where(np.arange(len(run.times))[:, None] < count, run.states, np.nan)
     early = Trajectory(run.times[: count + 1], readings[: count + 1], run.controls[: count + 1], start=run.start)
     early = replace(early, conditions=run.conditions, doses=run.doses, equilibration=run.equilibration)
-    seen = replace(series_of(structure, names, early), signal=series.signal)
+    seen = replace(series_of(structure, names, early), runs=series.runs, signal=series.signal)
     own = np.count_nonzero(~structure.for_runs(1).shared)
     guesses = 2 * scipy.stats.qmc.Sobol(len(structure.states) + own, rng=0).random(TRIES) - 1 if unread or own else []
     fit = partial(follow, posterior, rig, names, early, rig.tested, uncertain=False, series=seen)

@@ -11,6 +11,7 @@ from activesindy.equations.paths import simulate
 from activesindy.inference.posterior import Z_95
 from activesindy.inference.trajectories.fitting import TrajectoryFit
 from activesindy.likelihood import kalman
+from activesindy.likelihood.trajectories.inputs import signal_of
 
 DRAWS = 32
 
@@ -54,6 +55,7 @@ def _simulated(fit: TrajectoryFit, values: Floats, start: Floats, run: int, time
     controls = series.controls[own][np.searchsorted(series.instants[own], elapsed, side="right") - 1]
     doses = Doses.of([dose for dose in series.runs[run].doses if dose.time >= 0], structure.states)
     schedule = Schedule(structure.states, start[None], elapsed, controls, runs=run, opening=False).dosed(doses)
+    field = VectorField(structure, values)
     with np.errstate(all="ignore"):
-        paths = simulate(VectorField(structure, values), schedule, 0.1 * fit.noise.over(0.0), signal=series.signal)
+        paths = simulate(field, schedule, 0.1 * fit.noise.over(0.0), signal=signal_of(field, series))
     return schedule.samples(paths.readings())

@@ -5,10 +5,11 @@ apart up to the sixth order in the step.
 """
 
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.interpolate import make_interp_spline
+from scipy.interpolate import BSpline, make_interp_spline
 
 from activesindy.data.arrays import Floats
 from activesindy.data.staircase import Staircase
@@ -19,33 +20,48 @@ DEGREE = 9
 UNEVEN = 1.1
 """If the longest interval is so many times the shortest, such a spline may swing wildly, and a cubic one is used."""
 _MARGIN, _MEMORY, _MOST_ROWS = 12, 32, 2000
-
-_NODES, _WEIGHTS = (each / 2 for each in np.polynomial.legendre.leggauss(LEVELS + 1))
-_POWERS = np.arange(LEVELS)[:, None]
-_FROM_NODES = np.linalg.solve(
-    np.diff(np.linspace(-0.5, 0.5, LEVELS + 1) ** (_POWERS + 1)) / (_POWERS + 1), _WEIGHTS * _NODES**_POWERS
-)
-"""(LEVELS, n_nodes): the levels, from the curve at the nodes of Gauss's rule about the middle of the interval."""
+_NODES = {"linear": 24, "band-limited": 4}
+"""Those of Gauss's rule in each interval. A late input has its corners within them."""
 
 
-def through(samples: Staircase, curves: Mapping[int, str]) -> Staircase:
-    """One run's inputs, of which some columns are "linear" or "band-limited" between its rows. Others are held."""
+def through(samples: Staircase, curves: Mapping[int, tuple[str, float]]) -> Staircase:
+    """One run's inputs, of which some columns run in a curve between its rows. The others are held.
+
+    Each such column has the name of its curve, and its dead time. Its steps are placed so as to be felt on the rows.
+    """
     times = np.unique(samples.times[np.isfinite(samples.times)])
     if len(times) < 2:
         return samples
-    values, spans = samples.at(times), np.diff(times)[:, None]
-    levels = values[:-1, None].repeat(LEVELS, axis=1)
-    for column, curve in curves.items():
-        knots, heights, degree = times, values[:, column], 1 if curve == "linear" else min(3, len(times) - 1)
-        if degree > 1 and spans.max() < UNEVEN * spans.min() and len(times) > 2 * _MARGIN:
-            # A spline swings at its ends, so they are moved out to where linear prediction can still tell the signal.
-            beyond, degree = spans.mean() * np.arange(1, _MARGIN + 1), DEGREE
-            knots = np.concatenate([times[0] - beyond[::-1], times, times[-1] + beyond])
-            heights = _continued(_continued(heights[::-1])[::-1])
-        spline = make_interp_spline(knots, heights, degree)
-        levels[..., column] = spline(times[:-1, None] + spans * (_NODES + 0.5)) @ _FROM_NODES.T
-    begins = times[:-1, None] + spans * np.arange(LEVELS) / LEVELS
-    return Staircase(np.append(begins, times[-1]), np.vstack([levels.reshape(begins.size, -1), values[-1:]]))
+    values, spans, stairs = samples.at(times), np.diff(times)[:, None], {}
+    begins = np.append(times[:-1, None] + spans * np.arange(LEVELS) / LEVELS, times[-1])
+    for column, (curve, lag) in curves.items():
+        spline, (nodes, weights) = _spline(times, values[:, column], curve), _rule(_NODES[curve])
+        levels = spline(np.maximum(times[:-1, None] + spans * nodes - lag, times[0])) @ weights.T
+        stairs[column] = Staircase(begins - lag, np.append(levels, spline(max(times[-1] - lag, times[0])))[:, None])
+    grid = np.unique(np.concatenate([times, *(each.times for each in stairs.values())]))
+    levels = samples.at(grid)
+    for column, each in stairs.items():
+        levels[:, [column]] = each.at(grid)
+    return Staircase(grid, levels)
+
+
+def _spline(times: Floats, samples: Floats, curve: str) -> BSpline:
+    spans = np.diff(times)
+    if curve == "linear" or spans.max() > UNEVEN * spans.min() or len(times) <= 2 * _MARGIN:
+        return make_interp_spline(times, samples, 1 if curve == "linear" else min(3, len(spans)))
+    # A spline swings at its ends, so they are moved out to where linear prediction can still tell the signal.
+    beyond = spans.mean() * np.arange(1, _MARGIN + 1)
+    longer = np.concatenate([times[0] - beyond[::-1], times, times[-1] + beyond])
+    return make_interp_spline(longer, _continued(_continued(samples[::-1])[::-1]), DEGREE)
+
+
+@cache
+def _rule(count: int) -> tuple[Floats, Floats]:
+    """Some nodes (count,) from 0 to 1, and the weights (LEVELS, count) that give the levels from the curve at them."""
+    nodes, weights = (each / 2 for each in np.polynomial.legendre.leggauss(count))
+    powers = np.arange(LEVELS)[:, None]
+    of_levels = np.diff(np.linspace(-0.5, 0.5, LEVELS + 1) ** (powers + 1)) / (powers + 1)
+    return nodes + 0.5, np.linalg.solve(of_levels, weights * nodes**powers)
 
 
 def _continued(samples: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """The inputs of runs as a structure feels them: late, as samples of a smooth signal, or as a noisy log."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -76,12 +77,19 @@ def transformed(series: Series, structure: Structure) -> Series:
     return series if structure.held else replace(series, signal=Signal.of(staircases(series, structure)))
 
 
-def staircases(series: Series, structure: Structure) -> list[Staircase]:
-    """The inputs of each whole run and before it, given the `transformed` series of some of their rows."""
+def staircases(series: Series, structure: Structure, lags: Mapping[str, float] | None = None) -> list[Staircase]:
+    """The inputs of each whole run and before it, given the `transformed` series of some of their rows.
+
+    Curves suit any `lags`, which are dead times by input.
+    """
     levels, found = np.concatenate([run.controls for run in series.runs], dtype=float), []
     plain = [structure.inputs.index(each.input) for each in structure.transforms if not each.curve]
     levels[np.ix_(series.rows, plain)] = series.controls[:, plain]
-    shapes = {structure.inputs.index(each.input): each.curve for each in structure.transforms if each.curve}
+    shapes = {
+        structure.inputs.index(name): (curve, (lags or {}).get(name, 0.0))
+        for name, _, curve in structure.transforms
+        if curve
+    }
     for run, own in zip(
         series.runs, np.split(levels, np.cumsum([len(run.times) for run in series.runs])), strict=False
     ):
@@ -92,6 +100,15 @@ def staircases(series: Series, structure: Structure) -> list[Staircase]:
     return found
 
 
+def signal_of(field: VectorField, series: Series) -> Signal | None:
+    """The `signal` of a series, with the steps that stand for a late curve where they suit this field's dead time."""
+    structure = field.structure
+    if not {each.input for each in structure.transforms if each.curve} & {each.input for each in structure.delays}:
+        return series.signal
+    lags = zip(structure.delays, field.typical_dead_times.tolist(), strict=True)
+    return Signal.of(staircases(series, structure, {each.input: lag for each, lag in lags}))
+
+
 def along_path(
     field: VectorField, states: Floats, series: Series, *, typical: bool = False
 ) -> tuple[Floats, Parts | None]:
@@ -100,9 +117,9 @@ def along_path(
     The constants are each run's own, or `typical` ones.
     """
     arguments = field.arguments(np.hstack([states, series.controls]), series.instants, -1 if typical else series.run)
-    if series.signal is None:
+    if (signal := signal_of(field, series)) is None:
         return arguments, None
-    return arguments, field.cut(series.signal, moments(series.run, series.instants), arguments, series.durations)
+    return arguments, field.cut(signal, moments(series.run, series.instants), arguments, series.durations)
 
 
 def felt_inputs(field: VectorField, series: Series) -> Floats:

@@ -18,7 +18,7 @@ from activesindy.likelihood.protocol import Linearised, Regression, Residuals
 from activesindy.likelihood.quadratic import Quadratic, coefficient_scale, parameter_scale
 from activesindy.likelihood.trajectories.deviations import expand_deviations, weigh
 from activesindy.likelihood.trajectories.faults import FaultyLinearisation, forcing, variations
-from activesindy.likelihood.trajectories.inputs import along_path, felt_inputs, transformed
+from activesindy.likelihood.trajectories.inputs import along_path, felt_inputs, signal_of, transformed
 from activesindy.likelihood.trajectories.linearisation import INTEGRATION_ERROR, Linearisation
 from activesindy.likelihood.trajectories.noise import Noise
 from activesindy.likelihood.trajectories.residuals import autocorrelation_time, examine
@@ -276,9 +276,8 @@ class TrajectoryLikelihood:
         tolerance = INTEGRATION_ERROR * np.minimum(self.noise.sensor * series.finest, 0.03 * self.spread)[:n]
         if precision:
             tolerance = precision * (self.spread * np.where(series.hidden, UNSEEN, series.finest))[:n]
-        return simulate(
-            VectorField(structure, values[0], precision), runs, tolerance, values=each, signal=series.signal
-        )
+        field = VectorField(structure, values[0], precision)
+        return simulate(field, runs, tolerance, values=each, signal=signal_of(field, series))
 
     def path(self, values: Floats) -> Floats:
         """(n_rows, n_states): the free runs under θ; NaN once one has diverged."""
