@@ -32,8 +32,11 @@ plugins:
             show_root_heading: true
             show_source: false
 nav:
-  - Overview: index.md
-  - Coming from PySINDy: pysindy.md
+  - Getting started:
+      - Install and quick start: index.md
+      - concepts.md
+      - glossary.md
+      - pysindy.md
   - Tutorials:
       - tutorials/torchdiffeq.md
       - tutorials/acquisition.md
@@ -46,9 +49,19 @@ nav:
       - The mechanism: mechanisms.md
       - Rival mechanisms: rivals.md
       - Switches and steady states: events.md
-      - A PEtab problem: petab.md
-  - Experiments: [laboratory.md, verdicts.md, campaigns.md, design-space.md, simulators.md, acquisitions.md, comparing.md, plots.md]
-  - Data: [fitting.md, files.md, noise.md, pendulum.md, fields.md, streams.md, sampling.md, diagnostics.md]
+  - Experiments: [laboratory.md, campaigns.md, design-space.md, simulators.md, acquisitions.md, comparing.md]
+  - Reading the result: [verdicts.md, findings.md, plots.md, gallery.md]
+  - Data:
+      - fitting.md
+      - files.md
+      - noise.md
+      - PEtab: petab.md
+      - pendulum.md
+      - fields.md
+      - streams.md
+      - sampling.md
+      - diagnostics.md
+  - The method: method.md
   - Results:
       - results/index.md
       - results/benchmarks.md
@@ -60,4 +73,4 @@ nav:
       - results/streams.md
       - results/sampling.md
       - results/papers.md
-  - Reference: [method.md, architecture.md, api.md]
+  - Reference: [api.md, commands.md, architecture.md, references.md]

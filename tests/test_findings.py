@@ -1,4 +1,4 @@
-"""Every kind of finding is provoked by some test."""
+"""Every kind of finding is provoked by some test, and explained in the manual."""
 
 import re
 from pathlib import Path
@@ -15,3 +15,9 @@ def test_every_code_is_named_in_some_test():
     members = {name.lower() for name in re.findall(r"\bCode\.([A-Z_]+)", text)}
     strings = set(re.findall(r'(?<=")[a-z_]+(?=")', text)) - AMBIGUOUS
     assert sorted(set(Code) - members - strings) == []
+
+
+def test_the_manual_has_one_row_for_every_code():
+    page = (Path(__file__).parents[1] / "docs" / "findings.md").read_text("utf-8")
+    rows = re.findall(r"^\| `(\w+)` \| (?:misfit|doubt|remark|any)[^|]*\|[^|]+\|[^|]+\|$", page, re.MULTILINE)
+    assert sorted(rows) == sorted(Code)
