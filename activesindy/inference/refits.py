@@ -8,13 +8,12 @@ import numpy as np
 from scipy.special import stdtrit
 
 from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.equations.parameters import FLAT_PRIOR
 from activesindy.inference.optimiser import Estimate, Prior, optimise
 from activesindy.inference.posterior import Z_95
 from activesindy.inference.trajectories.open_loop import Fits, descend, open_loop
 from activesindy.likelihood.trajectories.shooting import Shooting
 
-WIDENING = 5.0
-"""Within its range no value is likelier than another, so a prior that only keeps fits regular is so much wider."""
 _STAGES, _STEPS = 3, 8
 _STALLED = 0.2
 
@@ -56,7 +55,8 @@ class _OpenLoop:
     @classmethod
     def about(cls, shooting: Shooting, best: Estimate) -> Self:
         prior = Prior.of(best)
-        prior = replace(prior, root=prior.root * np.where(_regularised(best), WIDENING, 1.0))
+        # A prior that only keeps fits regular must not narrow an interval.
+        prior = replace(prior, root=prior.root * np.where(_regularised(best), FLAT_PRIOR[1], 1.0))
         rough = cls(shooting, prior, Point(best.values, np.inf, False, shooting.first_states))
         return replace(rough, best=rough([rough.best], np.array([-1]))[0])
 

@@ -2,7 +2,7 @@
 
 import math
 
-from activesindy.equations.parameters import Parameter
+from activesindy.equations.parameters import FLAT_PRIOR, Parameter
 from activesindy.inference.petab.tables import Row
 
 _BASES = {"lin": None, "log": math.e, "log10": 10.0}
@@ -34,7 +34,7 @@ def parameter_of(row: Row) -> Parameter | float:
         raise ValueError(f"nothing lies between the bounds {low:g} and {high:g}. To fix a value, set estimate to 0")
     if base and low <= 0:
         raise ValueError(f"lowerBound is {low:g}, but must be positive on a logarithmic parameterScale")
-    parameter = Parameter(row.text("parameterId"), low, high, linear=not base)
+    parameter = Parameter(row.text("parameterId"), low, high, linear=not base, prior=FLAT_PRIOR)
     return parameter.believed(*belief, deviations=1.0) if belief else parameter
 
 

@@ -19,7 +19,7 @@ from activesindy.data.starts import ADDED_ROW
 from activesindy.data.trajectory import Recording, Trajectory
 from activesindy.equations.mechanism import known_terms
 from activesindy.equations.noise import NoiseModel
-from activesindy.equations.parameters import USUAL_PRIOR, Parameter
+from activesindy.equations.parameters import Parameter
 from activesindy.equations.sbml import exact
 from activesindy.equations.structure import Structure
 from activesindy.inference.petab.conditions import ConditionedModel, as_expression
@@ -165,12 +165,9 @@ def _structure(
     events = model.events()
     constants = tuple(each for each in model.parameters.values() if isinstance(each, Parameter))
     inputs = tuple(model.levels)  # Each is known once an expression has used it.
-    found = Structure(
+    return Structure(
         states, inputs, tuple(terms), constants, outputs, starts, noise=noise, events=events, resets=resets
     )
-    # One that nothing depends on is still to be reported, and a prior keeps it in use.
-    used = zip(constants, found.active(found.fixed)[found.is_constant], strict=True)
-    return replace(found, constants=tuple(each if own else replace(each, prior=USUAL_PRIOR) for each, own in used))
 
 
 def _run(

@@ -168,6 +168,14 @@ class Multistart:
         if swaps:
             self.race_as_one(self._screened(Fits.at(np.array(swaps), self.fits.starts[0]), SWAPS), self.origins[0])
 
+    def polish(self, prior: Prior) -> None:
+        """Take the best few fits on to their optimum under a wider prior."""
+        best, others = slice(AGREEING), slice(AGREEING, None)
+        if len(origins := self.origins[best]) and not np.array_equal(prior.root, self.prior.root):
+            polished = descend(self.shooting, prior, self.fits.take(best), 2 * STAGE)
+            self.fits, self.origins = self.fits.take(others), self.origins[others]
+            self._keep(polished, origins)
+
     def leaders(self) -> Ints:
         """(n_fits,): for each fit, the best one that is at the same optimum."""
         fits, leaders = self.fits, np.arange(len(self.origins))

@@ -15,7 +15,7 @@ CONVERGED = 0.05
 """A fit ends when its next step, undamped, promises less than this."""
 FIRST_RADIUS = 0.3
 """The length of the first step, in half ranges."""
-WORSE = 1.0
+WORSE = 0.2
 """Open-loop runs are worse if their cost is higher by this much."""
 LEAST_RADIUS = 1e-7
 MOST_ENTRIES = 4_000_000

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from activesindy.data.arrays import Floats
+from activesindy.equations.parameters import USUAL_PRIOR
 from activesindy.equations.structure import Structure
 from activesindy.inference.infer import MOST_OPTIMA, Start
 from activesindy.inference.model import Model
@@ -91,7 +92,9 @@ def range_starts(
     warm = np.array([structure.adopt(each.structure, each.best) for each in posteriors])
     # Runs are simulated side by side only if they have the same terms.
     base = warm[0] if posteriors else structure.fixed
-    multistart = Multistart(Shooting(initial, prior.columns), prior, base, rng, steering.deadline)
+    # Under a flat prior, fits would spend their steps on constants that hardly matter.
+    narrowed = replace(prior, root=np.minimum(prior.root, USUAL_PRIOR[1]))
+    multistart = Multistart(Shooting(initial, prior.columns), narrowed, base, rng, steering.deadline)
     if earlier and posteriors:
         begun = multistart.begun(np.where(structure.is_constant, warm, base))
         if initial.count < AMPLE_READINGS:
@@ -99,12 +102,14 @@ def range_starts(
             multistart.try_swaps()
         else:
             multistart.race_as_one(begun)
+        multistart.polish(prior)
         yield _best(multistart, earlier.searches.get(structure.name, NO_OPTIMA))
     if not np.isnan(guessed := steering.coordinates(structure)).all():
         multistart.race_as_one(multistart.drawn(AGREEING, guessed))
 
-    optima = multistart.optima(multistart.run())
-    yield _best(multistart, optima)
+    outcome = multistart.run()
+    multistart.polish(prior)
+    yield _best(multistart, optima := multistart.optima(outcome))
     # Free runs of chaos have optima without number, and no two fits find the same.
     # But a published problem's likelihood is that of its open-loop runs.
     if optima.outcome == "failed" and not structure.noise.literal:
