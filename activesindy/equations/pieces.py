@@ -143,10 +143,12 @@ class _Walk:
         spans = end - 2 * margin - inner[:, clock]
         if not len(rows := rows[moving := spans > 0]):
             return
-        ends, intervals = self.field.advance_smoothly(inner[moving], spans[moving], self.tolerance, self.most_steps)
-        self.arguments[rows, :n] = ends
-        if self.columns is not None:
-            self._chain(rows, *self.field.sensitivities(intervals, self.columns, self.runs[rows]))
+        piece = inner[moving], spans[moving], self.tolerance, self.most_steps
+        if self.columns is None:
+            self.arguments[rows, :n] = self.field.advance_smoothly(*piece)[0]
+        else:
+            self.arguments[rows, :n], *derivatives = self.field.expand_smoothly(*piece, self.columns, self.runs[rows])
+            self._chain(rows, *derivatives)
 
     def jump(self, rows: Ints, event: Event, again: Mask) -> None:
         """Pass an event that is due now. Where it is not the first at this time, the rates have switched already."""

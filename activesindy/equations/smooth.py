@@ -119,17 +119,31 @@ class SmoothField:
             The derivatives of the ends by the starts (n_rows, n_states, n_states) and by the parameters
             in `columns` (n_rows, n_states, n_columns). Both are 0 where an interval has no steps.
         """
+        return self._differentiate(intervals, columns, runs)[1:]
+
+    def expand_smoothly(
+        self, arguments: Floats, spans: Floats, tolerance: Floats, most_steps: int, columns: Ints, runs: ArrayLike
+    ) -> Expansion:
+        """The ends of `advance_smoothly` with their `sensitivities`. A stiff interval is integrated only once."""
+        ends, steps = explicit.advance(self.system, arguments, spans, tolerance, self.explicit_steps(most_steps))
+        steps[stiff := (steps == 0) & self.may_be_stiff] = IMPLICIT
+        ends[stiff], *derivatives = self._differentiate(Intervals(arguments, spans, steps, tolerance), columns, runs)
+        return Expansion(ends, *derivatives)
+
+    def _differentiate(self, intervals: Intervals, columns: Ints, runs: ArrayLike) -> tuple[Floats, Floats, Floats]:
+        """The ends (n_stiff, n_states) of the implicit intervals, and the `sensitivities` of all."""
         n, width = len(self.structure.states), len(columns)
-        spans, steps = intervals.spans.ravel(), intervals.steps.ravel()
+        ends, spans, steps = np.empty((0, n)), intervals.spans.ravel(), intervals.steps.ravel()
         arguments = np.ascontiguousarray(intervals.arguments).reshape(len(spans), -1)
         system, by_theta = _parameter_jacobian_of(self.structure, self.values, self.system, columns)
         differentiate = _differentiate_map if self.structure.discrete else explicit.differentiate
         transitions, sensitivities = differentiate(system, by_theta, arguments, spans, steps, n, width)
         transitions, sensitivities = transitions.reshape(len(spans), n, n), sensitivities.reshape(len(spans), n, width)
         if (stiff := steps == IMPLICIT).any():
-            both = implicit.advance(system, by_theta, arguments[stiff], spans[stiff], intervals.tolerance, n + width)[1]
+            own = arguments[stiff], spans[stiff], intervals.tolerance
+            ends, both = implicit.advance(system, by_theta, *own, n + width)
             transitions[stiff], sensitivities[stiff] = both[..., :n], both[..., n:]
-        return transitions, self._by_coordinate(sensitivities, arguments, columns, runs)
+        return ends, transitions, self._by_coordinate(sensitivities, arguments, columns, runs)
 
     def switching_times(self, arguments: Floats) -> Floats:
         """(..., n_switches): the time of each of the structure's `switches`, at arguments (..., n_arguments)."""
