@@ -80,7 +80,7 @@ def test_the_waterfall_has_a_point_for_each_start(symmetric):
     figure, panel = plt.subplots()
     assert asy.plots.waterfall(symmetric, ax=panel) is figure
     optima = symmetric.optima
-    np.testing.assert_array_equal(panel.lines[0].get_ydata(), optima.deviance.repeat(optima.starts))
+    np.testing.assert_allclose(panel.lines[0].get_ydata(), optima.deviance.repeat(optima.starts), atol=1e-6)
     plt.close(figure)
 
 

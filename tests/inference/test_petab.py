@@ -114,7 +114,7 @@ def test_a_fit_reaches_the_optimum_and_reports_each_estimated_parameter(receptor
         return -problem.log_likelihood(dict(zip(TRUE, np.exp(logs), strict=True), idle=2.0))
 
     best = minimize(loss, np.log([*TRUE.values()]), options={"eps": 1e-4, "gtol": 0.05})
-    assert problem.log_likelihood(found.value) > -best.fun - 0.3
+    assert problem.log_likelihood(found.value) > -best.fun - 0.02
     assert all(found.low[name] < TRUE[name] < found.high[name] for name in ("K", "k_out"))
 
 
