@@ -87,10 +87,10 @@ class Coverage:
             knobs = space.starts.free.sum() + space.segments * space.inputs.free.sum()
             named = list(zip(space.axes[:knobs], settings, strict=False))
             where = ", ".join(f"{axis} = {value:.3g}" for axis, value in named[:6]) + (", …" if named[6:] else "")
-            message = "The data could not yet have shown a missing term in every experiment that the rig can run"
+            message = "The data do not yet rule out a missing term throughout the design space"
             found.append(Finding(Code.UNTESTED, "doubt", f"{message}{where and ', least of all near '}{where}."))
         if self.aliased:
-            message = "All samples so far were evenly spaced, and those cannot show a motion that is faster than they."
+            message = "All samples so far were evenly spaced, so a faster oscillation could be aliased."
             found.append(Finding(Code.EVEN_SAMPLES, "doubt", message))
         return found
 
@@ -116,7 +116,7 @@ class Refutation(Criterion):
         return len(self.shares)
 
     def describe(self, gain: float) -> str:
-        return "It tries to refute the model, where the data could least have shown a missing term."
+        return "It tries to refute the model, where a missing term could most easily have gone undetected."
 
     def __call__(self, information: Floats) -> Floats:
         remaining = np.linalg.inv(np.eye(self.size) + information).diagonal(axis1=-2, axis2=-1)

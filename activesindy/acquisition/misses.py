@@ -36,7 +36,7 @@ class Miss:
     def __post_init__(self) -> None:
         sizes = np.asarray(self.sizes, dtype=float)
         if self.shape not in ("gaussian", "uniform") or not np.all(np.isfinite(sizes) & (sizes >= 0)):
-            raise ValueError(f"A miss has sizes of 0 or more and the shape 'gaussian' or 'uniform', but got {self}.")
+            raise ValueError(f"A Miss needs sizes of 0 or more and the shape 'gaussian' or 'uniform', but got {self}.")
 
     @classmethod
     def of(cls, space: DesignSpace) -> Self:

@@ -25,7 +25,7 @@ class PerCost(AcquisitionFunction):
     def explain(self, point: Floats) -> str:
         """Why the experiment at a point (dimension,) is worth running."""
         reason = self.gain.explain(point) if hasattr(self.gain, "explain") else ""
-        return f"It gains most for its cost. {reason}".strip()
+        return f"It has the largest gain per cost. {reason}".strip()
 
     def _total(self, points: Floats) -> Floats:
         totals: Floats = self.space.costs(points.reshape(-1, points.shape[-1])).reshape(points.shape[:2]).sum(axis=1)

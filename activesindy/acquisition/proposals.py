@@ -113,7 +113,7 @@ def _without_a_model(space: DesignSpace) -> str:
     """The reason for an experiment whose safety nothing can check. It is also a warning, unless the rest is known."""
     reason = "Unchecked: there is no model yet that can check the safe limits."
     if space.rest and all(name in space.rest for name in compress(space.states, space.starts.free)):
-        return f"{reason} It keeps near the resting point."
+        return f"{reason} It stays near the resting point."
     reason += (
         " It starts in the middle of them, with small inputs, which is only safe if the rig would stay there. Name a "
         "point where it would as rest= in the design space, or add an earlier recording."

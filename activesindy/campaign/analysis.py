@@ -126,7 +126,10 @@ class Analysis:
         try:
             return self.conclude(record)
         except FIT_ERRORS as error:
-            warnings.warn(f"The results so far cannot be fitted, so no model guides the next: {error}", stacklevel=4)
+            warnings.warn(
+                f"The results so far cannot be fitted, so the next experiment is chosen without a model: {error}",
+                stacklevel=4,
+            )
             return None
 
     def verdict(self, record: Record) -> Verdict | None:

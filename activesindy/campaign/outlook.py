@@ -157,7 +157,9 @@ def _errors(structure: Structure, columns: Ints, runs: Floats) -> dict[str, floa
 def _findings(table: pd.DataFrame, groups: list[tuple[str, ...]], count: int) -> Iterator[Finding]:
     for names in (group for group in groups if table.index.isin(group).any()):
         if len(names) > 1:
-            message = f"Only a combination of {', '.join(names)} shows in this space. Fix one, or measure more."
+            message = (
+                f"Only a combination of {', '.join(names)} is identifiable in this space. Fix one, or measure more."
+            )
             yield Finding(Code.CONFOUNDED_CONSTANTS, "doubt", message, names)
         else:
             message = f"No experiment in this space shows {names[0]}. Fix it, or measure more."

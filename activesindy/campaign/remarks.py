@@ -29,7 +29,7 @@ def repeated_misfit(fit: Fit, grouping: Grouping, results: Mapping[int, Entry]) 
     unsure = any(each.code == Code.UNEXPLAINED and each.severity == "doubt" for each in fit.model.findings)
     upheld = [id for id in grouping.upheld if id in grouping.current]
     if unsure and upheld and fit.solutions[0].residuals.share.max() >= SLIGHT:
-        message = "But a run that surprised the model did so again when repeated, so a term or a state is missing."
+        message = "A run contradicted the model again when it was repeated, so a term or a state is missing."
         yield Finding(Code.REPEATED_MISFIT, "misfit", message, _labels(upheld, results))
 
 
@@ -84,7 +84,7 @@ def missed_starts(space: DesignSpace, results: Sequence[Entry]) -> Iterator[Find
     labels = tuple(entries[each].label for each in missed)
     message = (
         f"The first readings contradict the start that was set in {', '.join(labels)}: {names[column]} begins at "
-        f"{firsts[run, column]:.6g}, not {starts[run, column]:.6g}. {cause}. Mend that and exclude such runs, or "
+        f"{firsts[run, column]:.6g}, not {starts[run, column]:.6g}. {cause}. Correct that and exclude such runs, or "
         "restore one if they are right."
     )
     yield Finding(Code.MISSED_STARTS, "doubt", message, labels)

@@ -199,7 +199,7 @@ class Runner:
         if self._is_broken() or nothing_worked:
             self._failures[-1].add_note(
                 f"The run stopped because the last {len(self._failures)} experiments failed. Once the oracle is "
-                "mended, campaign.restore(id) makes a failed experiment pending again."
+                "fixed, campaign.restore(id) makes a failed experiment pending again."
             )
             raise self._failures[-1]
 

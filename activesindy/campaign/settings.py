@@ -85,7 +85,7 @@ class Settings:
             check_method(ensemble, structures)
             check_goal(space, structures)
             if space.goal and ignores_goal(chosen):
-                raise ValueError(f"{acquisition!r} cannot aim at a goal. Leave the goal out, or choose 'fim'.")
+                raise ValueError(f"{acquisition!r} does not support a goal. Leave the goal out, or choose 'fim'.")
         return cls(space, terms, chosen, int(seed), method)
 
     def stating(self, noise: NoiseOption) -> Self:
@@ -98,7 +98,7 @@ class Settings:
             raise ValueError("A PEtab problem states its own noise, so leave noise out.")
         stated = replace(self, noise=statements(noise, self.space.measured_names))
         if taken := {*stated.noise.values()} & {"t", *self.space.state_names, *self.space.control_names}:
-            raise ValueError(f"{taken.pop()} has a role already, so it cannot hold error bars.")
+            raise ValueError(f"{taken.pop()} is the time, a state or an input, so it cannot hold error bars.")
         check_method(resolve_method(self.method), stated.problem().structures)
         return stated
 

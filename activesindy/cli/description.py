@@ -22,7 +22,7 @@ seed = 0
 duration = 6.0       # The length of one experiment, in your unit of time. Or a range: [0.5, 50.0].
 samples = 41         # How many times the states are measured, evenly from 0 to the duration.
 # samples = [0, 0.25, 0.5, 1, 2, 4, 6]  # Or a fixed schedule.
-segments = 3         # Each input is held at one level for each of this many equal stretches.
+segments = 3         # Each input is held at one level for each of this many equal segments.
 # constraints = ["x + y <= 8"]
 # measured = ["x"]   # If only some states, or a mechanism's outputs, are read.
 # sensors = 1        # If one run can read only so many of them.
@@ -31,7 +31,7 @@ segments = 3         # Each input is held at one level for each of this many equ
 # goal = ["K"]       # If only some constants matter. Or a forecast:
 # goal = { of = ["y"], at = [20.0], given = { x = 1.0, y = 1.0, u = 0.5 } }
 
-[space.states]       # For each state, the range that its start can be set in, or one fixed start.
+[space.states]       # For each state, the range of its initial value, or one fixed value.
 x = [0.5, 5.0]
 y = [0.5, 5.0]
 

@@ -29,18 +29,20 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     columns.add_argument("--time", default="t", metavar="NAME", help="the time, or a number: the step between rows")
     columns.add_argument("--states", **LIST, metavar="NAME", help="what was measured (default: all other numbers)")
     columns.add_argument("--controls", **LIST, metavar="NAME", help="inputs, held until the next row")
-    columns.add_argument("--run", dest="labels", metavar="NAME", help="the run labels (default: evident ones)")
+    columns.add_argument("--run", dest="labels", metavar="NAME", help="the run labels (default: detected)")
 
     terms = parser.add_argument_group("equations")
-    terms.add_argument("--degree", type=int, help="only polynomials up to this degree (default: 3, and other forms)")
+    terms.add_argument(
+        "--degree", type=int, help="only polynomials up to this degree (default: 3, and non-polynomial terms)"
+    )
     terms.add_argument("--extra", **LIST, metavar="TERM", help="further terms, such as 'sin(x)'")
     terms.add_argument("--equations", type=Path, metavar="TOML", help="a file with [mechanism], [rivals] or [library]")
     terms.add_argument("--order", type=int, choices=(1, 2), default=1, help="2 adds a velocity x_t for each state x")
 
     search = parser.add_argument_group("the search for a mechanism's constants")
     search.add_argument("--guess", **LIST, type=_guess, metavar="NAME=VALUE", help="one more start, as in k=0.3")
-    search.add_argument("--time-limit", type=float, metavar="SECONDS", help="end the search then, finished or not")
-    search.add_argument("--seed", type=int, default=0, help="draws the starts (default: 0)")
+    search.add_argument("--time-limit", type=float, metavar="SECONDS", help="stop the search after this time")
+    search.add_argument("--seed", type=int, default=0, help="for the random starts (default: 0)")
 
     sizes = "0.02, 5%%, 0.02+5%%, log, or a column of error bars; for one sensor, as in A=5%% (default: estimated)"
     columns.add_argument("--noise", **LIST, metavar="SIZE", help=sizes)

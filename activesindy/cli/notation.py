@@ -19,7 +19,7 @@ _ADVICE = {
     "dayfirst=True": "--dayfirst",
     "dayfirst=False": "--no-dayfirst",
     "time=0.01": "--time 0.01",
-    "state Noise(relative=...)": "state a share, as in --noise 5%",
+    "state Noise(relative=...)": "state a percentage, as in --noise 5%",
     "order=2": "--order 2",
     "time_limit": "--time-limit",
     "give times=, or a table with a time column": "add a time column",

@@ -119,7 +119,9 @@ def standing(campaign: asy.Campaign, scored: int | None = None) -> str:
     if scored is not None:
         run = campaign.history.iloc[scored]
         if campaign.entries[scored].stage is not None:
-            lines.append(f"Its surprise is {run.surprise:.3g}, where about 1 is as predicted (p = {run.p_value:.2g}).")
+            lines.append(
+                f"Its surprise (reduced chi-squared) is {run.surprise:.3g}, ideally 1 (p = {run.p_value:.2g})."
+            )
         lines += [run.note] if run.note else []
     if campaign.space.cost:
         lines.append(f"The experiments so far cost {campaign.history['cost'].sum():.5g}.")

@@ -23,7 +23,7 @@ def with_error_bars(recording: Recording, columns: Mapping[str, str]) -> Recordi
         place = plain.states.index(sensor)
         for run, table in zip(plain.runs, tables, strict=True):
             if len(negative := np.flatnonzero(table[:, place] < 0)):
-                raise ValueError(f"{column} is negative in {run.locate(negative[0])}, so it is no error bar.")
+                raise ValueError(f"{column} is negative in {run.locate(negative[0])}, so it cannot be an error bar.")
         bars = np.concatenate([table[:, place] for table in tables])
         if not (bars > 0).any():
             raise ValueError(f"{column} has no error bar above 0.")

@@ -34,7 +34,9 @@ def from_time_zero(recording: Recording, starts: Mapping[str, float]) -> Recordi
         if np.isinf(first):
             run, rows = _from_zero(run)
         elif first and (recording.dated or running or early or not -run.times[-1] < first <= reach):
-            notes[False] = f"Each run begins at its first row, such as time {first:.15g}, since the clock runs on."
+            notes[False] = (
+                f"Each run begins at its first row, such as time {first:.15g}, since the clock keeps running."
+            )
             notes[False] += " If it began earlier, add a row without readings at that time."
         elif first:
             notes[True] = f"Each run begins at time 0, not at its first row, such as time {first:g}. "

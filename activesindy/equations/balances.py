@@ -96,7 +96,9 @@ def _elements(species: Sequence[str], formulas: Formulas) -> dict[str, dict[str,
     if unknown := [name for name in given if name not in species]:
         raise ValueError(f"formulas names {unknown[0]!r}, but the species are {', '.join(species)}.")
     if missing := [name for name in species if name not in given]:
-        raise ValueError(f"formulas has none for {missing[0]}. A part that stays whole may be any word, such as 'Enz'.")
+        raise ValueError(
+            f"formulas has no entry for {missing[0]}. A part that stays whole may be any word, such as 'Enz'."
+        )
     sums: dict[str, dict[str, float]] = {}
     for name, formula in given.items():
         for element, count in composition(formula).items():

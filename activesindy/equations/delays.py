@@ -48,7 +48,7 @@ def delays_in(expressions: Iterable[sympy.Expr], inputs: Sequence[str], moving: 
     for call in sorted(sympy.Tuple(*expressions).atoms(DELAY), key=sympy.default_sort_key):
         (subject, time), text = call.args, spell(call)
         if not (subject.is_Symbol and subject.name in inputs):
-            raise ValueError(f"Only an input can have a dead time, and {spell(subject)} in {text} is none.")
+            raise ValueError(f"Only an input can have a dead time, and {spell(subject)} in {text} is not an input.")
         if varying := sorted(each.name for each in time.free_symbols if each.name in (*inputs, *moving)):
             raise ValueError(f"A dead time is a constant, but that in {text} depends on {varying[0]}.")
         if time.is_negative:

@@ -71,7 +71,7 @@ class Library:
             "families": _families(self.families),
         }
         if not isinstance(self.grow, bool):
-            raise TypeError(f"grow is True or False, not {self.grow!r}. Give your own forms in families.")
+            raise TypeError(f"grow is True or False, not {self.grow!r}. Give your own functions in families.")
         for name, value in normal.items():
             object.__setattr__(self, name, value)
         if any(abs(sign) != 1 for terms in self.signs.values() for sign in terms.values()):

@@ -137,7 +137,7 @@ class Mechanism:
         if unknown := [each for each in self.inputs if each not in inputs]:
             known = f"the inputs are {', '.join(inputs)}" if inputs else "there are no inputs"
             raise ValueError(
-                f"The mechanism uses {unknown[0]}, which is no state or constant, and {known}. Give it a range or a "
+                f"The mechanism uses {unknown[0]}, which is not a state or constant, and {known}. Give it a range or a "
                 "number in constants, or name it in controls."
             )
         if unknown := [each for each in self.equilibration or () if each not in inputs]:

@@ -107,7 +107,9 @@ def _counted(text: str, species: Collection[str]) -> tuple[str, float]:
     if bracketed := re.fullmatch(r"\[([^\[\]]+)\]", name):
         return bracketed[1].strip(), count
     if re.search(r"[\s`*=<>;:]|^[-+]|^[\d.]+$", name):
-        raise ValueError(f"{name!r} is no name of a species. Join species with +, and put an unusual name in backticks")
+        raise ValueError(
+            f"{name!r} is not the name of a species. Join species with +, and put an unusual name in backticks"
+        )
     return name, count
 
 

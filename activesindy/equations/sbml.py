@@ -76,7 +76,9 @@ def read_sbml(path: Path, given: dict[str, Known], controls: Collection[str]) ->
     stuck = without_gradient(found.equations.values(), [*sides, *events], [*found.equations, _TIME.name], timed)
     sought = [id for id in sought if id not in stuck]
     if (count := sum(values[id] != 0 for id in sought)) > MAX_RANGES:
-        message = f"{path.name} has {count} parameters, too many to seek. Only those with a range in constants are."
+        message = (
+            f"{path.name} has {count} parameters, too many to fit. Only those with a range in constants are fitted."
+        )
         warnings.warn(message, stacklevel=3)
         sought = []
     if zeros := ", ".join(id for id in sought if not values[id]):
@@ -226,7 +228,7 @@ class Translation(Quantities):
         if "t" in self.elements:
             yield "the id 't', which is the time here. Rename it"
         for id in (id for id in (*self._controls, *self._named) if id not in self.held):
-            yield f"{id!r}, which is none of its parameters or held species: {', '.join(self.held[:20])}"
+            yield f"{id!r}, which is not one of its parameters or held species: {', '.join(self.held[:20])}"
 
     def _add_event(self, event: Any) -> None:
         changes = {

@@ -50,7 +50,7 @@ class Event(NamedTuple):
         moments = {part: _moment(part.lhs - part.rhs, time, states) for part in timed if part.is_Relational}
         openings = [part for part, moment in moments.items() if moment is not None and not _closes(part, time)]
         if len(moments) < len(timed) or None in moments.values() or len(openings) != 1:
-            raise ValueError(f"its trigger {spell(as_number(trigger))} is no time such as t >= 5")
+            raise ValueError(f"its trigger {spell(as_number(trigger))} is not a time such as t >= 5")
         moment, others = moments[openings[0]], sympy.And(*(part for part in parts if part != openings[0]))
         guarded = ((state, piecewise(new, others, sympy.Symbol(state))) for state, new in changes.items())
         at_once = tuple((state, new.xreplace({time: moment})) for state, new in guarded)

@@ -101,12 +101,12 @@ def dropped(first: Solution, best: Solution, structures: Sequence[Structure]) ->
     """Name the terms that a pattern in the residuals cost the `first` solution, and those that were undefined."""
     used = best.estimate.structure
     if names := tuple(map(used.label, np.flatnonzero((first.posterior.best != 0) & (best.posterior.best == 0)))):
-        message = f"Left out, being no larger than the pattern in the residuals: {listed(names, _MOST_NAMED)}."
+        message = f"Left out as insignificant, given the correlated residuals: {listed(names, _MOST_NAMED)}."
         yield Finding(Code.DISTRUSTED_TERMS, "remark", message, names)
     offered = next(structure for structure in structures if structure.name == used.name)
     lost = offered.rate[np.flatnonzero(offered.free[: len(offered.terms)] & ~used.free[: len(offered.terms)])]
     if names := tuple(offered.basis.names[rate] for rate in np.unique(lost)):
-        message = f"Left out, being undefined for part of the data: {listed(names, 2 * _MOST_NAMED)}."
+        message = f"Left out because they are undefined for part of the data: {listed(names, 2 * _MOST_NAMED)}."
         yield Finding(Code.UNDEFINED_TERMS, "remark", message, names)
 
 
@@ -131,7 +131,9 @@ def _unexplained(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
     systematic = residuals.patterned or residuals.systematic
     slight = not suggestion and residuals.share.max() < SLIGHT
     if names and ((suggestion and suggestion.sufficient) or (systematic and not slight)):
-        yield Finding(Code.UNEXPLAINED, "misfit", said if suggestion else f"{said} What is left has a pattern.", names)
+        yield Finding(
+            Code.UNEXPLAINED, "misfit", said if suggestion else f"{said} The residuals are systematic.", names
+        )
         if suggestion:
             message = f"The terms that would help most: {listed(suggestion.terms, _MOST_NAMED)}."
             yield Finding(Code.MISSING_TERMS, "misfit", message, suggestion.terms)
@@ -142,9 +144,9 @@ def _unexplained(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
     if names and slight:
         yield Finding(Code.UNEXPLAINED, "doubt", f"{said} That is slight, but no common term accounts for it.", names)
     elif names and residuals.ample and not suggestion:
-        yield Finding(Code.RANDOM_FORCING, "remark", f"{said} It looks like random forcing.", names)
+        yield Finding(Code.RANDOM_FORCING, "remark", f"{said} It looks like process noise (random forcing).", names)
     elif names:
-        message = f"{said} The data cannot tell random forcing from a missing term or state."
+        message = f"{said} The data cannot tell process noise from a missing term or state."
         yield Finding(Code.UNEXPLAINED, "doubt", message, names)
     if residuals.jumps:
         message = f"The equations cannot follow the states after {residuals.jumps}. Was the system disturbed?"
@@ -162,7 +164,7 @@ def _patterned(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
     if best.residuals.patterned:
         count = np.ceil(best.residuals.autocorrelation_time)
         message = (
-            f"About {count:.0f} neighbouring residuals move together, so the intervals are wider "
+            f"About {count:.0f} neighbouring residuals are correlated, so the intervals are wider "
             "and a term needs more evidence."
         )
         yield Finding(Code.CORRELATED_RESIDUALS, "remark", message)
@@ -216,7 +218,7 @@ def _rival_terms(posterior: Posterior) -> Iterator[Finding]:
     disputed = np.flatnonzero(((members[close] != 0) != (members[0] != 0)).any(axis=0) & structure.optional)
     disputed = disputed[np.argsort(np.abs(inclusion[disputed] - 0.5))]
     terms = listed([f"{structure.label(column)} ({inclusion[column]:.0%})" for column in disputed], _MOST_NAMED)
-    message = f"In doubt, with the probability of being present: {terms}."
+    message = f"These terms are in doubt, each with its probability of being present: {terms}."
     yield Finding(Code.DOUBTFUL_TERMS, "doubt", message, tuple(map(structure.label, disputed)))
     for rival in close[:2]:
         other = in_words(differing_sides(structure, members[rival], structure, members[0]))

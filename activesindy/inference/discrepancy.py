@@ -96,7 +96,7 @@ def _log_mean_exp(values: Floats) -> float:
 
 def _finding(state: str, place: Mapping[str, float], log_odds: float) -> Finding:
     where = ", ".join([f"{name} = {value:.3g}" for name, value in place.items()][:6])
-    lack = f"{f'a function of {next(iter(place))}' if len(place) == 1 else 'a term'}, which shows most near {where}"
+    lack = f"{f'a function of {next(iter(place))}' if len(place) == 1 else 'a term'}, which is clearest near {where}"
     if log_odds < np.log(REFUTING_ODDS):
         message = f"The data hint that the equation for {state} lacks {lack}."
         return Finding(Code.POSSIBLE_DISCREPANCY, "doubt", message, (state, *place))

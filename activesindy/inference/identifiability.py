@@ -37,7 +37,7 @@ def undetermined(posterior: Posterior) -> Iterator[Finding]:
         names = tuple(constants[index].label for index in group)
         if len(names) > 1:
             both = f"{', '.join(names[:-1])} and {names[-1]}"
-            message = f"The data determine only a combination of {both}. Fix one, or measure something more."
+            message = f"The data determine only a combination of {both}. Fix one, or measure another variable."
             yield Finding(Code.CONFOUNDED_CONSTANTS, "doubt", message, names)
         else:
             message = f"The data say hardly more about {names[0]} than its range does."
@@ -59,7 +59,7 @@ def at_bounds(posterior: Posterior) -> Iterator[Finding]:
         if abs(coordinate) <= 1 - 1e-9:
             continue
         if factor := shaped.get(constant.name):  # Its range came from the data.
-            message = f"The data cannot place the shape {factor.shape} of {' - '.join(factor.argument)}."
+            message = f"The data do not determine the shape {factor.shape} of {' - '.join(factor.argument)}."
             yield Finding(Code.SHAPE_AT_BOUND, "doubt", f"{message} Measure at more values.", factor.argument)
         else:
             side, end = ("lower", constant.low) if coordinate < 0 else ("upper", constant.high)
@@ -77,7 +77,7 @@ def other_optima(best: Posterior, others: Sequence[Posterior]) -> Iterator[Findi
         rival = other.marginal(labels)[0]
         moved = np.flatnonzero(np.abs(rival - values) > Z_95 * np.sqrt(covariance.diagonal()))
         changes = listed([f"{labels[k]} = {rival[k]:.4g} for {values[k]:.4g}" for k in moved], _MOST_NAMED)
-        message = f"Another optimum fits about as well, with {changes}. Narrow a range, or measure something more."
+        message = f"Another optimum fits about as well, with {changes}. Narrow a range, or measure another variable."
         yield Finding(Code.SEVERAL_OPTIMA, "doubt", message, tuple(labels[k] for k in moved))
 
 

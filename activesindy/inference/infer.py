@@ -159,7 +159,9 @@ def _solve(
     """The distinct optima of all structures, the best first. The ranges of a complete one are only `searched` once."""
     found = [each for structure in structures for each in _searched(structure, data, guess, rng, searched)]
     if not found:
-        raise ValueError("The equations diverge, or are undefined, wherever the fit tried them. Check their ranges.")
+        raise ValueError(
+            "The equations diverge, or are undefined, wherever the fit tried them. Check the ranges of their constants."
+        )
     return sorted(found, key=by_score)
 
 

@@ -417,7 +417,7 @@ class Model:
     def _check_autonomous(self, export: str) -> None:
         timed = self.basis.timed and any(side.has(sympy.Symbol("t")) for side in self.equations.values())
         if timed or self.structure.events:
-            raise ValueError(f"{export} has no place for the time, which these equations use. Use simulate.")
+            raise ValueError(f"{export} does not support equations that depend on the time t. Use simulate.")
         if self.structure.delays:
             raise ValueError(f"{export} has no place for a dead time, which these equations have. Use simulate.")
 

@@ -74,7 +74,7 @@ def guessed_numbers(best: Solution) -> Iterator[Finding]:
         names = tuple(map(narrow.label, np.flatnonzero(idle)))
         guessed = listed([narrow.basis.names[narrow.basis.terms.index(rate)] for rate in freed], 3)
         message = (
-            f"The term {listed(names, 3)} may only make up for a number in {guessed} that is a little off. Unless that "
+            f"The term {listed(names, 3)} may only compensate for a slightly wrong number in {guessed}. Unless that "
             "number is exact, make it a constant with a range."
         )
         yield Finding(Code.GUESSED_NUMBER, "doubt", message, names)

@@ -18,7 +18,7 @@ def matched(file: str, names: Iterable[str], alias: Mapping[str, str], known: Co
     own = [alias.get(name, name) for name in names]
     if unknown := [name for name in own if name not in known]:
         raise ValueError(
-            f"{file} has no {kind} {unknown[0]!r} that can be used so. The choice includes {list(known)[:20]}; "
+            f"{file} has no {kind} {unknown[0]!r} that can be used that way. The choices include {list(known)[:20]}; "
             "match your names to them with variables={...}."
         )
     return own

@@ -160,7 +160,7 @@ class Simulator:
                 )
         known = {**self.outputs, **{state: state for state in (*states, *unset)}}
         if unknown := [name for name in measured if name not in known]:
-            raise ValueError(f"{unknown[0]} is measured, but is no state. Say what it reads with outputs=.")
+            raise ValueError(f"{unknown[0]} is measured, but is not a state. Say what it reads with outputs=.")
         starts = tuple(str(self.starts[state]) for state in unset)
         sensors = tuple(str(known[name]) for name in measured)
         return Wiring((*states, *unset), controls, self.constants, starts, sensors, self._delays)

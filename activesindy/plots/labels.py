@@ -37,7 +37,7 @@ def setting(space: DesignSpace, axis: str) -> str:
     name, bracket, segment = axis.rpartition("[")
     if name in space.controls:
         return variable(name, bracket + segment)
-    return axis if axis == "duration" else f"{literal(axis)}, as a share of its range"
+    return axis if axis == "duration" else f"{literal(axis)}, as a fraction of its range"
 
 
 def _formula(tex: str, plain: str) -> str:

@@ -39,7 +39,7 @@ def constants(model: Model, *, ax: Axes | None = None) -> Figure:
     texts = ["{0:.{n}g} ({1:.{n}g} to {2:.{n}g})".format(*row, n=model.digits) for row in table.to_numpy()]
     panel.secondary_yaxis("right").set_yticks(rows, texts)
     panel.set(xlim=(-1.3, 1.3), ylim=(len(table) - 0.5, -0.5), xticks=[])
-    panel.set_xlabel("place in its range, on the scale on which it is fitted")
+    panel.set_xlabel("position in its range, on the scale on which it is fitted")
     return figure
 
 

@@ -41,7 +41,7 @@ def gain_map(
     where, scored, starred = (
         np.moveaxis(in_units(space, points)[..., columns], -1, 0) for points in (grid, gain.points, best)
     )
-    label = "expected gain, averaged over misses" if robust else "expected gain"
+    label = "expected gain, averaged over input noise" if robust else "expected gain"
     size = (6, 3.5) if len(columns) == 1 else (9, 4)
     figure, (panels,) = subplots(size, 1, len(columns) if ax is None else 1, ax=ax, squeeze=False)
     if len(columns) == 1:

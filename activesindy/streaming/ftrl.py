@@ -151,7 +151,7 @@ class FTRLLearner:
     def __init__(self, setup: Setup, settings: FTRL, detector: Learner) -> None:
         structure = setup.structure
         if (structure.free & ~structure.optional).any() or structure.signs.any() or setup.memory < math.inf:
-            raise ValueError("FTRL cannot honour memory, or a library's require and signs. Use the default method.")
+            raise ValueError("FTRL does not support memory, or a library's require and signs. Use the default method.")
         self.setup, self.settings, self.detector = setup, settings, detector
         self.state = self._begin(np.empty((0, setup.row_size)))
 

@@ -98,7 +98,7 @@ def _run(
 def with_noise(fields: Mapping[str, Floats], noise: float, seed: int = 0) -> dict[str, Floats]:
     """Add Gaussian noise whose size is the share `noise` of each field's standard deviation."""
     if limits.number(noise, "noise") < 0:
-        raise ValueError(f"noise is a share of each field's spread, such as 0.01, but got {noise!r}.")
+        raise ValueError(f"noise is a fraction of each field's standard deviation, such as 0.01, but got {noise!r}.")
     rng = np.random.default_rng(seed)
     return {name: field + rng.normal(0, noise * field.std(), field.shape) for name, field in fields.items()}
 

@@ -55,8 +55,8 @@ class System:
             raise ValueError(f"The equations are for {list(self.equations)}, but the space has states {list(states)}.")
         if not isinstance(self.noise, Mapping):
             raise TypeError(
-                f"noise is each sensor's standard deviation by name, not {self.noise!r}. For a share of each state's "
-                "spread, use System.from_equations or the noise= of a built-in system."
+                f"noise is each sensor's standard deviation by name, not {self.noise!r}. For a level relative to each "
+                "state, use System.from_equations or the noise= of a built-in system."
             )
         object.__setattr__(self, "equations", {state: self.equations[state] for state in states})
 
@@ -76,7 +76,9 @@ class System:
         A mechanism needs the true value of its `constants`, and is also what campaigns are told by default.
         """
         if not 0 <= noise < np.inf:
-            raise ValueError(f"noise is a share of each state's spread, such as 0.05, but got {noise!r}.")
+            raise ValueError(
+                f"noise is a fraction of each state's standard deviation, such as 0.05, but got {noise!r}."
+            )
         if isinstance(equations, Mechanism):
             if equations.events or equations.equilibration is not None:
                 raise ValueError("A System has no events and no equilibration. Run this mechanism with a Simulator.")

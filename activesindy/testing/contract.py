@@ -91,7 +91,7 @@ def check_limits(acquisition: Acquisition) -> None:
         (x, y), levels = experiment.start, experiment.levels[:, 0]
         _require(x + y <= 0.25 and x**2 + y**2 >= 0.04 and moves(experiment), "It broke a constraint.")
         stepped = x in (-0.5, -0.3, -0.1, 0.1, 0.3, 0.5) and set(levels) <= {-0.2, -0.1, 0, 0.1, 0.2, 0.3, 0.4}
-        _require(stepped, "It set a knob between its steps.")
+        _require(stepped, "It chose a value between the steps of a setting.")
         _require(np.abs(np.diff(levels, prepend=0)).max() <= 0.25, "It changed an input by more than max_change.")
 
 

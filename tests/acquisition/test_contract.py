@@ -87,7 +87,7 @@ def test_it_leads_a_campaign_to_a_mechanisms_constants(acquisition, space, known
 @pytest.mark.parametrize("goal", [["d"], asy.Forecast(["y"], [10], {"a": 0, "u": 2})], ids=["constant", "forecast"])
 def test_it_follows_a_goal_or_says_at_once_that_it_cannot(acquisition, goal):
     if ignores_goal(acquisition):
-        with pytest.raises(ValueError, match="cannot aim at a goal"):
+        with pytest.raises(ValueError, match="does not support a goal"):
             asy.Campaign(replace(TANKS, goal=goal), CHAIN, acquisition)
     else:
         test_it_leads_a_campaign_to_a_mechanisms_constants(acquisition, replace(TANKS, goal=goal), CHAIN)

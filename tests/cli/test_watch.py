@@ -163,7 +163,7 @@ def test_an_interrupt_ends_the_log_with_a_report_and_a_saved_state(tmp_path):
     ("words", "lines", "message"),
     [
         ([], [], "must begin with names"),
-        ([], ["t;x", "0;1"], "parted by commas"),
+        ([], ["t;x", "0;1"], "separated by commas"),
         (["--states", "y"], LINES, "no column 'y'"),
         (["--plot", "kept.png"], LINES, "--overwrite"),
         (["--state", "kept.png"], LINES, "not a monitor"),

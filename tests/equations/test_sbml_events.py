@@ -98,7 +98,7 @@ def test_of_too_many_parameters_only_those_with_a_range_are_sought(tmp_path):
         parameter.setId(name), parameter.setValue(0.01), parameter.setConstant(True)
     libsbml.writeSBMLToFile(document, str(path))
 
-    with pytest.warns(UserWarning, match="too many to seek"):
+    with pytest.warns(UserWarning, match="too many to fit"):
         structure = asy.Mechanism.from_sbml(path, {names[0]: (0.001, 0.1)}).structure()
 
     assert [each.name for each in structure.constants] == names[:1]
@@ -114,7 +114,7 @@ def test_a_parameter_that_only_chooses_a_branch_keeps_its_value(tmp_path):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        ({"events": [("S < 1", {"S": "3"})]}, r"the event 'e0': its trigger \(S < 1\) is no time"),
+        ({"events": [("S < 1", {"S": "3"})]}, r"the event 'e0': its trigger \(S < 1\) is not a time"),
         ({"events": [("time > 1 || time < 0.5", {"S": "3"})]}, "the event 'e0': its trigger"),
         ({"events": [("time > 1", {"S": "3"})], "parts": ["Delay"]}, "the delay of the event 'e0'"),
         ({"events": [("time > 1", {"S": "3"})], "parts": ["Priority"]}, "the priority of the event 'e0'"),

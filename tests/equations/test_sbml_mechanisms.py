@@ -115,7 +115,7 @@ def test_what_no_equation_can_hold_is_refused_by_name(tmp_path, old, new, messag
 
 
 def test_an_unknown_name_is_refused():
-    with pytest.raises(ValueError, match="'k9', which is none of its parameters"):
+    with pytest.raises(ValueError, match="'k9', which is not one of its parameters"):
         asy.Mechanism.from_sbml(DIMER, {"k9": 1})
 
 

@@ -98,7 +98,7 @@ def test_an_event_is_fitted(tmp_path):
     assert "At t = 2, A becomes A + dose" in repr(model)
     assert r"A &\leftarrow A + " in model.to_latex()
     assert "A becomes A + dose" in model._repr_html_()
-    with pytest.raises(ValueError, match="no place for the time"):
+    with pytest.raises(ValueError, match="depend on the time"):
         model.to_numpy()
 
 
@@ -120,8 +120,8 @@ def test_a_simulator_stops_at_switches_and_events(method):
     ("options", "message"),
     [
         ({"events": {"x > 1": {"x": 0}}}, "x > 1 is not supported"),
-        ({"events": {"sin(t) > 0": {"x": 0}}}, "is no time such as"),
-        ({"events": {"t < 2": {"x": 0}}}, "is no time such as"),
+        ({"events": {"sin(t) > 0": {"x": 0}}}, "is not a time such as"),
+        ({"events": {"t < 2": {"x": 0}}}, "is not a time such as"),
         ({"events": {"t >= 0": {"x": 0}}}, "never happens"),
         ({"events": {"t >= 1": {"z": 0}}}, "changes 'z'"),
         ({"equilibration": {}}, "x needs a number"),

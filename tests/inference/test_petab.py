@@ -153,7 +153,7 @@ def test_an_objective_prior_decides_where_the_data_say_little(receptor, prior, e
         ({"measurements": ("high\t5\t", "low\t5\t")}, "measurements.tsv, row 8: simulationConditionId is 'low'"),
         ({"measurements": ("surface", "inside")}, "measurements.tsv, row 16: observableId is 'inside'"),
         ({"measurements": ("high\t1\t", "high\t-1\t")}, "measurements.tsv, row 4: time is -1"),
-        ({"measurements": ("high\t1\t", "high\tsoon\t")}, "row 4: time is 'soon', which is no number"),
+        ({"measurements": ("high\t1\t", "high\tsoon\t")}, "row 4: time is 'soon', which is not a number"),
         ({"measurements": ("high\t2\t", "high\t2\t-")}, "row 6: measurement is -.*positive"),
         ({"measurements": ("gain", "gain;2")}, "row 2: observableParameters needs 1 value, but has 2"),
         ({"measurements": ("gain", "loss")}, "row 2: loss is not in the parameter table"),
@@ -170,12 +170,15 @@ def test_an_objective_prior_decides_where_the_data_say_little(receptor, prior, e
             "row 2: the noiseDistribution laplace is not supported",
         ),
         ({"conditions": ("high", "starved")}, "conditions.tsv, row 3: starved is already in row 2"),
-        ({"conditions": ("ligand", "agonist")}, "conditions.tsv, row 2: the column agonist is nothing in the model"),
+        (
+            {"conditions": ("ligand", "agonist")},
+            "conditions.tsv, row 2: the column agonist matches nothing in the model",
+        ),
         ({"conditions": ("ligand", "K")}, "row 2: K is set both here and in the parameter table"),
         ({"conditions": ("100", "lots")}, "conditions.tsv, row 4: lots is not in the parameter table"),
         ({"conditions": ("\t", ",")}, "conditions.tsv has no column conditionId"),
         ({"observables": ("observableTransformation", "Observable transformation")}, "PEtab spells observableTrans"),
-        ({"conditions": ("100", "0,5")}, "row 4: ligand is '0,5', which is no number"),
+        ({"conditions": ("100", "0,5")}, "row 4: ligand is '0,5', which is not a number"),
         ({"parameters": ("0.01\t1000", "0\t1000")}, "parameters.tsv, row 4: lowerBound is 0, but must be positive"),
         ({"parameters": ("0.01\t1000", "0.01\tinf")}, "row 4: upperBound is 'inf', which is not finite"),
         ({"parameters": ("0.01\t1000", "10\t1")}, "row 4: nothing lies between the bounds"),
@@ -199,7 +202,7 @@ def test_a_fault_is_refused_with_its_place(receptor, edits, message):
 
 @pytest.mark.parametrize(
     ("values", "message"),
-    [({"K": 1.0}, "none for k_on"), (TRUE | {"k_basal": 1}, "k_basal is none of"), (TRUE | {"K": np.nan}, "finite")],
+    [({"K": 1.0}, "none for k_on"), (TRUE | {"k_basal": 1}, "k_basal is not one of"), (TRUE | {"K": np.nan}, "finite")],
 )
 def test_the_log_likelihood_needs_just_the_estimated_parameters(receptor, values, message):
     with pytest.raises(ValueError, match=message):

@@ -118,7 +118,7 @@ def test_bad_samples_are_refused_and_change_nothing(hunt, tmp_path, arguments, e
         ({"controls": "x"}, "different names"),
         ({"library": asy.Library(derivatives=2)}, "needs grid"),
         ({"library": asy.Library(grow=True)}, "cannot grow"),
-        ({"method": "ftrl", "memory": 100}, "cannot honour"),
+        ({"method": "ftrl", "memory": 100}, "does not support"),
     ],
 )
 def test_bad_options_are_refused(options, message):

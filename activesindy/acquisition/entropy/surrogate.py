@@ -94,7 +94,7 @@ class Surrogate:
     def predict(self, points: ArrayLike, robust: bool = False) -> tuple[Floats, Floats]:
         """The mean and standard deviation (...) of the gain at points (..., dimension).
 
-        With `robust`, of the gain averaged over the rig's misses.
+        With `robust`, of the gain averaged over the input noise.
         """
         X, kind = torch.tensor(np.asarray(points, dtype=float)), ROBUST if robust else PLAIN
         if X.shape[-1:] != self.points.shape[1:]:
@@ -109,7 +109,7 @@ class ExpectedGain(AcquisitionFunction):
 
     Args:
         surrogate: The gain.
-        robust: Whether the gain is averaged over the rig's misses.
+        robust: Whether the gain is averaged over the input noise.
     """
 
     def __init__(self, surrogate: Surrogate, robust: bool = False) -> None:
@@ -132,7 +132,7 @@ class ExpectedGain(AcquisitionFunction):
     def explain(self, point: Floats) -> str:
         """What the surrogate expects at a point (dimension,)."""
         mean, deviation = self.surrogate.predict(point, self.robust)
-        averaged = ", averaged over the rig's misses" if self.robust and np.any(self.surrogate.miss.sizes) else ""
+        averaged = ", averaged over the input noise" if self.robust and np.any(self.surrogate.miss.sizes) else ""
         return (
             f"A surrogate fitted to {len(self.surrogate.gains)} designs expects the largest gain here{averaged}: "
             f"{mean:.3g} ± {deviation:.2g}."

@@ -39,7 +39,7 @@ class WrongChoice(Criterion):
         best, *others = self.names
         if rivals := [name for name in dict.fromkeys(others) if name != best]:
             return f"It is predicted to tell {best} from {' and '.join(rivals)} best."
-        return "It is predicted to tell apart the models that fit alike so far."
+        return "It is predicted to tell apart the models that fit equally well so far."
 
     def __call__(self, information: Floats) -> Floats:
         misses = np.diagonal(information, axis1=-2, axis2=-1)

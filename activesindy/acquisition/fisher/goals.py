@@ -44,7 +44,7 @@ def check_goal(space: DesignSpace, structures: Sequence[Structure]) -> None:
     if isinstance(space.goal, Forecast):
         for structure in structures:
             if unknown := [name for name in space.goal.of if name not in structure.observables]:
-                raise ValueError(f"The forecast is of {unknown[0]}, which is none of {list(structure.observables)}.")
+                raise ValueError(f"The forecast is of {unknown[0]}, which is not one of {list(structure.observables)}.")
     elif space.goal:
         labels = [each.label(column) for each in structures for column in np.flatnonzero(each.free & each.shared)]
         if unknown := [name for name in space.goal if name not in labels]:

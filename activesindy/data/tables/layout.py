@@ -167,7 +167,7 @@ def _complete_rows(columns: Sequence[Column]) -> int:
     end += not short[end]
     for place in ragged:
         columns[place].refuse(
-            absent[place, :end], "is absent, for the line is too short. Write NaN where a value is missing."
+            absent[place, :end], "is absent, because the line is too short. Write NaN where a value is missing."
         )
     return end
 

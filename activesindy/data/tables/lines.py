@@ -51,7 +51,9 @@ def read_stream(
         states = states or [column.name for column in find_sensors(table, free)]
         sensors = [*map(table.find, states)]
     except ValueError as error:
-        raise ValueError(f"{error} It must begin with names parted by commas; a file may have other forms.") from error
+        raise ValueError(
+            f"{error} It must begin with names separated by commas. Only files may have other formats."
+        ) from error
 
     def parse(batch: list[_Numbered], count: int) -> list[Line]:
         rows = {number: _cells(line) for number, line in batch}

@@ -71,7 +71,7 @@ def read_levels(column: Column, table: Table) -> Floats:
     switched = column.matches("|".join(_SWITCH))
     if not switched.any():
         return read_numbers(column, table)
-    column.refuse(~switched & column.filled, "stands among on and off. Write the whole column as numbers.")
+    column.refuse(~switched & column.filled, "is mixed with on and off. Write the whole column as numbers.")
     return np.asarray(column.text.str.lower().map(_SWITCH).to_numpy(np.float64, na_value=np.nan))
 
 

@@ -43,6 +43,6 @@ def in_order(lines: Iterable[Line], warn: Callable[[str], None]) -> Iterator[Lin
             last = held[0].time
             yield held.pop(0)
     if steps and len(held) == 1:
-        warn(f"Skipped line {held[0].number}: its time {held[0].time:.12g} leaps ahead, and no line bears that out.")
+        warn(f"Skipped line {held[0].number}: its time {held[0].time:.12g} jumps ahead, and no later line confirms it.")
     else:
         yield from held

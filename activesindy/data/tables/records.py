@@ -43,7 +43,9 @@ def from_long(
         return table
     for option, found in (("sensor", keys), ("value", values)):
         if len(found) != 1:
-            raise ValueError(f"{table.source} is long. Choose its column with {option}=, from {listed(found or free)}.")
+            raise ValueError(
+                f"{table.source} is a long table. Choose its column with {option}=, from {listed(found or free)}."
+            )
     [key], [readings] = keys, values
     columns = _spread(readings, key)
     units = [column for column in free if column.name.lower() in ("unit", "units") and column.kind == "text"]
@@ -66,7 +68,7 @@ def from_nonmem(table: Table, doses: Sequence[str], named: Collection[str], take
     is_set = {name: numbers[name].to_numpy() != 0 for name in _NONMEM}
     unread = is_set["MDV"] | is_set["EVID"] | (is_set["AMT"] & ("MDV" not in marks))
     for names, cells, problem in (
-        (("RATE", "ADDL", "SS"), True, "is no single dose. List each dose, or give an infusion as an input."),
+        (("RATE", "ADDL", "SS"), True, "is not a single dose. List each dose, or give an infusion as an input."),
         (("CENS", "BLQ"), ~unread, "marks a limit. Drop the column, and write such readings as <0.2."),
         (("EVID",), numbers["EVID"].to_numpy() > 2, "resets the system. Label what follows as a run of its own."),
     ):

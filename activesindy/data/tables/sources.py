@@ -42,7 +42,7 @@ def open_data(
 ) -> list[Table]:
     """The tables in which to look for the `wanted` states and doses. `taken` names the time, the runs and inputs."""
     if unknown := options.keys() - FileOptions.__optional_keys__:
-        raise TypeError(f"{min(unknown)} is no option of a table.")
+        raise TypeError(f"{min(unknown)} is not an option for reading a table.")
     if options.get("decimal") not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {options['decimal']!r}.")
     rename = {str(old): str(new) for old, new in dict(options.get("rename") or {}).items()}

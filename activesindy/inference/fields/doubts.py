@@ -49,7 +49,7 @@ def collinear_terms(structure: Structure, row: int, equation: Equation, tested: 
             rivals = f"terms {', '.join(first)} and {last} together fit" if first else f"term {last} fits"
             message = (
                 f"In the equation for {basis.states[row]}, the {rivals} as well as {basis.names[term]}. "
-                "A run from another start would tell them apart."
+                "A run from another initial field would tell them apart."
             )
             yield Finding(Code.STAND_INS, "doubt", message, (basis.names[term], *first, last))
             return

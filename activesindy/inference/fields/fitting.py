@@ -72,7 +72,9 @@ def fit_field(
     for place, name in enumerate(points):
         if name in wraps and not all(_wraps(field, place + 1) for _, run in runs for field in run.values()):
             wraps.remove(name)
-            remarks.append(f"The last point of {name} does not lead on to the first, so it was not taken as periodic.")
+            remarks.append(
+                f"The last point of {name} does not join up with the first, so it was not taken as periodic."
+            )
     if lone := sum(len(burst) == 1 for at, _ in runs for burst in bursts(at)):
         remarks.append(f"Left out {lone} of the snapshots, with no other near enough in time to show a rate of change.")
     form = WeakForm.of(states, points, wraps, library, inputs)

@@ -101,7 +101,7 @@ class ConditionedModel:
         if column in self.parameters:
             raise ValueError(f"{column} is set both here and in the parameter table")
         if not self.declares(column) and column not in in_formulas:
-            raise ValueError(f"the column {column} is nothing in the model or the observables")
+            raise ValueError(f"the column {column} matches nothing in the model or the observables")
 
     def _find_value(self, id: str) -> sympy.Expr:
         if id == "t" or id in self.sbml.equations:

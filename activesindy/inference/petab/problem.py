@@ -50,7 +50,7 @@ class PEtab:
             raise ValueError(f"Every estimated parameter needs a value, and there is none for {listed(missing, 8)}.")
         for name, value in given.items():
             if name not in names:
-                raise ValueError(f"{name} is none of the estimated parameters, which are {listed(names, 20)}.")
+                raise ValueError(f"{name} is not one of the estimated parameters, which are {listed(names, 20)}.")
             if not isinstance(value, Real) or not math.isfinite(value):
                 raise ValueError(f"{name} needs a finite number, not {value!r}.")
         structure = replace(self.structure, constants=tuple(_about(name, float(given[name])) for name in names))

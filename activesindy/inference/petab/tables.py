@@ -57,7 +57,7 @@ class Row:
         match self.values(column, 1):
             case [float() as number]:
                 return number
-        raise ValueError(f"{column} is {self.cells[column]!r}, which is no number")
+        raise ValueError(f"{column} is {self.cells[column]!r}, which is not a number")
 
     def values(self, column: str, count: int) -> tuple[str | float, ...]:
         """So many finite numbers or identifiers, with semicolons between them."""
@@ -65,7 +65,7 @@ class Row:
         try:
             values = tuple(split_parameter_replacement_list(text))
         except ValueError:
-            raise ValueError(f"{column} is {text!r}, which is no number or identifier") from None
+            raise ValueError(f"{column} is {text!r}, which is not a number or an identifier") from None
         if len(values) != count:
             raise ValueError(f"{column} needs {count} value{'s' * (count != 1)}, but has {len(values)}")
         if any(isinstance(value, float) and not math.isfinite(value) for value in values):

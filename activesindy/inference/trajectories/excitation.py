@@ -45,7 +45,7 @@ def unexcited(best: Solution, logged: Series) -> Iterator[Finding]:
         # An input that was set before its run, or that kept each level for long, cannot have answered the states.
         if all(run.held or np.mean(np.diff(run.controls[:, column]) != 0) < STEPS for run in logged.runs):
             message = (
-                f"The levels of {name} happen to go with the states, so its effect cannot yet be told from theirs. "
+                f"The levels of {name} correlate with the states by chance, so their effects are confounded. "
                 f"Add runs at other levels of {name}."
             )
             yield Finding(Code.CONFOUNDED_INPUT, "doubt", message, (name,))

@@ -75,7 +75,7 @@ def describe(structure: Structure, series: Series) -> Iterator[Finding]:
         yield Finding(Code.SMOOTH_INPUTS, "remark", message, smooth)
     for name, noise in structure.noisy_logs.items():
         message = (
-            f"The log of {name} has noise of {noise:.2g} that the system did not feel. It was smoothed, and the "
+            f"The log of {name} has noise of {noise:.2g} that did not act on the system. It was smoothed, and the "
             "intervals allow for the rest. For narrower ones, give the commanded values."
         )
         yield Finding(Code.NOISY_INPUT, "remark", message, (name,))
@@ -84,7 +84,7 @@ def describe(structure: Structure, series: Series) -> Iterator[Finding]:
         subjects = tuple(fault.subject for fault in faults if fault.subject)
         if kind == GAIN and faults:
             message = (
-                f"The random forcing may be noise on the log of {', '.join(subjects)}, which would make its effect "
+                f"The process noise may be noise on the log of {', '.join(subjects)}, which would make its effect "
                 "seem weaker. The intervals allow for that. For narrower ones, give the commanded values."
             )
             yield Finding(Code.NOISY_INPUT, "remark", message, subjects)
@@ -93,7 +93,7 @@ def describe(structure: Structure, series: Series) -> Iterator[Finding]:
         elif own := SENSOR_FAULTS.get(kind):
             reach = np.abs(own.pattern(series)).max()
             sizes = listed([f"{fault.subject} by about {fault.size * reach:.2g}" for fault in faults], _MOST_NAMED)
-            message = f"{own.cause.capitalize()}: {sizes}. That is allowed for. {own.remedy}"
+            message = f"{own.cause.capitalize()}: {sizes}. The fit allows for that. {own.remedy}"
             yield Finding(own.code, "remark", message, subjects)
 
 
@@ -114,7 +114,7 @@ def _doubt(faults: Sequence[Fault], rival: Rival | None) -> Finding:
     other = f", or the equations lack {rival.lack}" if rival else ", which matters"
     message = (
         f"The data cannot yet tell whether {listed([*dict.fromkeys(causes)], _MOST_NAMED)}{other}. Repeat a run, and "
-        "add one from elsewhere."
+        "add one from a different start."
     )
     subjects = *(fault.subject for fault in faults if fault.subject), *(rival.subjects if rival else ())
     return Finding(Code.POSSIBLE_FAULT, "doubt", message, tuple(dict.fromkeys(subjects)))

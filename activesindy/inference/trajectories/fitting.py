@@ -27,7 +27,7 @@ from activesindy.likelihood.trajectories.preparation import prepare
 from activesindy.likelihood.trajectories.series import Series
 
 METHODS = {"likelihood": EnsembleSINDy(), "ensemble": EnsembleSINDy(n_models=100, refine=False)}
-_PLAIN = "Plain Ensemble-SINDy does not check its residuals, and its spread is no posterior, so it never settles."
+_PLAIN = "Plain Ensemble-SINDy does not check its residuals, and its spread is not a posterior, so it never settles."
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +106,7 @@ def check_method(ensemble: EnsembleSINDy, structures: Sequence[Structure]) -> No
     if not ensemble.refine and any(each.complete or each.constants for each in structures):
         raise ValueError("Plain Ensemble-SINDy fits no constants and no mechanisms. Leave method out.")
     if not ensemble.refine and any(each.noise.given for each in structures):
-        raise ValueError("Plain Ensemble-SINDy weighs all readings alike. Leave method or noise out.")
+        raise ValueError("Plain Ensemble-SINDy weights all readings equally. Leave method or noise out.")
 
 
 def _check(structure: Structure, series: Series) -> None:

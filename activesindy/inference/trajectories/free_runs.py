@@ -76,7 +76,11 @@ def _read(structure: Structure, rig: Rig, data: Data, warmup: int, options: Reco
             raise ValueError(f"The data give {name} in {unit}, but the model was fitted in {rig.units[name]}.")
     fitted = {(each.grouping, each.condition) for each in structure.constants}
     new = dict.fromkeys(pair for run in recording.runs for pair in run.conditions.items() if pair not in fitted)
-    notes = (f"The fit had no {name} {label}, so its constants are typical ones." for name, label in new if warmup <= 1)
+    notes = (
+        f"The fit had no {name} {label}, so typical values of its constants are used."
+        for name, label in new
+        if warmup <= 1
+    )
     return replace(recording, notes=(*recording.notes, *notes)).warned()
 
 

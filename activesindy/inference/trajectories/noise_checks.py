@@ -60,11 +60,11 @@ def describe_noise(best: Solution) -> Iterator[Finding]:
     found = {name: _in_words(law) for name, law in best.residuals.noise_laws.items() if law != stated.get(name)}
     if found := found | dict.fromkeys(model.weighted, "in proportion to its error bars"):
         sizes = listed([f"{name} {words}" for name, words in found.items()], _MOST_NAMED)
-        yield Finding(Code.UNEVEN_NOISE, "remark", f"The readings are weighed by their noise: {sizes}.", tuple(found))
+        yield Finding(Code.UNEVEN_NOISE, "remark", f"The readings are weighted by their noise: {sizes}.", tuple(found))
     advice = "Correct the noise, or leave it out to have it estimated."
     if ratios := dict(contradictions(best.estimate)):
         sizes = listed([f"{name} by {ratio:.2g} times" for name, ratio in ratios.items()], _MOST_NAMED)
-        other = " If it is right, the equations fall short." * (max(ratios.values()) > 1)
+        other = " If it is right, the equations are incomplete." * (max(ratios.values()) > 1)
         message = f"The readings do not scatter by their stated noise, but {sizes} as much. {advice}{other}"
         yield Finding(Code.CONTRADICTED_NOISE, "doubt", message, tuple(ratios))
     if names := tuple(name for name in _misshapen(best.estimate) if name not in ratios):

@@ -173,7 +173,7 @@ class Runs:
             if aside.any():
                 values = listed([f"{value:g}" for value in dict.fromkeys(readings[aside])], 3)
                 places = given.locate(np.flatnonzero(aside), _MOST_ROWS)
-                message = f"Set aside as glitches in {name} ({values}): {places}."
+                message = f"Set aside as outliers in {name} ({values}): {places}."
                 yield Finding(Code.GLITCHES, "remark", message, (name,))
         # Exact data rest on one level too, and then neither the model nor any noise would go beyond it.
         linear = linearisation(best.estimate)

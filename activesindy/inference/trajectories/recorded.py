@@ -158,7 +158,7 @@ def _with_bars(read: Callable[[Sequence[str]], Recording], noise: NoiseOption) -
         with suppress(ValueError):  # Nobody asked for these columns, so one that cannot be read is only left out.
             found = with_error_bars(read([*named, *evident.values()]), columns | evident)
             note = (
-                f"The error bars in {', '.join(evident.values())} weigh the readings only if the residuals agree. To "
+                f"The error bars in {', '.join(evident.values())} weight the readings only if the residuals agree. To "
                 f"take them as they stand, pass noise={evident}."
             )
             return replace(found, notes=(*found.notes, note))
@@ -187,7 +187,9 @@ def _predictable(recording: Recording, rivals: Rivals) -> Recording:
             f"The data have {', '.join(recording.states)}, but the mechanism predicts {', '.join(known)}. "
             f"Match them as in rename={ {recording.states[0]: next(iter(known))} }, or state its outputs."
         )
-    notes = (f"Left out column {name!r}: it is no state or output." for name in recording.states if name not in known)
+    notes = (
+        f"Left out column {name!r}: it is not a state or an output." for name in recording.states if name not in known
+    )
     return replace(recording.reading(kept), notes=(*recording.notes, *notes))
 
 
