@@ -51,7 +51,7 @@ class Sobol:
     """Experiments that fill the design space evenly, along one scrambled Sobol sequence for the whole campaign."""
 
     def build(self, situation: Situation) -> Drawn:
-        """Continue the sequence, passing over the points that the rig does not allow."""
+        """Continue the sequence, skipping the points that the rig does not allow."""
         region = Region.of(situation.space)
         earlier = np.vstack([situation.finished, situation.pending, situation.failed])
         sequence = sobol_points(DRAWS + 8 * len(earlier), region.dimension, situation.seed)

@@ -105,7 +105,7 @@ class Disagreement:
     Attributes:
         members: How many models there are.
         source: "ensemble" fits each to its own resample of the data and the library, as Ensemble-SINDy does.
-            "posterior" draws them from the fit and its rivals. So it is for mechanisms and hidden states in any case.
+            "posterior" draws them from the fit and its rivals. Mechanisms and hidden states always use "posterior".
     """
 
     members: int = 24
@@ -117,7 +117,7 @@ class Disagreement:
             raise ValueError(f"source is 'ensemble' or 'posterior', not {self.source!r}.")
 
     def build(self, situation: Situation) -> AcquisitionFunction:
-        """Draw the ensemble. Before there is a model, there is none, and the choice is left to `FIM`."""
+        """Draw the ensemble. Until there is a model, `FIM` chooses instead."""
         if situation.fit is None:
             return FIM().build(situation)
         fit, rng = situation.fit, situation.rng

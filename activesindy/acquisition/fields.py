@@ -34,7 +34,7 @@ class FieldFIM:
     """Choose the initial field whose predicted snapshots cut the relative error of the coefficients most.
 
     The best model is solved from each candidate, sensor noise is added, and the result is integrated as a real run
-    would be. So modes that would drown in the noise, and changes too fast for the snapshots, count for little.
+    would be. So modes that would be lost in the noise, and changes too fast for the snapshots, count for little.
     """
 
     def build(self, situation: Situation) -> AcquisitionFunction:

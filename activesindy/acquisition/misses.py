@@ -23,7 +23,7 @@ NARROW = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Miss:
-    """How far a setting is missed, independently in each coordinate.
+    """Input noise: the error with which a setting is applied, independent in each coordinate.
 
     Attributes:
         sizes: One number or (dimension,), in the units of the points.
@@ -44,7 +44,7 @@ class Miss:
         return cls(space.miss_sizes, space.miss_shape)
 
     def nodes(self, dimension: int) -> Floats:
-        """(n_nodes, dimension): equally likely misses to average over, or one row of zeros if nothing is missed.
+        """(n_nodes, dimension): equally likely errors to average over, or one row of zeros without input noise.
 
         They are opposite pairs from a Latin hypercube, with the exact variances. In up to eight coordinates they are
         also uncorrelated, so that the average of a cubic polynomial is exact.
@@ -61,7 +61,7 @@ class Miss:
         return nodes
 
     def correlation(self, offsets: Tensor, lengthscales: Tensor, blurs: int) -> Tensor:
-        """A squared-exponential kernel at offsets (..., dimension), averaged over 0, 1 or 2 misses: (...)."""
+        """A squared-exponential kernel at offsets (..., dimension), averaged 0, 1 or 2 times over the noise: (...)."""
         offsets, sizes = offsets / lengthscales, torch.tensor(np.asarray(self.sizes, dtype=float)) / lengthscales
         widened = 1 + blurs * sizes**2 / (3 if self.shape == "uniform" else 1)
         exponents = -0.5 * (offsets**2 / widened + widened.log())

@@ -38,7 +38,7 @@ class Situation:
         failed: (n_failed, dimension), the experiments on which the rig failed.
         rng: The source of all randomness in this round.
         seed: The same in every round of a campaign, for a sequence that continues from round to round.
-        structures: The rival forms of the equations. By default there is one, with the terms of `basis`.
+        structures: The rival model structures. By default there is one, with the terms of `basis`.
         coverage: Where the data leave the space untested, if the model is otherwise settled, or is refuted.
         robust: Whether a gain should allow for the space's `misses`. A search on a surrogate asks for the plain gain.
     """
@@ -74,7 +74,7 @@ class Situation:
         return Hypothesis.of(self.space, solution, solution.posterior.laplace)
 
     def draws(self, count: int) -> list["Hypothesis"]:
-        """Models from the posterior: each a set of terms or a rival, by its probability, with parameters of its own."""
+        """Posterior samples. Each is a model structure, drawn by its probability, with its own parameter values."""
         from activesindy.acquisition.hypothesis import Hypothesis
 
         drawn = sample(self._of_odes(), self.rng, limits.count(count, "count", 1, MOST_DRAWS))

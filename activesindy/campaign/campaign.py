@@ -38,18 +38,18 @@ MAX_BUDGET = 100_000
 
 
 class Campaign:
-    """A series of experiments on one rig, each chosen in the light of those before.
+    """A sequential experimental design on one rig, in which earlier results decide each next experiment.
 
     Args:
         space: The experiments that the rig can run. With a `FieldSpace`, a result is a dict of each field's snapshots.
         library: What is known: a `Library` of terms (or one of PySINDy's), a `Mechanism`, or rival ones in a dict by
             name. By default, a cubic library that grows. With a `PEtab` problem, every fit includes its measurements.
         acquisition: Chooses experiments: "fim", "eig", "pes", "nes", "disagreement", "sobol", "random" or an object.
-        seed: With the results, it decides everything that the campaign does.
+        seed: Together with the results, it determines everything that the campaign does.
         path: A file in which each change is committed before the call returns. If it exists, the campaign in it is
             resumed, provided that the settings are the same. A damaged or newer file is refused and left untouched.
         method: How equations are fitted: "likelihood", or "ensemble" or an `EnsembleSINDy` for plain Ensemble-SINDy.
-        noise: What is known of the sensors' noise, as for `fit`. It holds in the choice of experiments too.
+        noise: What is known of the sensors' noise, as for `fit`. It also affects the design of experiments.
 
     Attributes:
         settings: The space, library, acquisition, seed, method and noise.
@@ -100,7 +100,7 @@ class Campaign:
     @overload
     def ask(self, count: int) -> list[Experiment]: ...
     def ask(self, count: int | None = None) -> Experiment | list[Experiment]:
-        """Choose the next experiment, or a list of `count` that complement each other. Pending ones are counted."""
+        """Choose the next experiment, or a list of `count` that complement each other and any pending ones."""
         wanted = 1 if count is None else limits.count(count, "count", 1, MAX_BATCH)
         entries = planning.ask(self._log, self._analysis, wanted)
         return entries[0].handout() if count is None else [entry.handout() for entry in entries]
@@ -119,7 +119,7 @@ class Campaign:
         """Record the result of an experiment, and return its id. A result that is refused changes nothing.
 
         To correct a result, exclude it and tell it again. The correction gets a new id, and costs no budget. Only one
-        version of a run can count, and readings that equal an earlier run's to the bit count once.
+        version of a run can count, and readings that are identical to an earlier run's count once.
 
         Args:
             experiment: The experiment or its id.
@@ -157,7 +157,7 @@ class Campaign:
         return [entry.id for entry in self._log.add(runs)]
 
     def fail(self, experiment: Experiment | int, reason: str = "") -> None:
-        """Record that the rig could not run an experiment. The search then keeps away from it."""
+        """Record that the rig could not run an experiment. Later experiments avoid similar settings."""
         self._log.write([events.marked(self._entry(experiment).id, "failed", str(reason))])
 
     def exclude(self, experiment: Experiment | int, reason: str = "") -> None:
@@ -165,7 +165,7 @@ class Campaign:
         self._log.write([events.marked(self._entry(experiment).id, "excluded", str(reason))])
 
     def restore(self, experiment: Experiment | int) -> None:
-        """Undo `fail` or `exclude`, or insist on a run that was set aside. One without readings is pending again."""
+        """Undo `fail` or `exclude`, or include a run that was set aside. A run without readings becomes pending."""
         self._log.write([events.restored(self._entry(experiment).id)])
 
     def run(
@@ -245,7 +245,7 @@ class Campaign:
 
     @property
     def verdict(self) -> str | None:
-        """That of the model, or None if there is no model."""
+        """The model's verdict, or None if there is no model."""
         return self._analysis.verdict(self._log.read())
 
     @property
@@ -263,8 +263,9 @@ class Campaign:
         """A row for each experiment and recording.
 
         The status is pending, done, failed or excluded. `regime` counts the changes of the system before the run.
-        `surprise` is χ² per degree of freedom against the model that proposed the run, about 1 if it was right, and
-        `p_value` is the chance of a larger one. Then come the settings as run, why they were chosen, and any note.
+        `surprise` is the reduced χ² of the run under the model that proposed it, and is about 1 if that model was
+        right. `p_value` is the probability of a larger value. Then come the settings as run, why they were chosen, and
+        any note.
         """
         return tables.history(self._log.read(), self._analysis)
 
@@ -285,7 +286,7 @@ class Campaign:
 
     @property
     def regimes(self) -> list[Regime]:
-        """The runs and the model of each stretch between changes of the system, the present one last."""
+        """The runs and the model of each period between changes of the system, with the current one last."""
         known = self._analysis.conclude(self._log.read())
         return [*known.earlier, Regime(known.stage.runs, known.stage.model)]
 
@@ -296,7 +297,7 @@ class Campaign:
         return known.held_back(record) if known else {}
 
     def situation(self) -> Situation:
-        """What the acquisition would be told now, for building one yourself. It changes nothing."""
+        """The `Situation` that the acquisition would be given now. Calling this does not affect the campaign."""
         record = self._log.read()
         return planning.situation(record, self._analysis, self._analysis.attempt(record))
 

@@ -30,12 +30,12 @@ _FINE = 1e-3
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Outlook:
-    """What experiments in a space would show of a mechanism's constants.
+    """How well experiments in a design space could identify a mechanism's constants.
 
     Attributes:
-        constants: A row for each. `determinable` says whether any such experiments could fix it. `error` is its median
-            relative standard error over the ranges, and `best` and `worst` are the 10% and 90% points.
-        findings: Those that could not be fixed, and why, then those that would stay vague.
+        constants: A row for each. `determinable` says whether any such experiments could identify it. `error` is its
+            median relative standard error over the ranges, and `best` and `worst` are the 10% and 90% points.
+        findings: The constants that are not identifiable, with the reason, and then those that would stay imprecise.
     """
 
     constants: pd.DataFrame
@@ -55,15 +55,16 @@ def outlook(
     noise: float | Mapping[str, float] | None = None,
     seed: int = 0,
 ) -> Outlook:
-    """Ask what a design space could determine, from the ranges of the constants alone.
+    """Analyse which constants a design space could identify, before any data and from their ranges alone.
 
-    The answer is local: it does not see two distant sets of constants that fit alike, which a fit reports.
+    The analysis is local, so it does not detect two distant sets of constants that fit equally well. A fit does.
 
     Args:
         space: The experiments that the rig can run.
         mechanism: The equations. Any corrections are taken to be absent.
-        experiments: How many are planned. They are taken to fill the space, and a campaign's own do better.
-        noise: The standard deviation of every sensor, or of each by name. By default, 2% of the spread of its signal.
+        experiments: How many are planned. A space-filling design is assumed, so a campaign usually does better.
+        noise: The standard deviation of every sensor, or of each by name. By default, 2% of the signal's standard
+            deviation.
         seed: Picks the constants and the experiments.
     """
     if not isinstance(space, DesignSpace) or not isinstance(mechanism, Mechanism):

@@ -69,7 +69,7 @@ Rule = Callable[[CampaignView], str | None]
 
 
 def futile(campaign: CampaignView) -> str | None:
-    """Stop once more experiments cannot settle the model, and say what would. The rules that await that include it."""
+    """Stop if more experiments cannot settle the model. `settled`, `confirmed` and `precise` include this rule."""
     stages = _growing(campaign.stages, PATIENCE)
     if stages and any(finding.code == Code.UNTESTED for finding in stages[-1].model.findings):
         return None
@@ -116,7 +116,7 @@ def precise(share: float) -> Rule:
 
 
 def diminishing_gain(nats: float = 0.1, rounds: int = 2) -> Rule:
-    """Stop once the terms hold still, and `rounds` rounds in a row gained less than `nats` per run and coefficient.
+    """Stop once the terms are stable, and `rounds` rounds in a row gained less than `nats` per run and coefficient.
 
     The gain is the fall in the entropy of the kept coefficients; 0.1 nats narrows the typical interval by a tenth.
     """
@@ -160,13 +160,13 @@ def horizon(length: float, tolerance: ArrayLike, probability: float = 0.9) -> Ru
     """Stop once the model can predict for `length` units of time.
 
     Models drawn from the posterior are run from the start of the latest experiment, or from the present state of a rig
-    that cannot be reset, with that experiment's inputs repeated. The horizon ends when they part.
+    that cannot be reset, with that experiment's inputs repeated. The horizon ends when they diverge.
 
     Args:
         length: The horizon that is long enough.
         tolerance: The distance from the median prediction that counts as wrong, in the units of the states. With one
             for each state, errors are measured in these.
-        probability: The share of the draws that must stay within it.
+        probability: The fraction of the posterior samples that must stay within it.
     """
     limits.positive(length, "length")
     widths = np.array([limits.positive(width, "tolerance") for width in np.ravel(tolerance)])

@@ -49,7 +49,7 @@ NEGLIGIBLE = 1e-5
 
 
 def default_loss(results: pd.DataFrame) -> str:
-    """That of the coefficients if every system in a table of `compare` has it, and otherwise that of predictions."""
+    """The coefficients' loss if every system in a table of `compare` has it, and otherwise the prediction error."""
     return "l2_loss" if results["exact"].notna().all() else "prediction_error"
 
 
@@ -152,8 +152,8 @@ class Holdout:
         Returns:
             `l1_loss` and `l2_loss`, the norms of the errors in all coefficients; `relative_error`, that of the true
             terms; `exact`, whether the terms are the true ones; `prediction_error`, the median run's error over one
-            experiment's length, in spreads; and `horizon`, the median time for which the error stays under a fifth of
-            the spread. Constants count as coefficients, and only what is measured is predicted.
+            experiment's length, divided by `spread`; and `horizon`, the median time for which the error stays under a
+            fifth of `spread`. Constants count as coefficients, and only what is measured is predicted.
         """
         space = self.system.space
         known = set(space.states) <= set(model.states) <= {*space.states, *model.structure.starts}

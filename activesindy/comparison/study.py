@@ -51,7 +51,7 @@ def compare(
 ) -> pd.DataFrame:
     """Run a campaign for every acquisition, system and seed, all with the same fitter and budget.
 
-    Seeds are paired: under one seed, each acquisition's n-th experiment meets the same noise. They run in order, so
+    Seeds are paired: under one seed, each acquisition's n-th experiment gets the same noise. They run in order, so
     an interruption leaves a smaller comparison that is still fair. Only the calling process writes to `path`, so
     workers need no shared disk.
 
@@ -63,8 +63,8 @@ def compare(
             module for torchdiffeq.
         space: The experiments that the oracles can run. A `System` has its own, and its own library and noise.
         library: What campaigns on the oracles are told, as for `Campaign`.
-        noise: The standard deviation of the sensors, as for `Noisy`, if the oracles are exact. They then also miss
-            their settings as `space.misses` says. The errors of a `Simulator` or `Noisy` are drawn anew for each seed.
+        noise: The standard deviation of the sensors, as for `Noisy`, if the oracles are exact. The input noise
+            `space.misses` is then added too. The errors of a `Simulator` or `Noisy` are drawn anew for each seed.
         seeds: How many, or which ones.
         budget: The number of experiments in each campaign, whatever they cost. None stops early.
         method: How equations are fitted, as for `Campaign`.
@@ -74,9 +74,9 @@ def compare(
         progress: Whether to show a progress bar.
 
     Returns:
-        A row for each system, acquisition, seed and number of `experiments`, of which `failed` blew up. It holds the
-        measures of `Holdout.score` and the `verdict`; the `information` in nats that the experiments hold on the true
-        coefficients and the `error_bound` on their relative error, which do not depend on the fit; and the CPU
+        A row for each system, acquisition, seed and number of `experiments`, of which `failed` gave no result. It holds
+        the measures of `Holdout.score` and the `verdict`; the `information` in nats that the experiments hold on the
+        true coefficients and the `error_bound` on their relative error, which do not depend on the fit; and the CPU
         `seconds` that choosing and fitting took in that round.
 
         With F the Fisher information on the logarithms of the k true coefficients, `information` is ½ log det(I + F)
@@ -84,8 +84,9 @@ def compare(
         out wrong terms, and are NaN for a system without noise. For a mechanism, the constants take the place of the
         coefficients, matched by name, and `exact` says whether the right rival won.
 
-        For an oracle, `prediction_error` is that on 16 held-out runs of it, and `horizon` is NaN. So is all that needs
-        the true equations, unless it is a `Simulator` of equations as text whose terms the library holds.
+        For an oracle, `prediction_error` is measured on 16 held-out runs, and `horizon` is NaN. The columns that need
+        the true equations are NaN too, unless the oracle is a `Simulator` of equations as text whose terms the library
+        holds.
     """
     rivals, chosen, subjects = _acquisitions(acquisitions), _seeds(seeds), _subjects(systems)
     problems = _problems(subjects, space, library, noise)

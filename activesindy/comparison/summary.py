@@ -57,7 +57,7 @@ def summarise(
     """Compare each acquisition in the table of `compare` with a baseline, on the same systems and seeds.
 
     Intervals are 95% Student intervals over the seeds, each of which is first averaged over the systems. A prediction
-    error counts as 1 at most, which is that of a constant, and so does a campaign without a model.
+    error counts as 1 at most, which is the error of a constant prediction. A campaign without a model also counts as 1.
 
     Args:
         results: The table, or some of its rows.
@@ -67,11 +67,11 @@ def summarise(
         differences: The measures whose differences are taken: "exact" if every system has it, and otherwise the loss.
 
     Returns:
-        A row for each acquisition. `exact` is the share of campaigns with the true terms. `loss_ratio` is the geometric
-        mean of the loss over the baseline's, with its interval from `low` to `high`. `worth` is the relative sample
-        efficiency: how many of the baseline's experiments one experiment is worth by the error bound. A column such as
-        `exact_difference` is the mean of a measure minus the baseline's. The intervals of these two are in columns
-        that end in `_low` and `_high`. `seconds` is the median time of a round.
+        A row for each acquisition. `exact` is the fraction of campaigns with the true terms. `loss_ratio` is the
+        geometric mean of the loss over the baseline's, with its interval from `low` to `high`. `worth` is the relative
+        sample efficiency: how many of the baseline's experiments give the same Cramér–Rao bound as one of these. A
+        column such as `exact_difference` is the mean of a measure minus the baseline's. The intervals of these two are
+        in columns that end in `_low` and `_high`. `seconds` is the median time of a round.
     """
     count = results["experiments"].max() if experiments is None else experiments
     last, loss = results[results["experiments"] == count], loss or default_loss(results)

@@ -14,10 +14,10 @@ class Cost:
     """The prices that add up to the cost of an experiment.
 
     Attributes:
-        run: For setting it up.
-        time: For each unit of its duration.
-        sample: For each sample, whatever is read from it.
-        reading: For each reading of a sensor: one price for all, or prices by name. Those left out are free.
+        run: The fixed price of each experiment.
+        time: The price of each unit of its duration.
+        sample: The price of each sample, whatever is read from it.
+        reading: The price of each reading of a sensor: one for all sensors, or prices by name. Those left out are free.
         most: The most that one experiment may cost.
     """
 
@@ -43,7 +43,7 @@ class Cost:
         return np.array([prices.get(name, 0.0) if isinstance(prices, Mapping) else prices for name in names])
 
     def of(self, durations: Floats, samples: int, names: Sequence[str], read: Mask) -> Floats:
-        """(batch,): that of runs with durations (batch,), which `read` (batch, n_names) some of the sensors."""
+        """(batch,): the cost of runs, given their durations (batch,) and the sensors they `read` (batch, n_names)."""
         return np.asarray(self.run + self.time * durations + samples * (self.sample + read @ self.readings(names)))
 
 

@@ -115,7 +115,7 @@ SETTLED = Finding(Code.SETTLED, "remark", "No rival comes close, and every param
 
 
 def ranked(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """The findings from the gravest down. If none stands against the model, the first says so."""
+    """The findings, the most severe first. If none stands against the model, the first says so."""
     order, given = list(VERDICTS), list(findings)
     found = sorted((each for each in given if each.code != Code.SETTLED), key=lambda f: order.index(f.severity))
     settled = next((each for each in given if each.code == Code.SETTLED), SETTLED)

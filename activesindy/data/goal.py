@@ -10,7 +10,7 @@ from activesindy.data import limits
 
 @dataclass(frozen=True)
 class Forecast:
-    """A prediction that the equations are wanted for. It may lie beyond what the rig can run.
+    """A prediction whose uncertainty the experiments should minimise. It may lie outside the design space.
 
     Attributes:
         of: The states or outputs to predict.

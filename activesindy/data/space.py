@@ -44,10 +44,10 @@ class DesignSpace:
     Proposals meet the constraints after rounding, to within 10⁻¹² of the size of a comparison's terms. The search can
     only try points against a function, so it may miss a region smaller than about a thousandth of the space.
 
-    Under `safe`, a candidate must survive so many scenarios that a run less safe than `safety` passes one time in
-    twenty at most: 59 for 0.95 and 2,995 for 0.999. An unchecked run goes at most a quarter of the way from `rest` to
-    the limits. Later runs go no further beyond the data than three quarters of its range, where that is possible,
-    because a model of small swings is too sure of itself about large ones.
+    Under `safe`, a candidate must stay within the limits in many simulations: 59 for a `safety` of 0.95, and 2,995 for
+    0.999. A less safe run then passes at most one time in twenty. An unchecked run goes at most a quarter of the way
+    from `rest` to the limits. Later runs go no further beyond the data than three quarters of its range, where that is
+    possible, because a model fitted to small amplitudes is overconfident about large ones.
 
     Under `spacing`, at most seven numbers shape the times. The first places the middle sample, the next two the middle
     of each half, and the last four the middle of each quarter. Times stay even until there is a model.
@@ -57,9 +57,9 @@ class DesignSpace:
     After a failure without readings, the next stretch is planned from the last state that was measured.
 
     Attributes:
-        states: For each state, a range (low, high) to choose its start from, or a fixed start.
+        states: For each state, the range (low, high) of its initial value, or a fixed initial value.
         controls: For each input, its range or a fixed value.
-        segments: The number of equal stretches over which the inputs are held. If each has four samples or more, they
+        segments: The number of equal intervals in which the inputs are constant. If each has four samples or more, they
             begin on the nearest sample.
         duration: The time of the last sample, or a range (shortest, longest) to choose it from. The first is at 0.
             A fixed schedule is that of the longest run, and shrinks in proportion in a shorter one.
@@ -75,16 +75,17 @@ class DesignSpace:
         reset: False for one running system: each experiment then continues from where the last one ended.
         constraints: Comparisons such as "x + y <= 3", in which a state stands for its start and an input for each
             of its levels, or functions that take an `Experiment` and return whether it is allowed.
-        steps: For a coarse knob, the distance between its values, counted from the low end of its range, or a list.
+        steps: For a discrete setting, the distance between its values, counted from the low end of its range, or a
+            list.
         max_change: For an input, the largest change from one level to the next.
         held: For an input, its level before time 0, from which `max_change` counts and which a dead time passes on.
         safe: For a state, the range (low, high) that it must stay in throughout a run. None is an open end.
         safety: The probability with which a predicted run must stay in `safe`, from 0.5 to 0.999.
-        rest: For a state or an input, a level at which the rig would stay put and be safe. Until a model can check
+        rest: For a state or an input, its level at a safe equilibrium of the rig. Until a model can check
             `safe`, experiments keep near it.
-        misses: For a start or an input, how far the rig misses what it is asked for.
+        misses: The input noise: for an initial value or an input, the size of the error with which the rig sets it.
         miss_shape: Whether `misses` holds "gaussian" standard deviations or "uniform" half-widths.
-        goal: The constants that matter, by name, or a `Forecast`. By default, every unknown matters alike.
+        goal: The constants that matter, by name, or a `Forecast`. By default, all unknowns matter equally.
         cost: What an experiment costs. If given, each is chosen for its gain per cost, and budgets are in this unit.
     """
 
@@ -141,13 +142,13 @@ class DesignSpace:
 
     @property
     def hidden_misses(self) -> dict[str, float]:
-        """For each state that a run may not read, the standard deviation by which the rig misses its start."""
+        """For each state that a run may not read, the standard deviation of the error in its initial value."""
         always = () if self.readable.axes else self.measured_names
         return {name: miss for name, miss in self.start_misses.items() if name not in always}
 
     @cached_property
     def start_misses(self) -> dict[str, float]:
-        """The same for every state."""
+        """For every state, the standard deviation of the error in its initial value."""
         factor = 3**-0.5 if self.miss_shape == "uniform" else 1.0
         return {name: factor * self.misses.get(name, 0.0) for name in self.states}
 
@@ -165,12 +166,12 @@ class DesignSpace:
 
     @cached_property
     def starts(self) -> Knobs:
-        """The knobs that set the start; `.low` and `.high` are (n_states,)."""
+        """The settings of the initial state; `.low` and `.high` are (n_states,)."""
         return Knobs.named(self.states, self.steps, {})
 
     @cached_property
     def inputs(self) -> Knobs:
-        """The knobs that set one segment's inputs; `.low` and `.high` are (n_controls,)."""
+        """The settings of one segment's inputs; `.low` and `.high` are (n_controls,)."""
         return Knobs.named(self.controls, self.steps, self.max_change)
 
     @property
@@ -226,7 +227,7 @@ class DesignSpace:
 
     @property
     def miss_sizes(self) -> Floats:
-        """(dimension,): `misses` as shares of each coordinate's range."""
+        """(dimension,): `misses` as fractions of each coordinate's range."""
         starts = np.array([self.misses.get(name, 0.0) for name in self.states])
         inputs = np.array([self.misses.get(name, 0.0) for name in self.controls])
         return np.asarray(self._per_axis(starts, inputs, 0.0, 0.0) / np.ptp(self.bounds, axis=0))
@@ -237,7 +238,7 @@ class DesignSpace:
         return Designs(start, levels, times * self.scales(points)[:, None])
 
     def scales(self, points: Floats) -> Floats:
-        """(batch,): the duration at each of the points (batch, dimension), as a share of the longest."""
+        """(batch,): the duration at each of the points (batch, dimension), as a fraction of the longest."""
         return np.asarray(self._least_scale ** np.sum(1 - points[:, self.is_duration].clip(0, 1), axis=1))
 
     def dosed(self, points: Floats) -> Doses:
@@ -271,7 +272,7 @@ class DesignSpace:
 
     @property
     def least_cost(self) -> float:
-        """That of the cheapest experiment."""
+        """The cost of the cheapest experiment."""
         return float(self.costs(self.cheapest(np.zeros((1, self.dimension))))[0])
 
     def rounded(self, points: Floats) -> Floats:

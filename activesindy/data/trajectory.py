@@ -26,7 +26,7 @@ class Trajectory:
         limits: (n_samples, n_states, 2), the lowest and highest value that a censored reading may have, such as -inf
             and 0.2 for "<0.2". Its place in `states` is NaN, as are the limits of all other readings.
         held: Whether the inputs are known to have been held. Otherwise they may be samples of a smooth signal.
-        start: The states that were set at the first time, with the standard deviation by which each was missed.
+        start: The states that were set at the first time, with the standard deviation of the error in each.
         continues: Whether it begins where the run before it ended.
         doses: What was added to the states, at times that count from the first.
         errors: (n_samples, n_states), a factor of each reading's standard deviation; NaN where there is none.

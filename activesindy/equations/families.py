@@ -26,7 +26,7 @@ MOST_CONSTANTS = 3
 
 @dataclass(frozen=True)
 class Family:
-    """A shape of one argument `x`, with unknown constants, that a growing library may use in any equation.
+    """A function of one argument `x`, with unknown constants, from which a growing library builds terms.
 
     Args:
         shape: Text such as `"x/(K + x)"`.
@@ -34,7 +34,7 @@ class Family:
             and `size` (its largest magnitude), such as `"size/100"`. Text makes the family independent of units.
         where: When it is offered, as in `"low > 0 and span > 1"`. By default always.
         of: What `x` stands for: any "variable", a "difference" of two, or the "time".
-        price: −2 log of its prior odds against other families with as many constants.
+        price: A sparsity penalty: −2 log of its prior odds against other families with as many constants.
     """
 
     shape: str

@@ -35,9 +35,9 @@ class Library:
         fix: Known coefficients, as in `{"x": {"y": 1.0}}`.
         signs: The sign that a term has if it is present, as in `{"y": {"y": -1}}`.
         equations: Another library, or a list of terms, for some equations, as in `{"x": ["y"]}`.
-        grow: Whether the fit may add terms of other forms, such as saturations, exponentials and sines. An equation
+        grow: Whether the fit may add non-polynomial terms, such as saturations, exponentials and sines. An equation
             that has its own terms in `equations` stays closed.
-        families: More forms than the built-in ones, each a `Family`. A closed library is only checked against them.
+        families: Further non-polynomial functions, each a `Family`. A closed library is only checked against them.
     """
 
     degree: int = 3

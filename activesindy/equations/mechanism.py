@@ -22,14 +22,14 @@ from activesindy.equations.terms import Term
 
 @dataclass(frozen=True)
 class Mechanism:
-    """Known equations with unknown constants. Any name that is no state, constant or `t` must be an input.
+    """A grey-box model: known equations with unknown constants. Any other name but the time `t` is an input.
 
     Args:
         equations: Each state's rate of change, as in `{"s": "u - V*s/(K + s)"}`. `delay(u, L)` is the input u with
             a dead time L, which is a number or a constant.
         constants: For each, a range (low, high) or a known number. A positive range is searched on a log scale.
         outputs: What sensors read besides the states, as in `{"OD": "a*X"}`.
-        starts: Where a state begins in every run: a number, a range, or an expression in the constants, the
+        starts: The initial value of a state in every run: a number, a range, or an expression in the constants, the
             first inputs and the starts of other states.
         events: By its time, the new value of each state that an event changes, as in `{"t >= 2": {"A": "A + dose"}}`.
         equilibration: If runs begin at the steady state that is reached from the `starts`, the inputs that held until
@@ -84,10 +84,10 @@ class Mechanism:
     ) -> Self:
         """Read an SBML file, with its species as concentrations and what its rules assign as outputs.
 
-        Each parameter is sought within a factor of 100 of its value, and one that is 0 stays so, with a warning. One
+        Each parameter is estimated within a factor of 100 of its value. One that is 0 stays 0, with a warning. One
         that belongs to a reaction is called `reaction_parameter`. Initial assignments follow each run's starts and
-        first inputs. Events at known times are read. Those that a state triggers, delays and whatever else no
-        equation can hold are refused by name.
+        first inputs. Events at known times are read. Those that a state triggers, delays and other unsupported features
+        raise an error that names them.
 
         Args:
             path: The file.

@@ -21,8 +21,8 @@ class Noise:
 
     Attributes:
         absolute: The standard deviation at a value of 0, in the sensor's units. With `log`, that of the logarithm.
-        relative: The standard deviation as a share of the value, such as 0.05 for 5%.
-        log: Whether the noise is on the natural logarithm of the reading, and of one size there.
+        relative: The standard deviation as a fraction of the value, such as 0.05 for 5%.
+        log: Whether the noise is on the natural logarithm of the reading, with a constant size there.
     """
 
     absolute: float | None = None
@@ -61,7 +61,7 @@ class Noise:
         return self if self.log else replace(self, absolute=max(self.absolute or 0.0, floor))
 
     def deviation(self, sensor: str) -> sympy.Expr:
-        """That of a complete one, as `NoiseModel.deviations` holds it."""
+        """The standard deviation of a `complete` noise model, as `NoiseModel.deviations` holds it."""
         if not self.relative:
             return sympy.Float(self.absolute)
         return sympy.sqrt((self.absolute or 0.0) ** 2 + self.relative**2 * sympy.Symbol(sensor) ** 2)

@@ -13,7 +13,7 @@ from activesindy.equations.simulation import ordered
 
 
 class StateSpace(NamedTuple):
-    """δx′ = A·δx + B·δu and δy = C·δx + D·δu, for small departures from a point.
+    """δx′ = A·δx + B·δu and δy = C·δx + D·δu, for small deviations from an operating point.
 
     With no controls, B and D have one column of zeros, since python-control refuses some systems that have none.
     """

@@ -22,9 +22,9 @@ class EnsembleSINDy:
 
     Args:
         n_models: How many members to fit, each on rows drawn with replacement.
-        threshold: Sequential thresholding drops a term that drives less than this share of its equation.
-        library_bagging: The chance that a member is denied any one term.
-        inclusion: The plain ensemble keeps the terms chosen by this share of the members that were offered them.
+        threshold: Sequential thresholding drops a term that accounts for less than this fraction of its equation.
+        library_bagging: The probability that a term is left out of a member's library.
+        inclusion: The plain ensemble keeps the terms chosen by this fraction of the members that were offered them.
         optimizer: Any PySINDy optimiser, to use in place of sequential thresholding.
         refine: Whether the members start the likelihood fit. If not, the plain ensemble is the answer.
     """

@@ -75,7 +75,7 @@ class Fit:
     """A model, with what the choice of the next experiment needs.
 
     Attributes:
-        model: The answer.
+        model: The fitted model.
         solutions: The estimate and the evidence behind each of `model.posteriors` that could be fitted.
     """
 

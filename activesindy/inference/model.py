@@ -54,13 +54,13 @@ class Model:
         tested: The (low, high) of each variable in the data, with any wide `gaps` in between as an attribute.
             Nothing is known of the equations elsewhere.
         noise: The standard deviation of each sensor's noise. If that varies, its root mean square.
-        model_error: That of the error which each equation builds up in a unit of time.
+        model_error: The process noise: the standard deviation of the error that each state accumulates in unit time.
         units: The unit of each column whose header gave one.
         kind: "ode" for dx/dt, "map" for the next state, "field" for ∂u/∂t.
         noise_laws: The `Noise` of each sensor whose noise grows with the reading or lies on its logarithm.
         log_likelihood: The log density of the readings under the best equations of an ODE; NaN for other models.
-        n_fitted: How many numbers were fitted for that: parameters, unknown starts and sizes of the noise.
-        n_readings: How many readings it is of.
+        n_fitted: The number of fitted parameters, including unknown initial values and noise levels.
+        n_readings: The number of readings in the log-likelihood.
         searches: For each mechanism by name, where the search over its ranges ended. See `optima`.
     """
 
@@ -98,17 +98,17 @@ class Model:
 
     @property
     def structure(self) -> Structure:
-        """The form of the best equations."""
+        """The model structure of the best equations."""
         return self.posterior.structure
 
     @property
     def faults(self) -> tuple[Fault, ...]:
-        """Those of the rig that the fit allowed for."""
+        """The faults of the rig that the fit allowed for."""
         return self.structure.noise.faults
 
     @property
     def basis(self) -> Basis:
-        """Their candidate terms."""
+        """The candidate terms."""
         return self.structure.basis
 
     @property
@@ -133,7 +133,7 @@ class Model:
 
     @property
     def digits(self) -> int:
-        """How many are printed: four, or more if a variable lay far from 0, since its terms then nearly cancel."""
+        """The number of digits printed: four, or more if a variable lay far from 0, as its terms then nearly cancel."""
         return digits(4, *self.tested.values())
 
     @property
@@ -170,7 +170,7 @@ class Model:
 
     @property
     def outputs(self) -> dict[str, sympy.Expr]:
-        """What each of a mechanism's outputs is, likewise."""
+        """Each output of a mechanism, as a SymPy expression with the fitted numbers in place."""
         outputs = self.structure.written_outputs
         return {name: self.structure.substituted(output, self.posterior.best) for name, output in outputs.items()}
 
@@ -208,7 +208,7 @@ class Model:
 
     @property
     def bic(self) -> float:
-        """The Bayesian information criterion, likewise."""
+        """The Bayesian information criterion. Among models of the same readings, the lowest is the best."""
         return self.n_fitted * math.log(max(self.n_readings, 1)) - 2 * self.log_likelihood
 
     @property
@@ -218,7 +218,7 @@ class Model:
 
     @property
     def rig(self) -> Rig:
-        """The noise, ranges and faults, which also hold for other equations."""
+        """The properties of the rig that do not depend on the equations: its noise, tested ranges and faults."""
         return Rig(self.noise, self.model_error, self.tested, self.units, self.faults, self.noise_laws)
 
     def with_findings(self, *findings: Finding) -> Self:
@@ -285,12 +285,12 @@ class Model:
     def predict(
         self, data: Source | Sequence[Source], warmup: int = 0, **options: Unpack[RecordingOptions]
     ) -> pd.DataFrame:
-        """Run the equations freely over a recording's times and inputs.
+        """Simulate the equations in open loop, with the times and inputs of a recording.
 
         Args:
             data: As for `fit`, with one run or more. Inputs alone will do if every start is known.
-            warmup: How many rows of each run set its state, and the constants that are its own. With 0 it begins at
-                the known starts and the first row's readings, and those constants are typical.
+            warmup: The number of rows from which each run's state and per-run constants are estimated. With 0, a run
+                begins at the known starts and the first row's readings, and those constants take typical values.
             **options: `time`, `run`, `decimal`, `dayfirst`, `sheet`, `sensor`, `value` and `rename`, as for `fit`.
 
         Returns:
@@ -305,7 +305,7 @@ class Model:
 
         Returns:
             A row for each sensor: the count of `readings`; the `rmse`, the `worst` error and the fit's `noise`, in its
-            units; `rmse_over_noise`, which is near 1 for a perfect model; and `r2`, the share of variance explained.
+            units; `rmse_over_noise`, which is near 1 for a perfect model; and `r2`, the fraction of variance explained.
         """
         return free_runs.score(self._of_odes(), self.rig, data, warmup, options)
 

@@ -8,7 +8,7 @@ from activesindy.information.fisher import Data, regression
 
 
 def confounded_terms(data: Data, library: object, *, tolerance: float = 0.01, time: str | None = "t") -> pd.DataFrame:
-    """List the terms that earlier ones can imitate on these data, whatever their units.
+    """List the terms that are collinear with earlier ones on these data, whatever their units.
 
     Terms are taken in the library's order, which puts the simple ones first. Once the listed ones are pruned, no term
     can be imitated by those before it. A listed term may still be the true one: only other data can tell.

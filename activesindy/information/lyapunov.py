@@ -18,7 +18,7 @@ _TRANSIENT = 0.1
 def lyapunov_exponents(
     dynamics: Dynamics, start: ArrayLike, duration: float, *, controls: Mapping[str, float] | None = None
 ) -> Floats:
-    """The mean rates at which nearby runs part, per unit of time, by repeated QR factorisation along one run.
+    """The mean rates at which nearby runs diverge, per unit of time, by repeated QR factorisation along one run.
 
     Args:
         dynamics: A fitted `Model`, or equations such as `{"x": "y", "y": "-sin(x)"}`.

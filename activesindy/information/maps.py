@@ -34,7 +34,7 @@ def map_starts(
     seed: int | np.random.Generator = 0,
     controls: Mapping[str, float] | None = None,
 ) -> pd.DataFrame:
-    """Simulate a run from each start, and measure what it teaches.
+    """Simulate a run from each start, and measure its information.
 
     Args:
         dynamics: A fitted `Model`, or equations such as `{"x": "y", "y": "-sin(x)"}`.

@@ -42,7 +42,7 @@ class FMU:
         starts: The parameter that sets each state's start, as `{"v": "v0"}`, where it is not the variable itself.
         parameters: Values to give other variables before every run.
         interface: "model exchange" solves the model's equations with CVode. "co-simulation" uses the FMU's own
-            solver, whose errors a fit takes for physics. By default the first, if the FMU offers it.
+            solver, whose errors a fit treats as dynamics. By default the first, if the FMU offers it.
         step: The longest communication step. By default the model's own, or else about 1/500 of the run.
     """
 

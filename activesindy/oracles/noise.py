@@ -29,16 +29,16 @@ SensorErrors = Errors | Noise | Mapping[str, float | Noise]
 
 @dataclass(frozen=True, eq=False)
 class Noisy:
-    """Any exact oracle, made as imperfect as a real rig.
+    """An exact oracle with added measurement noise and input noise.
 
     Each error is a function of the seed and the experiment's id alone. The order of the runs and the worker that
-    runs them cannot matter, and campaigns that share a seed meet the same luck whatever they choose to run.
+    runs them cannot matter, and campaigns that share a seed get the same random numbers whatever they choose to run.
 
     Attributes:
         oracle: The exact oracle.
         noise: The standard deviation of the sensors, in their own units, or their `Noise`.
-        start_noise: The standard deviation by which the start is missed.
-        input_noise: The standard deviation by which each level of the inputs is missed.
+        start_noise: The standard deviation of the error in the initial state.
+        input_noise: The standard deviation of the error in each level of the inputs.
         seed: Picks the errors.
     """
 

@@ -30,8 +30,8 @@ class Simulator:
     The errors depend on the seed and the experiment's id alone. Each is Gaussian, with a standard deviation given as
     one number, one for each column, or a mapping by name. Wrap it in `Uniform` for errors spread evenly instead.
     A run that blows up raises a RuntimeError, which a campaign records as a failed experiment. So does one that
-    leaves the domain of its equations, or stalls at a discontinuity. A missed start is not clipped, so a start at zero
-    can turn negative.
+    leaves the domain of its equations, or stalls at a discontinuity. A perturbed initial state is not clipped, so a
+    value of zero can turn negative.
 
     In equations as text, a pulse around a fixed time, as in `exp(-((t - 6)/0.001)**2)` or `6 < t < 6.001`, is found
     however short it is. Any other change with `t` must last a five-hundredth of the run. A function may be a
@@ -51,8 +51,8 @@ class Simulator:
         events: Jumps of the states at known times, as for a `Mechanism`.
         equilibration: The inputs under which the states that experiments do not set have come to rest, likewise.
         noise: The error of the sensors, in their own units. Or a `Noise`, for all or by name.
-        start_noise: How far the start is missed.
-        input_noise: How far each level of the inputs is missed.
+        start_noise: The error in the initial state.
+        input_noise: The error in each level of the inputs.
         seed: Picks the errors.
         method: "lsoda" copes with stiffness and is the faster for one run. "dopri5" solves a whole batch at once.
             By default, each is used where it is the faster.

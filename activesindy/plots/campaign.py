@@ -53,8 +53,8 @@ def runs(campaign: Campaign, ids: Sequence[int | str] | None = None, *, ax: Pane
 
     Args:
         campaign: A campaign with a model.
-        ids: Some of the runs that the model was fitted on, or that are held back. By default six, the latter first.
-            Those of a PEtab problem go by their conditions, such as "high after starved".
+        ids: Some of the runs that the model was fitted on, or that are held back. By default six, with held-back runs
+            first. Those of a PEtab problem go by their conditions, such as "high after starved".
         ax: Axes to draw into, with a row for each sensor, hidden state and input, and a column for each run.
     """
     check_subject(campaign, Campaign)
@@ -191,7 +191,7 @@ def progress(campaign: Campaign, *, ax: Panels | None = None) -> Figure:
     """Three panels over the ids of the experiments.
 
     They show the number of terms and the verdict after each, the widest interval then, and the result's surprise, which
-    is its reduced χ² against the model that proposed it.
+    is its reduced χ² under the model that proposed it.
     """
     check_subject(campaign, Campaign)
     stages, history = campaign.stages, campaign.history

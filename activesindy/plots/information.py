@@ -46,7 +46,7 @@ def start_maps(
     """Draw the table of `information.map_starts` over a grid of two states, with a panel for each of its columns.
 
     By default the panels are the L2 loss, if there is one, the extreme derivatives and the information. Losses have a
-    logarithmic scale. A run without a figure leaves its cell blank.
+    logarithmic scale. A run without a value leaves its cell blank.
     """
     if columns is None:
         columns = [name for name in ("l2_loss", "extreme_derivatives", "information") if name in table.columns]

@@ -24,7 +24,7 @@ MOST_PROFILES = 12
 
 
 def constants(model: Model, *, ax: Axes | None = None) -> Figure:
-    """Each constant with its 95% interval, within the range that it was sought in."""
+    """Each constant with its 95% interval, within its range."""
     check_subject(model, Model)
     table, known = model.constants, _constants(model)
     figure, panel = subplots((7.5, 0.36 * len(table) + 0.9), ax=ax)
@@ -51,7 +51,7 @@ def profiles(
     ax: Panels | None = None,
     **options: Unpack[RecordingOptions],
 ) -> Figure:
-    """How much worse the fit gets as each constant is moved and all else is refitted. A flat curve leaves it open.
+    """The profile likelihood of each constant. A flat profile means that the constant is not identifiable.
 
     Args:
         subject: A campaign, or a model from `fit`.
@@ -94,7 +94,7 @@ def profiles(
 
 
 def waterfall(model: Model, *, ax: Axes | None = None) -> Figure:
-    """How far each start of the search ended above the best, in order. Each level stretch is one optimum."""
+    """The final cost of each start of the optimiser above the best, in order. Each plateau is one optimum."""
     check_subject(model, Model)
     if (optima := model.searches.get(model.structure.name)) is None:
         raise ValueError("The model has no record of a search over ranges. Only the fit of a mechanism makes one.")

@@ -28,7 +28,7 @@ def gain_map(
         gain: From `PES().surrogate(situation)` or `NES().surrogate(situation)`.
         space: The space that it was learnt on. What its constraints forbid is left blank.
         axes: One or two names from `space.axes`. By default, the first two.
-        robust: Whether to draw the gain averaged over the rig's misses.
+        robust: Whether to draw the gain averaged over the input noise.
         ax: Matplotlib axes to draw into. Over two settings, they get the expected gain alone, with no legend.
     """
     if gain.points.shape[1] != space.dimension:

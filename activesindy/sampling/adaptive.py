@@ -46,7 +46,7 @@ class Pace:
     """
 
     burst: float  # sampling turns fine when a block gains this many times as much as the one before
-    collapse: float  # it turns coarse when a block gains less than this share of the best block since it turned fine
+    collapse: float  # it turns coarse when a block gains less than this fraction of the best block since it turned fine
     fine: bool = True  # the mode of the next block
     known: Floats | float = 0.0  # (n_terms, n_terms), the information so far
     gain: float = np.nan  # that of the last block, in nats
@@ -120,7 +120,7 @@ def _run(times: Floats, samples: Floats) -> Trajectory:
 
 @dataclass(eq=False)
 class AdaptiveSampler:
-    """Measures seldom while a system shows nothing new, often while it does, and stops once its equations are known.
+    """Adapts the sampling rate to the information in the samples, and stops once the equations are known.
 
     It asks for one time after another and never goes back. It stops early when, outside a burst, a settled and precise
     model has predicted samples that it was not fitted on, and the refit has the same terms. In coarse mode it refits
@@ -139,8 +139,8 @@ class AdaptiveSampler:
         looseness: The steps between samples in coarse mode. The fit must still be able to follow the system.
         block: The samples between decisions. By default 4 of a field and 10 of an ODE.
         burst: Sampling turns fine when a block gains this many times as much information as the one before.
-        collapse: It turns coarse when a block gains less than this share of the best block since it turned fine.
-        precision: The half-width of the 95% intervals, as a share of each coefficient, that is good enough to stop.
+        collapse: It turns coarse when a block gains less than this fraction of the best block since it turned fine.
+        precision: The half-width of the 95% intervals, as a fraction of each coefficient, that is good enough to stop.
             None never stops early.
 
     Attributes:

@@ -34,8 +34,8 @@ SHORTEST_MEMORY = 50
 class OnlineSINDy:
     """Learns equations from a stream in constant memory, and notices when they change.
 
-    The results do not depend on how the samples are cut into blocks, but blocks are faster. A lone reading far from its
-    prediction is left out, and so are up to ten wild ones in a row.
+    The results do not depend on how the samples are cut into blocks, but blocks are faster. A single reading far from
+    its prediction is left out as an outlier, and so are up to ten extreme ones in a row.
 
     Args:
         states: The names of what is measured.
@@ -105,7 +105,7 @@ class OnlineSINDy:
         self.origin: str | None = None
 
     def update(self, t: ArrayLike, x: Values, controls: Values | None = None) -> list[Change]:
-        """Take in one sample or a block. Input that is refused changes nothing.
+        """Process one sample or a block. Input that is refused changes nothing.
 
         Args:
             t: One time, or (n_samples,). Times must increase, and may be uneven.
@@ -143,7 +143,7 @@ class OnlineSINDy:
 
     @property
     def samples(self) -> int:
-        """How many samples were taken in."""
+        """The number of samples processed."""
         return self._history.count
 
     @property

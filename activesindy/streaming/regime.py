@@ -80,7 +80,7 @@ class Change:
         time: When the equations changed, at the best estimate.
         detected: The time of the sample at which that was noticed.
         before: The model of the regime that ended.
-        after: That of the next one. While that regime lasts, this is its model as of the monitor's last review.
+        after: The model of the next regime. While that regime lasts, it is the model from the monitor's last refit.
     """
 
     time: float

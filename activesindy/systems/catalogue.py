@@ -1,4 +1,4 @@
-"""The built-in systems. In each, `noise` is the sensors' standard deviation as a share of each state's spread."""
+"""The built-in systems. In each, `noise` is the measurement noise as a fraction of each state's standard deviation."""
 
 from collections.abc import Callable
 
@@ -64,7 +64,7 @@ def fitzhugh_nagumo(
 
 
 def sir(*, beta: float = 0.6, gamma: float = 0.15, noise: float = NOISE) -> System:
-    """An epidemic, in the susceptible and infected shares s and i.
+    """An epidemic, in the susceptible and infected fractions s and i.
 
     The recovered share is 1 - s - i. As a third state it would make the library's terms linearly dependent.
     """
@@ -171,7 +171,7 @@ def servo(*, limit: float = 1.2, noise: float = FORM_NOISE) -> System:
 
 
 def forced_duffing(*, force: float = 0.8, frequency: float = 2.3, noise: float = FORM_NOISE) -> System:
-    """A stiffening spring, with position x and velocity y, that is shaken in time."""
+    """A stiffening spring, with position x and velocity y, under periodic forcing."""
     equations = {"x": "y", "y": f"-x - 0.5*x**3 - 0.3*y + {force}*cos({frequency}*t)"}
     space = DesignSpace({"x": (-2, 2), "y": (-2, 2)}, duration=8.0, samples=SAMPLES)
     return System.from_equations("forced_duffing", equations, space, DEFAULT, noise=noise)
@@ -181,7 +181,7 @@ FORMS: dict[str, Callable[..., System]] = {
     make.__name__: make
     for make in (enzyme, predation, repressilator, pendulum, kuramoto, tank, reactor, servo, forced_duffing)
 }
-"""Those of the systems that no polynomial describes. A campaign on one is told nothing, and has to find the form."""
+"""The systems with non-polynomial terms. A campaign on one of them gets no library."""
 
 
 def bioreactor(*, mu: float = 0.6, K: float = 2.0, Y: float = 0.5, noise: float = NOISE) -> System:
@@ -208,4 +208,4 @@ def heater(*, gain: float = 0.6, cooling: float = 120.0, lag: float = 25.0, nois
 
 
 MECHANISMS: dict[str, Callable[..., System]] = {make.__name__: make for make in (bioreactor, heater)}
-"""Those of the systems whose form is known, whose constants are sought, and of which one sensor shows only a part."""
+"""The systems with a known mechanism, unknown constants and a hidden state."""

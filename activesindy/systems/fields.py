@@ -71,15 +71,16 @@ class FieldSystem:
         noise: float = 0.01,
         seed: int = 0,
     ) -> dict[str, Floats]:
-        """Like `solve`, with sensor noise whose size is the share `noise` of each field's standard deviation."""
+        """Like `solve`, with sensor noise whose size is the fraction `noise` of each field's standard deviation."""
         return with_noise(self.solve(start, times), noise, seed)
 
     def oracle(
         self, space: FieldSpace, *, noise: float = 0.01, seed: int = 0
     ) -> Callable[[Experiment], dict[str, Floats]]:
-        """A simulator for a campaign. It misses the strengths of the patterns as `space.misses` says.
+        """A simulator for a campaign. The amplitudes of the patterns have the input noise `space.misses`.
 
-        Whatever the experiment, the sensors err by the share `noise` of each field's spread in the usual run.
+        In every experiment, the measurement noise is the fraction `noise` of each field's standard deviation in the
+        default run.
         """
         sizes = {name: noise * field.std() for name, field in self.solve().items()}
         return partial(_run, self, space, sizes, seed)

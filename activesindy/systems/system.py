@@ -71,7 +71,7 @@ class System:
         constants: Mapping[str, float] | None = None,
         noise: float = NOISE,
     ) -> Self:
-        """Make a system whose sensors err by the share `noise` of their `spread`.
+        """Make a system whose measurement noise is the fraction `noise` of each sensor's `spread`.
 
         A mechanism needs the true value of its `constants`, and is also what campaigns are told by default.
         """
@@ -104,7 +104,7 @@ class System:
         return spread
 
     def oracle(self, seed: int = 0, **options: Any) -> Simulator:
-        """A simulator of this rig. It misses its settings as `space.misses` says, unless `Simulator` options differ."""
+        """A simulator of this rig. Its input noise is `space.misses`, unless `Simulator` options override that."""
         settings: dict[str, Any] = {"constants": self.constants, "outputs": self.outputs, "starts": self.starts}
         settings |= {"noise": self.noise} | misses_of(self.space) | options
         return Simulator(self.equations, self.space.control_names, seed=seed, **settings)

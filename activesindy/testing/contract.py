@@ -46,7 +46,7 @@ def check_spaces(acquisition: Acquisition) -> None:
 
 
 def check_mechanisms(acquisition: Acquisition) -> None:
-    """It also does with hidden states, rivals, doses and a choice of sensors."""
+    """It proposes a valid point with hidden states, rivals, doses and a choice of sensors."""
     for case in MECHANISMS:
         with _in_case(case):
             _proposed(acquisition, tanks(case))
@@ -80,7 +80,7 @@ def check_pending(acquisition: Acquisition) -> None:
 
 
 def check_limits(acquisition: Acquisition) -> None:
-    """A batch meets the constraints, the steps of the knobs and the largest change of an input."""
+    """A batch meets the constraints, the steps of discrete settings and the largest change of an input."""
 
     def moves(experiment: Experiment) -> bool:
         return bool(experiment.levels[0, 0] != experiment.levels[1, 0])

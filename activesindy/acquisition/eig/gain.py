@@ -34,13 +34,13 @@ _PROBES = 8
 
 @dataclass(frozen=True)
 class EIG:
-    """Choose the experiment whose readings are expected to tell most about the constants and the rivals.
+    """Choose the experiment with the largest expected information gain about the parameters and the rival models.
 
-    It chooses as `FIM` does where there is nothing to draw, as for a library before any data, and while the model
-    itself is being tested, since no draw holds a term that the model lacks.
+    It falls back on `FIM` when there is nothing to sample, as for a library before any data. It also does so while the
+    model is being tested for a missing term, because no sample contains such a term.
 
     Attributes:
-        draws: How many sets of parameters stand for the posterior, or for the ranges. Each is rolled out.
+        draws: The number of Monte Carlo samples from the posterior, or from the prior. Each one is simulated.
     """
 
     draws: int = 16

@@ -16,7 +16,7 @@ from activesindy.acquisition.entropy.surrogate import Surrogate
 
 @dataclass(frozen=True, kw_only=True)
 class BayesianOptimisation(SurrogateSearch):
-    """The experiment with the largest gain, as a surrogate sees it, with queries chosen by a BoTorch acquisition.
+    """Maximise a gain on a Gaussian-process surrogate, with queries chosen by a BoTorch acquisition function.
 
     The other options are those of `SurrogateSearch`.
 

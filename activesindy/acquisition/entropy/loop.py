@@ -133,7 +133,7 @@ class SurrogateSearch(ABC):
             gain: Scores (batch, 1, dimension) as (batch,). If it is `MonteCarlo`, the surrogate allows for its errors.
             cube: Where it may be evaluated.
             rng: The source of all randomness.
-            miss: How far a point will be missed when it is used.
+            miss: The input noise with which the chosen point will be applied.
             known: Points (n, dimension) and their gains (n,) that cost nothing.
         """
         count = self.initial or min(INITIAL[0] + INITIAL[1] * cube.dimension, MAX_EVALUATIONS)
@@ -157,7 +157,7 @@ class SurrogateSearch(ABC):
 
     @abstractmethod
     def information(self, surrogate: Surrogate, pool: torch.Tensor, rng: np.random.Generator) -> AcquisitionFunction:
-        """What one more evaluation is worth for finding the maximum over the pool (n, dimension)."""
+        """The acquisition function of the next query, for finding the maximum over the pool (n, dimension)."""
 
     def _next_query(self, surrogate: Surrogate, cube: Cube, rng: np.random.Generator) -> Floats:
         leader = surrogate.points[surrogate.predict(surrogate.points, self.robust)[0].argmax()]
@@ -171,27 +171,28 @@ class SurrogateSearch(ABC):
 
 @dataclass(frozen=True)
 class PES(SurrogateSearch):
-    """Predictive entropy search: the experiment with the largest gain, as a surrogate sees it.
+    """Predictive entropy search: maximise a gain on a Gaussian-process surrogate.
 
-    Each query lies where it tells most about where the best design is. The options are those of `SurrogateSearch`.
+    Each query is the most informative about the location of the maximum. The options are those of `SurrogateSearch`.
     A `model` must have no input transform.
     """
 
     def information(self, surrogate: Surrogate, pool: torch.Tensor, rng: np.random.Generator) -> AcquisitionFunction:
-        """What one more evaluation would tell about where in the pool (n, dimension) the gain is largest."""
+        """The information of one more evaluation about the location of the maximum in the pool (n, dimension)."""
         draws = surrogate.process.draw(pool, PLAIN, torch.from_numpy(rng.standard_normal((len(pool), OPTIMA))))
         return PredictiveEntropySearch(surrogate.model, pool[draws.argmax(dim=0)], max_ep_iterations=SWEEPS)
 
 
 @dataclass(frozen=True)
 class NES(SurrogateSearch):
-    """Noisy-input entropy search: the experiment with the largest gain on average over the space's `misses`.
+    """Noisy-input entropy search: maximise the mean of a gain under the space's input noise, `misses`.
 
-    Each query lies where it tells most about the largest average gain. The options are those of `SurrogateSearch`.
+    Each query is the most informative about the value of that robust maximum. The options are those of
+    `SurrogateSearch`.
     """
 
     robust = True
 
     def information(self, surrogate: Surrogate, pool: torch.Tensor, rng: np.random.Generator) -> AcquisitionFunction:
-        """What one more evaluation would tell about the largest average gain in the pool (n, dimension)."""
+        """The information of one more evaluation about the robust maximum over the pool (n, dimension)."""
         return NoisyInputEntropySearch(surrogate.model, surrogate.miss, robust_maxima(surrogate.process, pool, rng))

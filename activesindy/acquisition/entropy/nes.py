@@ -25,8 +25,8 @@ class NoisyInputEntropySearch(AcquisitionFunction):
     """The information, in nats, that observing f gives about the maximum of its robust version.
 
     Args:
-        model: The process f. `RobustProcess` says which models qualify.
-        miss: How far settings are missed, in the units of the model's inputs.
+        model: The Gaussian process of f. `RobustProcess` says which models qualify.
+        miss: The input noise, in the units of the model's inputs.
         maxima: (n_maxima,), draws of the robust maximum, such as those of `robust_maxima`.
         X_pending: (n_pending, dimension), points that are about to be observed.
     """
@@ -69,7 +69,7 @@ class NoisyInputEntropySearch(AcquisitionFunction):
 def robust_maxima(process: RobustProcess, candidates: Tensor, rng: np.random.Generator, count: int = 5) -> Tensor:
     """(count,): upper quantiles of the maximum of g over the candidates (n, dimension) and the observed points.
 
-    A maximum over finitely many points errs low, so the lower half of the draws is left out.
+    A maximum over finitely many points is biased downwards, so the lower half of the draws is left out.
     """
     points = torch.cat([candidates, process.points])
     draws = process.draw(points, ROBUST, torch.from_numpy(rng.standard_normal((len(points), 64))))

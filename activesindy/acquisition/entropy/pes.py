@@ -12,7 +12,7 @@ from activesindy.data.arrays import Floats
 
 
 class PredictiveEntropySearch(qPredictiveEntropySearch):
-    """The information, in nats, that observing a process gives about where its maximum lies.
+    """The information, in nats, that one observation gives about the location of a Gaussian process's maximum.
 
     It takes the arguments of `qPredictiveEntropySearch`, whose own gradient is NaN wherever a point is surely worse
     than a sampled optimum. Here the gradient comes from differences. The model's outcomes should be standardised

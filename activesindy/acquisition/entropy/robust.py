@@ -18,14 +18,14 @@ PLAIN, ROBUST = 0, 1
 
 
 class RobustProcess:
-    """The joint posterior of f and g, in the units of the model's training data.
+    """The joint posterior of f and of its mean g under input noise, in the units of the model's training data.
 
-    For a `SingleTaskGP` with an RBF kernel and a constant mean, the average over misses has a closed form. For any
-    other model, g is the mean of f over the `nodes` of the miss.
+    For a `SingleTaskGP` with an RBF kernel and a constant mean, g has a closed form. For any
+    other model, g is the mean of f over the `nodes` of the input noise.
 
     Args:
         model: An exact Gaussian process from BoTorch, in float64, with one output and a Gaussian posterior.
-        miss: What blurs f into g.
+        miss: The input noise.
 
     Attributes:
         points: (n, dimension), where f was observed.

@@ -27,15 +27,15 @@ OUTLIER = 3.0
 
 @dataclass(frozen=True, eq=False)
 class Surrogate:
-    """What is known of a gain from its values at some points.
+    """A Gaussian-process model of a gain, fitted to its values at some points.
 
     Attributes:
         points: (n, dimension), where the gain was evaluated.
         gains: (n,), its values there.
-        model: A BoTorch process fitted to (gains − shift) / scale.
+        model: A BoTorch Gaussian process fitted to (gains − shift) / scale.
         shift: The gain that the model calls 0.
         scale: The difference in gain that the model calls 1.
-        miss: How far the rig misses a point.
+        miss: The rig's input noise.
         errors: (n,), the standard errors of gains that are estimates. The model adds them to the noise that it fits.
         prior: What built the model.
     """
@@ -58,7 +58,7 @@ class Surrogate:
         errors: ArrayLike = 0.0,
         prior: Prior | None = None,
     ) -> Self:
-        """Fit a process to gains (n,), with standard errors (n,), at points (n, dimension) of the unit cube."""
+        """Fit a Gaussian process to gains (n,), with standard errors (n,), at points (n, dimension) in the cube."""
         points, gains = np.array(points, dtype=float), np.array(gains, dtype=float)
         if points.ndim != 2 or gains.shape != points.shape[:1] or not points.size:
             raise ValueError(f"Expected points (n, dimension) and gains (n,), not {points.shape} and {gains.shape}.")
@@ -88,13 +88,13 @@ class Surrogate:
 
     @cached_property
     def process(self) -> RobustProcess:
-        """The model's posterior, plain and averaged over misses."""
+        """The model's posterior, both plain and averaged over the input noise."""
         return RobustProcess(self.model, self.miss)
 
     def predict(self, points: ArrayLike, robust: bool = False) -> tuple[Floats, Floats]:
         """The mean and standard deviation (...) of the gain at points (..., dimension).
 
-        With `robust`, of the gain averaged over the input noise.
+        With `robust`, they are those of the gain averaged over the input noise.
         """
         X, kind = torch.tensor(np.asarray(points, dtype=float)), ROBUST if robust else PLAIN
         if X.shape[-1:] != self.points.shape[1:]:

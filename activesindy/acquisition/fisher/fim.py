@@ -33,14 +33,14 @@ _ENTRIES_AT_ONCE = 2**18
 class FIM:
     """Choose the experiment whose predicted Fisher information adds most to that of the data.
 
-    Where the space states `misses`, the gain is averaged over 16 of them, which takes as many times the rollouts.
+    If the space states input noise as `misses`, the gain is averaged over 16 values of it, at 16 times the cost.
 
     Args:
-        metric: "relative_error" aims at the relative error of the likely parameters and at telling rivals apart.
+        metric: "relative_error" reduces the relative error of the likely parameters, and discriminates between rivals.
             The names in `information.METRICS` score the whole library.
         matrix: "noise-aware" is the information of noisy states. "regression" is the paper's ΘᵀΘ, and needs a
             metric of the whole library.
-        members: The most models to roll out, the likeliest first.
+        members: The largest number of models to simulate, the most probable first.
     """
 
     metric: str = RELATIVE_ERROR

@@ -17,14 +17,14 @@ MOST_VALUES = 2**24
 
 @dataclass(frozen=True)
 class FieldSpace(DesignSpace):
-    """Initial fields on a periodic grid: a base, plus some patterns whose strengths can be chosen.
+    """Initial fields on a periodic grid: a base field, plus patterns whose amplitudes can be chosen.
 
-    Here `states` gives the range of each pattern's strength, and an experiment's `start` holds those strengths.
+    Here `states` gives the range of each pattern's amplitude, and an experiment's `start` holds those amplitudes.
     `duration`, `samples`, `constraints`, `steps` and `misses` mean what they do in a `DesignSpace`.
 
     Attributes:
         grid: The evenly spaced coordinates of one or two axes by name, without the repeated end point.
-        patterns: For each name in `states`, what a strength of 1 adds to some of the fields, each (*grid).
+        patterns: For each name in `states`, what an amplitude of 1 adds to some of the fields, each (*grid).
         base: The fields (*grid) to which the patterns are added. Those left out are zero.
     """
 
@@ -65,7 +65,7 @@ class FieldSpace(DesignSpace):
         return {name: np.array(points) for name, points in self.grid.items()}
 
     def initial(self, start: ArrayLike) -> dict[str, Floats]:
-        """The fields (*grid) at time 0, for the strengths (n_patterns,) in an experiment's `start`."""
+        """The fields (*grid) at time 0, for the amplitudes (n_patterns,) in an experiment's `start`."""
         fields = {name: np.zeros([*map(len, self.coordinates.values())]) for name in self.field_names}
         for strength, pattern in zip([1.0, *np.ravel(start)], [self.base, *self.patterns.values()], strict=True):
             for name, values in pattern.items():

@@ -43,7 +43,7 @@ def fit_field(
     correlated in space is measured mode by mode, in bursts of 12 or more. A control's noise is allowed for, unless the
     control is steady or uniform. It is interpolated between snapshots, so a switch should fall midway between two.
 
-    The model is checked against the terms of the default library, and against the commonest shapes of the fields
+    The model is checked against the terms of the default library, and against common non-polynomial terms
     where the noise is too slight to bias them. A stream of fields has no such check.
 
     Args:
@@ -58,7 +58,7 @@ def fit_field(
             second on two. Extra terms may use the axes' names, and t for the values in `times`.
         controls: The names of the fields that are inputs, and get no equation. One that never changes may be (*grid)
             or a number, and one that is the same along an axis may have length 1 there.
-        progress: Whether a long fit, or the first compilation, says so on stderr.
+        progress: Whether a long fit, or the first compilation, reports its progress on stderr.
 
     Returns:
         A model whose terms are written in u, u_x, u_xx and so on.

@@ -59,7 +59,7 @@ def fit(
             A number is the time between rows.
         states: The measured columns. By default, all columns of numbers that have no other role. A column such
             as `x_dose` holds what was added to `x` just after a row's readings.
-        controls: The input columns. Each value holds until the next row, unless the data prove a smooth signal.
+        controls: The input columns. Each value is held until the next row, unless the data show a smooth signal.
         library: What is known: a `Library` of terms (or one of PySINDy's), a `Mechanism`, or rival ones in a dict by
             name. The default is a cubic library that grows. A state that it names, and that has no column, is hidden.
         order: 2 adds an unmeasured velocity `x_t` for each state `x`, and finds the equation of that.
@@ -75,9 +75,9 @@ def fit(
         noise: What is known of the sensors' noise, for all or in a dict by name: a standard deviation, the name of a
             column of error bars, or a `Noise`. What is not stated is estimated.
         guess: Values of some of a mechanism's constants, by name. The search begins there, and also elsewhere.
-        time_limit: The seconds after which the search over a mechanism's ranges ends, finished or not. The final fit
-            and its intervals come on top.
-        progress: Whether a long fit, or the first compilation, says so on stderr.
+        time_limit: The time limit in seconds of the global search for a mechanism's constants. The final fit and its
+            intervals take further time.
+        progress: Whether a long fit, or the first compilation, reports its progress on stderr.
     """
     if order not in (1, 2):
         raise ValueError(f"order must be 1 or 2, not {order!r}.")
