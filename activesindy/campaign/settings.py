@@ -205,6 +205,8 @@ def _differences(stored: Any, given: Any, name: str) -> Iterator[str]:
     if both_dicts and (list(stored) == list(given) if ordered else name == "space" or stored.keys() == given.keys()):
         for key in {**stored, **given}:
             yield from _differences(stored.get(key), given.get(key), f"{name}.{key}".lstrip("."))
+    elif stored is None and name.endswith(".scheme"):  # Earlier versions kept only the equations of an SBML file.
+        return
     elif both_dicts or stored != given:
         there, here = (json.dumps(value, ensure_ascii=False) for value in (stored, given))
         of_files = name.startswith("library") and ("petab" in name or '{"petab"' in (there[:8], here[:8]))

@@ -103,7 +103,8 @@ def precise(share: float) -> Rule:
     def rule(campaign: CampaignView) -> str | None:
         model = campaign.stages[-1].model
         terms, goal = model.summary().rename(columns={"coefficient": "value"}), campaign.space.goal
-        labels = [f"{term} in the equation for {state}" for term, state in zip(terms.term, terms.state, strict=True)]
+        pattern = "{reaction} at the rate {term}" if model.structure.network else "{term} in the equation for {state}"
+        labels = [pattern.format_map(row) for _, row in terms.iterrows()]
         table, subject = pd.concat([terms.set_axis(labels), model.constants]), "Every coefficient"
         if isinstance(goal, Sequence) and table.index.isin(goal).any():
             table, subject = table[table.index.isin(goal)], "The goal"

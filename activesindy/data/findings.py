@@ -44,6 +44,7 @@ class Code(StrEnum):
     RIVAL_TERMS = auto()
     RIVAL_FORMS = auto()
     RIVAL_MECHANISMS = auto()
+    EQUIVALENT_NETWORKS = auto()
     SEVERAL_OPTIMA = auto()
     SEARCH_FAILED = auto()
     VAGUE = auto()

@@ -13,6 +13,7 @@ from sympy.printing.latex import latex_escape
 from activesindy.data.arrays import Floats
 from activesindy.equations.delays import written
 from activesindy.equations.expressions import with_placeholders
+from activesindy.equations.reactions import Step
 from activesindy.equations.structure import Structure
 from activesindy.equations.switches import Event
 from activesindy.equations.text import shape_numbers
@@ -81,15 +82,27 @@ def summands(structure: Structure, values: Floats, escape: Escape, digits: int) 
     return sides
 
 
+def arrow(step: Step, escape: Escape) -> tuple[str, str]:
+    """A reaction's reactants, and its arrow with the products."""
+    used, made = (
+        " + ".join(("" if count == 1 else rf"{count:g}\,") + symbol(name, escape) for name, count in side)
+        or r"\emptyset"
+        for side in step
+    )
+    return used, rf"\rightarrow {made}"
+
+
 def aligned(
     kind: str,
     equations: Mapping[str, sympy.Expr],
     outputs: Mapping[str, sympy.Expr],
     digits: int,
     events: Sequence[Event] = (),
+    reactions: Sequence[tuple[Step, sympy.Expr]] = (),
 ) -> str:
-    """An `aligned` environment, with one kind of `LEFT_SIDES`."""
-    lines = [
+    """An `aligned` environment, with one kind of `LEFT_SIDES`. Any `reactions` come first, each with its rate."""
+    lines = [f"{' &'.join(arrow(step, for_latex))} & v &= {latex(rate, for_latex, digits)}" for step, rate in reactions]
+    lines += [
         f"{form % symbol(name, for_latex)} &= {latex(side, for_latex, digits)}"
         for form, sides in ((LEFT_SIDES[kind], equations), ("%s", outputs))
         for name, side in sides.items()

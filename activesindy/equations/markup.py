@@ -1,14 +1,18 @@
 """Equations and their tables as HTML. The mathematics is MathML, which browsers show without a script."""
 
+from collections.abc import Iterator
 from html import escape
 
+import numpy as np
 import pandas as pd
+import sympy
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.basis import Basis
-from activesindy.equations.latex import LEFT_SIDES, for_mathml, latex, summands, symbol
+from activesindy.equations.delays import written
+from activesindy.equations.latex import LEFT_SIDES, arrow, for_mathml, latex, summands, symbol
 from activesindy.equations.structure import Structure
-from activesindy.equations.text import occasions
+from activesindy.equations.text import occasions, shape_numbers
 
 
 def section(*parts: str) -> str:
@@ -17,10 +21,11 @@ def section(*parts: str) -> str:
 
 
 def equations(structure: Structure, values: Floats, kind: str, digits: int) -> str:
-    """A paragraph for each equation and output under θ (n_parameters,), which can break between its terms."""
+    """A paragraph for each equation or reaction and each output under θ (n_parameters,). It can break between terms."""
     sides = zip(structure.states, summands(structure, values, for_mathml, digits), strict=True)
+    changes = ((LEFT_SIDES[kind] % symbol(state, for_mathml), side) for state, side in sides)
     lines = [
-        *((LEFT_SIDES[kind] % symbol(state, for_mathml), side) for state, side in sides),
+        *(_reactions(structure, values, digits) if structure.network else changes),
         *(
             (symbol(name, for_mathml), [latex(side, for_mathml, digits)])
             for name, side in structure.written_outputs.items()
@@ -32,6 +37,16 @@ def equations(structure: Structure, values: Floats, kind: str, digits: int) -> s
     )
     shown = (*paragraphs, *map(escape, occasions(structure, digits)))
     return f'<div class="equations">{"".join(f"<p>{paragraph}</p>" for paragraph in shown)}</div>'
+
+
+def _reactions(structure: Structure, values: Floats, digits: int) -> Iterator[tuple[str, list[str]]]:
+    shapes = shape_numbers(structure, values)
+    for column in np.flatnonzero(values[: len(structure.terms)]):
+        rate = written(structure.terms[column].rate, structure.delays) * (
+            1 if values[column] == 1 else sympy.Symbol("")
+        )
+        law = latex(rate, for_mathml, digits, {**shapes, "": values[column]})
+        yield rf"{' '.join(arrow(structure.step(column), for_mathml))}, \qquad v", [law]
 
 
 def verdict(word: str, notes: list[str]) -> str:
@@ -47,7 +62,7 @@ def table(rows: pd.DataFrame, basis: Basis, digits: int) -> str:
     def cell(value: str | float, column: str) -> str:
         if not isinstance(value, str):
             return f"{value:.1%}" if column in ("probability", "inclusion") else f"{value:.{digits}g}"
-        if column == "rival":
+        if column in ("rival", "reaction"):
             return escape(value)
         return _mathml(latex(rates[value], for_mathml) if column == "term" else symbol(value, for_mathml))
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from os import PathLike
 from pathlib import Path
@@ -11,10 +12,13 @@ from typing import Any, Self, cast
 
 import sympy
 
+from activesindy.data.tables.sources import as_names
+from activesindy.equations.balances import Formulas
 from activesindy.equations.delays import Delay, delays_in, named
 from activesindy.equations.expressions import mentioned, parse_with, spell
 from activesindy.equations.library import Library
 from activesindy.equations.parameters import Known, Parameter, Role, Scope, checked_constants, number_or_range
+from activesindy.equations.schemes import Rate, Scheme, read_scheme
 from activesindy.equations.structure import Structure
 from activesindy.equations.switches import parse_events
 from activesindy.equations.terms import Term
@@ -41,6 +45,7 @@ class Mechanism:
             prior is log-normal if the range is positive, and otherwise normal.
         corrections: Terms that the search may add to the equations.
         default_starts: The states whose start is only a default. If `fit` has readings of one, those decide.
+        scheme: The reactions behind the equations, as `from_reactions` and `from_sbml` give them.
     """
 
     equations: Mapping[str, str]
@@ -55,6 +60,7 @@ class Mechanism:
     priors: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     corrections: Library | None = None
     default_starts: Sequence[str] = field(default=(), compare=False)
+    scheme: Scheme | None = None
 
     def __post_init__(self) -> None:
         normal = {
@@ -75,14 +81,50 @@ class Mechanism:
         }
         for name, value in normal.items():
             object.__setattr__(self, name, value)
+        if self.scheme and self.scheme.equations != self.equations:  # They were edited.
+            object.__setattr__(self, "scheme", None)
         self._check_names()
         self._check_constants()
 
     @classmethod
-    def from_sbml(
-        cls, path: str | PathLike[str], constants: Mapping[str, Known] | None = None, controls: Sequence[str] = ()
+    def from_reactions(
+        cls,
+        reactions: Mapping[str, Rate | Sequence[Rate]],
+        constants: Mapping[str, Known] | None = None,
+        *,
+        species: Sequence[str] = (),
+        controls: Sequence[str] = (),
+        conserved: Sequence[str] = (),
+        formulas: Formulas = (),
+        **options: Any,
     ) -> Self:
-        """Read an SBML file, with its species as concentrations and what its rules assign as outputs.
+        """State a reaction network. Its species are concentrations, which never go below zero.
+
+        Args:
+            reactions: The whole rate of each, as in `{"A + 2 B -> C": "k*A*B**2", "-> A": "u", "C ->": "d*C"}`. A
+                reversible one has two rates or their difference, as in `{"A <-> B": ("k1*A", "k2*B")}`.
+            constants: For each, a range or a known number. A species that is named here is held at that level.
+            species: The first states, in their order. The others follow as the reactions name them.
+            controls: The species that are held at the level of an input.
+            conserved: Sums that no reaction may change, as in `["E + ES"]`.
+            formulas: Chemical formulas, whose elements and charge every reaction must balance, as in
+                `{"water": "H2O"}`. Or a list of the species, if their names are their formulas.
+            **options: The other arguments of `Mechanism`.
+        """
+        given = checked_constants(constants or {})
+        scheme = read_scheme(reactions, as_names(species), [*given, *as_names(controls)], conserved, formulas)
+        return cls(scheme.equations, given, scheme=scheme, **options)
+
+    @classmethod
+    def from_sbml(
+        cls,
+        path: str | PathLike[str],
+        constants: Mapping[str, Known] | None = None,
+        controls: Sequence[str] = (),
+        *,
+        corrections: Library | None = None,
+    ) -> Self:
+        """Read an SBML file with its reactions. Its species are concentrations, and what its rules assign are outputs.
 
         Each parameter is estimated within a factor of 100 of its value. One that is 0 stays 0, with a warning. One
         that belongs to a reaction is called `reaction_parameter`. Initial assignments follow each run's starts and
@@ -93,11 +135,12 @@ class Mechanism:
             path: The file.
             constants: Another range, or a known number, for some parameters, compartments or held species.
             controls: The parameters or held species that are inputs.
+            corrections: What the search may add, such as `Reactions()`.
         """
         from activesindy.equations.sbml import read_sbml
 
-        given, inputs = checked_constants(constants or {}), [controls] if isinstance(controls, str) else controls
-        return cls(**read_sbml(Path(path).expanduser(), given, inputs))
+        found = read_sbml(Path(path).expanduser(), checked_constants(constants or {}), as_names(controls))
+        return cls(**found, corrections=corrections)
 
     @property
     def states(self) -> tuple[str, ...]:
@@ -143,7 +186,6 @@ class Mechanism:
         if unknown := [each for each in self.equilibration or () if each not in inputs]:
             raise ValueError(f"equilibration names {unknown[0]!r}, but the inputs are {', '.join(inputs) or 'none'}.")
         variables = (*self.states, *inputs)
-        sides = [parse_with(text, variables, self.constants) for text in self.equations.values()]
         outputs = {output: parse_with(text, variables, self.constants) for output, text in self.outputs.items()}
         constants = [self._unknown(each, known) for each, known in self.constants.items() if isinstance(known, tuple)]
         starts = {}
@@ -153,16 +195,14 @@ class Mechanism:
                 starts[state] = sympy.Symbol(constants[-1].name)
             else:
                 starts[state] = parse_with(str(start), variables, self.constants)
-        delays = self._delays([*sides, *outputs.values()], inputs)
-        sides, outputs = [named(side, delays) for side in sides], {k: named(x, delays) for k, x in outputs.items()}
-        terms, offered = known_terms(self.states, sides), Structure(self.states, tuple(inputs), ())
+        whole = self._stated(tuple(inputs))
+        delays = self._delays([*whole.basis.terms, *outputs.values()], inputs)
+        outputs = {output: named(side, delays) for output, side in outputs.items()}
+        whole = replace(whole, terms=tuple(term._replace(rate=named(term.rate, delays)) for term in whole.terms))
         if self.corrections is not None:
-            offered = self.corrections.structure(self.states, inputs)
-            terms += _corrections(terms, offered)
-        ordered = sorted([*constants, *offered.constants], key=lambda constant: not constant.shared)
-        whole = replace(
-            offered, terms=tuple(terms), constants=tuple(ordered), outputs=outputs, starts=starts, name=name
-        )
+            whole = _corrected(whole, self.corrections.structure(self.states, inputs))
+        ordered = sorted([*constants, *whole.constants], key=lambda constant: not constant.shared)
+        whole = replace(whole, constants=tuple(ordered), outputs=outputs, starts=starts, name=name)
         events = parse_events(self.events, self.states, inputs, self.constants)
         return replace(whole, events=events, equilibration=self.equilibration, delays=delays).fittable()
 
@@ -178,13 +218,23 @@ class Mechanism:
             **timed,
             "per_run": list(self.per_run),
             "corrections": self.corrections and self.corrections.to_json(),
+            "scheme": self.scheme and self.scheme.to_json(),
         }
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         """The inverse of `to_json`."""
-        corrections = stored.get("corrections")
-        return cls(**{**stored, "corrections": corrections and Library.from_json(corrections)})
+        corrections = stored.get("corrections") and Library.from_json(stored["corrections"])
+        scheme = stored.get("scheme") and Scheme.from_json(stored["scheme"], stored["equations"])
+        return cls(**{**stored, "corrections": corrections, "scheme": scheme})
+
+    def _stated(self, inputs: tuple[str, ...]) -> Structure:
+        """The structure of the known terms alone."""
+        read = partial(parse_with, variables=(*self.states, *inputs), constants=self.constants)
+        terms, volumes = self.scheme.terms(self.states, read) if self.scheme else ([], {})
+        if self.scheme and terms:
+            return Structure(self.states, inputs, (*terms,), network=True, volumes=volumes, signed=self.scheme.signed)
+        return Structure(self.states, inputs, tuple(known_terms(self.states, [*map(read, self.equations.values())])))
 
     @property
     def _defined(self) -> list[str]:
@@ -271,16 +321,24 @@ def known_terms(states: Sequence[str], sides: Sequence[sympy.Expr]) -> list[Term
     return [Term(rate, own).known(1.0) if own else Term.of(rate, states[0]).known(0.0) for rate, own in changes.items()]
 
 
-def _corrections(given: Sequence[Term], offered: Structure) -> list[Term]:
-    """The offered terms. One that only restates a given term, or an unknown multiple of one, is forbidden."""
+def _corrected(stated: Structure, offered: Structure) -> Structure:
+    """Both sets of terms. One on offer that only restates a given term, or an unknown multiple of one, is forbidden."""
     variables, restated = [sympy.Symbol(name) for name in (*offered.basis.variables, "t")], set()
-    for term in (term for term in given if term.coefficient.low):
+    network = stated.network and offered.network
+
+    def places(term: Term) -> list[object]:
+        """Where a term acts. Two reactions may use up one species at the same rate."""
+        return [term.stoichiometry] if network else [state for state, _ in term.stoichiometry]
+
+    for term in (term for term in stated.terms if term.coefficient.low):
         factor, rest = term.rate.as_independent(*variables, as_Add=False)
-        restated |= {(rest if factor.free_symbols else term.rate, state) for state, _ in term.stoichiometry}
-    return [
-        term.known(0.0) if free and (term.rate, term.stoichiometry[0][0]) in restated else term
+        restated |= {(rest if factor.free_symbols else term.rate, place) for place in places(term)}
+    terms = [
+        term.known(0.0) if free and (term.rate, places(term)[0]) in restated else term
         for term, free in zip(offered.terms, offered.free, strict=False)
     ]
+    kind = {"network": network, "volumes": stated.volumes, "signed": stated.signed}
+    return replace(offered, terms=(*stated.terms, *terms), **kind)
 
 
 def _mapping(option: str, value: object) -> Mapping[str, object]:

@@ -7,6 +7,7 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple, Self
 
+import numpy as np
 import sympy
 
 from activesindy.equations.parameters import Parameter
@@ -31,16 +32,23 @@ class Step(NamedTuple):
     products: Counts
 
     @classmethod
-    def of(cls, term: Term, species: Collection[str]) -> Self:
+    def of(cls, term: Term, species: Collection[str], volumes: Mapping[str, float] | None = None) -> Self:
         """That of a term. Unless its catalysts are stated, they are the `species` by which its rate is multiplied."""
-        kept = _catalysts(term, species) if term.catalysts is None else term.catalysts
-        used, made = ([(name, sign * n) for name, n in term.stoichiometry if sign * n > 0] for sign in (-1, 1))
-        return cls(_added([*used, *kept]), _added([*made, *kept]))
+        change = [(name, round(weight * (volumes or {}).get(name, 1), 12)) for name, weight in term.stoichiometry]
+        used, made = ([(name, sign * count) for name, count in change if sign * count > 0] for sign in (-1, 1))
+        kept = _catalysts(term.rate, dict(used), species) if term.catalysts is None else term.catalysts
+        return cls(added([*used, *kept]), added([*made, *kept]))
 
     @property
     def change(self) -> dict[str, float]:
         """What it makes of each species on balance. What it uses up is negative."""
-        return dict(_added([*((name, -count) for name, count in self.reactants), *self.products]))
+        return dict(added([*((name, -count) for name, count in self.reactants), *self.products]))
+
+    @property
+    def catalysts(self) -> Counts:
+        """What it has on both sides."""
+        made = dict(self.products)
+        return tuple((name, min(count, made[name])) for name, count in self.reactants if name in made)
 
     @property
     def reverse(self) -> "Step":
@@ -51,10 +59,14 @@ class Step(NamedTuple):
         """What is equal for two spellings of one step."""
         return tuple(map(frozenset, self))
 
-    def term(self, rate: sympy.Expr, states: Iterable[str]) -> Term:
+    def among(self, species: Collection[str]) -> "Step":
+        """The step without any other species."""
+        return Step(*(tuple(pair for pair in side if pair[0] in species) for side in self))
+
+    def term(self, rate: sympy.Expr, states: Iterable[str], volumes: Mapping[str, float] | None = None) -> Term:
         """The optional term with this rate and an unknown rate constant, which changes the `states` in their order."""
-        change = self.change
-        return Term(rate, tuple((state, float(change[state])) for state in states if state in change), RATE_CONSTANT)
+        weights = {name: count / (volumes or {}).get(name, 1.0) for name, count in self.change.items()}
+        return Term(rate, tuple((state, weights[state]) for state in states if state in weights), RATE_CONSTANT)
 
     @property
     def mass_action(self) -> sympy.Expr:
@@ -89,12 +101,15 @@ def parse_side(text: str, species: Collection[str] = ()) -> Counts:
     if (text := text.strip()) in _NOTHING and text not in species:
         return ()
     cuts = [-1, *(match.start() for match in _PLUS.finditer(text) if match.lastgroup), len(text)]
-    return _added(_counted(text[start + 1 : end].strip(), species) for start, end in pairwise(cuts))
+    return added(_counted(text[start + 1 : end].strip(), species) for start, end in pairwise(cuts))
 
 
 def write_side(side: Counts) -> str:
     """The inverse of `parse_side`."""
-    return " + ".join(("" if count == 1 else f"{count:g} ") + _quoted(name) for name, count in side)
+    return " + ".join(
+        ("" if count == 1 else f"{np.format_float_positional(count, trim='-')} ") + _quoted(name)
+        for name, count in side
+    )
 
 
 def _counted(text: str, species: Collection[str]) -> tuple[str, float]:
@@ -118,7 +133,7 @@ def _quoted(name: str) -> str:
     return name if re.fullmatch(r"[^\W\d][\w()^]*(\+*|-*)", name) else f"`{name}`"
 
 
-def _added(counts: Iterable[tuple[str, float]]) -> Counts:
+def added(counts: Iterable[tuple[str, float]]) -> Counts:
     """One entry for each species whose counts do not cancel. A whole count is an integer."""
     totals: dict[str, float] = Counter()
     for name, count in counts:
@@ -126,16 +141,15 @@ def _added(counts: Iterable[tuple[str, float]]) -> Counts:
     return tuple((name, int(count) if float(count).is_integer() else count) for name, count in totals.items() if count)
 
 
-def _catalysts(term: Term, species: Collection[str]) -> Counts:
+def _catalysts(rate: sympy.Expr, used: Mapping[str, float], species: Collection[str]) -> Counts:
     """Under mass action the reactants are the factors of the rate. Under another law each factor counts once."""
     factors = [
-        factor for factor in sympy.Mul.make_args(term.rate) if {str(each) for each in factor.free_symbols} & {*species}
+        factor for factor in sympy.Mul.make_args(rate) if {str(each) for each in factor.free_symbols} & {*species}
     ]
     pairs = [factor.as_base_exp() for factor in factors]
     powers: Mapping[str, sympy.Expr] = {
         base.name: power for base, power in pairs if base.is_Symbol and not power.is_negative
     }
     elementary = len(powers) == len(factors) and all(power.is_Integer for power in powers.values())
-    used = {name: -count for name, count in term.stoichiometry if count < 0}
     spare = {name: (int(power) if elementary else 1) - used.get(name, 0) for name, power in powers.items()}
     return tuple((name, count) for name, count in spare.items() if count >= 1)

@@ -5,9 +5,10 @@ import warnings
 from collections.abc import Callable, Collection, Iterator
 from functools import cache, partial, reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import libsbml
+import numpy as np
 import sympy
 
 from activesindy.equations.expressions import (
@@ -16,11 +17,14 @@ from activesindy.equations.expressions import (
     as_condition,
     as_number,
     compare,
+    parse,
     piecewise,
     spell,
     with_numbers,
 )
 from activesindy.equations.parameters import MAX_RANGES, Known
+from activesindy.equations.reactions import Step, added
+from activesindy.equations.schemes import Law, Scheme, both_ways, overdrawn
 from activesindy.equations.switches import Event, without_gradient
 
 LATITUDE = 100.0
@@ -87,7 +91,41 @@ def read_sbml(path: Path, given: dict[str, Known], controls: Collection[str]) ->
     ranges = {id: sorted(values[id] * LATITUDE**side for side in (-1, 1)) for id in sought}
     defaults = [id for id in found.starts if not model.getInitialAssignment(id)]
     stated = {spell(trigger): changes for trigger, changes in events.items()}
-    return {**parts, "events": stated, "constants": values | ranges | given, "default_starts": defaults}
+    constants = values | ranges | given
+    scheme = _scheme(found, constants)
+    return {**parts, "events": stated, "constants": constants, "default_starts": defaults, "scheme": scheme}
+
+
+def _scheme(found: "Translation", constants: dict[str, Known]) -> Scheme | None:
+    """The file's reactions, unless their counts are unknown. A rate rule is an inflow of either sign."""
+    counts = (count for flux in found.fluxes for side in (flux.reactants, flux.products) for _, count in side)
+    if not all(count.is_number and count >= 0 for count in counts):
+        return None
+    volumes = {id: found.volume(id) for flux in found.fluxes for id, _ in (*flux.reactants, *flux.products)}
+    common, volumes = (next(iter(volumes.values())), {}) if len(set(volumes.values())) == 1 else (1, volumes)
+    # The size of a compartment often cancels from the equations, and is then none of the constants.
+    idle, laws = {id: value for id, value in found.values.items() if id not in constants}, list[Law]()
+    for *sides, amount, reversible in found.fluxes:
+        rate = with_numbers(amount / common, idle)
+        step = Step(*(added((id, float(count)) for id, count in side) for side in sides))
+        laws += [] if not step.change else both_ways(step, rate) if reversible else [(step, rate)]
+    if not laws:
+        return None
+    negative = [id for id, known in constants.items() if np.min(known) < 0]
+    signed = (
+        bool(found.rated)
+        or not all(isinstance(found.elements[id], libsbml.Species) for id in found.equations)
+        or any(start.is_negative for start in found.starts.values())
+        or any(any(overdrawn(step, _evaluated(rate), negative)) for step, rate in laws)
+    )
+    laws += [(Step((), ((id, 1),)), found.equations[id]) for id in found.rated]
+    sizes = {id: spell(with_numbers(size, idle)) for id, size in volumes.items()}
+    return Scheme.of(laws, found.equations, volumes=sizes, signed=signed)
+
+
+def _evaluated(formula: sympy.Expr) -> sympy.Expr:
+    """With SymPy's own functions, whose signs it knows."""
+    return parse(spell(formula), [symbol.name for symbol in formula.free_symbols])
 
 
 def _happening(found: "Translation", given: dict[str, Known]) -> dict[sympy.Expr, dict[str, sympy.Expr]]:
@@ -136,6 +174,15 @@ def read_document(path: Path, text: str | None = None) -> Any:
     return document
 
 
+class Flux(NamedTuple):
+    """A reaction of a file: the states on each side with their counts, and the net amount in a unit of time."""
+
+    reactants: list[tuple[str, sympy.Expr]]
+    products: list[tuple[str, sympy.Expr]]
+    rate: sympy.Expr
+    reversible: bool
+
+
 class Quantities:
     """What a model's ids are.
 
@@ -170,6 +217,7 @@ class Translation(Quantities):
 
     Attributes:
         equations: The rate of change of each state.
+        fluxes: The reactions that have a state on either side.
         outputs: What the rules assign.
         starts: Those of the states, if the file has them.
         events: By its trigger, the new value of each state that an event changes.
@@ -188,13 +236,9 @@ class Translation(Quantities):
         for home in (species.getCompartment() for species in model.species):
             if self._value(home).has(_TIME, *sympy.symbols([*self.states, *controls])):
                 raise ValueError(f"the compartment {home!r}, whose size varies")
+        self.fluxes: list[Flux] = []
         for reaction in model.reactions:
-            for sign, references in ((-1, reaction.reactants), (1, reaction.products)):
-                for each in (each for each in references if each.getSpecies() in self.states):
-                    count = self._value(each.getId()) if each.isSetId() else self._declared(each)
-                    size = self._value(self.elements[each.getSpecies()].getCompartment())
-                    self.equations[each.getSpecies()] += sign * count * self._value(reaction.getId()) / size
-        self.equations |= dict.fromkeys(self.switched, sympy.S.Zero)
+            self._add_reaction(reaction)
         self.equations |= {id: self._formula(id, formula) for id, formula in self.rated.items()}
         self.outputs = {id: self._value(id) for id in self.assigned}
         self.events: dict[sympy.Expr, dict[str, sympy.Expr]] = {}
@@ -229,6 +273,24 @@ class Translation(Quantities):
             yield "the id 't', which is the time here. Rename it"
         for id in (id for id in (*self._controls, *self._named) if id not in self.held):
             yield f"{id!r}, which is not one of its parameters or held species: {', '.join(self.held[:20])}"
+
+    def volume(self, species: str) -> sympy.Expr:
+        """The size of its compartment."""
+        return self._value(self.elements[species].getCompartment())
+
+    def _add_reaction(self, reaction: Any) -> None:
+        used, made = (
+            [
+                (each.getSpecies(), self._value(each.getId()) if each.isSetId() else self._declared(each))
+                for each in references
+                if each.getSpecies() in self.states and each.getSpecies() not in (*self.switched, *self.rated)
+            ]
+            for references in (reaction.reactants, reaction.products)
+        )
+        if used or made:
+            self.fluxes.append(Flux(used, made, rate := self._value(reaction.getId()), reaction.getReversible()))
+            for id, count in [*((id, -count) for id, count in used), *made]:
+                self.equations[id] += count * rate / self.volume(id)
 
     def _add_event(self, event: Any) -> None:
         changes = {

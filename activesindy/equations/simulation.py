@@ -62,7 +62,7 @@ def integrate(
     if count < len(at):
         last = field.arguments(np.append(states[-2], held[-2])[None], clock[-2])
         states[-1:] = pieces.advance(field, last, at[-1:], _STEADY_TOLERANCE * sizes, MOST_STEPS)[0]
-    return _reported(states, at)
+    return _reported(states.clip(min=0) if field.structure.nonnegative else states, at)
 
 
 def as_felt(field: VectorField, inputs: Staircase, times: Floats) -> tuple[VectorField, Staircase, Ints]:
@@ -125,7 +125,8 @@ def _smoothly(
 ) -> Floats:
     """(n_times, n_states): the solution where no switch lies, under held inputs (n_times, n_controls) or a function."""
     states = np.full((len(times), len(start)), np.nan)
-    states[0] = start
+    floor = 0.0 if field.structure.nonnegative else -np.inf
+    states[0] = np.maximum(start, floor)
     # The solver restarts wherever the input may jump, so that it cannot step over a pulse.
     varying = callable(inputs) or field.basis.timed
     jumps = (
@@ -139,7 +140,7 @@ def _smoothly(
             continue
 
         def slope(elapsed: float, state: Floats, first: int = first) -> Floats:
-            now = times[first] + elapsed
+            now, state = times[first] + elapsed, np.maximum(state, floor)
             return field.slope(state, np.ravel(inputs(now)) if callable(inputs) else inputs[first], now)
 
         piece = slice(first, last + 1)

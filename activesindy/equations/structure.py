@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from itertools import compress
+from itertools import compress, count
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from activesindy.equations.expressions import spell, with_numbers
 from activesindy.equations.families import FAMILIES, Family
 from activesindy.equations.noise import NoiseModel, Transform
 from activesindy.equations.parameters import USUAL_PRIOR, Parameter, Role, Scope
+from activesindy.equations.reactions import Step
 from activesindy.equations.switches import Event, switching_times, thresholds, without_gradient
 from activesindy.equations.tape import Tape, record
 from activesindy.equations.terms import Term
@@ -61,6 +62,9 @@ class Structure:
         resets: What then replaces some states, in terms of the constants, the first inputs and the steady states.
         delays: The inputs that are felt late.
         network: Whether the states are concentrations, and every term is a reaction.
+        volumes: If a network has compartments of several sizes, that of each species. A rate is then an amount in a
+            unit of time, and a weight is a count over a volume.
+        signed: Whether a network's rates may take a species below zero, as those of some SBML files do.
     """
 
     states: tuple[str, ...]
@@ -82,6 +86,8 @@ class Structure:
     resets: Mapping[str, sympy.Expr] = field(default_factory=dict)
     delays: tuple[Delay, ...] = ()
     network: bool = False
+    volumes: Mapping[str, float] = field(default_factory=dict)
+    signed: bool = False
 
     @cached_property
     def basis(self) -> Basis:
@@ -112,6 +118,11 @@ class Structure:
         return (
             bool(self.starts or self.events) or self.basis.timed or sympy.Tuple(*self.outputs.values()).has(self.time)
         )
+
+    @property
+    def nonnegative(self) -> bool:
+        """Whether no state can be below zero."""
+        return self.network and not self.signed
 
     @property
     def time(self) -> sympy.Symbol:
@@ -374,12 +385,30 @@ class Structure:
         """The columns of θ (n_parameters,) that are both active and free."""
         return np.flatnonzero(self.active(values) & self.free)
 
+    def step(self, column: int | np.integer) -> Step:
+        """The reactants and products of a network's term."""
+        return Step.of(self.terms[column], self.states, self.volumes)
+
     def label(self, column: int | np.integer, rates: Sequence[str] = ()) -> str:
         """Name a parameter for a message, given any other names for the rates than those of the basis."""
         if self.is_constant[column]:
             return self.parameters[column].label
+        if self.network:
+            return f"{self.step(column)} at the rate {(rates or self.basis.names)[self.rate[column]]}"
         states = " and ".join(state for state, _ in self.terms[column].stoichiometry)
         return f"{(rates or self.basis.names)[self.rate[column]]} in the equation for {states}"
+
+    def coefficient_names(self, values: Floats) -> dict[int, str]:
+        """By column, a name for each fitted coefficient in θ (n_parameters,): k1, k2 and so on, unless taken."""
+        names = (name for number in count(1) if (name := f"k{number}") not in (*self.basis.arguments, *self.outputs))
+        return {column: next(names) for column in self.fitted(values).tolist() if not self.is_constant[column]}
+
+    def rates(self, values: Floats) -> dict[int, sympy.Expr]:
+        """By column, each rate in θ (n_parameters,) times its coefficient, which goes by its name if it was fitted."""
+        factors = {column: 1 if value == 1 else value for column, value in enumerate(values.tolist()) if value}
+        factors |= {column: sympy.Symbol(name) for column, name in self.coefficient_names(values).items()}
+        terms = ((column, term) for column, term in enumerate(self.terms) if column in factors)
+        return {column: factors[column] * written(term.rate, self.delays) for column, term in terms}
 
     def substituted(self, expression: sympy.Expr, values: Floats) -> sympy.Expr:
         """An expression with the numbers of θ (n_parameters,) in place of the constants."""

@@ -44,6 +44,27 @@ def right_sides(structure: Structure, values: Floats, digits: int = 4) -> list[s
     return [right_side(structure.basis, row, names, digits) for row in structure.coefficients(values)]
 
 
+def reactions(structure: Structure, values: Floats, digits: int = 4) -> dict[int, str]:
+    """By its column, each reaction of a network under θ (n_parameters,), with its rate."""
+    names, found = term_names(structure, values, digits), {}
+    for column in np.flatnonzero(values[: len(structure.terms)]).tolist():
+        rate = values[column] * (np.arange(len(names)) == structure.rate[column])
+        found[column] = f"{structure.step(column)} at {right_side(structure.basis, rate, names, digits)}"
+    return found
+
+
+def difference(structure: Structure, values: Floats, other: Structure, other_values: Floats) -> str:
+    """What a model under θ (n_parameters,) has that another lacks: right sides, or the reactions of a network."""
+    if not (structure.network and other.network):
+        return in_words(differing_sides(structure, values, other, other_values))
+    own, theirs = (
+        {each.terms[column][:2]: text for column, text in reactions(each, theta).items()}
+        for each, theta in ((structure, values), (other, other_values))
+    )
+    gained, lost = (" and ".join(a[key] for key in a if key not in b) for a, b in ((own, theirs), (theirs, own)))
+    return f"{gained} in place of {lost}" if gained and lost else f"{gained} as well" if gained else f"no {lost}"
+
+
 def occasions(structure: Structure, digits: int = 4) -> list[str]:
     """A line for a steady start, and one for each event."""
     lines = []

@@ -8,8 +8,9 @@ import numpy as np
 
 from activesindy.data.findings import SETTLED, Code, Finding, objections
 from activesindy.equations.structure import Structure
-from activesindy.equations.text import differing_sides, in_words, listed
+from activesindy.equations.text import difference, listed
 from activesindy.inference.discrepancy import discrepancy
+from activesindy.inference.equivalence import distinct_networks
 from activesindy.inference.forms.rivals import rival_forms
 from activesindy.inference.identifiability import at_bounds, other_optima, undetermined
 from activesindy.inference.model import Model
@@ -176,7 +177,9 @@ def _parameters(best: Solution, posteriors: Sequence[Posterior]) -> Iterator[Fin
 
 def of_posteriors(posteriors: Sequence[Posterior], tested: Ranges) -> Iterator[Finding]:
     """The checks that need no residuals, given the range of each variable."""
+    posteriors, equivalents = distinct_networks(posteriors, tested)
     best = posteriors[0]
+    yield from equivalents
     yield from _contradictions(best)
     yield from _constant_inputs(best.structure, tested)
     yield from _rival_terms(best)
@@ -221,7 +224,7 @@ def _rival_terms(posterior: Posterior) -> Iterator[Finding]:
     message = f"These terms are in doubt, each with its probability of being present: {terms}."
     yield Finding(Code.DOUBTFUL_TERMS, "doubt", message, tuple(map(structure.label, disputed)))
     for rival in close[:2]:
-        other = in_words(differing_sides(structure, members[rival], structure, members[0]))
+        other = difference(structure, members[rival], structure, members[0])
         message = f"A rival with probability {weights[rival]:.0%}, against {weights[0]:.0%}, has {other}."
         yield Finding(Code.RIVAL_TERMS, "doubt", message)
 

@@ -29,7 +29,7 @@ from activesindy.equations.noise import Fault, Noise, statements_from_json, stat
 from activesindy.equations.simulation import Inputs, integrate, iterate, ordered, prepare
 from activesindy.equations.state_space import DiscreteStateSpace, StateSpace, state_space
 from activesindy.equations.structure import Structure
-from activesindy.equations.text import occasions, right_sides
+from activesindy.equations.text import occasions, reactions, right_sides
 from activesindy.inference import network, storage
 from activesindy.inference.optima import NO_OPTIMA, Optima
 from activesindy.inference.posterior import Posterior
@@ -226,8 +226,13 @@ class Model:
         return replace(self, findings=ranked([*self.findings, *findings]))
 
     def summary(self) -> pd.DataFrame:
-        """A row for each kept term: its coefficient, a 95% interval given these terms, and its probability."""
+        """A row for each kept term: its coefficient, a 95% interval given these terms, and its probability.
+
+        A network has a row for each reaction, and the column `reaction` in place of `state`.
+        """
         posterior, structure = self.posterior, self.structure
+        if structure.network:
+            return network.summary(posterior)
         weights = structure.stoichiometry(posterior.support)
         states, places = np.nonzero(weights)
         order = np.lexsort((structure.rate[posterior.support[places]], states))
@@ -246,7 +251,10 @@ class Model:
         )
 
     def rivals(self, count: int = 5) -> pd.DataFrame:
-        """The likeliest models, this one first: a row for each, with its right-hand sides, indexed by probability."""
+        """The likeliest models, this one first: a row for each, with its right-hand sides, indexed by probability.
+
+        A network's `reactions` take the place of the right-hand sides.
+        """
         found = [
             (weight, each.structure, values)
             for each in self.posteriors
@@ -254,14 +262,17 @@ class Model:
         ]
         found = [found[0], *sorted(found[1:], key=lambda rival: -rival[0])][:count]
         sides = [
-            dict(zip(each.states, right_sides(each, values, self.digits), strict=True)) for _, each, values in found
+            {"reactions": "; ".join(reactions(each, values, self.digits).values())}
+            if each.network
+            else dict(zip(each.states, right_sides(each, values, self.digits), strict=True))
+            for _, each, values in found
         ]
         return pd.DataFrame(sides, pd.Index([weight for weight, *_ in found], name="probability"))
 
     def simulate(self, start: ArrayLike, times: ArrayLike, controls: Inputs | None = None) -> Floats:
         """Solve the equations. A run that diverges gives a RuntimeWarning, and NaN from there on.
 
-        One that leaves what was `tested` gives a UserWarning.
+        One that leaves what was `tested` gives a UserWarning. A network takes a start below zero for zero.
 
         Args:
             start: (n_states,), the state at the first time. A dict by name may leave out the known starts.
@@ -326,12 +337,13 @@ class Model:
         return state_space(self.field, self.measured, state, controls, time)
 
     def to_latex(self) -> str:
-        """The equations and any outputs and events as an `aligned` environment, rounded to `digits`."""
+        """The equations or reactions, and any outputs and events, as an `aligned` environment to `digits`."""
         events = [
             event.mapped(partial(self.structure.substituted, values=self.posterior.best))
             for event in self.structure.events
         ]
-        return aligned(self.kind, self.equations, self.outputs, self.digits, events)
+        laws = [(each.step, each.rate) for each in self.reactions] if self.structure.network else []
+        return aligned(self.kind, {} if laws else self.equations, self.outputs, self.digits, events, laws)
 
     def to_numpy(self) -> Callable[..., Floats]:
         """A plain function from states (..., n_states) and any controls (..., n_controls) to (..., n_states)."""
@@ -357,6 +369,35 @@ class Model:
             raise ValueError(f"Only ODEs export to pysindy.SINDy, and this model is of a {self.kind}.")
         self._check_autonomous("to_pysindy")
         return export(self.field.numeric_basis, self.coefficients)
+
+    def to_sbml(
+        self, path: str | PathLike[str], start: ArrayLike | None = None, controls: ArrayLike | None = None
+    ) -> None:
+        """Write an SBML file with a network's reactions, or with a rate rule for each equation of any other ODE.
+
+        States become species, and inputs and constants become parameters. A name that is no valid id, such as `H+`,
+        gets a like one, and is kept as the element's name.
+
+        Args:
+            path: The file.
+            start: (n_states,), or a dict by name. By default the known starts, and the middle of each `tested` range.
+            controls: (n_controls,), the levels of the inputs, likewise.
+        """
+        from activesindy.equations.sbml_export import write_sbml
+
+        structure = self.structure
+        if self.kind != "ode" or structure.delays:
+            cause = "has a dead time" if structure.delays else f"is of a {self.kind}"
+            raise ValueError(f"Only ODEs without dead times export to SBML, and this model {cause}.")
+        middles = {name: float(np.mean(self.tested.get(name, 0.0))) for name in self.basis.variables}
+        usual = {state: middles[state] for state in self.states if state not in structure.known_starts}
+        given: Any = {**usual, **(start or {})} if start is None or isinstance(start, Mapping) else start
+        states, _, held = prepare(self.field, given, [0.0], middles if controls is None else controls, self.magnitudes)
+        first = states[0].clip(min=0) if structure.nonnegative else states[0]
+        following = isinstance(given, Mapping) and structure.equilibration is None
+        assigned = [k for k in structure.known_starts if following and k not in (*given, *structure.fixed_starts)]
+        levels = dict(zip(self.basis.variables, [*first, *held[0]], strict=True))
+        write_file(Path(path).expanduser(), write_sbml(structure, self.posterior.best, levels, assigned))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON."""
@@ -438,10 +479,15 @@ class Model:
         left, n = _LEFT_SIDES[self.kind].format, self.digits
         sides = zip(self.states, right_sides(self.structure, self.posterior.best, n), strict=True)
         chances = ", ".join(f"{name} {chance:.1%}" for name, chance in self.probabilities.items())
-        constants = self.constants.itertuples()
+        lines, estimates = [f"{left(state)} = {side}" for state, side in sides], dict[str, Any]()
+        if self.structure.network:
+            lines = network.lines(found := self.reactions, n)
+            estimates = {name: estimate for each in found for name, estimate in each.constants.items()}
+        estimates |= {name: estimate for name, *estimate in self.constants.itertuples()}
+        constants = ((name, *estimate) for name, estimate in estimates.items())
         return "\n".join(
             [
-                *(f"{left(state)} = {side}" for state, side in sides),
+                *lines,
                 *(f"{name} = {spell_with(output, {}, n)}" for name, output in self.structure.written_outputs.items()),
                 *occasions(self.structure, n),
                 *(f"  {name} = {value:.{n}g} ({low:.{n}g} to {high:.{n}g})" for name, value, low, high in constants),

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import sympy
 
+from activesindy.equations.expressions import spell_with, with_numbers
 from activesindy.equations.reactions import Step
 from activesindy.inference.posterior import Posterior
 
@@ -44,38 +46,62 @@ class Reaction:
         return self.step.change
 
 
+def summary(posterior: Posterior) -> pd.DataFrame:
+    """That of a model, with a row for each reaction."""
+    structure = posterior.structure
+    columns = posterior.support[own := ~structure.is_constant[posterior.support]]
+    low, high = posterior.intervals[own].T
+    return pd.DataFrame(
+        {
+            "reaction": [str(structure.step(column)) for column in columns],
+            "term": [structure.basis.names[rate] for rate in structure.rate[columns]],
+            "coefficient": posterior.best[columns],
+            "low": np.where(structure.free[columns], low.clip(min=0), low),
+            "high": high,
+            "inclusion": posterior.inclusion[columns],
+        }
+    )
+
+
+def lines(found: Sequence[Reaction], digits: int) -> list[str]:
+    """A numbered line for each reaction, with its rate law and any doubt about it."""
+    rows, width = [], max((len(str(each.step)) for each in found), default=0)
+    for number, each in enumerate(found, 1):
+        doubt = "" if each.probability > 0.995 else f"   (probability {each.probability:.0%})"
+        rows.append(
+            f"{number:>{len(str(len(found)))}}. {each.step!s:<{width}}   at {spell_with(each.law, {}, digits)}{doubt}"
+        )
+    return rows or ["No reactions"]
+
+
+def chances(posteriors: Sequence[Posterior]) -> dict[Step, float]:
+    """The probability of each step that any candidate has, whatever its rate law."""
+    steps, total = dict[object, Step](), sum(each.weights.sum() for each in posteriors)
+    found: dict[Step, float] = Counter()
+    for each in (each for each in posteriors if each.structure.network):
+        present = each.members[:, : len(each.structure.terms)] != 0
+        own = {column: each.structure.step(column) for column in np.flatnonzero(present.any(axis=0))}
+        for weight, member in zip(each.weights, present, strict=True):
+            for step in dict.fromkeys(steps.setdefault(own[k].key, own[k]) for k in np.flatnonzero(member)):
+                found[step] += float(weight / total)
+    return {step: min(chance, 1.0) for step, chance in found.items()}
+
+
 def reactions(posteriors: Sequence[Posterior]) -> tuple[Reaction, ...]:
     """Those of the best member of the first posterior, with their probabilities over all."""
-    best, chances, found = posteriors[0], _chances(posteriors), []
+    best, likely, found = posteriors[0], {step.key: chance for step, chance in chances(posteriors).items()}, []
     structure, values = best.structure, best.best
     estimates = {
         column: Constant(*structure.parameters[column].value([values[column], *interval]).tolist())
         for column, interval in zip(best.support.tolist(), best.intervals, strict=True)
     }
-    taken = {*structure.basis.arguments, *structure.outputs}
-    names = (name for number in range(1, structure.size + len(taken) + 1) if (name := f"k{number}") not in taken)
-    for column in (column for column in estimates if not structure.is_constant[column]):
-        term, (value, low, high) = structure.terms[column], estimates[column]
-        rate = term.rate if value == 1 else value * term.rate
-        constants = {next(names): Constant(value, max(low, 0.0), high)} if structure.free[column] else {}
-        law = sympy.Symbol(*constants) * term.rate if constants else rate
+    names = structure.coefficient_names(values)
+    for column, law in structure.rates(values).items():
+        (value, low, high), step = estimates[column], structure.step(column)
+        constants = {names[column]: Constant(value, max(low, 0.0), high)} if column in names else {}
+        rate = structure.substituted(with_numbers(law, dict.fromkeys(constants, value)), values)
         for place, estimate in estimates.items():
-            if structure.is_constant[place] and rate.has(sympy.Symbol(structure.parameters[place].name)):
+            if structure.is_constant[place] and law.has(sympy.Symbol(structure.parameters[place].name)):
                 constants[structure.parameters[place].label] = estimate
-        step = Step.of(term, structure.states)
-        found.append(Reaction(step, structure.substituted(rate, values), law, constants, min(chances[step.key], 1.0)))
+        found.append(Reaction(step, rate, law, constants, likely[step.key]))
     return tuple(found)
-
-
-def _chances(posteriors: Sequence[Posterior]) -> Mapping[object, float]:
-    """The probability of each step, by its key."""
-    chances: dict[object, float] = Counter()
-    total = sum(each.weights.sum() for each in posteriors)
-    for each in posteriors:
-        terms, states = each.structure.terms, each.structure.states
-        present = each.members[:, : len(terms)] != 0
-        keys = {column: Step.of(terms[column], states).key for column in np.flatnonzero(present.any(axis=0))}
-        for weight, member in zip(each.weights, present, strict=True):
-            for key in {keys[column] for column in np.flatnonzero(member)}:
-                chances[key] += float(weight / total)
-    return chances

@@ -168,6 +168,8 @@ def _structure_to_json(structure: Structure) -> Stored:
         "stated": statements_to_json(dict(structure.noise.stated)),
         "discrete": structure.discrete,
         "network": structure.network,
+        "volumes": dict(structure.volumes),
+        "signed": structure.signed,
     }
 
 
@@ -205,7 +207,7 @@ def _structure_from_json(stored: Stored) -> Structure:
     )
     name, discrete = stored.get("name", "model"), stored.get("discrete", False)
     structure = Structure(states, inputs, terms, constants, outputs, starts, transforms, noise, name, discrete)
-    structure = replace(structure, network=stored.get("network", False))
+    structure = replace(structure, **{key: stored[key] for key in ("network", "volumes", "signed") if key in stored})
     return replace(structure, events=events, equilibration=stored.get("equilibration"), resets=resets, delays=delays)
 
 

@@ -31,7 +31,7 @@ class Simulator:
     one number, one for each column, or a mapping by name. Wrap it in `Uniform` for errors spread evenly instead.
     A run that blows up raises a RuntimeError, which a campaign records as a failed experiment. So does one that
     leaves the domain of its equations, or stalls at a discontinuity. A perturbed initial state is not clipped, so a
-    value of zero can turn negative.
+    value of zero can turn negative, unless the states are `nonnegative`.
 
     In equations as text, a pulse around a fixed time, as in `exp(-((t - 6)/0.001)**2)` or `6 < t < 6.001`, is found
     however short it is. Any other change with `t` must last a five-hundredth of the run. A function may be a
@@ -57,6 +57,8 @@ class Simulator:
         method: "lsoda" copes with stiffness and is the faster for one run. "dopri5" solves a whole batch at once.
             By default, each is used where it is the faster.
         tolerance: The solver's relative tolerance.
+        nonnegative: Whether the states are concentrations, which neither a perturbed initial state nor the solver's
+            error may take below zero. So it is for a reaction network.
     """
 
     dynamics: Mapping[str, str] | Mechanism | RightHandSide
@@ -73,6 +75,7 @@ class Simulator:
     seed: int = 0
     method: Literal["lsoda", "dopri5"] | None = None
     tolerance: float = 1e-8
+    nonnegative: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.dynamics, Mechanism):
@@ -189,6 +192,7 @@ class Simulator:
             "starts": {**starts, **self.starts},
             "events": self.events or mechanism.events,
             "equilibration": mechanism.equilibration if self.equilibration is None else self.equilibration,
+            "nonnegative": self.nonnegative or bool(mechanism.scheme and not mechanism.scheme.signed),
         }
         for name, value in stated.items():
             object.__setattr__(self, name, value)
@@ -233,6 +237,12 @@ class Simulator:
         return np.array(runs)
 
     def _smoothly(self, slope: Slope, starts: Floats, times: Floats, controls: Floats, duration: float = 0.0) -> Floats:
+        if not self.nonnegative:
+            return self._solved(slope, starts, times, controls, duration)
+        clipped = replace(slope, evaluate=lambda t, states, inputs: slope.evaluate(t, states.clip(min=0), inputs))
+        return self._solved(clipped, starts.clip(min=0), times, controls, duration).clip(min=0)
+
+    def _solved(self, slope: Slope, starts: Floats, times: Floats, controls: Floats, duration: float) -> Floats:
         if self.method == "dopri5" or (self.method is None and len(starts) > 1):
             return integrate(slope, starts, times, controls, "dopri5", self.tolerance, duration)
         runs = zip(starts[:, None], controls[:, None], strict=True)

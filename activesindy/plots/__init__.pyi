@@ -13,6 +13,7 @@ from .mechanisms import constants as constants
 from .mechanisms import probabilities as probabilities
 from .mechanisms import profiles as profiles
 from .mechanisms import waterfall as waterfall
+from .networks import network as network
 from .sampling import schedule as schedule
 from .streaming import stream as stream
 from .surrogate import gain_map as gain_map

@@ -1,5 +1,6 @@
 """A campaign's data, model, progress and choices."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 
@@ -19,10 +20,11 @@ from activesindy.data.arrays import Floats
 from activesindy.data.experiment import Response
 from activesindy.data.trajectory import Trajectory
 from activesindy.inference.model import Model, fitted_terms
+from activesindy.inference.network import chances
 from activesindy.inference.trajectories.prediction import expect
 from activesindy.inference.trajectories.replays import banded, replay
 from activesindy.plots import labels
-from activesindy.plots.layout import Panels, check_subject, in_units, label_section, section, subplots
+from activesindy.plots.layout import Panels, check_subject, in_units, label_section, probability_bars, section, subplots
 from activesindy.plots.mechanisms import constants
 
 MOST_RUNS = 6
@@ -158,7 +160,12 @@ def coefficients(model: Model, *, ax: Axes | None = None) -> Figure:
     margins, rows = (table.high - table.coefficient).to_numpy(), np.arange(len(table))
     panel.errorbar(np.zeros(len(table)), rows, xerr=100 * margins / table.coefficient.abs(), fmt="o", capsize=3)
     rates = dict(zip(model.basis.names, model.basis.terms, strict=True))
-    names = [f"{labels.left_side(model, row.state)}: {labels.term(rates[row.term])}" for row in table.itertuples()]
+    places = (
+        map(labels.reaction, table.reaction)
+        if "reaction" in table
+        else (labels.left_side(model, state) for state in table.state)
+    )
+    names = [f"{place}: {labels.term(rates[term])}" for place, term in zip(places, table.term, strict=True)]
     panel.set_yticks(rows, names, fontsize="large")
     values = [f"{x:.{model.digits}g} ± {margin:.2g}" for x, margin in zip(table.coefficient, margins, strict=True)]
     panel.secondary_yaxis("right").set_yticks(rows, values)
@@ -167,8 +174,14 @@ def coefficients(model: Model, *, ax: Axes | None = None) -> Figure:
 
 
 def inclusion(model: Model, most: int = 30, *, ax: Axes | None = None) -> Figure:
-    """The probability that each term is in each equation, for the `most` likeliest terms of the library."""
+    """The probability that each term is in each equation, for the `most` likeliest terms of the library.
+
+    For a network it is that of each of the likeliest reactions.
+    """
     check_subject(model, Model)
+    if model.structure.network:
+        likeliest = Counter(chances(model.posteriors)).most_common(most)
+        return probability_bars({labels.reaction(step): chance for step, chance in likeliest}, ax)
     probability = model.inclusion
     terms = np.sort(np.argsort(-probability.max(axis=0), kind="stable")[:most])
     names = [labels.term(model.basis.terms[term]) for term in terms]

@@ -6,6 +6,7 @@ from matplotlib import font_manager
 from activesindy.data.space import DesignSpace
 from activesindy.equations.expressions import spell
 from activesindy.equations.latex import LEFT_SIDES, for_mathtext, is_symbol, latex, symbol
+from activesindy.equations.reactions import parse_reaction
 from activesindy.inference.model import Model
 
 
@@ -22,6 +23,13 @@ def variable(name: object, suffix: str = "") -> str:
 def term(rate: sympy.Expr) -> str:
     """One of `basis.terms`."""
     return _formula(latex(rate, for_mathtext), spell(rate))
+
+
+def reaction(text: object) -> str:
+    """A `Step`, or its text."""
+    (step,) = parse_reaction(str(text))
+    sides = (" + ".join(("" if n == 1 else f"{n:g} ") + variable(name) for name, n in side) or "∅" for side in step)
+    return " → ".join(sides)
 
 
 def left_side(model: Model, state: str) -> str:

@@ -1,6 +1,6 @@
 """What several plots lay out alike."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
 from activesindy.campaign import Campaign
@@ -50,6 +51,16 @@ def check_subject(subject: object, *kinds: type) -> None:
         advice = " Pass its .model."
     wanted = " or ".join(kind.__name__ for kind in kinds)
     raise TypeError(f"Expected an object of type {wanted}, but got {type(subject).__name__}.{advice}")
+
+
+def probability_bars(chances: Mapping[str, float], ax: Axes | None) -> Figure:
+    """A bar for each label, the first on top."""
+    figure, panel = subplots((6, 0.36 * len(chances) + 0.9), ax=ax)
+    panel.bar_label(panel.barh(range(len(chances)), [*chances.values()]), fmt="{:.1%}", padding=3)
+    panel.set_yticks(range(len(chances)), chances)
+    panel.set(xlim=(0, 1.15), ylim=(max(len(chances), 1) - 0.5, -0.5), xlabel="probability")
+    panel.xaxis.set_major_formatter(PercentFormatter(1))
+    return figure
 
 
 def line_styles() -> Iterator[dict[str, Any]]:

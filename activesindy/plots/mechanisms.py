@@ -18,7 +18,7 @@ from activesindy.inference.posterior import Z_95
 from activesindy.inference.profile_curves import profile
 from activesindy.inference.trajectories.recorded import refit
 from activesindy.plots import labels
-from activesindy.plots.layout import Panels, check_subject, legend_beside, line_styles, subplots
+from activesindy.plots.layout import Panels, check_subject, legend_beside, line_styles, probability_bars, subplots
 
 MOST_PROFILES = 12
 
@@ -116,13 +116,7 @@ def probabilities(subject: Campaign | Model, *, ax: Axes | None = None) -> Figur
     """The probability of each rival mechanism: after each experiment for a campaign, and as bars for a model."""
     check_subject(subject, Campaign, Model)
     if isinstance(subject, Model):
-        chances = subject.probabilities
-        figure, panel = subplots((6, 0.36 * len(chances) + 0.9), ax=ax)
-        panel.bar_label(panel.barh(range(len(chances)), chances), fmt="{:.1%}", padding=3)
-        panel.set_yticks(range(len(chances)), map(labels.literal, chances.index))
-        panel.set(xlim=(0, 1.15), ylim=(len(chances) - 0.5, -0.5), xlabel="probability")
-        panel.xaxis.set_major_formatter(PercentFormatter(1))
-        return figure
+        return probability_bars({labels.literal(name): chance for name, chance in subject.probabilities.items()}, ax)
     stages = subject.stages
     table = pd.DataFrame([stage.model.probabilities for stage in stages], columns=subject.model.probabilities.index)
     figure, panel = subplots((6.5, 3), ax=ax)

@@ -18,7 +18,7 @@ from activesindy.data.writing import write_file
 from activesindy.equations import markup
 from activesindy.inference.model import fitted_terms
 from activesindy.plots import campaign as plots
-from activesindy.plots import mechanisms
+from activesindy.plots import mechanisms, networks
 from activesindy.plots.layout import check_subject
 
 DOTS_PER_INCH = 144
@@ -50,6 +50,7 @@ def write_report(campaign: Campaign, path: str | PathLike[str], title: str | Non
         fitted_terms=fitted_terms,
         plots=plots,
         mechanisms=mechanisms,
+        networks=networks,
         history=campaign.history.assign(updated=[_minute(datetime.fromisoformat(e.updated)) for e in campaign.entries]),
         settings=_readable(campaign.settings.to_json()),
         versions=pd.DataFrame({"at the start": campaign.versions, "now": versions()}).reset_index(names="package"),

@@ -1,0 +1,121 @@
+"""Different reaction networks that have the same equations, which no data can tell apart."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations, combinations_with_replacement, islice
+
+import numpy as np
+import scipy
+import sympy
+
+from activesindy.data.arrays import Floats
+from activesindy.data.findings import Code, Finding
+from activesindy.equations.reactions import Step, added
+from activesindy.equations.structure import Structure
+from activesindy.equations.text import listed
+from activesindy.inference.posterior import SETTLING_ODDS, Posterior
+
+_ROUNDING = 1e-7
+_POINTS = 64
+_MOST_SETS = 2000
+_MOST_NAMED = 3
+
+Ranges = Mapping[str, tuple[float, float]]
+
+
+def distinct_networks(posteriors: Sequence[Posterior], tested: Ranges) -> tuple[list[Posterior], list[Finding]]:
+    """The candidates without those that are equivalent to the best, and the findings that name the equivalents."""
+    best, *others = posteriors
+    structure, found = best.structure, []
+    if not structure.network:
+        return list(posteriors), []
+    twins = [each for each in others if each.structure.name != structure.name]
+    twins = [each for each in twins if _reproduces(each.structure, each.best, best, tested)]
+    if names := tuple(dict.fromkeys(each.structure.name for each in twins)):
+        message = (
+            f"{structure.name} has the same equations as {' and '.join(names)}, so no experiment can tell them apart. "
+            "Their probabilities only reflect their ranges. Keep one of them among the rivals."
+        )
+        found.append(Finding(Code.EQUIVALENT_NETWORKS, "doubt", message, (structure.name, *names)))
+    if swaps := [f"{_both(new)} in place of {_both(old)}" for old, new in equivalents(structure, best.best)]:
+        message = f"No data can rule out these networks, which have the same equations: {listed(swaps, _MOST_NAMED)}."
+        found.append(Finding(Code.EQUIVALENT_NETWORKS, "remark", message, tuple(swaps)))
+        close = np.flatnonzero(best.weights[1:] * SETTLING_ODDS > best.weights[0]) + 1
+        same = [index for index in close if _reproduces(structure, best.members[index], best, tested)]
+        weights = np.append(best.weights[[0, *same]].sum(), np.delete(best.weights, [0, *same]))
+        best = replace(best, members=np.delete(best.members, same, axis=0), weights=weights)
+    return [best, *(each for each in others if each.structure.name not in names)], found
+
+
+def equivalents(structure: Structure, values: Floats) -> Iterator[tuple[list[Step], list[Step]]]:
+    """Found reactions under θ (n_parameters,) that share a rate law, and as many others that have the same effect.
+
+    With more reactions every network has equivalents, since A -> B is also A -> together with A -> A + B.
+    """
+    groups: dict[sympy.Expr, list[int]] = defaultdict(list)
+    for column in np.flatnonzero(structure.optional & (values != 0)).tolist():
+        groups[structure.terms[column].rate].append(column)
+    for rate, columns in groups.items():
+        own, weights = [structure.step(column) for column in columns], structure.stoichiometry(np.array(columns))
+        # The others are combinations of these, and so keep every balance that these keep.
+        shares, keys = dict(_combinations(structure, rate, own, weights)), {step.key for step in own}
+        for new in islice(combinations(shares, len(own)), _MOST_SETS):
+            mixing = np.column_stack([shares[step] for step in new])
+            if abs(np.linalg.det(mixing)) < _ROUNDING or np.any(np.linalg.solve(mixing, values[columns]) <= 0):
+                continue
+            if lost := keys - {step.key for step in new}:
+                yield [step for step in own if step.key in lost], [step for step in new if step.key not in keys]
+
+
+def _combinations(
+    structure: Structure, rate: sympy.Expr, own: Sequence[Step], weights: Floats
+) -> Iterator[tuple[Step, Floats]]:
+    """The allowed steps with the reactants of some others, whose change is a combination (k,) of their `weights`."""
+    species = [name for name in structure.states if any(name in dict(side) for step in own for side in step)]
+    most = int(max(2, *(sum(count for _, count in step.products) for step in own)))
+    for products in (each for size in range(most + 1) for each in combinations_with_replacement(species, size)):
+        step = Step(own[0].reactants, added((name, 1) for name in products))
+        term = step.term(rate, structure.states, structure.volumes)
+        change = np.array([dict(term.stoichiometry).get(name, 0.0) for name in structure.states])
+        share, column = np.linalg.lstsq(weights, change)[0], structure.columns.get(term[:2])
+        allowed = change.any() and (column is None or structure.free[column])
+        if allowed and np.allclose(weights @ share, change, rtol=0, atol=_ROUNDING * np.abs(weights).max()):
+            yield step, share
+
+
+def _reproduces(structure: Structure, values: Floats, best: Posterior, tested: Ranges) -> bool:
+    """Whether some θ near `values` (n_parameters,) gives the very equations of the best, with no more unknowns."""
+    target, columns = best.structure, structure.fitted(values)
+    settings = [
+        (set(each.states), each.inputs, each.outputs, each.starts, each.events, each.delays, each.equilibration)
+        for each in (structure, target)
+    ]
+    if settings[0] != settings[1] or len(columns) > len(target.fitted(best.best)):
+        return False
+    rng = np.random.default_rng(0)
+    points = {name: rng.uniform(*np.clip(tested.get(name, (0, 1)), 0, None), _POINTS) for name in target.states}
+    points |= {name: rng.uniform(*tested.get(name, (0, 1)), _POINTS) for name in target.inputs}
+
+    def slopes(each: Structure, theta: Floats) -> Floats:
+        variables = np.column_stack([points[name] for name in each.basis.variables])
+        rates = each.basis.evaluate(variables, np.geomspace(1e-3, 1e5, _POINTS), each.numbers(theta))
+        table = np.nan_to_num(rates) @ each.coefficients(theta).T
+        return np.asarray(table[:, [each.states.index(name) for name in target.states]])
+
+    wanted, constant = slopes(target, best.best), structure.is_constant[columns]
+    sizes = np.abs(wanted).max(axis=0).clip(min=np.finfo(float).tiny)
+
+    def gaps(steps: Floats) -> Floats:
+        theta = values.copy()
+        theta[columns] = np.where(constant, values[columns] + steps, values[columns] * np.exp(steps))
+        return np.nan_to_num((slopes(structure, theta) - wanted) / sizes).clip(-1e6, 1e6).ravel()
+
+    steps = np.zeros(len(columns))
+    if len(columns):
+        steps = scipy.optimize.least_squares(gaps, steps, gtol=1e-14, max_nfev=20).x
+    return bool(np.abs(gaps(steps)).max() < _ROUNDING)
+
+
+def _both(steps: Sequence[Step]) -> str:
+    return " and ".join(map(str, steps))
