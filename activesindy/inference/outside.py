@@ -86,7 +86,7 @@ def _suggestion(
     """The new terms of the best model with these rates on offer and all `MOVES` allowed, if it gains a margin."""
     narrow = best.estimate.structure
     states = [*compress(narrow.states, narrow.cells(narrow.free).any(axis=1) | np.full(1, narrow.complete))]
-    wide = narrow.offering(rates, states)
+    wide = replace(narrow.offering(rates, states), network=False)
     if narrow.growing or wide.free.sum() > _LARGEST_SEARCH:
         return None
     gain, after = _gain(best, replace(wide, growing=scope or dict.fromkeys(states, narrow.basis.arguments)))

@@ -18,8 +18,8 @@ from activesindy.inference.network import Reaction
 from activesindy.plots import labels
 from activesindy.plots.layout import COLOURS, check_subject, subplots
 
-LINK = 0.72
-"""The inches from a species to its reaction, if the names are short."""
+LINK, LETTER = 0.6, 0.1
+"""The inches from a species to its reaction, and those that each letter of a name takes."""
 SURE = 0.95
 LAYOUTS = 12
 """So many are tried, and the one with the fewest crossings is drawn."""
@@ -62,14 +62,15 @@ def network(model: Model, *, ax: Axes | None = None) -> Figure:
         for place, box in enumerate(boxes, len(names))
         for link in _links([reactions[index] for index in box], place, names, model)
     ]
-    room = max(1.0, 0.4 + 0.075 * max(map(len, names)))
-    places = LINK * room * _layout(len(names) + len(boxes), links)
-    margin = np.array([0.5 * room, 0.4])
+    chances = [[reactions[index].probability for index in box] for box in boxes]
+    captions = [", ".join(map(_caption, *each)) for each in zip(boxes, chances, strict=True)]
+    widths = LETTER * max(map(len, names)), 0.6 * LETTER * max(map(len, captions), default=0)
+    places = _layout(len(names) + len(boxes), links) * [LINK + 0.7 * sum(widths), LINK + 0.1]
+    margin = np.array([widths[0] / 2 + 0.35, 0.35])
     low, high = places.min(axis=0) - margin, places.max(axis=0) + margin
     figure, panel = subplots(tuple(high - low + 0.1), ax=ax)
     nodes = [_species(panel, at, name, name in model.states) for name, at in zip(names, places, strict=False)]
-    chances = [[reactions[index].probability for index in box] for box in boxes]
-    nodes += [_box(panel, *each) for each in zip(places[len(names) :], boxes, chances, strict=True)]
+    nodes += [_box(panel, *each) for each in zip(places[len(names) :], captions, chances, strict=True)]
     for link in links:
         twice = sum(other[:2] == link[:2] for other in links) > 1
         _draw(panel, link, nodes, sure=max(chances[link.reaction - len(names)]) >= SURE, bent=twice)
@@ -143,10 +144,13 @@ def _species(panel: Axes, at: Floats, name: str, is_state: bool) -> Text:
     return panel.text(*at, labels.variable(name), ha="center", va="center", fontsize=12, bbox=box)
 
 
-def _box(panel: Axes, at: Floats, indices: Sequence[int], chances: Sequence[float]) -> Text:
-    parts = (f"{k + 1}" + ("" if p >= SURE else f" ({p:.0%})") for k, p in zip(indices, chances, strict=True))
+def _caption(index: int, chance: float) -> str:
+    return f"{index + 1}" + ("" if chance >= SURE else f" ({chance:.0%})")
+
+
+def _box(panel: Axes, at: Floats, caption: str, chances: Sequence[float]) -> Text:
     box = {"boxstyle": "square,pad=0.25", "facecolor": "0.15" if max(chances) >= SURE else "0.55", "linewidth": 0}
-    return panel.text(*at, ", ".join(parts), ha="center", va="center", fontsize=8, color="white", bbox=box)
+    return panel.text(*at, caption, ha="center", va="center", fontsize=8, color="white", bbox=box)
 
 
 def _draw(panel: Axes, link: _Link, nodes: Sequence[Text], *, sure: bool, bent: bool) -> None:
@@ -157,6 +161,8 @@ def _draw(panel: Axes, link: _Link, nodes: Sequence[Text], *, sure: bool, bent: 
     style = {**_STYLES[link.role], **outlines, "alpha": 1.0 if sure else 0.45, "connectionstyle": f"arc3,rad={bend}"}
     panel.add_patch(FancyArrowPatch(tuple(begin), tuple(end), mutation_scale=14, zorder=4, **style))
     if link.count != 1:
-        middle = (begin + end) / 2 + bend / 2 * (end - begin)[::-1] * [1, -1]
+        middle = (
+            begin + (0.4 if link.role == "made" else 0.6) * (end - begin) + bend / 2 * (end - begin)[::-1] * [1, -1]
+        )
         plate = {"boxstyle": "circle,pad=0.1", "facecolor": "white", "linewidth": 0}
         panel.text(*middle, f"{link.count:g}", ha="center", va="center", fontsize=9, bbox=plate, zorder=5)

@@ -124,7 +124,7 @@ def test_a_files_reactions_keep_their_counts_across_compartments(tmp_path, sizes
     expected = roadrunner.RoadRunner(str(path)).simulate(times=[*TIMES], selections=["[S]", "[P]"])
     assert_allclose(model.simulate({}, TIMES), expected, rtol=1e-4)
     read = assert_valid_and_alike(model, tmp_path / "again.xml", [1, 1])
-    assert read.structure().volumes == model.structure.volumes
+    assert [each.change for each in model_of(read, ()).reactions] == [each.change for each in model.reactions]
 
 
 def test_a_compartment_may_cancel_from_the_equations(tmp_path):

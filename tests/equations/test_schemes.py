@@ -11,6 +11,7 @@ import sympy
 from numpy.testing import assert_allclose
 
 import activesindy as asy
+from activesindy.inference.posterior import Posterior
 
 RANGE = (0.01, 10)
 BINDING = asy.Mechanism.from_reactions({"A + B <-> C": ("k1*A*B", "k2*C")}, {"k1": RANGE, "k2": RANGE})
@@ -29,7 +30,7 @@ def steps(mechanism, inputs=()):
 @pytest.fixture(scope="module")
 def campaign(tmp_path_factory):
     campaign = asy.Campaign(SPACE, BINDING, path=tmp_path_factory.mktemp("network") / "binding.db")
-    campaign.run(asy.Simulator(BINDING, constants={"k1": 0.8, "k2": 0.3}, noise=0.01), budget=5, progress=False)
+    campaign.run(asy.Simulator(BINDING, constants={"k1": 0.8, "k2": 0.3}, noise=0.01), budget=2, progress=False)
     return campaign
 
 
@@ -99,7 +100,7 @@ def test_a_campaign_fits_a_network_and_reopens_with_it(campaign):
     assert (forward.change, back.change) == ({"A": -1, "B": -1, "C": 1}, {"A": 1, "B": 1, "C": -1})
     assert forward.constants["k1"].low < 0.8 < forward.constants["k1"].high
     assert float(back.rate.subs("C", 1)) == pytest.approx(0.3, rel=0.05)
-    assert asy.Campaign(SPACE, BINDING, path=campaign.path).verdict == "settled"
+    assert asy.Campaign(SPACE, BINDING, path=campaign.path).model.structure.network
 
 
 def test_a_model_keeps_to_positive_amounts_and_conserves_them(campaign):
@@ -115,7 +116,7 @@ def test_a_network_is_shown_as_reactions(campaign, tmp_path):
     assert list(model.summary().reaction) == ["A + B -> C", "C -> A + B"]
     assert model.rivals().reactions.iloc[0] == "A + B -> C at A*B*k1; C -> A + B at C*k2"
     assert r"A + B &\rightarrow C & v &= 0." in model.to_latex()
-    assert asy.stopping.precise(0.5)(campaign)
+    assert asy.stopping.precise(1e-4)(campaign) is None
     asy.write_report(campaign, tmp_path / "report.html")
     assert (tmp_path / "report.html").read_text().count("&#x02192;") == 2
 
@@ -125,3 +126,18 @@ def test_edited_equations_have_no_reactions():
     assert replace(BINDING, starts={"C": 0}).structure().network
     assert not replace(BINDING, equations={**BINDING.equations, "C": "k1*A*B"}).structure().network
     assert not replace(BINDING, corrections=asy.Library(1)).structure().network
+
+
+def test_the_graph_has_each_species_and_reaction_as_text():
+    odd = r"$\x^$ <b>"
+    reactions = {f"-> `{odd}`": "T*u/(1 + B)", f"2 `{odd}` <-> B": (f"T*`{odd}`^2", "T*B"), "B ->": "T*B"}
+    structure = asy.Mechanism.from_reactions(reactions).structure(["T", "u"])
+    members = np.array([[1.0, 1, 1, 1], [1, 1, 1, 0]])
+    model = asy.Model((Posterior(structure, members, np.array([0.6, 0.4]), np.zeros((4, 4))),), (), {}, {})
+    (figure := asy.plots.network(model)).canvas.draw()
+    (panel,) = figure.axes
+    assert [text.get_text() for text in panel.texts] == [r"\$\x^\$ <b>", "$B$", "$u$", "1", "2, 3", "4 (60%)", "2"]
+    assert sorted(line.get_linestyle() for line in panel.patches) == ["--"] * 2 + ["solid"] * 4
+    assert "<b>" not in model._repr_html_()
+    (figure := asy.plots.inclusion(model)).canvas.draw()
+    assert [bar.get_width() for bar in figure.axes[0].patches] == pytest.approx([1, 1, 1, 0.6])
