@@ -11,7 +11,7 @@ import sympy
 
 from activesindy.data.arrays import Floats
 
-VARIATION, FORCING, GAIN, EARLIER = "variation", "forcing", "gain", "earlier"
+VARIATION, FORCING, GAIN, EARLIER, DISTURBANCE = "variation", "forcing", "gain", "earlier", "disturbance"
 Curve = Literal["linear", "band-limited"]
 
 
@@ -119,14 +119,16 @@ class Fault:
             "varying_drift", its own "offset" of a sensor, and its own relative "variation" of a parameter. "forcing" is
             the error that an equation builds up in a unit of time because an input is not known exactly, and
             "gain" the share by which the log may then overstate that input's swings. Before each run, a late input was
-            at an "earlier" level that differs from its first.
+            at an "earlier" level that differs from its first. A "disturbance" is coloured noise in an equation.
         subject: The sensor, parameter, state or input. An empty name stands for each parameter.
         size: The standard deviation.
+        time: The correlation time of a disturbance.
     """
 
     kind: str
     subject: str
     size: float
+    time: float = 0.0
 
 
 class NoiseModel(NamedTuple):
@@ -155,6 +157,10 @@ class NoiseModel(NamedTuple):
     def given(self) -> set[str]:
         """The sensors whose kind of noise is not for a fit to find."""
         return {name for name, _ in (*self.stated, *self.deviations)}
+
+    @property
+    def disturbances(self) -> list[Fault]:
+        return [each for each in self.faults if each.kind == DISTURBANCE]
 
     @property
     def literal(self) -> set[str]:

@@ -44,8 +44,8 @@ DEPARTURE = 0.1
 SIZES = 5
 """How many sizes of such a departure the data tell apart, as a rule. All are equally likely."""
 
-_KINDS_OF_DEPARTURE = len(SENSOR_FAULTS) + 8
-"""The others: variation, process noise, late, smooth or noisy inputs, and proportional, log or weighted noise."""
+_KINDS_OF_DEPARTURE = len(SENSOR_FAULTS) + 9
+"""The others: variation, white or coloured forcing, late, smooth or noisy inputs, and three kinds of uneven noise."""
 
 
 def log_prior(structure: Structure, present: Mask, process_noise: bool = False) -> float:
@@ -124,6 +124,8 @@ def _departure_penalties(structure: Structure, present: Mask) -> Iterator[float]
     if varying := [fault.subject for fault in faults if fault.kind == VARIATION]:
         choices = len(structure.fitted(present.astype(float)))
         yield departure_penalty(len(varying) if all(varying) else choices, choices) + size
+    if disturbed := len(structure.noise.disturbances):  # Each has a size and a time.
+        yield departure_penalty(disturbed, len(structure.states)) + 2 * size * disturbed
     if proportional:
         yield departure_penalty(len(proportional), sensors) + size
     for found in (set(structure.noise.logarithmic) - structure.noise.given, structure.noise.weighted):

@@ -24,7 +24,7 @@ def probability(penalty):
 
 def test_the_probabilities_of_all_terms_and_departures_add_up_to_one():
     library = asy.Library(1, forbid={"x": ["1"]}, require={"x": ["x"]}).structure(["x"], ["u"])
-    kinds = [Fault(kind, "x", 1.0) for kind in SENSOR_FAULTS]
+    kinds = [Fault(kind, "x", 1.0) for kind in (*SENSOR_FAULTS, "disturbance")]
     total = 0.0
     for has_u, process, proportional, log, bars, smooth, noisy, late, *faulty in product([0, 1], repeat=8 + len(kinds)):
         present = np.array([False, True, has_u] + [False] * late, dtype=bool)
@@ -35,7 +35,7 @@ def test_the_probabilities_of_all_terms_and_departures_add_up_to_one():
             faults = (*sensors, *(Fault("variation", subject, 1.0) for subject in varying))
             noise = NoiseModel(faults, (("x", 1.0),) * proportional, logarithmic=("x",) * log, weighted=("x",) * bars)
             structure = (library.delayed("u", 0, 1) if late else library).read_with(noise, transforms)
-            sizes = prior.SIZES ** (len(sensors) + bool(varying) + proportional)
+            sizes = prior.SIZES ** (len(sensors) + faulty[-1] + bool(varying) + proportional)
             total += sizes * math.exp(prior.log_prior(structure, present, bool(process)))
     assert total == pytest.approx(1)
 

@@ -176,7 +176,7 @@ def _changes(known: Floats, table: Floats, count: int) -> Floats:
 
 def _is_clean(best: Candidate) -> bool:
     left = best.residuals
-    return left.acceptable and not (left.patterned or left.resting or of_runs(best).has_process_noise)
+    return left.acceptable and not (left.patterned or left.resting or of_runs(best).is_forced)
 
 
 def _penalty(structure: Structure) -> float:

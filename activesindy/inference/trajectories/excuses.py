@@ -54,12 +54,17 @@ def rivals_of_faults(sound: Estimate, faulty: Estimate) -> Iterator[Rival]:
     return _rivals(scores, scores.get(_FAULTS, np.inf))
 
 
-def lagging_state(best: Estimate) -> Iterator[Finding]:
-    """Name a missing state that is likelier than none. A fast one leaves no pattern, and only makes a sensor noisy."""
+def additions(best: Estimate) -> Iterator[Rival]:
+    """The lagging states and the discrepancies, each against the model as it stands."""
     if np.isinf(linearisation(best).intervals.spans).any():  # On the way to a steady state, no lag can be followed.
         return
     scores = dict(_scores(of_runs(best), best.values))
-    lags = (each for each in _rivals(scores, scores.get(_NOTHING, np.inf)) if each.code == Code.MISSING_STATE)
+    yield from _rivals(scores, scores.get(_NOTHING, np.inf))
+
+
+def lagging_state(best: Estimate) -> Iterator[Finding]:
+    """Name a missing state that is likelier than none. A fast one leaves no pattern, and only makes a sensor noisy."""
+    lags = (each for each in additions(best) if each.code == Code.MISSING_STATE)
     if (rival := min(lags, default=None)) and rival.lead < 0:
         yield Finding(rival.code, "doubt", f"The equations may lack {rival.lack}.", rival.subjects)
 

@@ -7,7 +7,7 @@ from operator import attrgetter
 import numpy as np
 
 from activesindy.data.findings import Code, Finding
-from activesindy.equations.noise import GAIN, VARIATION, Fault
+from activesindy.equations.noise import DISTURBANCE, GAIN, VARIATION, Fault
 from activesindy.equations.structure import Structure
 from activesindy.equations.text import listed
 from activesindy.inference.outside import missing_terms
@@ -88,6 +88,13 @@ def describe(structure: Structure, series: Series) -> Iterator[Finding]:
                 "seem weaker. The intervals allow for that. For narrower ones, give the commanded values."
             )
             yield Finding(Code.NOISY_INPUT, "remark", message, subjects)
+        elif kind == DISTURBANCE:
+            sizes = [f"{each.subject} by about {each.size:.2g}, for {each.time:.2g} at a time" for each in faults]
+            message = (
+                f"A random disturbance that does not follow the inputs moves the rate of {listed(sizes, _MOST_NAMED)}. "
+                "That is allowed for."
+            )
+            yield Finding(Code.RANDOM_FORCING, "remark", message, subjects)
         elif kind == VARIATION:
             yield _variation(faults, subjects, len(series.separate_runs))
         elif own := SENSOR_FAULTS.get(kind):

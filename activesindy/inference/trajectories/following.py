@@ -68,6 +68,11 @@ class Rig:
         """(n_names,): that of some states; 0 for an output."""
         return np.array([self.process.get(name, 0.0) for name in names])
 
+    def wander(self, names: Sequence[str]) -> Floats:
+        """(n_names,): that, together with what any coloured disturbance builds up in a unit of time in the long run."""
+        coloured = {each.subject: each.size * np.sqrt(2 * each.time) for each in self.faults if each.time}
+        return np.hypot(self.process_noise(names), [coloured.get(name, 0.0) for name in names])
+
     def sizes(self, names: Sequence[str]) -> tuple[Floats, Floats]:
         """The noise and the spread (n_names,) of some states or outputs, as far as they are known."""
         noise = np.array([self.noise.get(name, np.nan) for name in names])

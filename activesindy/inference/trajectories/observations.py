@@ -25,6 +25,7 @@ from activesindy.inference.trajectories.dead_times import (
     late_curves,
     other_pasts,
 )
+from activesindy.inference.trajectories.disturbances import weigh_disturbances
 from activesindy.inference.trajectories.estimates import linearisation, of_runs
 from activesindy.inference.trajectories.excitation import unexcited
 from activesindy.inference.trajectories.excuses import lagging_state
@@ -131,17 +132,14 @@ class Runs:
         if self.screened and not np.array_equal(aside := self._glitches(best), self.aside):
             return replace(self, aside=aside), structure
         read, doubts = weigh_faults(best) if self.faults_open else (structure, ())
+        read = weigh_disturbances(best) if self.faults_open and read is structure and not doubts else read
         closed = replace(self, input_moves=(), faults_open=False, doubts=doubts)
         return (closed, read) if doubts or read is not structure else None
 
     def extra_covariance(self, best: Solution) -> Floats | float:
         """What is due to a fault that the data hint at, to understated noise, and to starts that no reading shows."""
         estimate, likelihood, extra = best.estimate, of_runs(best), np.zeros(())
-        if (
-            self.screened
-            and not likelihood.has_process_noise
-            and (found := diagnosis(estimate, estimate.structure.noise))
-        ):
+        if self.screened and not likelihood.is_forced and (found := diagnosis(estimate, estimate.structure.noise)):
             extra = found.bias
         if (excess := max((each.ratio for each in contradictions(estimate)), default=1.0)) > 1:
             extra = extra + (excess**2 - 1) * estimate.covariance

@@ -58,7 +58,7 @@ def expect(fit: Fit, experiment: Experiment, rng: np.random.Generator) -> Respon
     median = ordered[_BAND_DRAWS // 2]
     finite = np.isfinite(ordered)
     scatter = np.where(finite, (ordered - median) ** 2, 0).sum(axis=0) / np.maximum(finite.sum(axis=0) - 1, 1)
-    noise, process = model.rig.deviations(names, median), model.rig.process_noise(names)
+    noise, process = model.rig.deviations(names, median), model.rig.wander(names)
     margin = Z_95 * np.sqrt(scatter + noise**2 + process**2 * experiment.times[:, None])
     return Response(median, median - margin, median + margin)
 

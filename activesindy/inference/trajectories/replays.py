@@ -27,7 +27,7 @@ def banded(fit: TrajectoryFit, run: int, times: Floats, rng: np.random.Generator
     first = np.searchsorted(likelihood.series.run, run)
     paths = np.array([_simulated(fit, values, states[first], run, times) for values, states in _draws(fit, rng)])
     squares = np.ma.masked_invalid((paths - median) ** 2).mean(axis=0).filled(np.nan)
-    process = np.pad(fit.noise.process, (0, len(likelihood.structure.outputs)))
+    process = fit.model.rig.wander(likelihood.structure.observables)
     sensor = fit.model.rig.deviations(likelihood.series.names, median) * ~likelihood.series.hidden
     margin = Z_95 * np.sqrt(squares + sensor**2 + process**2 * (times - times[0])[:, None])
     return Response(median, median - margin, median + margin)
@@ -38,14 +38,16 @@ def _draws(fit: TrajectoryFit, rng: np.random.Generator) -> list[tuple[Floats, F
     laplace, likelihood, draws = fit.model.posterior.laplace, fit.likelihood, []
     linear = likelihood.expand(laplace.values, laplace.columns)
     for values in laplace.draws(rng.standard_normal((DRAWS, len(laplace.columns)))):
-        chain = linear.moved((values - laplace.values)[laplace.columns]).chain
+        moved = linear.moved((values - laplace.values)[laplace.columns])
+        chain = (moved.disturbed or moved).chain
         variance = np.where(np.isinf(chain.interval_variance), chain.start_variance, chain.interval_variance)
         chain = chain._replace(
             defects=rng.normal(chain.defects, np.sqrt(variance)),
             misfits=chain.misfits + rng.normal(0, np.sqrt(chain.sensor_variance)),
             interval_variance=variance,
         )
-        draws.append((values, likelihood.states + kalman.backward(chain, kalman.forward(chain)).deviations))
+        deviations = kalman.backward(chain, kalman.forward(chain)).deviations[:, : len(likelihood.slope)]
+        draws.append((values, likelihood.states + deviations))
     return draws
 
 

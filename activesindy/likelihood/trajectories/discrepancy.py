@@ -95,7 +95,7 @@ class Discrepancy:
         for rows in pieces:
             part = fitted.on(rows) if len(pieces) > 1 else fitted
             linear = along = part.expand(values, columns)
-            if part.has_process_noise:  # As in `expand`, only the filtered states are blind to the error ahead of them.
+            if part.is_forced:  # As in `expand`, only the filtered states are blind to the error ahead of them.
                 along = replace(part, states=part.states + linear.filtered.means).expand(values)
             own = self.regressors(replace(TermSensitivities.of(field, along), linear=linear))
             table = np.concatenate([linear.regressors * PRIOR_WIDTH * fitted.scale[columns], own], axis=-1)

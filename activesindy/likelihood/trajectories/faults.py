@@ -13,7 +13,7 @@ from activesindy.equations.noise import EARLIER, FORCING, GAIN, VARIATION, Fault
 from activesindy.equations.structure import Structure
 from activesindy.likelihood import kalman
 from activesindy.likelihood.gaussian import GaussianColumns
-from activesindy.likelihood.trajectories.linearisation import Linearisation
+from activesindy.likelihood.trajectories.linearisation import Linearisation, usual_variance
 from activesindy.likelihood.trajectories.noise import heavy_tail
 from activesindy.likelihood.trajectories.sensor_faults import SENSOR_FAULTS, sensor_sensitivities
 
@@ -132,7 +132,7 @@ class FaultyLinearisation(Linearisation):
             [False] * len(deviations) + [k >= earlier.shape[-1] for k in range(gains.shape[-1])] + shared, bool
         )
         # An interval that the faults account for is no outlier.
-        usual = series.spans[:, None] * linear.noise.process**2 + np.sum(pushes**2, axis=-1)
+        usual = usual_variance(field.structure, series, linear.noise) + np.sum(pushes**2, axis=-1)
         tail = heavy_tail(linear.defects * linear.finite[:, None], usual)
         sensitivities, outputs = linear.sensitivities[..., :kept].copy(), linear.outputs[..., : n + kept]
         plain = replace(linear, sensitivities=sensitivities, outputs=outputs, tail=tail)
@@ -190,7 +190,7 @@ class FaultyLinearisation(Linearisation):
     @cached_property
     def _columns(self) -> Floats:
         """(n_rows, n_observables, k). The filter forgets between runs, so one column serves them all."""
-        return kalman.whiten(self.chain, self.filtered, self.pushes, self.biases)
+        return super().whiten(self.pushes, self.biases)
 
     @cached_property
     def _random_effects(self) -> tuple[RandomEffects, RandomEffects]:

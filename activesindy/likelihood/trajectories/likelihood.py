@@ -11,7 +11,7 @@ import sympy
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.data.schedule import Schedule
 from activesindy.equations.flow import VectorField
-from activesindy.equations.noise import FORCING
+from activesindy.equations.noise import DISTURBANCE, FORCING
 from activesindy.equations.paths import Paths, simulate
 from activesindy.equations.structure import Structure
 from activesindy.likelihood.protocol import Linearised, Regression, Residuals
@@ -83,6 +83,11 @@ class TrajectoryLikelihood:
         return bool(np.count_nonzero(self.noise.process > self.floor.process))
 
     @property
+    def is_forced(self) -> bool:
+        """Whether random forcing, white or coloured, moves the states."""
+        return self.has_process_noise or bool(self.structure.noise.disturbances)
+
+    @property
     def follows_readings(self) -> Mask:
         """(n_observables,): where process noise outweighs the sensor's noise, so that the path says little of that."""
         process = np.pad(self.noise.process, (0, len(self.spread) - len(self.slope)))
@@ -129,14 +134,14 @@ class TrajectoryLikelihood:
     def expand(self, values: Floats, columns: Ints = NO_COLUMNS) -> Linearisation:
         """The state-space model about θ and the path, to first order in the states and the parameters in `columns`."""
         field = VectorField(self.structure, values)
-        if all(fault.kind == FORCING for fault in self.structure.noise.faults):
+        if all(fault.kind in (FORCING, DISTURBANCE) for fault in self.structure.noise.faults):
             return self._expand(field, columns)
         varying, deviations = variations(self.structure.noise.faults, self.structure, values)
         return FaultyLinearisation.of(field, self._expand(field, np.append(columns, varying)), deviations)
 
     def _expand(self, field: VectorField, columns: Ints) -> Linearisation:
         about = partial(Linearisation.about, field, series=self.series, spread=self.spread, noise=self.noise)
-        if not (len(columns) and self.has_process_noise):
+        if not (len(columns) and self.is_forced):
             return about(self.states, columns=columns)
         # Smoothed states have seen the process noise ahead of them, which biases a regression on them. Filtered ones
         # have not, and give the gradient of the marginal likelihood on average.

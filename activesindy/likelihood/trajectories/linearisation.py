@@ -17,6 +17,7 @@ from activesindy.likelihood import kalman
 from activesindy.likelihood.elimination import Eliminated
 from activesindy.likelihood.trajectories.censoring import Tobit, tobit
 from activesindy.likelihood.trajectories.deviations import Slopes, expand_deviations, weigh
+from activesindy.likelihood.trajectories.disturbances import Disturbed
 from activesindy.likelihood.trajectories.inputs import along_path
 from activesindy.likelihood.trajectories.noise import (
     TAIL,
@@ -107,7 +108,7 @@ class Linearisation(Eliminated):
         structure, n, arguments = field.structure, defects.shape[1], intervals.arguments.reshape(len(series), -1)
         transitions, sensitivities = field.sensitivities(intervals, columns, series.run)
         finite = _finite_intervals(series.connected, defects, transitions, sensitivities)
-        tail = heavy_tail(defects, series.spans[:, None] * noise.process**2)
+        tail = heavy_tail(defects, usual_variance(structure, series, noise))
 
         expected, outputs = arguments[:, :n], np.zeros((len(series), 0, n + len(columns)))
         restart = np.full(defects.shape, np.inf)
@@ -171,6 +172,24 @@ class Linearisation(Eliminated):
             (START_WIDTH * self.spread[:n]) ** 2,
             self.outputs[..., :n].copy(),
         )
+
+    @cached_property
+    def disturbed(self) -> Disturbed | None:
+        """The chain with the structure's coloured disturbances, if it has any."""
+        if not (faults := self.structure.noise.disturbances):
+            return None
+        return Disturbed.of(self.chain, faults, self.structure.states, self.series.spans, self.finite)
+
+    @cached_property
+    def filtered(self) -> kalman.Filtered:
+        return self.disturbed.filtered if self.disturbed else super().filtered
+
+    @cached_property
+    def smoothed(self) -> kalman.Smoothed:
+        return self.disturbed.smoothed if self.disturbed else super().smoothed
+
+    def whiten(self, sensitivities: Floats, direct: Floats) -> Floats:
+        return (self.disturbed or super()).whiten(sensitivities, direct)
 
     @property
     def stated(self) -> Mask:
@@ -290,6 +309,9 @@ class Linearisation(Eliminated):
         free = series.hidden | ~self.stated  # With no weight and no bound, a stated level stays.
         parts = series.profile * free, series.spans * self.finite, extra, floor.sensor * free, floor.process
         model = VarianceModel(*parts, self.spread, series.hidden, felt * series.step * free[:, None], spare)
+        if self.disturbed:
+            sensor, process = self.disturbed.likelier(model, self.noise.sensor, self.noise.process, steps)
+            return replace(self, noise=replace(self.noise, sensor=sensor, process=process))
         noise = replace(self.noise, sensor=self.noise.sensor.copy(), process=self.noise.process.copy())
         own = chain._replace(
             interval_variance=chain.interval_variance.copy(), sensor_variance=chain.sensor_variance.copy()
@@ -300,6 +322,14 @@ class Linearisation(Eliminated):
     def gaussian(self) -> Self:
         """The linear model without the heavy tail."""
         return replace(self, tail=np.zeros_like(self.tail))
+
+
+def usual_variance(structure: Structure, series: Series, noise: Noise) -> Floats:
+    """(n_rows, n_states): what process noise and disturbances add to each interval."""
+    variance = series.spans[:, None] * noise.process**2
+    for fault in structure.noise.disturbances:
+        variance[:, structure.states.index(fault.subject)] += (fault.size * series.spans) ** 2
+    return variance
 
 
 def fineness(starts: Floats, spread: Floats) -> float:
