@@ -10,7 +10,6 @@ import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.data.findings import Code, Finding
-from activesindy.equations.flow import VectorField
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.prior import departure_penalty
 from activesindy.inference.trajectories.estimates import linearisation, of_runs
@@ -20,7 +19,6 @@ from activesindy.likelihood.quadratic import PRIOR_WIDTH
 from activesindy.likelihood.trajectories.discrepancy import Discrepancy
 from activesindy.likelihood.trajectories.likelihood import MOST_SCREENED, TrajectoryLikelihood
 from activesindy.likelihood.trajectories.series import Series
-from activesindy.likelihood.trajectories.term_sensitivities import TermSensitivities
 
 LAGS = 8
 """So many time constants are tried for a missing state, from half a step to twice the longest run."""
@@ -86,7 +84,7 @@ def _scores(likelihood: TrajectoryLikelihood, values: Floats) -> Iterator[tuple[
     linear = fitted.expand(values, columns := structure.fitted(values)).gaussian()
     if (faults := diagnose(fitted, values, linear)) is None:
         return
-    terms, prior = TermSensitivities.of(VectorField(structure, values), linear), Discrepancy.over(fitted)
+    terms, prior = fitted.term_sensitivities(values, linear), Discrepancy.over(fitted)
     lags, features = _lags(terms.variables, fitted.series), prior.features(terms.variables)
     known = np.concatenate([linear.residuals[..., None], linear.regressors * PRIOR_WIDTH * fitted.scale[columns]], -1)
     places = 1 + len(columns) + np.arange(lags[0, 0].size).reshape(lags.shape[2:])

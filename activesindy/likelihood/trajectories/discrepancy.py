@@ -4,7 +4,7 @@ In a basis of cosines (Solin and Särkkä, 2020), δ is only more columns of the
 one variable and of two, so the columns grow with the square of the dimension at most.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 from typing import Self
@@ -12,7 +12,6 @@ from typing import Self
 import numpy as np
 
 from activesindy.data.arrays import Floats, Ints
-from activesindy.equations.flow import VectorField
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
 from activesindy.likelihood.trajectories.term_sensitivities import TermSensitivities
@@ -89,15 +88,12 @@ class Discrepancy:
 
         All are in units of their prior deviation, so adding the identity gives the posterior precision.
         """
-        field, size = VectorField(fitted.structure, values), len(columns) + self.size
+        size = len(columns) + self.size
         information, score = np.zeros((size, size)), np.zeros(size)
         pieces = np.array_split(np.arange(len(fitted.series)), 1 + fitted.states.size * size // _ENTRIES_AT_ONCE)
         for rows in pieces:
             part = fitted.on(rows) if len(pieces) > 1 else fitted
-            linear = along = part.expand(values, columns)
-            if part.is_forced:  # As in `expand`, only the filtered states are blind to the error ahead of them.
-                along = replace(part, states=part.states + linear.filtered.means).expand(values)
-            own = self.regressors(replace(TermSensitivities.of(field, along), linear=linear))
+            own = self.regressors(part.term_sensitivities(values, linear := part.expand(values, columns)))
             table = np.concatenate([linear.regressors * PRIOR_WIDTH * fitted.scale[columns], own], axis=-1)
             table = table.reshape(-1, size)
             information += table.T @ table

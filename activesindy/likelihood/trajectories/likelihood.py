@@ -153,6 +153,11 @@ class TrajectoryLikelihood:
         outputs = np.concatenate([linear.outputs, filtered.outputs[..., n:]], axis=-1)
         return replace(linear, sensitivities=filtered.sensitivities, outputs=outputs, slopes=filtered.slopes)
 
+    def term_sensitivities(self, values: Floats, linear: Linearisation) -> TermSensitivities:
+        """Those of one of its expansions about θ. As there, only filtered states are blind to the forcing ahead."""
+        along = replace(self, states=self.states + linear.filtered.means).expand(values) if self.is_forced else linear
+        return replace(TermSensitivities.of(VectorField(self.structure, values), along), linear=linear)
+
     def shoot(self, values: Floats, columns: Ints = NO_COLUMNS) -> Linearisation | None:
         """`expand` about the free runs, with the sensor noise that they leave and no other. None if one diverges."""
         series, (rows, real) = self.series, padded(self.series)
