@@ -67,10 +67,10 @@ def integrate(
 
 def as_felt(field: VectorField, inputs: Staircase, times: Floats) -> tuple[VectorField, Staircase, Ints]:
     """Equations that have no dead times, and the `felt` inputs over some times under which they run as these do."""
-    return VectorField(field.structure.unfolded, field.values), *felt(inputs, times, *_sources(field))
+    return VectorField(field.structure.unfolded, field.values), *felt(inputs, times, *sources(field))
 
 
-def _sources(field: VectorField) -> tuple[list[int], Floats]:
+def sources(field: VectorField) -> tuple[list[int], Floats]:
     """For each input that is felt, the one that is set and the dead time."""
     structure, times = field.structure, field.typical_dead_times
     late = {each.name: (each.input, time) for each, time in zip(structure.delays, times, strict=True)}
@@ -82,14 +82,14 @@ def _late(
     field: VectorField, start: Floats, given: Staircase, controls: Inputs | None, sizes: Floats, age: float
 ) -> Floats:
     """`integrate` with dead times. Before the first time the inputs are at rest."""
-    (at, held), (sources, lags) = given, _sources(field)
+    (at, held), (places, lags) = given, sources(field)
     before = earlier_inputs(field.structure, held[:1])[1][0]
     unfolded, (grid, levels), rows = as_felt(field, given.after(Staircase.always(before)), at)
 
     def smooth(t: float) -> list[float]:
         assert callable(controls)
         earlier = (np.ravel(controls(t - lag)) if t - lag >= at[0] else before for lag in lags)
-        return [each[source] for each, source in zip(earlier, sources, strict=True)]
+        return [each[source] for each, source in zip(earlier, places, strict=True)]
 
     return integrate(unfolded, start, grid, smooth if callable(controls) else levels, sizes, age)[rows]
 

@@ -2,9 +2,11 @@
 
 import json
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
@@ -27,10 +29,11 @@ from activesindy.equations.flow import VectorField
 from activesindy.equations.latex import aligned
 from activesindy.equations.noise import Fault, Noise, statements_from_json, statements_to_json
 from activesindy.equations.simulation import Inputs, integrate, iterate, ordered, prepare
-from activesindy.equations.state_space import DiscreteStateSpace, StateSpace, state_space
+from activesindy.equations.state_space import MOST_PADE, DiscreteStateSpace, StateSpace
 from activesindy.equations.structure import Structure
 from activesindy.equations.text import occasions, reactions, right_sides
 from activesindy.inference import network, storage
+from activesindy.inference.linear_analysis import LinearAnalysis
 from activesindy.inference.optima import NO_OPTIMA, Optima
 from activesindy.inference.posterior import Posterior
 from activesindy.inference.trajectories import free_runs
@@ -321,20 +324,55 @@ class Model:
         return free_runs.score(self._of_odes(), self.rig, data, warmup, options)
 
     def linearise(
-        self, state: ArrayLike, controls: ArrayLike = (), time: float = 0.0
+        self,
+        state: ArrayLike | None = None,
+        controls: ArrayLike | None = None,
+        time: float = 0.0,
+        *,
+        pade: int | None = None,
     ) -> StateSpace | DiscreteStateSpace:
         """The matrices (A, B, C, D) about a point, as `control.ss(*matrices)` takes them. The outputs are `measured`.
 
-        A map's have a fifth item, `dt`, which makes that a discrete system.
+        They have all states, hidden ones included. Their attribute `dead_times` has those of the inputs. A map's have
+        a fifth item, `dt`, which makes that a discrete system.
 
         Args:
-            state: (n_states,), or a dict by name.
-            controls: (n_controls,), likewise.
+            state: (n_states,), or a dict by name. Those that it leaves out are as near to rest as they can be.
+            controls: (n_controls,), or a dict by name. By default, each is in the middle of what was `tested`.
             time: The value of t, for equations that use it.
+            pade: The order of the Padé approximant that stands for each dead time, with further states. With 0 the
+                dead times are left out, and by default a warning says so too.
         """
+        if not (pade is None or (isinstance(pade, Integral) and 0 <= pade <= MOST_PADE)):
+            raise ValueError(f"pade is an order from 0 to {MOST_PADE}, not {pade!r}.")
+        matrices = self.about(state, controls, time).plant.state_space(pade or 0)
+        if self.kind == "map":
+            return DiscreteStateSpace(*matrices)
+        lags = zip(self.structure.delays, self.field.typical_dead_times.tolist(), strict=True)
+        matrices.dead_times = {each.name: lag for each, lag in lags}
+        if matrices.dead_times and pade is None:
+            late = ", ".join(f"{lag:.4g} for {name}" for name, lag in matrices.dead_times.items())
+            warnings.warn(f"The matrices leave out the dead time of {late}. To include it, pass pade=3.", stacklevel=2)
+        return matrices
+
+    def linear_summary(
+        self, state: ArrayLike | None = None, controls: ArrayLike | None = None, time: float = 0.0
+    ) -> pd.DataFrame:
+        """The poles, steady-state gains and dead times about a point, which is given as for `linearise`.
+
+        None of them depends on the coordinates of hidden states. Each row has a value, and the low and high end of a
+        95% interval. The poles come slowest first, a complex pair once. A plant that integrates has no gains.
+        """
+        if self.kind != "ode":
+            raise ValueError(f"linear_summary is for ODEs, and this model is of a {self.kind}.")
+        return self.about(state, controls, time).table()
+
+    def about(self, state: ArrayLike | None, controls: ArrayLike | None, time: float = 0.0) -> LinearAnalysis:
+        """The linear plant at a point with its uncertainty, on which `linearise` and the plots of responses rest."""
         if self.kind == "field":
             raise ValueError("linearise is for ODEs and maps, and this model is of a field.")
-        return state_space(self.field, self.measured, state, controls, time)
+        ranges = np.transpose([self.tested.get(name, (0.0, 0.0)) for name in self.basis.variables]).astype(float)
+        return LinearAnalysis(self.posterior, self.measured, ranges, state, controls, time)
 
     def to_latex(self) -> str:
         """The equations or reactions, and any outputs and events, as an `aligned` environment to `digits`."""

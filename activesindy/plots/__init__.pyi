@@ -14,6 +14,8 @@ from .mechanisms import probabilities as probabilities
 from .mechanisms import profiles as profiles
 from .mechanisms import waterfall as waterfall
 from .networks import network as network
+from .responses import bode as bode
+from .responses import step_response as step_response
 from .sampling import schedule as schedule
 from .streaming import stream as stream
 from .surrogate import gain_map as gain_map

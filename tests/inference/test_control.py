@@ -40,7 +40,7 @@ def codes(model):
 
 def assert_covers(model, errors=1.5, **truth):
     """Each number lies within so many half widths of its 95% interval's middle."""
-    table = pd.concat([model.summary().set_index("term"), model.constants])[["low", "high"]].dropna()
+    table = pd.concat([model.summary().set_index("term"), model.constants])[["low", "high"]].query("low < high")
     assert set(table.index) == set(truth), model
     for name, (low, high) in table.iterrows():
         assert abs(truth[name] - (low + high) / 2) < errors * (high - low) / 2, model
@@ -134,3 +134,22 @@ def test_a_rig_that_cannot_be_reset_may_begin_anywhere():
     model = asy.Campaign(space, spring).run(rig, budget=2, progress=False)
     assert model.verdict != "inadequate"
     assert model.constants.value.to_dict() == pytest.approx({"b": 4, "k": 4, "c": 1.2}, rel=0.03)
+
+
+@pytest.mark.parametrize("loop", [{}, {"regulator": (2, 2), "set_point": 1.0}])
+def test_a_coloured_disturbance_biases_nothing_and_is_no_state(loop):
+    model = asy.Model.from_json(fit(data := record(1000, slow=0.3, seed=1, **loop), library=LAG).to_json())
+    assert_covers(model, a=1, b=2)
+    (fault,) = model.faults
+    assert (fault.size, fault.time) == pytest.approx((0.3, 2.0), rel=0.4)
+    assert (list(model.equations), model.verdict) == (["y"], "settled")
+    assert model.score(data, warmup=20).rmse["y"] < 0.4
+
+
+@pytest.mark.parametrize("others", [{"a": "4*(u - a)"}, {"a": "v", "v": "30*(u - a) - 2*v"}, {"a": "50*(u**3 - a)"}])
+def test_a_missing_state_is_not_excused_as_a_disturbance(others):
+    data = record()
+    exact = asy.Simulator({"y": "2*a - y", **others}, ["u"]).solve(np.zeros(1 + len(others)), data.t, data[["u"]])
+    model = fit(data.assign(y=np.random.default_rng(0).normal(exact[:, 0], 0.02)), library=asy.Library(1))
+    assert model.verdict != "settled"
+    assert not model.structure.noise.disturbances
