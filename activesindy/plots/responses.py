@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MultipleLocator
 from numpy.typing import ArrayLike
 
 from activesindy.data.arrays import Floats, increasing
@@ -88,7 +88,7 @@ def bode(
             panel.set(xscale="log", ylabel=label.format(sensor))
             panel.grid(color="0.9")
     for panel in panels[1::2].flat:
-        panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 1.8, 3.6, 4.5, 9, 10]))
+        panel.yaxis.set_major_locator(MultipleLocator(45 * 2 ** np.ceil(np.log2(np.ptp(panel.get_ylim()) / 225))))
     for panel, name in zip(panels.T, model.controls, strict=True):
         panel[0].set_title(f"from {labels.variable(name)}")
         panel[-1].set_xlabel("frequency (rad per unit of time)")
@@ -113,4 +113,7 @@ def _drawn(panels: np.ndarray, x: Floats, band: Response, model: Model) -> Itera
     for (row, column), panel in np.ndenumerate(panels):
         panel.fill_between(x, band.low[:, row, column], band.high[:, row, column], color="C0", alpha=0.3, linewidth=0)
         panel.plot(x, band.median[:, row, column], color="C0", linewidth=1.2)
+        if not np.nan_to_num(band.median[:, row, column], neginf=0.0).any():
+            panel.text(0.5, 0.7, "no effect", ha="center", color="0.4", transform=panel.transAxes)
+            panel.tick_params(left=False, labelleft=False)
         yield panel, labels.variable(model.measured[row])

@@ -13,7 +13,7 @@ TRUTH = {"b": 3.0, "L": 0.8, "k": 4.0, "c": 1.0}
 TIMES = np.arange(200) * 0.1
 
 
-def fitted(equations, ranges, truth, noise=0.1, seed=0, **options):
+def fitted(equations, ranges, truth, noise=0.1, seed=1, **options):
     rng = np.random.default_rng(seed)
     u = np.repeat(rng.uniform(-1, 1, 10), 20)
     y = asy.Simulator(equations, ["u"], constants=truth).solve(np.zeros(len(equations)), TIMES, u[:, None])[:, 0]

@@ -86,7 +86,7 @@ def _scores(likelihood: TrajectoryLikelihood, values: Floats) -> Iterator[tuple[
         return
     terms, prior = fitted.term_sensitivities(values, linear), Discrepancy.over(fitted)
     lags, features = _lags(terms.variables, fitted.series), prior.features(terms.variables)
-    known = np.concatenate([linear.residuals[..., None], linear.regressors * PRIOR_WIDTH * fitted.scale[columns]], -1)
+    known = np.concatenate([linear.residuals[..., None], linear.exogenous * PRIOR_WIDTH * fitted.scale[columns]], -1)
     places = 1 + len(columns) + np.arange(lags[0, 0].size).reshape(lags.shape[2:])
     smooth = Hypothesis((), places.max() + 1 + np.arange(features.shape[-1]), departure_penalty(1, n))
     offered, count = np.dstack([lags.reshape(*lags.shape[:2], -1), features]), fitted.count - linear.unknown_starts

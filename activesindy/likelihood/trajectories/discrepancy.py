@@ -94,7 +94,7 @@ class Discrepancy:
         for rows in pieces:
             part = fitted.on(rows) if len(pieces) > 1 else fitted
             own = self.regressors(part.term_sensitivities(values, linear := part.expand(values, columns)))
-            table = np.concatenate([linear.regressors * PRIOR_WIDTH * fitted.scale[columns], own], axis=-1)
+            table = np.concatenate([linear.exogenous * PRIOR_WIDTH * fitted.scale[columns], own], axis=-1)
             table = table.reshape(-1, size)
             information += table.T @ table
             score += linear.residuals.ravel() @ table

@@ -272,10 +272,14 @@ class Linearisation(Eliminated):
         sensor = np.maximum(resolved(sensor, self.spread, series.hidden), floor * (series.hidden | ~stated))
         return replace(self, noise=replace(self.noise, sensor=sensor))
 
+    @property
+    def exogenous(self) -> Floats:
+        """The `regressors`, or the instruments where those have seen the forcing that is in the residuals."""
+        return self.regressors if self.instruments is None else self.instruments
+
     def normal_equations(self) -> tuple[Floats, Floats]:
         """The Fisher information (k, k) and the score (k,) of the parameters, with the states eliminated."""
-        regressors = self.regressors if self.instruments is None else self.instruments
-        regressors = regressors.reshape(self.residuals.size, self.sensitivities.shape[-1])
+        regressors = self.exogenous.reshape(self.residuals.size, self.sensitivities.shape[-1])
         information, residuals = regressors.T @ regressors, self.residuals
         if not (self.slopes and len(information) and (self.slopes.by_reading.any() or self.slopes.by_parameter.any())):
             return information, residuals.ravel() @ regressors
