@@ -61,7 +61,6 @@ nav:
       - streams.md
       - sampling.md
       - diagnostics.md
-  - The method: method.md
   - Results:
       - results/index.md
       - results/benchmarks.md
@@ -73,4 +72,4 @@ nav:
       - results/streams.md
       - results/sampling.md
       - results/papers.md
-  - Reference: [api.md, commands.md, architecture.md, references.md]
+  - Reference: [method.md, api.md, commands.md, architecture.md, references.md]
