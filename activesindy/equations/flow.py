@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from activesindy.data.arrays import Floats, Ints
 from activesindy.equations import pieces
 from activesindy.equations.basis import run
+from activesindy.equations.compiling import compiled
 from activesindy.equations.signals import UNUSED, Moments, Parts, Signal, cut
 from activesindy.equations.smooth import MOST_STEPS, Intervals, SmoothField
 
@@ -89,15 +90,36 @@ class VectorField(SmoothField):
         for part in range(1, causes.shape[1]):
             if not len(rows := np.flatnonzero(live & (causes[:, part] != UNUSED))):
                 break
-            after, by_theta = arguments[rows, part], sensitivities[rows]
+            after = arguments[:, part].take(rows, axis=0)
             if len(late := np.flatnonzero(causes[rows, part] >= 0)) and self.structure.is_constant[columns].any():
                 before, clock = arguments[rows[late], part - 1], self.system.clock
                 before[:, :n], before[:, clock] = after[late, :n], after[late, clock]
                 jump = run(self.system.slope, before, n) - run(self.system.slope, after[late], n)
                 tape = self.structure.tape(self.structure.dead_times)
                 moves = self.expand(tape, before, columns, runs[rows[late]]).by_parameter
-                by_theta[late] += jump[..., None] * moves[np.arange(len(late)), causes[rows[late], part], None]
+                sensitivities[rows[late]] += (
+                    jump[..., None] * moves[np.arange(len(late)), causes[rows[late], part], None]
+                )
             inner = Intervals(after, spans[rows, part], steps[rows, part], intervals.tolerance)
-            by_state, own = self.sensitivities(inner, columns, runs[rows])
-            transitions[rows], sensitivities[rows] = by_state @ transitions[rows], by_state @ by_theta + own
+            _follow(transitions, sensitivities, rows, *self.sensitivities(inner, columns, runs[rows]))
         return transitions, sensitivities
+
+
+@compiled
+def _follow(transitions: Floats, sensitivities: Floats, rows: Ints, by_state: Floats, by_theta: Floats) -> None:
+    """Carry the derivatives of some rows, in place, through one more part. Its own are overwritten."""
+    n, width = by_theta.shape[1:]
+    product = np.empty((n, n))
+    for place, row in enumerate(rows):
+        product[:] = 0.0
+        for i in range(n):
+            for j in range(n):
+                for column in range(n):
+                    product[i, column] += by_state[place, i, j] * transitions[row, j, column]
+                for column in range(width):
+                    by_theta[place, i, column] += by_state[place, i, j] * sensitivities[row, j, column]
+        for i in range(n):
+            for column in range(n):
+                transitions[row, i, column] = product[i, column]
+            for column in range(width):
+                sensitivities[row, i, column] = by_theta[place, i, column]

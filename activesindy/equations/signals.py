@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from activesindy.data.arrays import Floats, Ints
 from activesindy.data.staircase import Staircase
+from activesindy.equations.compiling import compiled
 from activesindy.equations.delays import SLACK
 from activesindy.equations.structure import Structure
 
@@ -83,32 +84,85 @@ def cut(structure: Structure, signal: Signal, at: Moments, arguments: Floats, sp
         spans: (n_rows,).
         lags: (n_rows, n_delays), the dead times.
     """
-    names, inputs = structure.basis.arguments, structure.inputs
-    prompt = [name for name in inputs if name not in {each.name for each in structure.delays}]
-    groups = {cause: ([each.input], [each.name]) for cause, each in enumerate(structure.delays)}
+    late, felt = [each.name for each in structure.delays], structure.unfolded.inputs
+    causes = np.array([late.index(name) if name in late else PROMPT for name in felt], dtype=np.int64)
+    sources = np.array([structure.inputs.index(dict(structure.basis.copies).get(name, name)) for name in felt])
+    begins = at.imag[:, None] - np.column_stack([lags, np.zeros(len(at))]).take(causes, axis=1)
     slack = SLACK * np.abs(at.imag[np.isfinite(at.imag)]).max(initial=0.0)
-    offsets, causes, lookups = [np.zeros((len(at), 1))], [PROMPT], []
-    for cause, (sources, targets) in (groups | ({PROMPT: (prompt, prompt)} if prompt else {})).items():
-        own, places = signal.only([*map(inputs.index, sources)]), [*map(names.index, targets)]
-        begin = at.imag if cause == PROMPT else at.imag - lags[:, cause]
-        first = own.step(at.real, begin + slack)
-        if cause != PROMPT:
-            # A late step on a row's own time belongs to the interval after it, into which a longer delay moves it.
-            arguments[:, places], first = own.levels[first], own.step(at.real, begin - slack)
-        count = own.step(at.real, begin + spans - slack) - first
-        later = 1 + np.arange(count.max(initial=0))
-        inner = own.knots.imag.take(first[:, None] + later, mode="clip") - begin[:, None]
-        offsets.append(np.where(later <= count[:, None], inner.clip(min=0), np.inf))
-        causes += [cause] * len(later)
-        lookups.append((cause, own.levels, first, places))
-    order = np.argsort(begins := np.hstack(offsets), axis=1, kind="stable")
-    order = order[:, : np.isfinite(begins).sum(axis=1).max(initial=1)]
-    begins = np.take_along_axis(begins, order, axis=1)
-    used, by = np.isfinite(begins), np.take(causes, order)
-    begins, table = np.minimum(begins, spans[:, None]), arguments[:, None].repeat(order.shape[1], axis=1)
-    table[..., len(structure.basis.variables)] += np.where(used, begins, 0.0)
-    for cause, levels, first, places in lookups:
-        table[..., places] = levels[first[:, None] + np.cumsum(used & (by == cause) & (order > 0), axis=1)]
-    ends = np.column_stack([begins[:, 1:], spans])
-    lengths = np.subtract(ends, begins, out=np.zeros_like(ends), where=used)
-    return Parts(table, lengths, np.where(used, by, UNUSED), np.zeros(used.shape, dtype=np.int64))
+    # A late step on a row's own time belongs to the interval after it, into which a longer delay moves it.
+    firsts = signal.step(at.real[:, None], begins + np.where(causes == PROMPT, slack, -slack))
+    places = np.array([structure.basis.arguments.index(name) for name in felt])
+    walk = _Walk(
+        signal.knots.imag.copy(),
+        np.ascontiguousarray(signal.levels),
+        sources,
+        places,
+        causes,
+        begins,
+        firsts,
+        spans.copy(),
+        slack,
+    )
+    clock = len(structure.basis.variables)
+    parts = _empty(arguments, _cut(walk, arguments, clock, _empty(arguments, 0)))
+    _cut(walk, arguments, clock, parts)
+    return parts
+
+
+class _Walk(NamedTuple):
+    """A signal, the k inputs that are felt of it, and where each interval meets it."""
+
+    times: Floats  # (n_steps,)
+    levels: Floats  # (n_steps, n_controls)
+    sources: Ints  # (k,), the control that each follows
+    places: Ints  # (k,), its argument
+    causes: Ints  # (k,), its delay
+    begins: Floats  # (n_rows, k), the time at which what is felt at the interval's start was set
+    firsts: Ints  # (n_rows, k), the step that holds then
+    spans: Floats  # (n_rows,)
+    slack: float
+
+
+def _empty(arguments: Floats, width: int) -> Parts:
+    shape = len(arguments), width
+    return Parts(
+        arguments[:, None].repeat(width, axis=1), np.zeros(shape), np.full(shape, UNUSED), np.zeros(shape, int)
+    )
+
+
+@compiled
+def _cut(walk: _Walk, arguments: Floats, clock: int, parts: Parts) -> int:
+    """Fill in as many parts as there is room for, and return the most that any interval has."""
+    times, levels, sources, places, causes, begins, firsts, spans, slack = walk
+    most, room, step = 1, parts.spans.shape[1], np.empty(len(sources), np.int64)
+    for row in range(len(spans)):
+        for k in range(len(sources)):
+            step[k] = now = firsts[row, k]
+            while now + 1 < len(times) and -np.inf < times[now + 1] <= begins[row, k] + slack:
+                now += 1
+            if causes[k] != PROMPT:
+                arguments[row, places[k]] = levels[now, sources[k]]
+        part, offset, cause = 0, 0.0, PROMPT
+        while True:
+            if part < room:
+                parts.causes[row, part], parts.spans[row, part] = cause, spans[row] - offset
+                parts.arguments[row, part, clock] = arguments[row, clock] + offset
+                for k in range(len(sources)):
+                    parts.arguments[row, part, places[k]] = levels[step[k], sources[k]]
+            first, later = -1, np.inf
+            for k in range(len(sources)):
+                while step[k] + 1 < len(times) and -np.inf < times[step[k] + 1] <= begins[row, k] + spans[row] - slack:
+                    if levels[step[k] + 1, sources[k]] != levels[step[k], sources[k]]:
+                        if times[step[k] + 1] - begins[row, k] < later:
+                            first, later = k, times[step[k] + 1] - begins[row, k]
+                        break
+                    step[k] += 1
+            if first < 0:
+                break
+            step[first] += 1
+            if later > offset or not cause == causes[first] == PROMPT:  # Prompt inputs that step together share a part.
+                if part < room:
+                    parts.spans[row, part] = max(later - offset, 0.0)
+                part, offset, cause = part + 1, max(later, offset), causes[first]
+        most = max(most, part + 1)
+    return most

@@ -34,6 +34,8 @@ _STALLED = 1e-9
 _MANY_JUMPS = 32
 """With more steps of the inputs, restarting SciPy's solver at each would take most of the time."""
 _BLOCK = 256
+_COARSE_TOLERANCE = 1e-6
+"""That of the coarser of two compiled solutions of an interval. Their extrapolation is some hundred times closer."""
 
 
 def integrate(
@@ -152,7 +154,9 @@ def _smoothly(
 def _explicitly(field: VectorField, states: Floats, times: Floats, inputs: Floats, sizes: Floats) -> int:
     """Fill some more rows of `states` after the first by compiled steps, as far as those succeed. Returns how many."""
     table = field.arguments(np.hstack([states[:_BLOCK], inputs[:_BLOCK]]), times[:_BLOCK])[:, None]
-    steps = explicit.rollout(field.system, table, np.diff(times[:_BLOCK])[:, None], 30 * _TOLERANCE * sizes, MOST_STEPS)
+    steps = explicit.rollout(
+        field.system, table, np.diff(times[:_BLOCK])[:, None], _COARSE_TOLERANCE * sizes, MOST_STEPS
+    )
     states[:_BLOCK] = table[:, 0, : len(sizes)]
     return int(np.count_nonzero(steps))
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy  # It loads scipy.stats, which is slow, on first use.
 
 from activesindy.data.arrays import Floats
 from activesindy.data.doses import Doses, through_doses
@@ -133,7 +132,9 @@ def _warmed_up(
     early = replace(early, conditions=run.conditions, doses=run.doses, equilibration=run.equilibration)
     seen = replace(series_of(structure, names, early), runs=series.runs, signal=series.signal)
     own = np.count_nonzero(~structure.for_runs(1).shared)
-    guesses = 2 * scipy.stats.qmc.Sobol(len(structure.states) + own, rng=0).random(TRIES) - 1 if unread or own else []
+    # A Latin hypercube. Importing SciPy's would take longer than most predictions.
+    levels = np.tile(np.arange(1 - TRIES, TRIES, 2)[:, None] / TRIES, len(structure.states) + own)
+    guesses = np.random.default_rng(0).permuted(levels, axis=0) if unread or own else []
     fit = partial(follow, posterior, rig, names, early, rig.tested, uncertain=False, series=seen)
     fits = [fit(guess=each) for each in (None, *guesses)]
     best = min(fits, key=lambda fit: fit.cost)
