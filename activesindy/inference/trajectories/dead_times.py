@@ -1,7 +1,8 @@
 """The move that finds dead times, and the check that names one which the user did not allow."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from activesindy.inference.posterior import SETTLING_ODDS
 from activesindy.inference.prior import departure_penalty
 from activesindy.inference.search import MARGIN, Candidate, Edit, Solution, by_score, search
 from activesindy.inference.trajectories.estimates import of_runs
+from activesindy.inference.trajectories.noise_moves import smooth_inputs
 from activesindy.likelihood.gaussian import GaussianColumns, integrated_out
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 from activesindy.likelihood.trajectories.inputs import free_signals, staircases
@@ -52,7 +54,7 @@ def dead_times(best: Candidate, tried: Sequence[Candidate]) -> Iterator[Edit]:
     """Give an input the dead time that is likeliest to first order, move one to another optimum, or drop one."""
     structure, estimate, series = best.structure, best.estimate, of_runs(best).series
     stated = {each.input for each in structure.delays if not each.found}
-    for name, (lag, change) in _scan(best, [each for each in structure.inputs if each not in stated]).items():
+    for name, (lag, change) in _likeliest(best, [each for each in structure.inputs if each not in stated]).items():
         if (now := _dead_time(estimate, name)) is None and change < CLOSE:
             yield Edit(_at(estimate, structure.delayed(name, 0.0, longest(series)), name, lag), change)
         elif now is not None and change < -MARGIN and abs(lag - now) > series.step:
@@ -66,11 +68,16 @@ def dead_times(best: Candidate, tried: Sequence[Candidate]) -> Iterator[Edit]:
             yield Edit(estimate.under(prompt), change)
 
 
+def curved_inputs(best: Candidate, tried: Sequence[Candidate]) -> Iterator[Edit]:
+    """`smooth_inputs`, where a score test leaves that open."""
+    if best.structure.transforms or _feels_next_sample(best):
+        yield from smooth_inputs(best, tried)
+
+
 def late_curves(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
     """Read held inputs as smooth ones that are half a sample late, which they resemble most."""
     structure, series, estimate = best.structure, of_runs(best).series, best.estimate
-    names = [structure.inputs[column] for column in free_signals(series)]
-    if names and not (structure.transforms or structure.delays):
+    if not (structure.transforms or structure.delays) and (names := _feels_next_sample(best)):
         structure = structure.read_with(structure.noise, tuple(Transform(name, 0.0, "band-limited") for name in names))
         for name in names:
             structure = structure.delayed(name, 0.0, longest(series))
@@ -118,37 +125,56 @@ def dead_time_findings(best: Solution) -> Iterator[Finding]:
             yield Finding(Code.POSSIBLE_DEAD_TIME, "doubt", message, (name,))
 
 
-def _scan(best: Candidate, names: Sequence[str]) -> dict[str, tuple[float, float]]:
-    """For each input that steps, the likeliest dead time on a grid and the change of score that it promises.
+def _likeliest(best: Candidate, names: Sequence[str]) -> dict[str, tuple[float, float]]:
+    """The `_scan` of some inputs. A fit that leaves nothing else can only hide a dead time shorter than a sample."""
+    likelihood, step = of_runs(best), of_runs(best).series.step
+    short = _scan(best, {name: np.array([0, step]) for name in names if _dead_time(best.estimate, name) is None})
+    if _is_clean(best):
+        return short
+    grid = np.arange(1 + round(longest(likelihood.series) / step)) * step
+    wide = _scan(best, dict.fromkeys(names, grid), afresh=True)
+    return {name: min(own, short.get(name, own), key=itemgetter(1)) for name, own in wide.items()}
 
-    Each is a few more columns of a regression: what the input at the two nearest lags would change in the present
-    terms, and those two as new terms. A fit that leaves nothing else can only hide one that is shorter than a sample.
+
+def _feels_next_sample(best: Candidate) -> list[str]:
+    """The inputs that could run in curves, if the next sample of any may be felt before it is due."""
+    series = of_runs(best).series
+    names = [best.structure.inputs[column] for column in free_signals(series)]
+    field = VectorField(best.structure, best.estimate.values)
+    now = {each.input: lag for each, lag in zip(field.structure.delays, field.typical_dead_times, strict=True)}
+    lags = {name: now.get(name, 0.0) - np.array([series.step, 0]) for name in names}
+    return names if any(change < CLOSE for _, change in _scan(best, lags).values()) else []
+
+
+def _scan(best: Candidate, grids: Mapping[str, Floats], *, afresh: bool = False) -> dict[str, tuple[float, float]]:
+    """For each input that steps, the likeliest dead time on its grid, and the change of score that it promises.
+
+    Each is a few more columns of a regression: what the input at two neighbouring lags would change in the present
+    terms. If those may be all wrong, the scan is made `afresh` on some rows, with linear terms in it and in the states.
     """
     structure, values, whole = best.structure, best.estimate.values, of_runs(best)
+    if not grids:
+        return {}
     signal, n = whole.series.signal or Signal.of(staircases(whole.series, structure)), len(structure.states)
-    signals = {name: signal.only([structure.inputs.index(name)]) for name in names}
+    signals = {name: signal.only([structure.inputs.index(name)]) for name in grids}
     if not (signals := {name: own for name, own in signals.items() if np.isfinite(own.knots.imag).any()}):
         return {}
-    fitted, field, clean = whole.excerpt(MOST_SCREENED // n), VectorField(structure, values), _is_clean(best)
-    offered = structure.free & ~structure.is_constant & (structure.basis.complexity[structure.rate] <= 1) & (not clean)
+    fitted, field = whole.excerpt(MOST_SCREENED // n) if afresh else whole, VectorField(structure, values)
+    offered = structure.free & ~structure.is_constant & (structure.basis.complexity[structure.rate] <= 1) & afresh
     columns = np.union1d(structure.fitted(values), np.flatnonzero(offered))
     # The heavy tail would excuse just the intervals in which the inputs step.
     terms = TermSensitivities.of(field, linear := fitted.expand(values, columns).gaussian())
-    known = np.dstack([linear.residuals, linear.regressors * PRIOR_WIDTH * fitted.scale[columns]])
+    known = np.dstack([linear.residuals, linear.exogenous * PRIOR_WIDTH * fitted.scale[columns]])
     known, series, found = np.nan_to_num(known.reshape(-1, known.shape[-1])), fitted.series, {}
-    lags = np.arange(2 if clean else 1 + round(longest(whole.series) / series.step)) * series.step
-    weights, middle = terms.weights.sum(axis=0), terms.variables[1]
+    weights, middle, times = terms.weights.sum(axis=0), terms.variables[1][:, None], terms.times[1][:, None]
     for name, own in signals.items():
-        late = own.levels[own.step(series.run[:, None], terms.times[1][:, None] - lags), 0]
-        moved = middle[:, None].repeat(len(lags), axis=1)
+        lags, moved = grids[name], middle.repeat(len(grids[name]), axis=1)
+        late = own.levels[own.step(series.run[:, None], times - lags), 0]
         moved[..., structure.basis.variables.index(name)] = late
-        rates = field.slope(moved[..., :n], moved[..., n:], terms.times[1][:, None])
-        rates -= field.slope(middle[:, :n], middle[:, n:], terms.times[1])[:, None]
+        rates = field.slope(moved, times=times) - field.slope(middle, times=times)
         pushes = [weights @ np.nan_to_num(rates, posinf=0, neginf=0).mT]
-        for state in () if clean else np.flatnonzero(fitted.floor.process > 0):
-            pushes.append(
-                weights[..., [state]] * (late - late.mean())[:, None] * fitted.slope[state] / own.levels.std()
-            )
+        swings, open_states = (late - late.mean())[:, None] / own.levels.std(), (fitted.floor.process > 0) & afresh
+        pushes += [weights[..., [state]] * swings * fitted.slope[state] for state in np.flatnonzero(open_states)]
         pushed = np.stack(pushes, axis=-1).reshape(len(series), n, -1)
         table = linear.whiten(pushed, pushed[:, :0].copy()).reshape(len(known), len(lags), -1)
         changes = _changes(known, np.nan_to_num(table), fitted.count - linear.unknown_starts)
@@ -194,7 +220,7 @@ def _column(structure: Structure, name: str) -> int:
 
 
 def _dead_time(estimate: Estimate, name: str) -> float | None:
-    if all(each.name != name for each in estimate.structure.delays):
+    if not any(each.found and each.name == name for each in estimate.structure.delays):
         return None
     column = _column(estimate.structure, name)
     return float(estimate.structure.parameters[column].value(estimate.values[column]))

@@ -20,6 +20,7 @@ from activesindy.inference.search import Candidate, Move, Solution, search
 from activesindy.inference.trajectories.conservation import conserved
 from activesindy.inference.trajectories.dead_times import (
     allows_dead_times,
+    curved_inputs,
     dead_time_findings,
     dead_times,
     late_curves,
@@ -36,7 +37,6 @@ from activesindy.inference.trajectories.noise_moves import (
     diagnosis,
     dilutions,
     noisy_inputs,
-    smooth_inputs,
     uneven_noise,
 )
 from activesindy.inference.trajectories.pooling import needing_pools, pooled
@@ -76,7 +76,7 @@ class Runs:
     ensemble: EnsembleSINDy
     stale: Mask
     aside: Mask
-    input_moves: tuple[Move, ...] = (other_pasts, smooth_inputs, late_curves, noisy_inputs)
+    input_moves: tuple[Move, ...] = (other_pasts, curved_inputs, late_curves, noisy_inputs)
     faults_open: bool = True
     doubts: tuple[Finding, ...] = ()
     screened: bool = True
