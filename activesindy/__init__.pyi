@@ -25,6 +25,7 @@ from .data.space import DesignSpace as DesignSpace
 from .equations.families import Family as Family
 from .equations.library import Library as Library
 from .equations.mechanism import Mechanism as Mechanism
+from .equations.networks import Reactions as Reactions
 from .equations.noise import Noise as Noise
 from .inference.ensemble import EnsembleSINDy as EnsembleSINDy
 from .inference.fields.fitting import fit_field as fit_field

@@ -11,6 +11,7 @@ from activesindy.data.space import DesignSpace
 from activesindy.equations.knowledge import Knowledge, check_measurable, rivals_of
 from activesindy.equations.library import Library
 from activesindy.equations.mechanism import Mechanism
+from activesindy.equations.networks import Reactions
 from activesindy.equations.parameters import Parameter, Scope
 from activesindy.equations.structure import Structure
 
@@ -19,7 +20,7 @@ MOST_CONDITIONS = 20
 
 def structures_for(space: DesignSpace, knowledge: Knowledge) -> tuple[Structure, ...]:
     """The rival structures of a campaign. A ValueError names whatever does not fit the space."""
-    if isinstance(knowledge, Library):
+    if isinstance(knowledge, Library | Reactions):
         if unknown := [name for name in space.measured_names if name not in space.states]:
             raise ValueError(
                 f"measured names {unknown[0]!r}, but the states are {', '.join(space.states)}. "

@@ -1,7 +1,7 @@
 """Rates in the names of one system: the columns of SINDy's library matrix."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -24,6 +24,7 @@ class Basis:
     terms: tuple[sympy.Expr, ...]  # the rates, as SymPy expressions
     constants: tuple[str, ...] = ()  # the names of the unknown numbers that they may use
     copies: tuple[tuple[str, str], ...] = ()  # further names for inputs that have dead times, each with its input
+    concentrations: bool = False  # whether the states are, and so fall below zero only by an integrator's error
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -63,7 +64,8 @@ class Basis:
 
     @cached_property
     def tape(self) -> Tape:
-        return record(self.terms, self.arguments, self.states + self.constants)
+        terms = tuple(_without_poles(term, self.states) for term in self.terms) if self.concentrations else self.terms
+        return record(terms, self.arguments, self.states + self.constants)
 
     def plain(self, purpose: str) -> Self:
         """This basis, if its terms depend on the variables alone. The error says for what they must."""
@@ -97,6 +99,15 @@ def run(program: Program, arguments: Floats, n_outputs: int) -> Floats:
     """The outputs (..., n_outputs) of a program at arguments (..., n_arguments)."""
     table = operations.evaluate(program, arguments.reshape(-1, arguments.shape[-1]), n_outputs)
     return table.reshape(*arguments.shape[:-1], n_outputs)
+
+
+@lru_cache(maxsize=4096)
+def _without_poles(rate: sympy.Expr, states: tuple[str, ...]) -> sympy.Expr:
+    """The same rate for states from 0 up. Below, x/(K + x) changes sign for good, so a step that overshoots returns."""
+    sizes = {sympy.Symbol(name): sympy.Abs(sympy.Symbol(name), evaluate=False) for name in states}
+    quotients = (each for each in rate.atoms(sympy.Pow) if each.base.is_Add and each.exp.is_negative)
+    with sympy.evaluate(False):
+        return rate.xreplace({each: each.xreplace(sizes) for each in quotients})
 
 
 def _complexity(term: sympy.Expr, constants: tuple[str, ...]) -> float:

@@ -1,4 +1,4 @@
-"""What a user may state about the equations: nothing, candidate terms, a mechanism, or rival mechanisms."""
+"""What a user may state about the equations: nothing, candidate terms or reactions, a mechanism, or rival ones."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -9,19 +9,22 @@ import sympy
 
 from activesindy.equations.library import Library, check_size
 from activesindy.equations.mechanism import Mechanism
+from activesindy.equations.networks import Reactions
 
 MAX_RIVALS = 50
 DEFAULT = Library(grow=True)
 """What stands in where a user states nothing."""
 
 Rivals = Mapping[str, Mechanism]
-Knowledge = Library | Mechanism | Rivals
+Knowledge = Library | Reactions | Mechanism | Rivals
 
 
 def as_knowledge(library: object, names: Sequence[str]) -> Knowledge:
     """What the argument `library` stands for, given the names of the states and controls."""
     if library is None:
         return DEFAULT
+    if isinstance(library, Reactions):
+        return library
     if not isinstance(library, Mechanism | Mapping):
         return as_library(library, names)
     rivals_of(library)
@@ -79,7 +82,7 @@ def check_measurable(rivals: Rivals, names: Sequence[str]) -> None:
 
 
 def knowledge_to_json(knowledge: Knowledge) -> dict[str, Any]:
-    if isinstance(knowledge, Library):
+    if isinstance(knowledge, Library | Reactions):
         return knowledge.to_json()
     if isinstance(knowledge, Mechanism):
         return {"mechanism": knowledge.to_json()}
@@ -87,6 +90,8 @@ def knowledge_to_json(knowledge: Knowledge) -> dict[str, Any]:
 
 
 def knowledge_from_json(stored: Mapping[str, Any]) -> Knowledge:
+    if "reactions" in stored:
+        return Reactions.from_json(stored)
     if "rivals" in stored:
         return {name: Mechanism.from_json(each) for name, each in stored["rivals"].items()}
     return Mechanism.from_json(stored["mechanism"]) if "mechanism" in stored else Library.from_json(stored)

@@ -211,7 +211,7 @@ class SmoothField:
     @property
     def may_be_stiff(self) -> bool:
         """Whether an interval that is too long for explicit steps is tried implicitly."""
-        return self.structure.complete or bool(self.structure.constants)
+        return self.structure.complete or self.structure.network or bool(self.structure.constants)
 
     def explicit_steps(self, most_steps: int) -> int:
         """How many an interval may take, given a limit."""

@@ -15,6 +15,7 @@ from activesindy.equations.basis import Basis
 from activesindy.equations.delays import Delay, written
 from activesindy.equations.expressions import spell, with_numbers
 from activesindy.equations.families import FAMILIES, Family
+from activesindy.equations.kinetics import Change, ReactionRules
 from activesindy.equations.noise import NoiseModel, Transform
 from activesindy.equations.parameters import USUAL_PRIOR, Parameter, Role, Scope
 from activesindy.equations.reactions import Step
@@ -65,6 +66,7 @@ class Structure:
         volumes: If a network has compartments of several sizes, that of each species. A rate is then an amount in a
             unit of time, and a weight is a count over a volume.
         signed: Whether a network's rates may take a species below zero, as those of some SBML files do.
+        rules: Which reactions a search may add to such a network, if it may add any.
     """
 
     states: tuple[str, ...]
@@ -88,6 +90,7 @@ class Structure:
     network: bool = False
     volumes: Mapping[str, float] = field(default_factory=dict)
     signed: bool = False
+    rules: ReactionRules | None = None
 
     @cached_property
     def basis(self) -> Basis:
@@ -95,7 +98,7 @@ class Structure:
         rates = tuple(dict.fromkeys(term.rate for term in self.terms))
         constants = tuple(dict.fromkeys(each.name for each in self.constants))
         copies = tuple((each.name, each.input) for each in self.delays if each.name != each.input)
-        return _basis(self.states, self.inputs, rates, constants, copies)
+        return _basis(self.states, self.inputs, rates, constants, copies, self.nonnegative)
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -177,6 +180,8 @@ class Structure:
         functions of θ, or every equation has known terms and those hold constants.
         """
         known, unknown = self.fixed != 0, self.free & ~self.is_constant
+        if self.rules:
+            return bool(known.any())
         if not unknown.any() or self.outputs or self.starts or self.events:
             return True
         stated = self.cells(known).any(axis=1) | ~self.cells(unknown).any(axis=1)
@@ -201,6 +206,11 @@ class Structure:
     def optional(self) -> Mask:
         """(n_parameters,): which a search may drop."""
         return np.array([term.optional for term in self.terms] + [False] * len(self.constants), dtype=bool)
+
+    @cached_property
+    def found(self) -> Mask:
+        """(n_parameters,): the terms that a search derived."""
+        return np.array([bool(term.form) for term in self.terms] + [False] * len(self.constants), dtype=bool)
 
     @cached_property
     def fixed(self) -> Floats:
@@ -306,6 +316,11 @@ class Structure:
         table = np.zeros((len(self.states), self.size))
         table[self.entries.states, self.entries.columns] = self.entries.weights
         return table[:, columns]
+
+    def changes(self, columns: Ints) -> list[Change]:
+        """What the reactions in `columns` (k,) make of each species, in whole molecules."""
+        counts = self.stoichiometry(columns).T * [self.volumes.get(state, 1.0) for state in self.states]
+        return [*map(tuple, np.rint(counts).astype(int).tolist())]
 
     def coefficients(self, values: Floats) -> Floats:
         """SINDy's matrix (..., n_states, n_rates) under θ (..., n_parameters): f is its product with the basis."""

@@ -104,6 +104,8 @@ def dropped(first: Solution, best: Solution, structures: Sequence[Structure]) ->
     if names := tuple(map(used.label, np.flatnonzero((first.posterior.best != 0) & (best.posterior.best == 0)))):
         message = f"Left out as insignificant, given the correlated residuals: {listed(names, _MOST_NAMED)}."
         yield Finding(Code.DISTRUSTED_TERMS, "remark", message, names)
+    if used.rules:
+        return
     offered = next(structure for structure in structures if structure.name == used.name)
     lost = offered.rate[np.flatnonzero(offered.free[: len(offered.terms)] & ~used.free[: len(offered.terms)])]
     if names := tuple(offered.basis.names[rate] for rate in np.unique(lost)):
@@ -144,7 +146,7 @@ def _unexplained(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
         return
     if names and slight:
         yield Finding(Code.UNEXPLAINED, "doubt", f"{said} That is slight, but no common term accounts for it.", names)
-    elif names and residuals.ample and not suggestion:
+    elif names and residuals.ample and not (suggestion or structure.rules):
         yield Finding(Code.RANDOM_FORCING, "remark", f"{said} It looks like process noise (random forcing).", names)
     elif names:
         message = f"{said} The data cannot tell process noise from a missing term or state."

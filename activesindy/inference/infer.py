@@ -18,6 +18,7 @@ from activesindy.inference.optima import NO_OPTIMA, Optima, despite_failure, fai
 from activesindy.inference.optimiser import Estimate, retune
 from activesindy.inference.posterior import Posterior
 from activesindy.inference.profiles import profiled
+from activesindy.inference.reactions.growth import with_rivals
 from activesindy.inference.search import Candidate, Move, Solution, by_score, choose_terms, search
 from activesindy.inference.selection import WINDOW
 from activesindy.inference.trajectories.dead_times import with_dead_times_of
@@ -115,7 +116,11 @@ def infer(
         # A published problem's likelihood is that of its open-loop runs, however slight the process noise.
         forced = first.estimate.likelihood.has_process_noise and first.estimate.structure.noise.literal
         inexact = first.estimate.structure.complete and (forced or first.residuals.large.any())
-        if first.residuals.patterned or inexact:
+        if first.estimate.structure.rules:
+            # Profiles of its many constants would cost more than its search did.
+            extra = (first.residuals.autocorrelation_time - 1) * first.posterior.laplace.covariance
+            best = replace(first, posterior=first.posterior.widened(extra + data.extra_covariance(first)))
+        elif first.residuals.patterned or inexact:
             best = _discounted(first)
         else:
             best = replace(first, posterior=profiled(first).widened(data.extra_covariance(first)))
@@ -140,7 +145,11 @@ def solve(
         solutions = _solve(structures, data, guess, rng)
         for _ in range(MOST_REVISIONS):
             # What a fit leaves says nothing about the data if a better one may exist.
-            if solutions[0].optima.outcome != "finished" or (revised := data.revised(solutions[0])) is None:
+            best = solutions[0]
+            unfinished = best.optima.outcome != "finished" or (
+                best.estimate.structure.rules and best.residuals.patterned
+            )
+            if unfinished or (revised := data.revised(best)) is None:
                 break
             (data, read), guess = revised, _model(solutions, structures, data.kind)
             structures = [each.read_with(read.noise, read.transforms) for each in structures]
@@ -185,8 +194,10 @@ def _searched(
     found = search([*own[:1], *carried], MOVES) if own or carried else []
     if moves and found and found[0].structure.shaped and (moved := search(found[:1], moves)[0]) is not found[0]:
         found = search([moved], MOVES)
-    if own and not explains(found[0].residuals, own[0].residuals):
+    if own and (structure.complete or not structure.rules) and not explains(found[0].residuals, own[0].residuals):
         found = own[:1]
+    if found and structure.rules:
+        return [replace(with_rivals(*found), optima=optima)]
     return [replace(each, optima=optima) for each in _distinct(sorted([*found, *own[1:]], key=by_score))]
 
 

@@ -16,6 +16,8 @@ from activesindy.progress import count_step
 
 STEPS = (8, 40)
 """The most steps: if the equations are linear in their parameters, and if they have constants."""
+NETWORK_STEPS = 10
+"""Those for a network in a search, whose next move refits the constants for far less."""
 CONVERGED = 0.3
 """A smaller change of the score ends the fit."""
 TOLERATED_RISE = 3.0
@@ -24,6 +26,10 @@ FIRST_RISE = 0.2
 """The first may raise it by this much more for each reading, since a start can have a path that follows the noise."""
 FIRST_RADIUS = 0.5
 """The length of the first step of constants, in half ranges."""
+STEEPEST_FALL = 0.05
+"""A step leaves at least this share of a rate constant, which therefore stays positive."""
+NO_EFFECT = 0.01
+"""A rate constant is at its bound once it changes the deviance by less than this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,15 +119,20 @@ def optimise(
         bar: Give up on a score that is not heading below this.
         steps: The most steps.
     """
-    prior, nonlinear = prior or Prior.of(estimate), bool(estimate.structure.constants)
+    prior, nonlinear = prior or Prior.of(estimate), bool(estimate.structure.constants or estimate.structure.network)
+    steps = steps or (NETWORK_STEPS if estimate.structure.rules else STEPS[nonlinear])
     accepted = _LocalModel.about(estimate, prior)
     if not np.isfinite(accepted.cost):
         return replace(estimate, score=np.inf, cost=np.inf, converged=False)
     radius, fraction = FIRST_RADIUS if nonlinear else np.inf, 1.0
-    for count in range((steps or STEPS[nonlinear]) - 1):
+    for count in range(steps - 1):
         step = accepted.step(radius)
         trial = _LocalModel.about(accepted.after(step, fraction, noise and fraction == 1), prior)
-        if not trial.cost < accepted.cost + TOLERATED_RISE + FIRST_RISE * estimate.likelihood.count / 4**count:
+        highest = accepted.cost + TOLERATED_RISE + FIRST_RISE * estimate.likelihood.count / 4**count
+        if estimate.structure.network and highest <= trial.cost < np.inf:
+            # Where a species runs out, a sound step can leave the path broken until the next mends it.
+            trial = _LocalModel.about(trial.after(trial.step(radius / 3), 1.0, noise=False), prior)
+        if not trial.cost < highest:
             radius, fraction = float(np.linalg.norm(step)) / 3, fraction / 3
             if fraction < 0.002:
                 break
@@ -191,7 +202,10 @@ class _LocalModel:
         constant, variances = structure.is_constant[columns], axes**2 @ (1 / sizes)
         occam = np.log(sizes).sum() + (coefficient_penalty(offset, variances) + np.log(variances)) @ ~constant
         occam -= 2 * log_prior(structure, estimate.values != 0, estimate.likelihood.has_process_noise)
-        if structure.constants and (pressing := constant & (np.abs(values) >= 1) & (values * descent > 0)).any():
+        pressing = constant & (np.abs(values) >= 1) & (values * descent > 0)
+        if structure.network:
+            pressing |= ~constant & (descent < 0) & (values**2 * information.diagonal() < NO_EFFECT)
+        if pressing.any():
             sizes, axes = _eigen(precision[~pressing][:, ~pressing])
             axes = np.eye(len(columns))[:, ~pressing] @ axes
         return cls(estimate, prior, linear, float(cost), sizes, axes, descent @ axes, float(occam))
@@ -220,7 +234,9 @@ class _LocalModel:
         columns, before = self.prior.columns, self.estimate.values
         values = before.copy()
         values[columns] += self.prior.root @ (self.axes @ step)
-        values = self.estimate.structure.within_ranges(values)
+        values = (structure := self.estimate.structure).within_ranges(values)
+        if structure.network:
+            values = np.where(structure.is_constant, values, np.maximum(values, STEEPEST_FALL * before))
         return Estimate(self.linear.moved((values - before)[columns], fraction, noise), values)
 
 

@@ -10,6 +10,7 @@ import sympy
 
 from activesindy.data.findings import Code, Finding
 from activesindy.equations.basis import Basis
+from activesindy.equations.kinetics import MAX_SPECIES, ReactionRules
 from activesindy.equations.library import Library
 from activesindy.equations.parameters import Parameter
 from activesindy.equations.structure import Structure
@@ -86,14 +87,24 @@ def _suggestion(
     """The new terms of the best model with these rates on offer and all `MOVES` allowed, if it gains a margin."""
     narrow = best.estimate.structure
     states = [*compress(narrow.states, narrow.cells(narrow.free).any(axis=1) | np.full(1, narrow.complete))]
-    wide = replace(narrow.offering(rates, states), network=False)
-    if narrow.growing or wide.free.sum() > _LARGEST_SEARCH:
+    if narrow.growing or narrow.rules:
+        return None
+    if narrow.nonnegative and len(narrow.states) <= MAX_SPECIES:
+        rules = ReactionRules(np.zeros((0, len(narrow.states))))
+        if reactions := _named(best, *_gain(best, replace(narrow, rules=rules)), margin):
+            return reactions
+    if (wide := replace(narrow.offering(rates, states), network=False)).free.sum() > _LARGEST_SEARCH:
         return None
     gain, after = _gain(best, replace(wide, growing=scope or dict.fromkeys(states, narrow.basis.arguments)))
     # Where no term can hold a constant, the best shape has to be on offer from the start.
     if not isinstance(best.estimate.likelihood, Extensible) and (terms := likeliest_shape(after, states)):
         gain, after = max((gain, after), _gain(best, wide.adding(terms)), key=lambda pair: pair[0])
-    structure, values = after.structure, after.estimate.values
+    return _named(best, gain, after, margin)
+
+
+def _named(best: Solution, gain: float, after: Candidate, margin: float) -> Suggestion | None:
+    """The terms that a better model has gained, if they gain a margin and explain what was left."""
+    narrow, structure, values = best.estimate.structure, after.structure, after.estimate.values
     new = [k for k, term in enumerate(structure.terms) if values[k] and term[:2] not in narrow.columns]
     # A tie is no gain, as when a source is a multiple of its derivative.
     usual = all(structure.terms[column].rate in best.residuals.usual_terms for column in new)

@@ -3,6 +3,8 @@
 - Each optional term is present or absent on its own. In one equation, the terms of one degree share their prior odds.
 - An equation that may grow has a Poisson number of further terms, each a monomial times one or two shapes. A shape is
   new, or one that the model has already, as in the Chinese restaurant process.
+- A network has a Poisson number of reactions. Each changes every species on its own, and its rate has a Poisson number
+  of factors, among them one for each molecule that it uses up.
 - A coefficient has a Cauchy prior, as wide as the value at which its term alone would drive the state.
 - The rig departs from the ideal in each way on its own: by process noise, by each kind of fault, and so on.
 
@@ -16,9 +18,11 @@ from functools import lru_cache
 
 import numpy as np
 import sympy
+from scipy.special import pdtrc
 
-from activesindy.data.arrays import Floats, Mask
+from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations.families import Argument, Family
+from activesindy.equations.kinetics import HILL, HILL_INHIBITION, INHIBITION, SATURATION, Change, drivers
 from activesindy.equations.noise import VARIATION
 from activesindy.equations.structure import Structure
 from activesindy.equations.terms import Form
@@ -39,6 +43,18 @@ DIFFERENCE = 0.001
 """The odds of a shape of a difference. At higher ones a nearly straight shape wins by tying the two in k·(x − y)."""
 FARTHEST = 15.0
 """A variable that lies more times farther from zero than is usual counts as this far."""
+REACTIONS = 2.0
+"""How many reactions a network is expected to have for each species."""
+CHANGES = {-2: 0.05, -1: 0.7, 1: 0.7, 2: 0.05}
+"""Summed over the species, the odds that a reaction changes one by so much."""
+REVERSIBLE = 0.3
+"""The odds that a reaction comes with its reverse."""
+FACTORS = 0.6
+"""How many factors a rate is expected to have, if it needs none."""
+SITES = {SATURATION: 0.17, HILL: 0.06, INHIBITION: 0.11, HILL_INHIBITION: 0.06}
+"""The probability that a factor is each kind of binding site. Otherwise it is a concentration."""
+COMPETITORS = 0.3
+"""Summed over the variables, the odds that one competes for a site."""
 DEPARTURE = 0.1
 """The probability of each departure from an ideal rig."""
 SIZES = 5
@@ -51,6 +67,8 @@ _KINDS_OF_DEPARTURE = len(SENSOR_FAULTS) + 9
 def log_prior(structure: Structure, present: Mask, process_noise: bool = False) -> float:
     """The log probability of a structure, with the optional terms that are `present` (n_parameters,)."""
     penalty = term_penalties(structure) @ present + _penalty_of_none(structure)
+    if structure.rules:
+        penalty -= reversal_credit(frozenset(structure.changes(np.flatnonzero(present & structure.found))))
     departures = [departure_penalty(1, 1)] * process_noise + [*_departure_penalties(structure, present)]
     return _KINDS_OF_DEPARTURE * math.log(1 - DEPARTURE) - float(penalty + sum(departures)) / 2
 
@@ -59,6 +77,9 @@ def log_prior(structure: Structure, present: Mask, process_noise: bool = False) 
 def term_penalties(structure: Structure) -> Floats:
     """(n_parameters,): that of the odds of each optional term; 0 for other parameters."""
     listed, penalties = structure.optional.copy(), np.zeros(structure.size)
+    if structure.network:
+        penalties[listed & structure.found] = _reaction_penalties(structure, listed & structure.found)
+        listed &= ~structure.found
     for column in np.flatnonzero(listed):
         if form := structure.terms[column].form:
             listed[column], penalties[column] = False, _forms_penalty(structure, [form])
@@ -66,7 +87,10 @@ def term_penalties(structure: Structure) -> Floats:
     degrees = structure.basis.complexity[rates]
     groups = degrees.astype(np.int64) * len(structure.states) + structure.equation[listed]
     penalties[listed] = -2 * np.log(CONSTANT_ODDS * DECAY**degrees / np.bincount(groups)[groups])
-    return penalties + structure.optional * _coincidence(structure)[structure.rate]
+    return (
+        penalties
+        + structure.optional * ~(structure.found & structure.network) * _coincidence(structure)[structure.rate]
+    )
 
 
 def coefficient_penalty(mean: Floats, variance: Floats) -> Floats:
@@ -106,6 +130,53 @@ def sharing_penalty(uses: Collection[int]) -> float:
     return 2 * (orders - sum(math.log(NOVELTY) + math.lgamma(count) for count in uses))
 
 
+@lru_cache(maxsize=16384)
+def reaction_penalty(change: Change, form: Form, species: tuple[str, ...], n_inputs: int) -> float:
+    """That of the odds of a reaction. It is infinite if the rate would not stop once a reactant has run out."""
+    if any(drivers(form).count(name) < -count for name, count in zip(species, change, strict=True)):
+        return math.inf
+    n_variables = len(species) + n_inputs
+    return law_penalty(form, n_variables) + float(change_penalties(np.array([change]), n_variables)[0])
+
+
+def change_penalties(changes: Ints, n_variables: int) -> Floats:
+    """(k,): the part of that which is due to the changes (k, n_species), and to the factors that they call for."""
+    mean = FACTORS * (1 - SITES[INHIBITION] - SITES[HILL_INHIBITION]) / n_variables
+    enough = np.append(pdtrc([1, 0], mean), np.ones(3))
+    return np.asarray(2 * np.log(enough[changes + 2].prod(axis=1) / _expected(changes)))
+
+
+def reversal_credits(changes: Ints) -> Floats:
+    """(k,): what a network gains by making both each of the changes (k, n_species) and its opposite."""
+    return np.asarray(2 * np.log1p(REVERSIBLE / _expected(changes)))
+
+
+@lru_cache(maxsize=4096)
+def reversal_credit(changes: frozenset[Change]) -> float:
+    """The sum of those for all the changes of a network."""
+    paired = [change for change in changes if tuple(-count for count in change) in changes]
+    return float(reversal_credits(np.array(paired)).sum() / 2) if paired else 0.0
+
+
+def _expected(changes: Ints) -> Floats:
+    """(k,): how many reactions of a network are expected to make each of the changes (k, n_species)."""
+    n = changes.shape[1]
+    odds = np.array([CHANGES.get(count, n) / n for count in range(-2, 3)])
+    return np.asarray(REACTIONS * n * (odds / odds.sum())[changes + 2].prod(axis=1))
+
+
+def law_penalty(form: Form, n_variables: int) -> float:
+    """The part that is due to the law. An Arrhenius factor is on all rates or none, and so is free."""
+    sites, each = [factor for factor in form.factors if factor.shape in SITES], FACTORS / n_variables
+    competitor = COMPETITORS / n_variables
+    log_odds = len(form.monomial) * math.log(each * (1 - sum(SITES.values()))) - FACTORS
+    for shape, argument, _ in sites:
+        competition = (len(argument) - 1) * math.log(competitor) - (n_variables - 1) * math.log1p(competitor)
+        log_odds += math.log(each * SITES[shape]) + competition
+    repeats = Counter([*form.monomial, *(site[:2] for site in sites)]).values()
+    return -2 * (log_odds - sum(math.lgamma(count + 1) for count in repeats))
+
+
 def departure_penalty(count: int, choices: int) -> float:
     """That of the odds of one kind of departure, in just `count` of the sensors, inputs or parameters that may have it.
 
@@ -139,10 +210,20 @@ def _departure_penalties(structure: Structure, present: Mask) -> Iterator[float]
 @lru_cache(maxsize=64)
 def _penalty_of_none(structure: Structure) -> float:
     """That of the structure with no optional term."""
+    if structure.network:
+        required = _reaction_penalties(structure, structure.found & structure.free & ~structure.optional)
+        absent = np.logaddexp(0, -term_penalties(structure)[structure.optional & ~structure.found] / 2).sum()
+        return sum(required) + 2 * absent + (2 + REVERSIBLE) * REACTIONS * len(structure.states) * bool(structure.rules)
     absent = np.logaddexp(0, -term_penalties(structure)[structure.optional] / 2).sum()
     forms = {k: term.form for k, term in enumerate(structure.terms) if term.form and not term.optional}
     shaped = _forms_penalty(structure, forms.values()) + _coincidence(structure)[structure.rate[[*forms]]].sum()
     return float(2 * absent + 2 * SHAPED_TERMS * len(structure.growing) + shaped)
+
+
+def _reaction_penalties(structure: Structure, terms: Mask) -> list[float]:
+    columns, names = np.flatnonzero(terms), (structure.states, len(structure.inputs))
+    forms = (structure.terms[column].form or Form((), ()) for column in columns)
+    return [reaction_penalty(*pair, *names) for pair in zip(structure.changes(columns), forms, strict=True)]
 
 
 def _forms_penalty(structure: Structure, forms: Collection[Form]) -> float:

@@ -66,9 +66,18 @@ class Quadratic:
         return columns if self.subset is None else self.subset.searchsorted(columns)
 
 
-def parameter_scale(structure: Structure, coefficients: Floats) -> Floats:
-    """(n_parameters,), given the `coefficient_scale`. That of a constant follows from its prior."""
-    return np.abs(structure.by_term(coefficients, structure.coordinates(structure.priors[1]) / PRIOR_WIDTH))
+def parameter_scale(structure: Structure, coefficients: Floats, values: Floats | float = 0.0) -> Floats:
+    """(n_parameters,), given the `coefficient_scale`. That of a constant follows from its prior.
+
+    A rate constant has that of the species which it moves most. Opposed reactions may be far faster than any net
+    change, so it is also no less than its value in θ. That makes its prior even in the log from there up.
+    """
+    scale = np.abs(structure.by_term(coefficients, structure.coordinates(structure.priors[1]) / PRIOR_WIDTH))
+    if not structure.network:
+        return scale
+    columns, states, weights = structure.entries
+    np.minimum.at(scale, columns, coefficients[states, structure.rate[columns]] / np.abs(weights))
+    return np.maximum(scale, values * ~structure.is_constant)
 
 
 def coefficient_scale(slope: Floats, mean: Floats, deviation: Floats) -> Floats:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from activesindy.acquisition.fisher.criteria import Aim, Criterion
-from activesindy.data.arrays import Floats
+from activesindy.acquisition.fisher.criteria import Aim, Criterion, RelativeError
+from activesindy.data.arrays import Floats, Mask
 from activesindy.data.space import DesignSpace
 from activesindy.inference.posterior import Laplace
 from activesindy.inference.search import Solution
@@ -15,6 +15,7 @@ from activesindy.likelihood.trajectories.preview import Preview
 ACCEPTED_ERROR = 0.01
 """A smaller chance of choosing the wrong rival is not worth lowering further."""
 MOST_RIVALS = 3
+MOST_NETWORKS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,62 @@ class WrongChoice(Criterion):
     def __call__(self, information: Floats) -> Floats:
         misses = np.diagonal(information, axis1=-2, axis2=-1)
         return np.asarray(-np.log(ACCEPTED_ERROR + np.exp(-misses / 8) @ self.overlaps))
+
+
+@dataclass(frozen=True, eq=False)
+class WrongNetwork(Criterion):
+    """The relative error of a network's constants, together with the `WrongChoice` between it and its rivals.
+
+    They differ in a few reactions, so the χ² by which each would miss follows from the information on all of those.
+
+    Attributes:
+        error: The former.
+        choice: The latter.
+        known: (k, k), the precision that the data give the `error`'s columns, in units of their `scale` (k,).
+        gaps: (n_rivals, k), how far each rival's parameters lie from the best, in those units.
+        free: (n_rivals, k), those that each can adapt.
+    """
+
+    error: RelativeError
+    choice: WrongChoice
+    known: Floats
+    scale: Floats
+    gaps: Floats
+    free: Mask
+
+    @classmethod
+    def of(cls, error: RelativeError, solution: Solution) -> Criterion:
+        """The `error` alone if no rival is in the running."""
+        posterior, quadratic, columns = solution.posterior, solution.quadratic, error.columns
+        structure, weights = posterior.structure, posterior.weights[: 1 + MOST_NETWORKS]
+        overlaps = np.sqrt(weights[0] * weights[1:])
+        if not (rivals := np.flatnonzero(overlaps > ACCEPTED_ERROR)).size:
+            return error
+        members, scale = posterior.members[rivals + 1], quadratic.scale[columns]
+        gaps = np.where(structure.is_constant, 0.0, members - posterior.best)[:, columns] / scale
+        choice, free = WrongChoice(overlaps[rivals], ("", "")), structure.active(members)[:, columns]
+        return cls(error, choice, quadratic.resolvable().precision(columns), scale, gaps, free)
+
+    @property
+    def size(self) -> int:
+        return self.error.size
+
+    def describe(self, gain: float) -> str:
+        return "It is predicted to tell the rival networks apart, and to sharpen their constants, best."
+
+    def __call__(self, information: Floats) -> Floats:
+        after = self.known + information * np.outer(self.scale, self.scale)
+        misses = np.maximum(self._misses(after) - self._misses(self.known), 0.0)
+        return np.asarray(self.error(information) + self.choice(misses[..., None] * np.eye(len(self.gaps))))
+
+    def _misses(self, precision: Floats) -> Floats:
+        """(..., n_rivals): the least χ² of each rival against the best model, under a precision (..., k, k)."""
+        misses = []
+        for gap, free in zip(self.gaps, self.free, strict=True):
+            pull = precision @ gap
+            adapted = np.linalg.solve(precision[..., free, :][..., free], pull[..., free, None])[..., 0]
+            misses.append(pull @ gap - np.sum(adapted * pull[..., free], axis=-1))
+        return np.stack(misses, axis=-1)
 
 
 def discrimination(space: DesignSpace, solutions: tuple[Solution, ...]) -> list[Aim]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from activesindy import information
 from activesindy.acquisition.fisher.criteria import Aim, Criterion, RelativeError, Spectral
-from activesindy.acquisition.fisher.discrimination import discrimination
+from activesindy.acquisition.fisher.discrimination import WrongNetwork, discrimination
 from activesindy.acquisition.fisher.first import before_any_model
 from activesindy.acquisition.fisher.goals import toward_goal
 from activesindy.acquisition.fisher.matrices import Matrix, noise_aware, predicted, realised, regression
@@ -71,6 +71,7 @@ class FIM:
             if weight >= LEAST_WEIGHT * solutions[0].posterior.weights[0] and _has_unknowns(solution)
         ]
         rivals = sorted(rivals, key=lambda rival: -rival[0])[: self.members]
+        rivals = rivals[:1] if situation.structures[0].rules and len(solutions) == 1 else rivals  # They run much alike.
         others = discrimination(situation.space, solutions) if self.metric == RELATIVE_ERROR and solutions else []
         others += separation(situation.space, solutions[0]) if self.metric == RELATIVE_ERROR and solutions else []
         if self.metric == RELATIVE_ERROR and situation.coverage:
@@ -101,6 +102,8 @@ class FIM:
             and (structure.active(posterior.members) & structure.free & structure.shared).any()
         ):
             error = toward_goal(RelativeError.of(posterior, quadratic), preview, posterior.best)
+            if structure.rules and not preview.space.goal:
+                return WrongNetwork.of(error, solution), noise_aware(preview, error.columns)
             return error, noise_aware(preview, error.columns)
 
         # With no term found yet there is no relative error, and any information will do.

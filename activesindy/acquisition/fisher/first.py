@@ -58,7 +58,8 @@ def _at_terms(situation: Situation) -> Aim:
         # A run from the very edge is the likeliest to be too fast, or to leave a state at zero for good.
         edge = np.abs(2 * points[:, : space.starts.free.sum()] - 1) - (1 - INSET)
         # Nothing is known of the time scale, so the middle of the durations is the least wrong.
-        edge = np.hstack([edge, np.abs(points[:, space.is_duration] - 0.5)])
+        # A network is the exception: its fastest reactions hide all others until they are known.
+        edge = np.hstack([edge, np.abs(points[:, space.is_duration] - (0.0 if structure.network else 0.5))])
         discount: Floats = np.exp(-100 * np.sum(np.maximum(edge, 0) ** 2, axis=1))
         return rows.mT @ rows * discount[:, None, None]
 

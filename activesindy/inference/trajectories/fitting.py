@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from activesindy.data.arrays import Floats
+from activesindy.data.arrays import Floats, Mask
 from activesindy.data.error_bars import check_positive
 from activesindy.data.findings import Code, Finding
 from activesindy.data.trajectory import Trajectory
@@ -81,11 +81,13 @@ def discover(
     structures = [structure.for_runs(len(runs), conditions) for structure in structures]
     check_method(ensemble, structures)
     # After a pause a hidden state could not be told where it is, so then only the equations lead across.
-    split = not any(structure.complete for structure in structures) and not any(run.start for run in runs)
+    split = not any(each.complete or each.network for each in structures) and not any(run.start for run in runs)
     steering.check(structures)
     literal = structures[0].noise.literal
     data = Runs.literal(names, runs, ensemble) if literal else Runs.of(names, runs, ensemble, split=split)
     data = replace(data, steering=steering)
+    if structures[0].network:  # A fast reaction leaves the first readings far from the others, as a glitch would.
+        data = replace(data, aside=data.aside & ~_early(data.given)[:, None])
     for structure in structures:
         _check(structure.fittable(), data.given)
     fit = infer(structures, data, guess, rng=rng) if ensemble.refine else _plain(structures[0], data, rng)
@@ -103,10 +105,15 @@ def resolve_method(method: str | EnsembleSINDy) -> EnsembleSINDy:
 
 def check_method(ensemble: EnsembleSINDy, structures: Sequence[Structure]) -> None:
     """Refuse the plain ensemble for what a linear regression cannot fit."""
-    if not ensemble.refine and any(each.complete or each.constants for each in structures):
-        raise ValueError("Plain Ensemble-SINDy fits no constants and no mechanisms. Leave method out.")
+    if not ensemble.refine and any(each.complete or each.constants or each.network for each in structures):
+        raise ValueError("Plain Ensemble-SINDy fits no constants, no mechanisms and no reactions. Leave method out.")
     if not ensemble.refine and any(each.noise.given for each in structures):
         raise ValueError("Plain Ensemble-SINDy weights all readings equally. Leave method or noise out.")
+
+
+def _early(series: Series) -> Mask:
+    """(n_rows,): the first two of each run."""
+    return series.opening | np.roll(series.opening, 1)
 
 
 def _check(structure: Structure, series: Series) -> None:
@@ -120,7 +127,7 @@ def _check(structure: Structure, series: Series) -> None:
     counts = dict(zip(series.names, series.measured.sum(axis=0).tolist(), strict=True))
     # A hidden state needs something that fixes its scale: a known term that it is in, or a start that was set.
     known = structure.names_in(structure.fixed != 0)
-    known.update(*(run.start for run in series.runs), structure.observables if structure.complete else ())
+    known.update(*(run.start for run in series.runs), structure.observables if structure.complete else structure.starts)
     for name in (name for name in structure.observables if name not in dict(structure.noise.deviations)):
         if (count := counts.get(name, 0)) < 2 and (count or name not in known or not any(counts.values())):
             raise ValueError(f"{name} has {count} readings, and a fit needs at least two.")

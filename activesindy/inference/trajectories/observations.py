@@ -31,6 +31,7 @@ from activesindy.inference.trajectories.estimates import linearisation, of_runs
 from activesindy.inference.trajectories.excitation import unexcited
 from activesindy.inference.trajectories.excuses import lagging_state
 from activesindy.inference.trajectories.faults import describe, weigh_faults
+from activesindy.inference.trajectories.network_starts import network_starts
 from activesindy.inference.trajectories.noise_checks import contradictions, describe_noise, freed
 from activesindy.inference.trajectories.noise_moves import (
     completed_noise,
@@ -111,6 +112,8 @@ class Runs:
     def starts(self, structure: Structure, guess: Model | None, rng: np.random.Generator) -> Iterator[Iterable[Start]]:
         if structure.complete:
             return range_starts(structure, self.series, guess, self.steering, rng)
+        if structure.network:
+            return network_starts(structure, self.series, guess)
         return regression_starts(structure, self.series, self.ensemble, guess, rng)
 
     def moves(self, structure: Structure) -> Sequence[Move]:

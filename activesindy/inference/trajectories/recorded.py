@@ -18,6 +18,7 @@ from activesindy.data.trajectory import Recording
 from activesindy.equations.expressions import mentioned
 from activesindy.equations.knowledge import DEFAULT, Rivals, as_library, check_measurable, rivals_of, usual_starts
 from activesindy.equations.library import Library
+from activesindy.equations.networks import Reactions
 from activesindy.equations.noise import NoiseOption, statements
 from activesindy.equations.structure import Structure
 from activesindy.inference.ensemble import EnsembleSINDy
@@ -84,6 +85,8 @@ def fit(
     if isinstance(library, PEtab) or (isinstance(data, str | PathLike) and str(data).endswith((".yaml", ".yml"))):
         raise ValueError("A PEtab problem holds both the data and the equations. Write fit(PEtab('problem.yaml')).")
     ensemble, rivals = resolve_method(method), rivals_of(library)
+    if isinstance(library, Reactions) and order != 1:
+        raise ValueError("Reactions change concentrations directly, so leave order out.")
     if rivals and order == 2:
         raise ValueError("A mechanism states its own velocities, so leave order out.")
     inputs = as_names(controls or ())
@@ -117,6 +120,9 @@ def fit(
         recording = recording if states is not None else _predictable(recording, rivals)
         check_measurable(rivals, recording.states)
         structures = [_started_by(recording, each, rivals[each.name].default_starts) for each in structures]
+    elif isinstance(library, Reactions):
+        recording = read(anchored=bool(library.unmeasured))
+        structures = [library.structure(recording.states, inputs)]
     else:
         recording = read(anchored=False)
         terms = DEFAULT if library is None else as_library(library, _states(recording, order) + inputs)

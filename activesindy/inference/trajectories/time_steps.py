@@ -27,7 +27,8 @@ def too_fast(best: Solution) -> Iterator[Finding]:
     posterior, structure, likelihood = best.posterior, best.posterior.structure, of_runs(best)
     series, rows = likelihood.series, slice(None, None, 1 + len(likelihood.series) // _MOST_ROWS)
     spans, runs = series.spans[series.spans > 0], series.run[series.spans > 0]
-    step = min(np.median(spans), np.median(spans[np.diff(runs, prepend=-1) > 0]))
+    # The runs of a network last for very different times, and its shortest are there to show the fast reactions.
+    step = min(np.median(spans), np.quantile(spans[np.diff(runs, prepend=-1) > 0], 0.0 if structure.rules else 0.5))
 
     def rates(values: Floats) -> Floats:
         point = likelihood.states[rows], series.controls[rows], series.times[rows]

@@ -141,7 +141,8 @@ class TrajectoryLikelihood:
 
     def _expand(self, field: VectorField, columns: Ints) -> Linearisation:
         about = partial(Linearisation.about, field, series=self.series, spread=self.spread, noise=self.noise)
-        if not (len(columns) and self.is_forced):
+        # In the search of a network it stands for the reactions that are yet to be found, which are not random.
+        if not (len(columns) and self.is_forced) or self.structure.rules:
             return about(self.states, columns=columns)
         # Smoothed states have seen the process noise ahead of them, which biases a regression on them. Filtered ones
         # have not, and give the gradient of the marginal likelihood on average.
@@ -252,7 +253,7 @@ class TrajectoryLikelihood:
         remote, unread = self._remote(), tuple(compress(self.series.names, self.series.hidden))
         if (remote, unread) != (structure.remote, structure.unread):
             structure = replace(structure, remote=remote, unread=unread)
-        return replace(self, structure=structure, scale=parameter_scale(structure, scale))
+        return replace(self, structure=structure, scale=parameter_scale(structure, scale, values))
 
     def tracking(self, values: Floats, passes: int = 1) -> Self:
         """With the path moved towards that of θ."""
@@ -358,6 +359,8 @@ class TrajectoryLikelihood:
         finite = np.abs(terms) < 1e100
         terms[~finite | (np.abs(terms) < 1e-100)] = 0.0  # The square of a scale must not overflow.
         undefined = 1 - finite.mean(axis=0) > MOST_UNDEFINED
+        if self.structure.network:
+            return np.outer(self.slope, 1 / np.sqrt(np.mean(terms**2, axis=0)).clip(1e-150)), undefined
         return coefficient_scale(self.slope, terms.mean(axis=0), terms.std(axis=0)), undefined
 
 

@@ -1,0 +1,1 @@
+"""The search for reactions: which species each changes, and its rate law."""

@@ -1,0 +1,161 @@
+"""The move that adds, drops and edits reactions, and the posterior over the networks that it has weighed."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from operator import attrgetter
+
+import numpy as np
+
+from activesindy.equations.kinetics import unnamed
+from activesindy.inference.optimiser import Estimate
+from activesindy.inference.reactions.regression import Draft, Fitted, NetworkRegression, Reaction, key_of
+from activesindy.inference.reactions.screen import Screen
+from activesindy.inference.search import MARGIN, Candidate, Edit, Solution
+from activesindy.inference.selection import MOST_MEMBERS, WINDOW, weigh
+
+EXPANSIONS = 4
+"""The most drafts whose neighbours are tried about one estimate."""
+SELECTIONS, EDITS = 12, 24
+"""The most other sets of reactions, and other laws, that are fitted for each."""
+NEAR = 8.0
+"""A draft that comes this near to the best has all its constants fitted."""
+MERGERS = 2
+"""How often the reactions of a fresh start, which change one species each, are chosen anew."""
+LESS_FORCING = 0.1
+WORTH_A_REFIT = 1.0
+
+
+def new_reactions(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
+    """Propose the network that leads to first order about the best model, and some on the way there."""
+    return _edits(_drafts(best), best, known) if best.structure.rules else iter(())
+
+
+def slow_reactions(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
+    """The same with less process noise, which takes up a slow reaction so well that adding it seems to gain little."""
+    forced = best.structure.rules and best.estimate.likelihood.has_process_noise
+    return _edits(Drafts(best, LESS_FORCING), best, known) if forced else iter(())
+
+
+def _edits(drafts: "Drafts", best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
+    tried = {_key(each.estimate) for each in known}
+    first, *later = drafts.leaders
+    # A long way may end where the linearisation no longer holds.
+    stops = later[-1:] if later and later[-1].score > first.score - 2 * MARGIN else later[:: -max(len(later) // 2, 1)]
+    for fitted in stops if _key(best.estimate) == first.key else [*stops, first]:
+        if fitted.draft and fitted.key not in tried:
+            structure, (values,) = drafts.regression.structure_of([fitted], optional=False)
+            yield Edit(best.estimate.under(structure, values), fitted.score - first.score)
+
+
+def with_rivals(best: Candidate, *refitted: Candidate) -> Solution:
+    """The solution whose structure has the reactions of the best model and of the networks that rival it."""
+    drafts, estimate = _drafts(best), best.estimate
+    regression, first = drafts.regression, drafts.leaders[0]
+    exact, gaps = {_key(each.estimate): each.score - best.score for each in refitted}, {}
+    for fitted in sorted(drafts.found.values(), key=attrgetter("score")):
+        # A rival's own fit outranks the first-order score. One that would still win counts as a tie.
+        if (gap := max(exact.get(fitted.key, fitted.score - first.score), 0.0)) < WINDOW:
+            gaps.setdefault(_span(fitted.draft), (gap, fitted))
+    gaps.pop(_span(regression.start), None)
+    own = replace(first, draft=regression.start, stated=0 * first.stated)
+    scores, fits = zip((0.0, own), *sorted(gaps.values(), key=lambda each: each[0])[: MOST_MEMBERS - 1], strict=True)
+    structure, members = regression.structure_of(fits, optional=True)
+    if not structure.terms:
+        return best.solution()
+    likelihood = estimate.under(structure, members[0]).likelihood
+    quadratic = likelihood.quadratic(members[0])
+    posterior = weigh(quadratic, likelihood.structure, members, np.array(scores))
+    estimate = replace(estimate, likelihood=likelihood, values=members[0])
+    return Solution(estimate, quadratic, posterior, best.residuals, best.origin)
+
+
+class Drafts:
+    """The best fit of each network that the screen leads to from a model.
+
+    Attributes:
+        regression: The data, to first order about the model.
+        found: The fits, by their keys.
+        leaders: The model's own draft, and each that has led since.
+    """
+
+    def __init__(self, model: Candidate, forcing: float = 1.0) -> None:
+        self.regression = NetworkRegression(model.estimate, forcing)
+        self.leaders = [self.regression.fit(self.regression.start)]
+        self.found = {self._best.key: self._best}
+        screen = Screen(self.regression)
+        if model.residuals.large.any() and forcing == 1:
+            parent = self.regression.fit(screen.afresh(self._best.draft), ())
+            for _ in range(MERGERS):
+                self._note(parent)
+                draft = screen.selections(parent.draft)[0][1]
+                parent = self.regression.fit(draft)
+            self._note(parent)
+        for _ in range(EXPANSIONS):
+            before = self._best
+            self._select(screen)
+            self._edit(screen)
+            if self._best is before:
+                break
+
+    @property
+    def _best(self) -> Fitted:
+        return self.leaders[-1]
+
+    def _select(self, screen: Screen) -> None:
+        parent, count = self._best, 0
+        for change, draft in screen.selections(parent.draft):
+            if parent.score + change > self._best.score + WINDOW or count == SELECTIONS:
+                return
+            count += self._try(draft, [each for each in draft if each not in parent.draft])
+
+    def _edit(self, screen: Screen) -> None:
+        count = 0
+        for change, old, new in screen.edits(self._best.draft):
+            if change > NEAR or count == EDITS:
+                return
+            # Earlier edits may have moved the numbers of this reaction, or removed it.
+            draft, rate = dict(self._best.draft), self.regression.rate
+            if present := next((each for each in draft if each.key == old.key), None):
+                constant = draft.pop(present) * rate(present.law).mean() / (rate(new.law).mean() + 1e-150)
+                count += self._try({**draft, new: constant}, [new])
+
+    def _try(self, draft: Draft, new: Sequence[Reaction]) -> bool:
+        """Fit a draft unless it is known, and say whether it was not."""
+        if (key := key_of(draft)) in self.found:
+            return False
+        fitted = self.regression.fit(draft, new, self._best.score + WINDOW)
+        if fitted.score < self._best.score + NEAR:
+            fitted = self.regression.fit(fitted.draft, bar=self._best.score + NEAR)
+        self.found[key] = fitted
+        self._note(fitted)
+        return True
+
+    def _note(self, fitted: Fitted) -> None:
+        self.found[fitted.key] = min(fitted, self.found.get(fitted.key, fitted), key=attrgetter("score"))
+        if fitted.score < self._best.score - WORTH_A_REFIT:
+            self.leaders.append(fitted)
+
+
+_drafts = lru_cache(maxsize=2)(Drafts)
+
+
+def _key(estimate: Estimate) -> tuple[object, ...]:
+    """As `key_of`."""
+    structure = estimate.structure
+    columns = np.flatnonzero(structure.found & (estimate.values != 0))
+    forms = (unnamed(form) for column in columns if (form := structure.terms[column].form))
+    return tuple(sorted(zip(structure.changes(columns), forms, strict=True)))
+
+
+def _span(draft: Draft) -> frozenset[object]:
+    """What is the same for networks whose equations can be: the space that the changes of each law span."""
+    changes = defaultdict(list)
+    for each in draft:
+        # Rates that have constants of their own are never quite the same, so only their size is arbitrary.
+        direction = tuple(np.divide(each.change, math.gcd(*each.change)).tolist()) if each.law.parts else None
+        changes[each.law.form, direction].append(each.change)
+    projections = {law: np.linalg.pinv(own) @ own for law, own in changes.items()}
+    return frozenset((law, (own.round(6) + 0.0).tobytes()) for law, own in projections.items())

@@ -1,0 +1,407 @@
+"""Fit networks to the likelihood as linearised about one estimate. That takes no integration, and a millisecond."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+from activesindy.data.arrays import Floats, Mask
+from activesindy.equations import kinetics
+from activesindy.equations.flow import VectorField
+from activesindy.equations.kinetics import ARRHENIUS, Change, constants_of
+from activesindy.equations.parameters import Parameter
+from activesindy.equations.reactions import RATE_CONSTANT
+from activesindy.equations.structure import Structure
+from activesindy.equations.terms import Factor, Form, Term
+from activesindy.inference.optimiser import Estimate
+from activesindy.inference.prior import coefficient_penalty, reaction_penalty, reversal_credit
+from activesindy.inference.trajectories.estimates import of_runs
+from activesindy.likelihood.quadratic import PRIOR_WIDTH
+from activesindy.likelihood.trajectories.collocation import Collocation
+
+MOST_SIGNAL = 1e9
+"""The regression is only right to first order, so data that are sharper than this χ² are tempered."""
+BINDING = (3e-4, 30.0)
+"""The range of a binding constant, against the largest concentration of its ligand."""
+COOPERATIVITY = (1.0, 10.0)
+ACTIVATION = (-5e4, 3e5)
+"""The range of an activation energy, in J/mol."""
+USUAL_ACTIVATION = 6e4
+ABSENT = 1e-3
+"""A species that varies by less than this share of its noise is in no rate."""
+UNRESOLVED = 0.3
+"""Where the model misses an interval, the path within it is so uncertain that this share of the miss may stay."""
+_STEPS, _LONGEST_STEP, _CONVERGED = 10, 0.3, 0.3
+
+
+class Part(NamedTuple):
+    """A factor of a rate law, with the coordinates of its constants."""
+
+    factor: Factor
+    coordinates: tuple[float, ...]
+
+
+class Law(NamedTuple):
+    """A rate law with its numbers, but for the rate constant."""
+
+    monomial: tuple[str, ...]
+    parts: tuple[Part, ...] = ()
+
+    @classmethod
+    def of(cls, monomial: Iterable[str], parts: Iterable[Part]) -> "Law":
+        return cls(tuple(sorted(monomial)), tuple(sorted(parts)))
+
+    @property
+    def form(self) -> Form:
+        return Form(self.monomial, tuple(part.factor for part in self.parts))
+
+    @property
+    def coordinates(self) -> list[float]:
+        return [each for part in self.parts for each in part.coordinates]
+
+    def at(self, coordinates: Iterable[float]) -> "Law":
+        new = iter(coordinates)
+        return Law.of(self.monomial, (Part(factor, tuple(next(new) for _ in old)) for factor, old in self.parts))
+
+
+class Reaction(NamedTuple):
+    """A reaction that is being weighed."""
+
+    change: Change
+    law: Law
+
+    @property
+    def key(self) -> tuple[Change, Form]:
+        """What it is, whatever its numbers."""
+        return self.change, self.law.form
+
+
+Draft = Mapping[Reaction, float]
+"""A network: its reactions with their rate constants."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A draft at its best numbers.
+
+    Attributes:
+        draft: The reactions.
+        stated: (n_stated,), the change of each parameter that the user stated, in units of its prior's deviation.
+        cost: The χ², with the prior's penalty on the constants.
+        score: That with the prior's penalties and with what the parameters' freedom costs, as in `optimise`.
+        steps: Gauss and Newton's next for the coordinates of each reaction that may move.
+        gain: What they promise.
+    """
+
+    draft: Draft
+    stated: Floats
+    cost: float
+    score: float
+    steps: Mapping[Reaction, Floats]
+    gain: float
+
+    @cached_property
+    def key(self) -> tuple[tuple[Change, Form], ...]:
+        return key_of(self.draft)
+
+
+def key_of(draft: Iterable[Reaction]) -> tuple[tuple[Change, Form], ...]:
+    """What a network is, whatever its numbers."""
+    return tuple(sorted(reaction.key for reaction in draft))
+
+
+class NetworkRegression:
+    """What the data say of any network, to first order about an estimate.
+
+    Args:
+        estimate: Of a structure that has `rules`.
+        forcing: The share of its process noise that is allowed for.
+
+    Attributes:
+        base: The structure with only what the user stated.
+        variables: (n_points,) for each name that a rate may use.
+        stated: (n_stated, n_residuals), the regressors of the user's own parameters, in units of their priors.
+        target: (n_residuals,), what those and the reactions are to explain.
+        start: The estimate's own draft.
+    """
+
+    def __init__(self, estimate: Estimate, forcing: float = 1.0) -> None:
+        structure, values, likelihood = estimate.structure, estimate.values, of_runs(estimate)
+        assert structure.rules
+        self.rules, self.base, self.slope = structure.rules, stated_part(structure), likelihood.slope
+        self._values = self.base.adopt(structure, values)
+        self._fitted = self.base.fitted(self._values)
+        own = ~structure.found
+        own[structure.is_constant] = [constant in self.base.constants for constant in structure.constants]
+        self._volumes = np.array([structure.volumes.get(state, 1.0) for state in structure.states])
+        columns, field = np.flatnonzero(own)[self._fitted], VectorField(structure, values)
+        noise = replace(
+            likelihood.noise, process=np.maximum(forcing * likelihood.noise.process, likelihood.floor.process)
+        )
+        linear = replace(likelihood.expand(values, columns), noise=noise)
+        if likelihood.has_process_noise:
+            linear = replace(linear, tail=np.maximum(linear.tail, (UNRESOLVED * linear.defects) ** 2))
+        self._points = points = Collocation.of(field, linear)
+        variables = dict(zip(structure.basis.variables, points.arguments.T.copy(), strict=False))
+        least = dict(zip(structure.states, ABSENT * likelihood.noise.sensor, strict=False))
+        self.variables = {name: x for name, x in variables.items() if x.min() >= 0 and np.ptp(x) > least.get(name, 0)}
+        if temperature := self.rules.temperature:
+            self.variables[temperature] = variables[temperature]
+        self._reference = float(f"{self.variables[temperature].mean():.3g}") if temperature else 1.0
+        self._ranges: dict[Factor, list[Parameter]] = {}
+        self._parts: dict[Part, tuple[Floats, list[Floats]]] = {}
+        self._blocks: dict[Reaction, tuple[Floats, float]] = {}
+
+        found = np.flatnonzero(structure.found & (values != 0))
+        rates = field.evaluate(structure.basis.tape, points.arguments).T[structure.rate[found]] * values[found, None]
+        residuals = np.nan_to_num(linear.residuals.ravel())
+        target = residuals + points.regressors(rates, structure.stoichiometry(found).T.copy()).sum(axis=0)
+        excess = float(residuals @ residuals) / likelihood.count
+        self._weight = max(1.0, excess * (forcing < 1), float(target @ target) / MOST_SIGNAL) ** -0.5
+        self._widths, self.target = PRIOR_WIDTH * likelihood.scale[columns], self._weight * target
+        self.stated: Floats = (linear.regressors.reshape(len(target), -1) * self._widths * self._weight).T
+        self.start = self._draft_of(structure, values, dict(zip(found.tolist(), rates.mean(axis=1), strict=True)))
+
+    def part(self, shape: str, argument: Sequence[str], *numbers: float) -> Part:
+        """A factor with these values of its constants, or the nearest in their ranges."""
+        factor = Factor(shape, tuple(argument), ())
+        pairs = zip(self.ranges(factor), numbers, strict=True)
+        return Part(factor, tuple(float(constant.nearest(number)) for constant, number in pairs))
+
+    def numbers(self, part: Part) -> list[float]:
+        """The inverse of `part`."""
+        return [float(each.value(own)) for each, own in zip(self.ranges(part.factor), part.coordinates, strict=True)]
+
+    def ranges(self, factor: Factor) -> list[Parameter]:
+        """The constants of a factor, under their letters."""
+        if factor not in self._ranges:
+            ends = {"Ea": ACTIVATION, "n": COOPERATIVITY}
+            self._ranges[factor] = [
+                Parameter(letter, *ends.get(letter, (end * float(self.variables[name].max()) for end in BINDING)))
+                for letter, name in constants_of(factor)
+            ]
+        return self._ranges[factor]
+
+    def heated(self, law: Law, energy: float = USUAL_ACTIVATION) -> Law:
+        """A law with the Arrhenius factor that the rules call for."""
+        if not (name := self.rules.temperature) or any(part.factor.shape == ARRHENIUS for part in law.parts):
+            return law
+        return Law.of(law.monomial, [*law.parts, self.part(ARRHENIUS, [name], energy)])
+
+    def rate(self, law: Law) -> Floats:
+        """(n_points,): the values of a law."""
+        rate = np.ones(len(self._points.rows))
+        for factor in (*map(self.variables.__getitem__, law.monomial), *(self._expanded(p)[0] for p in law.parts)):
+            rate *= factor
+        return rate
+
+    def regressors(self, rates: Sequence[Floats], changes: Sequence[Change] | Floats) -> Floats:
+        """(k, n_residuals): those of k rates (n_points,), each with its change and a rate constant of 1."""
+        table = np.reshape(rates, (len(rates), len(self._points.rows)))
+        return self._points.regressors(table, np.reshape(changes, (-1, len(self.slope))) * self._weight / self._volumes)
+
+    def scales(self, changes: Floats, sizes: Floats) -> Floats:
+        """(k,): as `parameter_scale`, for changes (k, n_states) and the root mean squares (k,) of their rates."""
+        return np.asarray(1 / np.maximum(np.max(np.abs(changes) / self.slope / self._volumes, axis=1) * sizes, 1e-150))
+
+    def blocks(self, reactions: Collection[Reaction]) -> list[tuple[Floats, float]]:
+        """The regressors (1 + n_constants, n_residuals) of each reaction and of its coordinates, and its scale."""
+        if new := [each for each in dict.fromkeys(reactions) if each not in self._blocks]:
+            rates = [self.rate(each.law) for each in new]
+            tables = [
+                [rate, *(rate * slope for part in each.law.parts for slope in self._expanded(part)[1])]
+                for each, rate in zip(new, rates, strict=True)
+            ]
+            changes, counts = np.array([each.change for each in new], dtype=float), [*map(len, tables)]
+            table = self.regressors([row for own in tables for row in own], changes.repeat(counts, axis=0))
+            scales = self.scales(changes, np.sqrt(np.mean(np.square(rates), axis=1))).tolist()
+            self._blocks |= dict(zip(new, zip(np.split(table, np.cumsum(counts)), scales, strict=False), strict=True))
+        return [self._blocks[each] for each in reactions]
+
+    def design(self, draft: Draft) -> tuple[Floats, Floats, Floats]:
+        """A draft's regressors (k, n_residuals) in units of their priors, and each reaction's width.
+
+        The reactions come first, then their coordinates, then the user's parameters. With them comes what the prior
+        adds to the score (k,).
+        """
+        blocks, constants = self.blocks(draft), np.array([*draft.values()])
+        widths = PRIOR_WIDTH * np.maximum([scale for _, scale in blocks], constants)
+        rows = [width * block[:1] for (block, _), width in zip(blocks, widths, strict=True)]
+        rows += [k * block[1:] for (block, _), k in zip(blocks, constants, strict=True) if len(block) > 1]
+        centres = [each for reaction in draft for each in reaction.law.coordinates]
+        pull = -np.concatenate([np.zeros(len(draft)), centres, np.zeros(len(self.stated))])
+        return np.concatenate([*rows, self.stated]), widths, pull
+
+    def held(self, draft: Iterable[Reaction]) -> Mask:
+        """(n_reactions,): the first with each change that the user knows."""
+        known, changes = {change for change, _ in self.rules.known}, [each.change for each in draft]
+        return np.array([own in known and changes.index(own) == place for place, own in enumerate(changes)], bool)
+
+    def penalty(self, reaction: Reaction) -> float:
+        return reaction_penalty(reaction.change, reaction.law.form, self.base.states, len(self.base.inputs))
+
+    def reversal(self, reaction: Reaction, draft: Draft) -> float:
+        """What it takes off the score of a draft by being the reverse of one of its reactions."""
+        reverse, changes = tuple(-n for n in reaction.change), [each.change for each in draft if each != reaction]
+        paired = reverse in changes and reaction.change not in changes
+        return reversal_credit(frozenset([reaction.change, reverse])) if paired else 0.0
+
+    def fit(self, draft: Draft, moving: Collection[Reaction] | None = None, bar: float = np.inf) -> Fitted:
+        """Fit the constants of some reactions or all, unless the score is not heading below `bar`.
+
+        The rate constants are solved for at each step, and the constants of the other reactions to first order.
+        """
+        best, fraction = self._solve(draft, draft if moving is None else moving), 1.0
+        for _ in range(_STEPS):
+            if not best.gain * fraction > _CONVERGED or best.score - 2 * best.gain > bar:
+                break
+            length = fraction * min(1, _LONGEST_STEP / max(np.abs(step).max() for step in best.steps.values()))
+            moved = {
+                each: each._replace(law=each.law.at((each.law.coordinates + length * step).clip(-1, 1).tolist()))
+                for each, step in best.steps.items()
+            }
+            trial = self._solve({moved.get(each, each): k for each, k in best.draft.items()}, {*moved.values()})
+            if trial.cost < best.cost:
+                best, fraction, progress = trial, min(2 * fraction, 1.0), best.cost - trial.cost
+                if progress < _CONVERGED:
+                    break
+            else:
+                fraction /= 4
+        return best
+
+    def structure_of(self, fits: Sequence[Fitted], *, optional: bool) -> tuple[Structure, Floats]:
+        """The structure that has the reactions of all the drafts, and the θ (n_drafts, n_parameters) of each.
+
+        The constants of a reaction that a draft lacks are as in the first draft that has it.
+        """
+        base, listed = self.base, [_numbered(each.draft) for each in fits]
+        taken, letters = {*base.basis.arguments, *base.outputs}, dict[str, Iterable[int]]()
+        held = dict(zip(listed[0], self.held(fits[0].draft), strict=True))
+        terms, constants, places = [], list[Parameter](), {}
+
+        def named(constant: Parameter) -> str:
+            names = (f"{constant.name}{number}" for number in letters.setdefault(constant.name, count(1)))
+            constants.append(replace(constant, name=next(name for name in names if name not in taken)))
+            return constants[-1].name
+
+        for key in dict.fromkeys(key for own in listed for key in own):
+            (change, (monomial, factors)), _ = key
+            places[key] = len(terms), len(constants)
+            form = Form(monomial, tuple(each._replace(constants=(*map(named, self.ranges(each)),)) for each in factors))
+            weights = tuple(
+                each for each in zip(base.states, (change / self._volumes).tolist(), strict=True) if each[1]
+            )
+            terms.append(
+                Term(
+                    kinetics.rate_of(form, self._reference),
+                    weights,
+                    RATE_CONSTANT,
+                    optional and not held.get(key),
+                    form,
+                )
+            )
+        members, usual = [], np.zeros(len(constants))
+        for key, reaction in (pair for own in reversed(listed) for pair in own.items()):
+            usual[places[key][1] :][: len(reaction.law.coordinates)] = reaction.law.coordinates
+        for fitted, own in zip(fits, listed, strict=True):
+            stated, coefficients, coordinates = self._values.copy(), np.zeros(len(terms)), usual.copy()
+            stated[self._fitted] += fitted.stated * self._widths
+            for key, reaction in own.items():
+                (column, first), numbers = places[key], reaction.law.coordinates
+                coefficients[column], coordinates[first : first + len(numbers)] = fitted.draft[reaction], numbers
+            stated = base.within_ranges(stated)
+            members.append(
+                np.concatenate([stated[: len(base.terms)], coefficients, coordinates, base.coordinates(stated)])
+            )
+        return base.adding(terms, constants), np.array(members)
+
+    def _expanded(self, part: Part) -> tuple[Floats, list[Floats]]:
+        """Its values, and the derivatives of their log by its coordinates."""
+        if part not in self._parts:
+            numbers = self.numbers(part)
+            values, slopes = kinetics.expand_factor(part.factor, numbers, self.variables, self._reference)
+            triples = zip(slopes, self.ranges(part.factor), numbers, strict=True)
+            self._parts[part] = values, [slope * constant.slope(np.array(own)) for slope, constant, own in triples]
+        return self._parts[part]
+
+    def _draft_of(self, structure: Structure, values: Floats, means: Mapping[int, float]) -> Draft:
+        """Given the mean rate of each reaction that a search found. Known ones that are lacking begin slowly."""
+        numbers, draft = dict(zip(structure.basis.constants, structure.numbers(values), strict=True)), {}
+        for (column, mean), change in zip(means.items(), structure.changes(np.array([*means], int)), strict=True):
+            form = structure.terms[column].form
+            used = {*form.monomial, *(name for factor in form.factors for name in factor.argument)} if form else {""}
+            if form and used <= self.variables.keys() and self.rules.allow(np.array([change]))[0]:
+                parts = (
+                    self.part(shape, argument, *map(numbers.get, names)) for shape, argument, names in form.factors
+                )
+                law = self.heated(Law.of(form.monomial, parts))
+                draft[Reaction(change, law)] = mean / max(self.rate(law).mean(), 1e-150)
+        for change, form in self.rules.known:
+            if change not in [each.change for each in draft] and {*form.monomial} <= self.variables.keys():
+                reaction = Reaction(change, self.heated(Law(form.monomial)))
+                draft[reaction] = 0.1 * self.blocks([reaction])[0][1]
+        return draft
+
+    def _solve(self, draft: Draft, moving: Collection[Reaction]) -> Fitted:
+        """The rate constants of a draft. A reaction that would run backwards is dropped, unless it is known."""
+        (table, widths, pull), size = self.design(draft), len(draft)
+        owners = np.repeat(np.arange(size), [len(each.law.coordinates) for each in draft])
+        gram, vector, old = table @ table.T, table @ self.target + pull, np.array([*draft.values()])
+        if not np.isfinite(gram.sum()):
+            return Fitted(draft, np.zeros(len(self.stated)), np.inf, np.inf, {}, 0.0)
+        still = np.zeros(len(table), dtype=bool)
+        still[size : size + len(owners)] = np.array([each in moving for each in draft], dtype=bool)[owners]
+        weights = np.zeros(len(table))
+        weights[~still] = inverse(gram[~still][:, ~still])[0] @ vector[~still]
+        backwards = (weights[:size] <= 0) & ~self.held(draft)
+        if backwards.any():
+            worst = np.argmin(np.where(backwards, weights[:size] * np.sqrt(gram.diagonal()[:size]), np.inf))
+            return self._solve({each: k for place, (each, k) in enumerate(draft.items()) if place != worst}, moving)
+        weights[:size] = np.maximum(weights[:size], 1e-9 * (weights[:size] <= 0))
+        constants, left, offset = weights[:size] * widths, self.target - weights @ table, weights - pull
+        cost = float(left @ left + offset @ offset)
+
+        # The rate constants have changed, and with them the regressors of the coordinates and the prior's widths.
+        factors, new = np.ones(len(table)), PRIOR_WIDTH * np.maximum([own for _, own in self.blocks(draft)], constants)
+        factors[:size], factors[size : size + len(owners)] = new / widths, (constants / old)[owners]
+        gram *= np.outer(factors, factors)
+        covariance, log_determinant = inverse(gram)
+        variances = covariance.diagonal()[:size]
+        paid = np.sum(coefficient_penalty(constants / new, variances) + np.log(variances))
+        descent = table @ left * factors + pull
+        free = still & ~((np.abs(pull) >= 1) & (pull * descent < 0))
+        if (free != still).any():
+            covariance = inverse(gram * np.outer(free | ~still, free | ~still))[0]
+        step = covariance @ (descent * free)
+        steps = {
+            each: step[size : size + len(owners)][owners == place]
+            for place, each in enumerate(draft)
+            if each.law.parts and each in moving
+        }
+        score = cost + log_determinant + paid + sum(map(self.penalty, draft))
+        score -= reversal_credit(frozenset(each.change for each in draft))
+        fitted = dict(zip(draft, constants.tolist(), strict=True))
+        return Fitted(fitted, weights[size + len(owners) :], cost, score, steps, float(step @ (descent * free)))
+
+
+def stated_part(structure: Structure) -> Structure:
+    """A network without the reactions that a search put into it."""
+    return structure.keeping(~structure.found)
+
+
+def inverse(gram: Floats) -> tuple[Floats, float]:
+    """The inverse (k, k) of a Gram matrix with the prior's identity added, and the log of that sum's determinant."""
+    # The identity grows with the diagonal's rounding error, so that the sum is sure to be positive.
+    root = dpotrf(gram + np.diag(1 + 1e-14 * gram.diagonal()))[0]
+    half = dtrtri(root)[0] if len(gram) else root
+    return half @ half.T, 2 * float(np.log(root.diagonal()).sum())
+
+
+def _numbered(draft: Draft) -> dict[tuple[tuple[Change, Form], int], Reaction]:
+    """The reactions by their keys, each with the count of those before it that have the same."""
+    keys = [each.key for each in draft]
+    return {(keys[place], keys[:place].count(keys[place])): each for place, each in enumerate(draft)}

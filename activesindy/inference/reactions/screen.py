@@ -1,0 +1,320 @@
+"""Thousands of reactions, screened against a fitted draft.
+
+The regressor of a reaction is its stoichiometry times those of its rate in each equation. So one regressor for each law
+and species gives the score of every stoichiometry.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import combinations, combinations_with_replacement, compress
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import cholesky, solve_triangular
+from scipy.optimize import nnls
+
+from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.equations import kinetics
+from activesindy.equations.kinetics import COOPERATIVE, HILL, HILL_INHIBITION, INHIBITION, OCCUPIED, SATURATION
+from activesindy.inference.descent import Problem, descend, pruned, survey
+from activesindy.inference.prior import change_penalties, law_penalty, reversal_credits
+from activesindy.inference.reactions.regression import Draft, Law, NetworkRegression, Part, Reaction, inverse
+from activesindy.inference.selection import WINDOW
+from activesindy.likelihood.quadratic import PRIOR_WIDTH
+
+ADDITIONS, SUBSTITUTES = 60, 6
+"""The shortlist has so many reactions that help a draft most, and so many for each that it could do without."""
+FREEDOM = 4.0
+"""About what a further constant adds to the score."""
+HIGHEST_ORDER = 3
+FEW_SPECIES = 4
+"""With more, a rate of the highest order is only reached by editing a lower one."""
+COOPERATION = 3.0
+"""The exponent from which the fit of a Hill law begins."""
+ACTIVATIONS = (4e4, 9e4)
+RIDGE = 1e-8
+SHRINK = 0.02
+_MOVES = 12
+_COMPLEMENTS = {SATURATION: INHIBITION, INHIBITION: SATURATION, HILL: HILL_INHIBITION, HILL_INHIBITION: HILL}
+_TOGGLED = {SATURATION: HILL, HILL: SATURATION, INHIBITION: HILL_INHIBITION, HILL_INHIBITION: INHIBITION}
+
+
+class Offers(NamedTuple):
+    """Every reaction that some laws allow."""
+
+    laws: Sequence[Law]
+    table: Floats  # (n_laws·n_species, n_residuals), the regressor of each law in each equation
+    law: Ints  # (n_offers,), the place of each reaction's law
+    changes: Ints  # (n_offers, n_species)
+    mixing: sparse.csr_array  # (n_offers, n_laws·n_species), which makes their regressors of the table
+    norms: Floats  # (n_offers,), the squared length of each regressor
+    scales: Floats  # (n_offers,)
+    penalties: Floats  # (n_offers,)
+
+    def reaction(self, place: int) -> Reaction:
+        return Reaction(tuple(self.changes[place].tolist()), self.laws[self.law[place]])
+
+
+class Screen:
+    """Proposes drafts near a fitted one."""
+
+    def __init__(self, regression: NetworkRegression) -> None:
+        self._regression, rules = regression, regression.rules
+        self._names = [name for name in regression.variables if name != rules.temperature]
+        self._levels = {name: _levels(regression.variables[name]) for name in self._names if rules.binding}
+        self._sites = {
+            name: [
+                *(regression.part(shape, [name], level) for shape in (SATURATION, INHIBITION) for level in levels),
+                *(regression.part(shape, [name], level, COOPERATION) for shape in COOPERATIVE for level in levels[1:]),
+            ]
+            for name, levels in self._levels.items()
+        }
+        orders = range(HIGHEST_ORDER + (len(self._names) <= FEW_SPECIES))
+        laws = [Law.of(each, ()) for order in orders for each in combinations_with_replacement(self._names, order)]
+        laws = [regression.heated(law, energy) for energy in ACTIVATIONS for law in laws]
+        laws += [regression.heated(Law((), (part,))) for own in self._sites.values() for part in own]
+        laws += [
+            regression.heated(Law((y,), (own[0],))) for x, own in self._sites.items() for y in self._names if y != x
+        ]
+        self._usual = self._offers([*dict.fromkeys(laws)], 2)
+
+    def afresh(self, draft: Draft) -> Draft:
+        """Reactions that change one species each, by non-negative least squares, and those of a draft that are known.
+
+        That finds a source and a sink which only help together, as they do where a species is near a steady state.
+        """
+        regression, offers = self._regression, self._usual
+        sizes = np.abs(offers.changes).sum(axis=1)
+        chosen = np.flatnonzero(sizes == sizes.min())
+        table = np.vstack(
+            [offers.mixing[chosen] @ offers.table / np.sqrt(offers.norms[chosen, None]), regression.stated]
+        )
+        gram, vector, count = table @ table.T, table @ regression.target, len(chosen)
+        own = np.linalg.solve(gram[count:, count:] + np.eye(len(table) - count), gram[count:, :count]).T
+        gram, vector = gram[:count, :count] - own @ gram[count:, :count], vector[:count] - own @ vector[count:]
+        root = cholesky(gram + RIDGE * np.eye(count))
+        weights = nnls(
+            root,
+            solve_triangular(root, vector - np.sqrt(offers.penalties[chosen].clip(0)) * SHRINK, trans="T"),
+            maxiter=20 * count,
+        )[0]
+        used = np.flatnonzero(weights)
+        chosen, constants = chosen[used], weights[used] / np.sqrt(offers.norms[chosen[used]])
+        widths = PRIOR_WIDTH * np.maximum(offers.scales[chosen], constants) * np.sqrt(offers.norms[chosen])
+        precision, none = (
+            gram[np.ix_(used, used)] * np.outer(widths, widths) + np.eye(len(used)),
+            np.zeros(len(used), bool),
+        )
+        kept = pruned(
+            Problem(precision, vector[used] * widths, offers.penalties[chosen], none, 1.0 * ~none, none), ~none
+        )
+        known = dict(compress(draft.items(), regression.held(draft)))
+        return known | dict(zip(map(offers.reaction, chosen[kept]), constants[kept].tolist(), strict=True))
+
+    def selections(self, draft: Draft) -> list[tuple[float, Draft]]:
+        """Other sets of reactions, each with the change of score that it promises, the best first.
+
+        The search begins at the draft, and without each of its reactions, those of each species, and all.
+        """
+        regression, size = self._regression, len(draft)
+        (table, widths, pull), present = regression.design(draft), [*draft]
+        offered, columns, new_widths = self._shortlist(draft, table, pull)
+        reactions, table = [*present, *offered], np.concatenate([table[:size], columns, table[size:]])
+        count, widths = len(reactions), np.append(widths, new_widths)
+        owners = np.repeat(np.arange(size), [len(each.law.coordinates) for each in draft])
+        is_constant, penalties = np.arange(len(table)) >= count, np.zeros(len(table))
+        penalties[:count] = [regression.penalty(each) for each in reactions]
+        penalties[size:count] -= [regression.reversal(each, draft) for each in offered]
+        penalties[:size] -= [regression.reversal(each, draft) for each in present]
+        freedom = np.pad([FREEDOM * len(each.law.coordinates) for each in reactions], (0, len(table) - count))
+        vector = table @ regression.target + np.insert(pull, size, np.zeros(len(offered)))
+        precision, held = table @ table.T + np.eye(len(table)), regression.held(draft)
+
+        def problem(loose: Mask) -> tuple[Problem, Mask]:
+            """That in which the constants of the `loose` reactions (size,) stay, and the columns which it lacks."""
+            required, absent = is_constant.copy(), np.zeros(len(table), dtype=bool)
+            required[:size] = held | (~loose & (freedom[:size] > 0))
+            required[count : count + len(owners)] = ~loose[owners]
+            absent[count : count + len(owners)] = loose[owners]
+            paid = penalties + freedom * np.pad(loose, (0, len(table) - size), constant_values=True)
+            return Problem(precision, vector, paid, is_constant, 1.0 * ~is_constant, required), absent
+
+        def drafted(values: Floats) -> Draft:
+            kept = np.flatnonzero(values[:count])
+            return {reactions[place]: abs(values[place]) * widths[place] for place in kept.tolist()}
+
+        own, none = is_constant | (np.arange(len(table)) < size), np.zeros(size, dtype=bool)
+        whole, (values, toggled) = problem(none)[0], np.empty((2, len(table)))
+        level, found = survey(whole, own, ~own & is_constant, values, toggled)[0], []
+        for place in np.argsort(toggled)[:SUBSTITUTES]:
+            if toggled[place] < WINDOW and place >= size:
+                found.append((toggled[place], {**draft, reactions[place]: widths[place] / PRIOR_WIDTH}))
+        changes = np.reshape([each.change for each in present], (size, len(regression.slope)))
+        for removed, banned in _challenges(changes != 0, present):
+            (narrowed, absent), removed = problem(removed & ~held), np.pad(removed & ~held, (0, len(table) - size))
+            sets, bans = (own & ~removed & ~absent)[None], (absent | removed & banned)[None]
+            (score,), (values,) = descend(narrowed, sets, bans, _MOVES + 2 * int(removed.sum()))
+            found.append((score - level, drafted(values)))
+        return sorted(found, key=lambda each: each[0])
+
+    def edits(self, draft: Draft) -> list[tuple[float, Reaction, Reaction]]:
+        """Other laws for the reactions of a draft, each after the best change of score that it could bring."""
+        regression, (table, _, pull) = self._regression, self._regression.design(draft)
+        richer = [(old, law) for old in draft for law in self._richer(old.law)]
+        columns = regression.regressors([regression.rate(law) for _, law in richer], [old.change for old, _ in richer])
+        covariance, cross = inverse(table @ table.T)[0], columns @ table.T
+        drive = columns @ regression.target - cross @ (covariance @ (table @ regression.target + pull))
+        norms = np.einsum("ij,ij->i", columns, columns)
+        gains = np.maximum(drive, 0) ** 2 / (
+            np.abs(norms - np.sum(cross @ covariance * cross, 1)) + 1e-12 * norms + 1e-300
+        )
+        simpler = [(0.0, (old, law)) for old in draft for law in self._simpler(old.law)]
+        best: dict[object, tuple[float, Reaction, Reaction]] = {}
+        for gain, (old, law) in sorted(
+            [*zip(gains.tolist(), richer, strict=True), *simpler], key=lambda each: -each[0]
+        ):
+            if (old, law.form) not in best:
+                new, freedom = old._replace(law=law), FREEDOM * (len(law.coordinates) - len(old.law.coordinates))
+                best[old, law.form] = regression.penalty(new) - regression.penalty(old) + freedom - gain, old, new
+        return sorted((each for each in best.values() if each[0] < np.inf), key=lambda each: each[0])
+
+    def _richer(self, law: Law) -> Iterator[Law]:
+        """With one more factor, a saturating or cooperative one in place of another, or a competitor for a site."""
+        part, (monomial, parts) = self._regression.part, law
+        for name in self._names:
+            if len(monomial) < HIGHEST_ORDER:
+                yield Law.of([*monomial, name], parts)
+            for site in self._sites.get(name, ()):
+                if site.factor.shape in OCCUPIED and name in monomial:
+                    yield Law.of(_without(monomial, name), [*parts, site])
+                elif site.factor.shape not in COOPERATIVE and len(parts) < HIGHEST_ORDER:
+                    yield Law.of(monomial, [*parts, site])
+            if name in monomial and name in self._levels:
+                yield Law.of(_without(monomial, name), [*parts, part(SATURATION, [name], 4 * self._levels[name][-1])])
+        for site in (each for each in parts if each.factor.shape in _TOGGLED):
+            (shape, argument, _), numbers, others = site.factor, self._regression.numbers(site), _without(parts, site)
+            if shape not in COOPERATIVE:
+                yield Law.of(monomial, [*others, part(_TOGGLED[shape], argument, *numbers, 1.5)])
+            for name in (name for name in self._levels if name not in argument):
+                more = *numbers[: len(argument)], self._levels[name][-1], *numbers[len(argument) :]
+                yield Law.of(monomial, [*others, part(shape, [*argument, name], *more)])
+
+    def _simpler(self, law: Law) -> Iterator[Law]:
+        """The inverse edits."""
+        part, (monomial, parts) = self._regression.part, law
+        yield from (Law.of(_without(monomial, name), parts) for name in dict.fromkeys(monomial))
+        for site in (each for each in parts if each.factor.shape in _TOGGLED):
+            (shape, argument, _), numbers, others = site.factor, self._regression.numbers(site), _without(parts, site)
+            for order in range(1 + (shape in OCCUPIED) + (shape == HILL)):
+                yield Law.of([*monomial, *argument[:1] * order], others)
+            if shape in COOPERATIVE:
+                yield Law.of(monomial, [*others, part(_TOGGLED[shape], argument, *numbers[:-1])])
+            for place, name in enumerate(argument[1:], 1):
+                fewer = np.delete(numbers, place).tolist()
+                yield Law.of(monomial, [*others, part(shape, _without(argument, name), *fewer)])
+
+    def _complements(self, law: Law) -> Iterator[Law]:
+        """The other share of each site alone. A constant rate less the one share is a multiple of the other."""
+        for factor, coordinates in law.parts:
+            if shape := _COMPLEMENTS.get(factor.shape):
+                yield self._regression.heated(Law((), (Part(factor._replace(shape=shape), coordinates),)))
+
+    def _offers(self, laws: Sequence[Law], most_products: int) -> Offers:
+        regression, states = self._regression, self._regression.base.states
+        n, rates = len(states), np.reshape([regression.rate(law) for law in laws], (len(laws), -1))
+        table = regression.regressors([*rates.repeat(n, axis=0)], np.tile(np.eye(n), (len(laws), 1)))
+        grams = (by_law := table.reshape(len(laws), n, -1)) @ by_law.mT
+        counts = [tuple(map(kinetics.drivers(law.form).count, states)) for law in laws]
+        own = [_changes(each, most_products) for each in counts]
+        norms = np.concatenate([np.sum(each @ gram * each, axis=1) for each, gram in zip(own, grams, strict=True)])
+        law, changes = np.repeat(np.arange(len(laws)), [*map(len, own)]), np.vstack(own)
+        variables = len(states) + len(regression.base.inputs)
+        paid = np.array([law_penalty(each.form, variables) + FREEDOM * len(each.coordinates) for each in laws])
+        penalties = paid[law] + change_penalties(changes, variables)
+        kept = regression.rules.allow(changes) & (norms > 0)
+        law, changes, (offer, species) = law[kept], changes[kept], np.nonzero(changes[kept])
+        entries = 1.0 * changes[offer, species], (offer, law[offer] * n + species)
+        mixing = sparse.csr_array(entries, shape=(len(law), len(table)))
+        scales = regression.scales(1.0 * changes, np.sqrt(np.mean(rates**2, axis=1))[law])
+        return Offers(laws, table, law, changes, mixing, norms[kept], scales, penalties[kept])
+
+    def _shortlist(self, draft: Draft, table: Floats, pull: Floats) -> tuple[list[Reaction], Floats, Floats]:
+        """The reactions that are worth weighing together, with their regressors (k, n_residuals) and widths (k,)."""
+        target, size, covariance = self._regression.target, len(draft), inverse(table @ table.T)[0]
+        weights, variances = covariance @ (table @ target + pull), covariance.diagonal()[:size]
+        left, listed = np.vstack([table, target - weights @ table]), dict[Reaction, tuple[Floats, float]]()
+        laws = [*dict.fromkeys(law for each in draft for law in (each.law, *self._complements(each.law)))]
+        codes = 5 ** np.arange(len(self._regression.slope))
+        for offers in (self._usual, *([self._offers(laws, 3)] if laws else [])):
+            products = offers.mixing @ (offers.table @ left.T)
+            shares = products[:, :-1] @ covariance
+            spare = np.abs(offers.norms - np.sum(shares * products[:, :-1], axis=1)) + 1e-12 * offers.norms
+            # The first row is for the whole draft, and each other for the draft without one reaction.
+            shares = np.vstack([0 * spare, (shares[:, :size] / variances).T])
+            drive = np.maximum(products[:, -1] + shares * np.append(0, weights[:size])[:, None], 0)
+            spare = spare + shares**2 * np.append(0, variances)[:, None]
+            reversing = np.isin(offers.changes @ codes, [-np.dot(each.change, codes) for each in draft])
+            scores = offers.penalties - drive**2 / spare
+            scores[:, reversing] -= reversal_credits(offers.changes[reversing])
+            best = np.argpartition(scores, min(SUBSTITUTES, scores.shape[1] - 1), axis=1)[:, :SUBSTITUTES]
+            added = _varied(np.argsort(scores[0])[: 10 * ADDITIONS], offers.law)[
+                : ADDITIONS // (1 + (offers is not self._usual))
+            ]
+            rows = np.append(np.zeros_like(added), np.arange(len(best)).repeat(best.shape[1]))
+            chosen = np.append(added, best)
+            chosen, first = np.unique(chosen, return_index=True)
+            widths = PRIOR_WIDTH * np.maximum(
+                offers.scales[chosen], drive[rows[first], chosen] / spare[rows[first], chosen]
+            )
+            columns = offers.mixing[chosen] @ offers.table * widths[:, None]
+            for place, column, width in zip(chosen.tolist(), columns, widths.tolist(), strict=True):
+                if (reaction := offers.reaction(place)) not in draft:
+                    listed[reaction] = column, width
+        columns = np.reshape([column for column, _ in listed.values()], (len(listed), len(target)))
+        return [*listed], columns, np.array([width for _, width in listed.values()])
+
+
+def _varied(ranked: Ints, laws: Ints) -> Ints:
+    """Ranked offers, with no more than a few of each law."""
+    seen: dict[int, int] = {}
+    places = [seen.__setitem__(law, seen.get(law, 0) + 1) or seen[law] for law in laws[ranked].tolist()]
+    return ranked[np.less_equal(places, 4)]
+
+
+def _challenges(touched: Mask, reactions: Sequence[Reaction]) -> Iterator[tuple[Mask, bool]]:
+    """Sets of reactions (size,) to do without, given the species (size, n_species) of each, and whether to ban them."""
+    singles = np.eye(len(touched), dtype=bool)
+    yield from ((each, False) for each in (~singles.any(axis=0), singles.any(axis=0), *touched.T))
+    yield from ((each, True) for each in singles)
+    for one, other in combinations(range(len(touched)), 2):
+        if reactions[one].law.form == reactions[other].law.form:
+            yield singles[one] | singles[other], True
+
+
+@lru_cache(maxsize=1024)
+def _changes(drivers: tuple[int, ...], most_products: int) -> Ints:
+    """(k, n_species): those that use up at most two molecules of the `drivers` (n_species,), and make some others."""
+    n = len(drivers)
+    used, made = (_multisets(n, most) for most in (2, most_products))
+    used = used[np.all(used <= drivers, axis=1)]
+    changes = (made - used[:, None])[used @ made.T == 0]
+    return changes[changes.any(axis=1) & (changes.max(axis=1) <= 2)]
+
+
+@lru_cache(maxsize=16)
+def _multisets(n: int, most: int) -> Ints:
+    """(k, n): the counts of up to so many molecules."""
+    picks = (each for size in range(most + 1) for each in combinations_with_replacement(range(n), size))
+    return np.array([np.bincount(np.array(each, dtype=np.int64), minlength=n) for each in picks])
+
+
+def _levels(values: Floats) -> list[float]:
+    """The binding constants from which fits begin: a low one, and two among the concentrations."""
+    return [0.01 * values.max(), *np.maximum(np.quantile(values, [0.3, 0.8]), values.max() * np.array([0.04, 0.15]))]
+
+
+def _without(items: Iterable[str] | Iterable[Part], item: object) -> list:
+    kept = list(items)
+    kept.remove(item)
+    return kept
