@@ -26,7 +26,9 @@ def structures_for(space: DesignSpace, knowledge: Knowledge) -> tuple[Structure,
                 f"measured names {unknown[0]!r}, but the states are {', '.join(space.states)}. "
                 "Only a Mechanism has outputs."
             )
-        return (knowledge.structure(space.state_names, space.control_names),)
+        names, lows = (*space.state_names, *space.control_names), [*space.starts.low, *space.inputs.low]
+        domain = dict(zip(names, zip(lows, [*space.starts.high, *space.inputs.high], strict=True), strict=True))
+        return (replace(knowledge.structure(space.state_names, space.control_names), domain=domain),)
     check_measurable(rivals := rivals_of(knowledge), space.measured_names)
     return tuple(_bound(space, name, mechanism) for name, mechanism in rivals.items())
 

@@ -12,9 +12,9 @@ from activesindy.data.arrays import plain
 from activesindy.equations.expressions import parse
 from activesindy.equations.switches import conditions
 
-Argument = Literal["variable", "difference", "time"]
+Argument = Literal["variable", "difference", "time", "sum"]
 
-ARGUMENTS = ("variable", "difference", "time")
+ARGUMENTS = ("variable", "difference", "time", "sum")
 EXTENT = ("low", "high", "span", "size", "step")
 """What a range or a condition may use: the ends of the argument's range in the data, its width, its largest magnitude,
 and the finest detail that is screened."""
@@ -33,7 +33,8 @@ class Family:
         constants: A range (low, high) for each. An end is a number, or text in the argument's `low`, `high`, `span`
             and `size` (its largest magnitude), such as `"size/100"`. Text makes the family independent of units.
         where: When it is offered, as in `"low > 0 and span > 1"`. By default always.
-        of: What `x` stands for: any "variable", a "difference" of two, or the "time".
+        of: What `x` stands for: any "variable", a "difference" of two, the "time", or a weighted "sum" of terms.
+            The weights of a sum are found, so its family has no constants of its own and no `where`.
         price: A sparsity penalty: −2 log of its prior odds against other families with as many constants.
     """
 
@@ -55,6 +56,8 @@ class Family:
             raise ValueError(f"A family's price is a number from 0 to 1000, not {self.price!r}.")
         if len(self.constants) > MOST_CONSTANTS:
             raise ValueError(f"{self.shape!r} has {len(self.constants)} constants, and the limit is {MOST_CONSTANTS}.")
+        if "sum" in self.of and (self.constants or self.where):
+            raise ValueError(f"A family of a sum has no constants and no where, but {self.shape!r} has.")
         if taken := [name for name in self.constants if name in ("x", *REFERENCES)]:
             raise ValueError(f"{taken[0]} has a meaning in every family, so it cannot name a constant.")
         if unused := [name for name in ("x", *self.constants) if not self.expression.has(sympy.Symbol(name))]:
@@ -86,6 +89,18 @@ class Family:
         base = self.expression.as_base_exp()[0]
         return bool(base.as_independent(sympy.Symbol("x"), as_Add=False)[1].is_Symbol)
 
+    @cached_property
+    def operators(self) -> set[str]:
+        """The functions that it applies to `x`, with "/" for a division and "**" for a power that is not whole."""
+        parts = [part for part in sympy.preorder_traversal(self.expression) if part.has(sympy.Symbol("x"))]
+        exponents = [part.exp for part in parts if part.is_Pow]
+        return (
+            {type(part).__name__.lower() for part in parts if not (part.is_Atom or part.is_Add or part.is_Mul)}
+            - {"pow"}
+            | {"/" for exponent in exponents if exponent.could_extract_minus_sign()}
+            | {"**" for exponent in exponents if not exponent.is_Integer}
+        )
+
     def to_json(self) -> dict[str, Any]:
         """The arguments that make it, as plain dicts and lists."""
         return dict(plain(self))
@@ -101,9 +116,10 @@ def _range(name: str, ends: object) -> tuple[float | str, float | str]:
 
 
 # A reading of something that cannot be negative may still dip below zero.
-_NONNEGATIVE, _POSITIVE = "low > -high/10", "low > high/1000"
+_NONNEGATIVE, _POSITIVE = "low > -high/10", "low > high/100000"
+_FRACTION = "low > -0.1 and 1.05 > high and high > 0.5"
 _SIGNED = "high > span/10 and -low > span/10"
-_RADIANS, _DEGREES = "span > 1 and 40 > span", "span > 57 and 2300 > span"
+_RADIANS, _DEGREES = "span > 1 and 200 > span", "span > 57 and 2300 > span"
 _EITHER: tuple[Argument, ...] = ("variable", "difference")
 
 # Each range stops where the shape could no longer be told from a straight line, or from a step.
@@ -127,6 +143,7 @@ FAMILIES: tuple[Family, ...] = (
     Family("1/(1 + x/K)", _HALF, where=_NONNEGATIVE, price=0.5),
     *(Family(f"1/(1 + (x/K)**{n})", _HILL, where=_NONNEGATIVE, price=n - 0.5) for n in (2, 3, 4)),
     Family("1/(1 + (x/K)**n)", _HILL | _STEEPNESS, where=_NONNEGATIVE, price=2.5),
+    Family("(1 - x)/(K + 1 - x)", {"K": (0.003, 3.0)}, where=_FRACTION, price=1),
     Family("x/(K**2 + x**2)", _HILL, price=2),
     Family("x/(K + x + x**2/J)", _HALF | {"J": ("size/50", "5*size")}, where=_NONNEGATIVE, price=2),
     Family("exp(-k*(x - origin))", _RATE, of=_EITHER, price=1),
@@ -147,6 +164,8 @@ FAMILIES: tuple[Family, ...] = (
         for wave, harmonic, price in (("sin", 1, 0), ("cos", 1, 1), ("sin", 2, 4), ("cos", 2, 8))
         for angle, where, rarity in (("x", _RADIANS, 0), ("pi*x/180", _DEGREES, 1))
     ),
+    Family("tan(x)", where="span > 0.5 and low > -pi/2 and pi/2 > high", price=4),
+    Family("cos(x)/sin(x)", where="span > 0.5 and low > 0 and pi > high", price=4),
     Family("sin(x + p)", _PHASE, where=_RADIANS, of=_EITHER, price=4),
     Family("sin(pi*x/180 + p)", _PHASE, where=_DEGREES, of=_EITHER, price=4),
     *(Family(f"{wave}(w*x)", _FREQUENCY, of=_EITHER, price=6) for wave in ("sin", "cos")),
@@ -162,5 +181,9 @@ FAMILIES: tuple[Family, ...] = (
     Family("max(x - c, 0)", _PLACE, price=4.5),
     Family("max(-c, min(x, c))", _BAND, where=_SIGNED, price=3),
     Family("max(x - c, 0) + min(x + c, 0)", _BAND, where=_SIGNED, price=3.5),
+    Family("1/x", of="sum"),
+    Family("1/(1 + exp(-x))", of="sum", price=1),
+    Family("exp(x)", of="sum", price=3),
+    *(Family(power, of="sum", price=4) for power in ("1/x**2", "sqrt(x)", "1/sqrt(x)")),
 )
 """The built-in families."""

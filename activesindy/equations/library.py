@@ -38,6 +38,8 @@ class Library:
         grow: Whether the fit may add non-polynomial terms, such as saturations, exponentials and sines. An equation
             that has its own terms in `equations` stays closed.
         families: Further non-polynomial functions, each a `Family`. A closed library is only checked against them.
+        without: The operators that no such term may use: functions such as `"sin"` and `"exp"`, `"/"` for a division,
+            and `"**"` for a root or any other power that is not whole.
     """
 
     degree: int = 3
@@ -53,6 +55,7 @@ class Library:
     equations: Mapping[str, "Library | Sequence[str]"] = field(default_factory=dict)
     grow: bool = False
     families: Sequence[Family] = ()
+    without: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for name in ("degree", "derivatives"):
@@ -69,6 +72,7 @@ class Library:
             "signs": {state: _numbers("signs", terms) for state, terms in _mapping("signs", self.signs).items()},
             "equations": {state: _own_library(own) for state, own in _mapping("equations", self.equations).items()},
             "families": _families(self.families),
+            "without": _texts(self.without),
         }
         if not isinstance(self.grow, bool):
             raise TypeError(f"grow is True or False, not {self.grow!r}. Give your own functions in families.")
@@ -76,6 +80,9 @@ class Library:
             object.__setattr__(self, name, value)
         if any(abs(sign) != 1 for terms in self.signs.values() for sign in terms.values()):
             raise ValueError(f"Each of signs must be 1 or -1, but they are {self.signs}.")
+        operators = (operator for family in (*FAMILIES, *self.families) for operator in family.operators)
+        if self.without and (unknown := {*self.without} - (known := {*operators})):
+            raise ValueError(f"without names {min(unknown)!r}, but the operators are {', '.join(sorted(known))}.")
         if unused := [name for name in self.constants if name not in self.mentioned]:
             raise ValueError(f"No term of the library uses the constant {unused[0]}.")
 
@@ -124,7 +131,7 @@ class Library:
             tuple(inputs),
             tuple(chain(*equations)),
             tuple(Parameter(name, *known) for name, known in self.constants.items() if isinstance(known, tuple)),
-            families=(*FAMILIES, *self.families),
+            families=tuple(f for f in (*FAMILIES, *self.families) if not any(o in f.operators for o in self.without)),
             growing={state: (*names, "t") for state in states if self.grow and state not in self.equations},
         ).fittable()
 
@@ -222,7 +229,7 @@ def _numbers(option: str, terms: object) -> dict[str, float]:
 def _own_library(own: Library | Sequence[str]) -> Library:
     if not isinstance(own, Library):
         return Library(0, own, constant=False)
-    outer = ("constants", "require", "forbid", "fix", "signs", "equations", "grow", "families")
+    outer = ("constants", "require", "forbid", "fix", "signs", "equations", "grow", "families", "without")
     if given := [option for option in outer if getattr(own, option)]:
         raise ValueError(f"Give {' and '.join(given)} to the outer library, not to that of one equation.")
     return own

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import combinations, product
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ import sympy
 from activesindy.data.arrays import Floats
 from activesindy.equations.families import EXTENT, REFERENCES, Argument, Family
 from activesindy.equations.parameters import Parameter
+from activesindy.equations.terms import Factor
 
 COMPARABLE = 10.0
 """Two variables may have the same unit, and so a difference, if their spans are within this factor."""
@@ -31,14 +32,27 @@ class Shape:
 
     family: Family  # its kind
     argument: Names  # what it is a function of
-    constants: tuple[Parameter, ...]  # the family's, with their ranges
+    constants: tuple[Parameter, ...]  # named after their letter and the argument, as K_s
     references: tuple[float, ...]  # the values of `REFERENCES`
     grid: Floats  # (n_sets, n_constants), coordinates that fill the ranges
 
-    def __call__(self, x: Floats, coordinates: Floats) -> Floats:
-        """The values (n_points, n_sets) at the argument's x (n_points,) and at coordinates (n_sets, n_constants)."""
-        numbers = (constant.value(column) for constant, column in zip(self.constants, coordinates.T, strict=True))
-        return np.array(_function(self.family)(x[:, None], *numbers, *self.references))
+    @cached_property
+    def kind(self) -> Factor:
+        """What it is, whatever its numbers."""
+        return Factor(self.family.shape, self.argument, ())
+
+    def __call__(self, variables: Mapping[str, Floats], coordinates: Floats) -> Floats:
+        """The values (n_points, n_sets) at each variable's (n_points,) and at coordinates (n_sets, n_constants)."""
+        own = zip(self.constants[: len(self.family.constants)], coordinates.T, strict=False)
+        return self.outer(self.inner(variables, coordinates), *(constant.value(column) for constant, column in own))
+
+    def inner(self, variables: Mapping[str, Floats], coordinates: Floats) -> Floats:
+        """(n_points, 1 or n_sets): what the family is applied to."""
+        return values_of(self.argument, variables)[:, None]
+
+    def outer(self, x: Floats, *numbers: Floats) -> Floats:
+        """The family at some values of its x and of its constants."""
+        return np.array(_function(self.family)(x, *numbers, *self.references))
 
     def anew(self) -> Self:
         """The same shape with constants of its own. One that has none is never told from its copies."""
@@ -64,19 +78,23 @@ def arguments_of(variables: Mapping[str, Floats], time: str) -> Iterator[tuple[N
             yield (second, first) if difference.max() < -difference.min() / 10 else (first, second), "difference"
 
 
-def shapes_of(families: Sequence[Family], argument: Names, kind: Argument, knots: Floats) -> Iterator[Shape]:
-    """The families that suit an argument, given the rising knots (n_knots,) that span its range."""
+def shapes_of(
+    families: Sequence[Family], argument: Names, kind: Argument, knots: Floats, reach: tuple[float, float] | None = None
+) -> Iterator[Shape]:
+    """The families that suit an argument, given rising knots (n_knots,) that span the data, and any wider `reach`."""
     low, high = float(knots[0]), float(knots[-1])
     span, size = high - low, max(-low, high)
     mid = round((low + high) / 2, -math.floor(math.log10(span)))
     references = mid, mid if min(abs(low), abs(high)) > span else 0.0, 10.0 ** round(math.log10(size / 2))
+    extents = [np.array([a, b, b - a, max(-a, b), span / len(knots)]) for a, b in ((low, high), reach or (low, high))]
     for family in (each for each in families if kind in each.of):
-        conditions, ends = _limits(family)(*map(np.float64, (low, high, span, size, span / len(knots))))
+        (conditions, ends), (beyond, _) = (_limits(family)(*extent) for extent in extents)
         ranges = list(zip(family.constants, map(float, ends[::2]), map(float, ends[1::2]), strict=True))
-        if all(value > 0 for value in conditions) and all(-np.inf < a < b < np.inf for _, a, b in ranges):
+        if all(value > 0 for value in (*conditions, *beyond)) and all(-np.inf < a < b < np.inf for _, a, b in ranges):
             steps = _STEPS[len(ranges)]
             steps = (_FORCING_STEPS * len(knots), 4, 4)[: len(steps)] if kind == "time" else steps
-            yield Shape(family, argument, tuple(Parameter(*each) for each in ranges), references, _grid(steps))
+            constants = tuple(Parameter("_".join([name, *argument]), a, b) for name, a, b in ranges)
+            yield Shape(family, argument, constants, references, grid_of(steps))
 
 
 @lru_cache(maxsize=256)
@@ -113,6 +131,7 @@ def _expression(family: Family, argument: Names, names: Names, references: tuple
 
 
 @lru_cache
-def _grid(steps: tuple[int, ...]) -> Floats:
+def grid_of(steps: tuple[int, ...]) -> Floats:
+    """(n_sets, n_constants): coordinates that fill the ranges, with so many steps along each."""
     axes = ((2 * np.arange(count) + 1) / count - 1 for count in steps)
     return np.array(list(product(*axes))).reshape(math.prod(steps), len(steps))

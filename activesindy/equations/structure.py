@@ -55,6 +55,7 @@ class Structure:
         discrete: Whether f is a map, which gives the states at the next row, and not their rate of change.
         families: The shapes from which a search may derive terms.
         growing: For each state whose equation may take such terms in, the variables that they may be functions of.
+        domain: The range of each variable that experiments may set. No such shape has a pole in it.
         remote: The variables that lie far from zero in the data, with how many times farther than is usual.
         unread: The states and outputs of which the data have no reading.
         events: The jumps of the states at times that the inputs and constants give.
@@ -86,6 +87,7 @@ class Structure:
     events: tuple[Event, ...] = ()
     equilibration: Mapping[str, float] | None = None
     resets: Mapping[str, sympy.Expr] = field(default_factory=dict)
+    domain: Mapping[str, tuple[float, float]] = field(default_factory=dict, kw_only=True)
     delays: tuple[Delay, ...] = ()
     network: bool = False
     volumes: Mapping[str, float] = field(default_factory=dict)

@@ -10,11 +10,20 @@ UNKNOWN = Parameter.coefficient()
 
 
 class Factor(NamedTuple):
-    """A family's shape in a model: of one variable or of the difference of two, with the names of its constants."""
+    """A family's shape in a model, with the names of its constants.
+
+    It is of one variable, of the difference of two, or of a weighted sum of `summands`, each with its sign.
+    """
 
     shape: str
     argument: tuple[str, ...]
     constants: tuple[str, ...]
+    summands: tuple[tuple[int, "Form"], ...] = ()
+
+    @property
+    def kind(self) -> Self:
+        """What it is, whatever its constants are called."""
+        return self._replace(constants=())
 
 
 class Form(NamedTuple):

@@ -59,7 +59,8 @@ def at_bounds(posterior: Posterior) -> Iterator[Finding]:
         if abs(coordinate) <= 1 - 1e-9:
             continue
         if factor := shaped.get(constant.name):  # Its range came from the data.
-            message = f"The data do not determine the shape {factor.shape} of {' - '.join(factor.argument)}."
+            argument = f"a sum in {', '.join(factor.argument)}" if factor.summands else " - ".join(factor.argument)
+            message = f"The data do not determine the shape {factor.shape} of {argument}."
             yield Finding(Code.SHAPE_AT_BOUND, "doubt", f"{message} Measure at more values.", factor.argument)
         else:
             side, end = ("lower", constant.low) if coordinate < 0 else ("upper", constant.high)

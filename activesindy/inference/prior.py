@@ -5,6 +5,8 @@
   new, or one that the model has already, as in the Chinese restaurant process.
 - A network has a Poisson number of reactions. Each changes every species on its own, and its rate has a Poisson number
   of factors, among them one for each molecule that it uses up.
+- A new shape is a family of a variable, a difference, the time, or a sum. A sum has a geometric number of summands,
+  each a signed monomial that may have a shape in turn.
 - A coefficient has a Cauchy prior, as wide as the value at which its term alone would drive the state.
 - The rig departs from the ideal in each way on its own: by process noise, by each kind of fault, and so on.
 
@@ -13,7 +15,7 @@ A penalty is −2 log of a probability, or of odds.
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -25,7 +27,7 @@ from activesindy.equations.families import Argument, Family
 from activesindy.equations.kinetics import HILL, HILL_INHIBITION, INHIBITION, SATURATION, Change, drivers
 from activesindy.equations.noise import VARIATION
 from activesindy.equations.structure import Structure
-from activesindy.equations.terms import Form
+from activesindy.equations.terms import Factor, Form
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 from activesindy.likelihood.trajectories.sensor_faults import SENSOR_FAULTS
 
@@ -41,6 +43,12 @@ NOVELTY = 3.0
 """The odds that the second shape in a model is not the first one again."""
 DIFFERENCE = 0.001
 """The odds of a shape of a difference. At higher ones a nearly straight shape wins by tying the two in k·(x − y)."""
+FURTHER_SUMMAND = 0.5
+"""The probability that a sum goes on after each summand."""
+NESTED = 0.15
+"""The probability that a summand has a shape."""
+FALLING = 0.1
+"""The probability that a summand under a power is subtracted. Under any other function both signs are as likely."""
 FARTHEST = 15.0
 """A variable that lies more times farther from zero than is usual counts as this far."""
 REACTIONS = 2.0
@@ -108,20 +116,17 @@ def coefficient_penalty(mean: Floats, variance: Floats) -> Floats:
 
 def use_penalty(degree: int, n_shapes: int, n_variables: int) -> float:
     """That of a term in a given equation whose monomial has this degree, apart from which shapes it has."""
-    monomial = (1 - DECAY) * DECAY**degree / math.comb(n_variables + degree - 1, degree)
-    return -2 * math.log(SHAPED_TERMS * monomial * (2 * PRODUCT if n_shapes > 1 else 1 - PRODUCT))
+    return -2 * math.log(SHAPED_TERMS * _monomial(degree, n_variables) * (2 * PRODUCT if n_shapes > 1 else 1 - PRODUCT))
 
 
-def shape_penalty(structure: Structure, shape: str, argument: Sequence[str]) -> float:
-    """That of a new shape being a family's, of this argument: the time, a variable, or the difference of two."""
-    n = len(structure.basis.variables)
-    kind: Argument = (
-        "difference" if argument[1:] else "variable" if argument[0] in structure.basis.variables else "time"
-    )
-    count = {"variable": n, "difference": math.comb(n, 2), "time": 1}[kind]
-    shares = _family_shares(structure.families)
-    # A stored model may have a shape that its user no longer offers.
-    return -2 * math.log(shares.get((shape, kind), min(shares.values())) / count)
+def factor_penalty(structure: Structure, factor: Factor) -> float:
+    """That of a new shape being this one."""
+    return -2 * math.log(_shapes(structure).probability(factor))
+
+
+def summand_penalty(structure: Structure, form: Form) -> float:
+    """That of the odds of one more summand in a sum of a few, apart from its sign."""
+    return -2 * math.log(4 * FURTHER_SUMMAND * _shapes(structure).summand(form))
 
 
 def sharing_penalty(uses: Collection[int]) -> float:
@@ -229,20 +234,55 @@ def _reaction_penalties(structure: Structure, terms: Mask) -> list[float]:
 def _forms_penalty(structure: Structure, forms: Collection[Form]) -> float:
     uses, n = Counter(factor for form in forms for factor in form.factors), len(structure.basis.variables)
     terms = sum(use_penalty(len(form.monomial), len(form.factors), n) for form in forms)
-    return terms + sum(shape_penalty(structure, *factor[:2]) for factor in uses) + sharing_penalty(uses.values())
+    return terms + sum(factor_penalty(structure, factor) for factor in uses) + sharing_penalty(uses.values())
 
 
-@lru_cache(maxsize=16)
-def _family_shares(families: Iterable[Family]) -> dict[tuple[str, str], float]:
-    """The probability of each family's shape with each kind of argument."""
-    odds = {
-        (each.shape, kind): math.exp(-each.price / 2)
-        * DECAY ** len(each.constants)
-        * DIFFERENCE ** (kind == "difference")
-        for each in families
-        for kind in each.of
-    }
-    return {key: own / sum(odds.values()) for key, own in odds.items()}
+def _monomial(degree: int, n_variables: int) -> float:
+    """The probability of one monomial."""
+    return (1 - DECAY) * DECAY**degree / math.comb(n_variables + degree - 1, degree)
+
+
+class _Shapes:
+    """The distribution of new shapes."""
+
+    def __init__(self, families: Sequence[Family], variables: Sequence[str]) -> None:
+        odds = {
+            (each.shape, kind): math.exp(-each.price / 2)
+            * DECAY ** len(each.constants)
+            * DIFFERENCE ** (kind == "difference")
+            for each in families
+            for kind in each.of
+        }
+        total, self._variables = sum(odds.values()), variables
+        self._shares = {key: own / total for key, own in odds.items()}
+        self._powers = {each.shape for each in families if each.is_power}
+
+    def probability(self, factor: Factor) -> float:
+        (shape, argument, _, summands), n = factor, len(self._variables)
+        kind: Argument
+        if summands:
+            falling = FALLING if shape in self._powers else 0.5
+            each = (FURTHER_SUMMAND * (falling if sign < 0 else 1 - falling) * self.summand(f) for sign, f in summands)
+            # The summands can be drawn in any order.
+            kind, chance = "sum", (1 / FURTHER_SUMMAND - 1) * math.factorial(len(summands)) * math.prod(each)
+        elif argument[1:]:
+            kind, chance = "difference", 1 / math.comb(n, 2)
+        else:
+            kind, chance = ("variable", 1 / n) if argument[0] in self._variables else ("time", 1.0)
+        # A stored model may have a shape that its user no longer offers.
+        return chance * (self._shares.get((shape, kind)) or min(self._shares.values()))
+
+    def summand(self, form: Form) -> float:
+        shape = NESTED * self.probability(form.factors[0]) if form.factors else 1 - NESTED
+        return _monomial(len(form.monomial), len(self._variables)) * shape
+
+
+_distribution = lru_cache(maxsize=16)(_Shapes)
+
+
+@lru_cache(maxsize=64)
+def _shapes(structure: Structure) -> _Shapes:
+    return _distribution(structure.families, structure.basis.variables)
 
 
 def _coincidence(structure: Structure) -> Floats:

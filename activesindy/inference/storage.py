@@ -5,7 +5,7 @@ An entry that is added later must be read with a default. A change of meaning ne
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, astuple, replace
 from functools import lru_cache
 from typing import Any
@@ -222,10 +222,14 @@ def _term_from_json(rate: sympy.Expr, changes: Mapping[str, float], known: Store
         return Term(rate, tuple(changes.items()))
     (low, high), form = known["bounds"], known["form"]
     coefficient = Parameter.coefficient(-math.inf if low is None else low, math.inf if high is None else high)
-    if form is not None:
-        form = Form(tuple(form[0]), tuple(Factor(shape, tuple(of), tuple(names)) for shape, of, names in form[1]))
-    catalysts = tuple(known["catalysts"].items()) if "catalysts" in known else None
-    return Term(rate, tuple(changes.items()), coefficient, known["optional"], form, catalysts)
+    return Term(rate, tuple(changes.items()), coefficient, known["optional"], form and _form_from_json(*form))
+
+
+def _form_from_json(monomial: Sequence[str], factors: Sequence[Any]) -> Form:
+    def factor(shape: str, of: Sequence[str], names: Sequence[str], summands: Sequence[Any] = ()) -> Factor:
+        return Factor(shape, tuple(of), tuple(names), tuple((sign, _form_from_json(*form)) for sign, form in summands))
+
+    return Form(tuple(monomial), tuple(factor(*each) for each in factors))
 
 
 def _sparse(row: np.ndarray) -> Stored:

@@ -1,10 +1,11 @@
 """Candidate equations with grown terms, as plain records, and their way into a structure."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import count
+from operator import attrgetter
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,8 +17,9 @@ from activesindy.equations.shapes import Names, Shape
 from activesindy.equations.structure import Structure
 from activesindy.equations.terms import Factor, Form
 from activesindy.inference import prior
+from activesindy.inference.forms.grammar import Grammar
 
-Key = tuple[tuple[int, Names, tuple[tuple[str, Names, int], ...]], ...]
+Key = tuple[tuple[int, Names, tuple[tuple[Factor, int], ...]], ...]
 """Identifies a set of grown terms, whatever their numbers."""
 
 
@@ -41,11 +43,6 @@ class Term(NamedTuple):
         return prior.use_penalty(len(self.monomial), len(self.shapes), len(structure.basis.variables))
 
 
-def shape_penalty(structure: Structure, shape: Shape) -> float:
-    """That of the prior. It counts once, however many terms use the shape."""
-    return prior.shape_penalty(structure, *_kind(shape))
-
-
 @dataclass(frozen=True, eq=False)
 class Draft:
     """Some of a library's columns, and grown terms. Terms that hold the same `Shape` object share its constants."""
@@ -62,18 +59,25 @@ class Draft:
 
     @cached_property
     def key(self) -> Key:
-        seen: Counter[tuple[str, Names]] = Counter()
+        seen: Counter[Factor] = Counter()
         marks = {}
         for shape in self.coordinates:
-            marks[shape] = (*_kind(shape), seen[_kind(shape)])
-            seen[_kind(shape)] += 1
+            marks[shape] = shape.kind, seen[shape.kind]
+            seen[shape.kind] += 1
         return tuple((equation, monomial, tuple(map(marks.__getitem__, own))) for equation, monomial, own in self.terms)
 
     def penalty(self, structure: Structure) -> float:
         """That of the prior for its terms with shapes."""
         uses = Counter(shape for term in self.terms for shape in term.shapes)
-        shapes = sum(shape_penalty(structure, shape) for shape in uses) + prior.sharing_penalty(uses.values())
-        return shapes + sum(term.penalty(structure) for term in self.terms)
+        shapes = sum(prior.factor_penalty(structure, shape.kind) for shape in uses)
+        return shapes + prior.sharing_penalty(uses.values()) + sum(term.penalty(structure) for term in self.terms)
+
+    def moved(self, step: Floats) -> Self:
+        """After a step (n_constants,) of all its coordinates, within their ranges."""
+        coordinates = {}
+        for shape, own in self.coordinates.items():
+            coordinates[shape], step = (own + step[: len(own)]).clip(-1, 1), step[len(own) :]
+        return replace(self, coordinates=coordinates)
 
     def without(self, shape: Shape) -> Self:
         return self.of(self.kept, [term for term in self.terms if shape not in term.shapes], self.coordinates)
@@ -104,7 +108,7 @@ def grown(base: Structure, draft: Draft, values: Floats, coefficients: Floats) -
             expression_of(term, names),
             base.states[term.equation],
             optional=False,
-            form=Form(term.monomial, tuple(Factor(*_kind(shape), names[shape]) for shape in term.shapes)),
+            form=Form(term.monomial, tuple(shape.kind._replace(constants=names[shape]) for shape in term.shapes)),
         )
         for term in draft.terms
     )
@@ -113,12 +117,11 @@ def grown(base: Structure, draft: Draft, values: Floats, coefficients: Floats) -
     return base.adding(terms, own), np.concatenate(parts)
 
 
-def drafted(structure: Structure, values: Floats, shapes: Sequence[Shape], kept: Mask) -> Draft:
+def drafted(structure: Structure, values: Floats, grammar: Grammar, kept: Mask) -> Draft:
     """The inverse of `grown`, on the shapes that are on offer now. A term of any other is left out."""
-    offered = {_kind(shape): shape for shape in shapes}
     numbers = dict(zip(structure.basis.constants, structure.numbers(values), strict=True))
-    factors = {factor for term in structure.shaped for factor in term.factors if factor[:2] in offered}
-    own = {factor: offered[factor[:2]].anew() for factor in factors}
+    factors = {factor for term in structure.shaped for factor in term.factors}
+    own = {factor: shape.anew() for factor in factors if (shape := grammar.shape_of(factor))}
     coordinates = {
         shape: np.array([c.nearest(numbers[name]) for c, name in zip(shape.constants, factor.constants, strict=True)])
         for factor, shape in own.items()
@@ -126,23 +129,20 @@ def drafted(structure: Structure, values: Floats, shapes: Sequence[Shape], kept:
     terms = [
         Term.of(structure.states.index(term.stoichiometry[0][0]), term.form.monomial, [own[f] for f in term.factors])
         for term in structure.shaped
-        if term.form and factors.issuperset(term.factors)
+        if term.form and own.keys() >= {*term.factors}
     ]
     return Draft.of(kept, terms, coordinates)
 
 
 def _named(draft: Draft, taken: set[str]) -> dict[Shape, Names]:
-    """Name each constant after its letter and its argument, as K_s, so that a form keeps its names from fit to fit."""
+    """Number the constants only where names clash, so that a form keeps its names from fit to fit."""
 
-    def unused(stem: str) -> Iterator[str]:
-        return (name for number in count(1) if (name := stem if number == 1 else f"{stem}_{number}") not in taken)
+    def unused(stem: str) -> str:
+        name = next(name for n in count(1) if (name := stem if n == 1 else f"{stem}_{n}") not in taken)
+        taken.add(name)
+        return name
 
-    names = {}
-    for shape in draft.coordinates:
-        names[shape] = tuple(next(unused("_".join([each.name, *shape.argument]))) for each in shape.constants)
-        taken = taken.union(names[shape])
-    return names
+    return {shape: tuple(unused(each.name) for each in shape.constants) for shape in draft.coordinates}
 
 
-def _kind(shape: Shape) -> tuple[str, Names]:
-    return shape.family.shape, shape.argument
+_kind = attrgetter("kind")

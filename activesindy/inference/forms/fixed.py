@@ -7,7 +7,7 @@ import sympy
 
 from activesindy.equations.expressions import with_numbers
 from activesindy.equations.shapes import Shape, shapes_of
-from activesindy.equations.terms import Factor, Form, Term
+from activesindy.equations.terms import Form, Term
 from activesindy.inference.search import MOST_REFITS, Candidate
 from activesindy.inference.selection import rank
 
@@ -42,10 +42,10 @@ def likeliest_shape(best: Candidate, states: Sequence[str]) -> list[Term]:
 
 def _terms(shape: Shape, coordinate: float, states: Sequence[str]) -> list[Term]:
     """A shape with a round number for its constant, in each of some equations."""
-    numbers = {f"{each.name} of {shape.argument[0]}": float(each.value(coordinate)) for each in shape.constants}
+    numbers = {each.name: float(each.value(coordinate)) for each in shape.constants}
     rate = with_numbers(shape.expression([*numbers]), numbers)
     rate = rate.xreplace({number: sympy.Float(f"{float(number):.2g}") for number in rate.atoms(sympy.Float)})
-    return [Term.of(rate, state, form=Form((), (Factor(shape.family.shape, shape.argument, ()),))) for state in states]
+    return [Term.of(rate, state, form=Form((), (shape.kind,))) for state in states]
 
 
 def _ranked(best: Candidate, shapes: Sequence[tuple[Shape, float]], states: Sequence[str]) -> list[tuple[Shape, float]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from activesindy.inference.forms.drafts import Draft, Key
 from activesindy.inference.forms.regression import Fitted, FormRegression
+from activesindy.inference.forms.reselection import refined, reselected
 from activesindy.inference.forms.rivals import settling_odds
 from activesindy.inference.forms.screen import Screen
 from activesindy.inference.search import MARGIN, MOST_REFITS, Candidate, Edit, by_score
@@ -32,14 +33,16 @@ def new_shapes(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
     if not (best.structure.growing and isinstance(best.estimate.likelihood, Extensible)):
         return
     regression = FormRegression(best.estimate, best.residuals.autocorrelation_time)
-    screen, known = Screen(regression, thorough=not best.residuals.acceptable), sorted(known, key=by_score)
-    seeds = [regression.fit(regression.draft_of(each.estimate, screen.shapes)) for each in known]
+    screen, known = Screen(regression, best.residuals.large | bool(best.residuals.jumps)), sorted(known, key=by_score)
+    seeds = [regression.fit(regression.draft_of(each.estimate)) for each in known]
     earlier = {seed.draft.key: (seed, each) for seed, each in reversed([*zip(seeds, known, strict=True)])}
     drafts = _Drafts(regression, screen, seeds)
     if best.structure.shaped or not best.residuals.acceptable:
         # Shapes that were added one by one may imitate a few that only help together.
         linear = regression.fit(Draft.of(~regression.base.optional[regression.columns], [], {}))
-        drafts.restart(regression.reselected(linear, screen.plain))
+        drafts.restart(reselected(regression, linear, regression.grammar.plain))
+    for equation in regression.equations:
+        drafts.compose(equation)
     for lead in drafts.leaders(0.0)[:1]:
         for fitted in drafts.leaders(2 * np.log(settling_odds(*regression.structure_of(lead))) + RIVAL_MARGIN):
             seed, old = earlier.get(fitted.draft.key, (fitted, None))
@@ -56,10 +59,12 @@ def new_shapes(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
 class _Drafts:
     """The best fit of each form that the screen leads to from some fitted drafts."""
 
-    def __init__(self, regression: FormRegression, screen: Screen, seeds: Sequence[Fitted]) -> None:
+    def __init__(
+        self, regression: FormRegression, screen: Screen, seeds: Sequence[Fitted], expanded: set[Key] | None = None
+    ) -> None:
         self._regression, self._screen = regression, screen
         self._found: dict[Key, Fitted] = {}
-        self._expanded: set[Key] = set()
+        self._expanded = set() if expanded is None else expanded
         for seed in seeds:
             self._note(seed)
         self._descend()
@@ -67,6 +72,14 @@ class _Drafts:
     def restart(self, draft: Draft) -> None:
         """Go on from a draft that may lie far from any so far."""
         self._try(draft)
+        self._descend()
+
+    def compose(self, equation: int) -> None:
+        """Go on from composites in one equation. They begin far behind, and so first compete among themselves."""
+        regression, screen = self._regression, self._screen
+        seeds = [refined(regression, regression.fit(draft)) for draft in screen.composites(self._ranked()[0], equation)]
+        for fitted in _Drafts(regression, screen, seeds, self._expanded)._ranked():
+            self._note(fitted)
         self._descend()
 
     def leaders(self, window: float) -> list[Fitted]:
@@ -101,9 +114,11 @@ class _Drafts:
             promising = (draft for change, draft in additions if parent.score + change < self._best + HOPELESS)
             for draft in chain(promising, self._screen.substitutions(parent.draft, SUBSTITUTIONS)):
                 self._try(draft)
+            for shape in parent.draft.coordinates:  # Other terms may have to take its place before that pays.
+                self._try(parent.draft.without(shape), np.inf)
 
-    def _try(self, draft: Draft) -> None:
+    def _try(self, draft: Draft, hopeless: float = HOPELESS) -> None:
         """Fit a form that is not yet known to be a rival, and choose its terms anew unless it is hopeless."""
         if draft.key not in self._expanded and self._score(draft.key) > self._best + NEAR:
-            fitted = self._regression.fit(draft, bar := self._best + HOPELESS)
-            self._note(self._regression.refine(fitted) if fitted.score < bar or not draft.terms else fitted)
+            fitted = self._regression.fit(draft, bar := self._best + hopeless)
+            self._note(refined(self._regression, fitted) if fitted.score < bar or not draft.terms else fitted)

@@ -3,18 +3,19 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import combinations_with_replacement, groupby, pairwise
+from functools import lru_cache
+from itertools import groupby, pairwise
 from operator import itemgetter
 
 import numpy as np
+import sympy
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from activesindy.data.arrays import Floats, Ints, Mask
-from activesindy.equations.shapes import Names, Shape, values_of
+from activesindy.equations.shapes import Names, Shape
 from activesindy.equations.structure import Structure
-from activesindy.inference.descent import Problem, descend, pruned
-from activesindy.inference.forms.drafts import Draft, Term, drafted, expression_of, grown, shape_penalty, unshaped
+from activesindy.inference.forms.drafts import Draft, Term, drafted, expression_of, grown, unshaped
+from activesindy.inference.forms.grammar import Grammar
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.prior import coefficient_penalty, term_penalties
 from activesindy.likelihood.protocol import Extensible
@@ -24,8 +25,7 @@ MOST_SIGNAL = 1e8
 """The regression is only right to first order, so data that are sharper than this χ² are tempered."""
 MOST_COLUMNS = 300
 """Of a larger library, only the linear terms and those in use are weighed against the grown ones."""
-FEW_VARIABLES = 4
-_STEPS, _PASSES, _MOVES = 10, 3, 30
+_STEPS, _RESTATING_STEPS = 10, 3
 _NUDGE, _LONGEST_STEP, _CONVERGED = 1e-6, 0.4, 0.1
 
 
@@ -65,7 +65,9 @@ class FormRegression:
         base: The structure without grown terms.
         columns: (n_columns,), the places in its θ that a draft may keep.
         library: (n_residuals, n_columns), their regressors.
+        gram: (n_columns, n_columns), the products of those.
         target: (n_residuals,), what these and the grown terms are to explain.
+        grammar: The shapes that are on offer.
     """
 
     def __init__(self, estimate: Estimate, autocorrelation_time: float = 1.0) -> None:
@@ -86,19 +88,14 @@ class FormRegression:
         self._widths, self.target = PRIOR_WIDTH * likelihood.scale[places], self._weight * target
         self.library: Floats = data.known[:, asked.searchsorted(places)] * self._widths * self._weight
         self.variables, self.penalties = data.variables, term_penalties(base)[self.columns]
-        self._gram, self._pull = self.library.T @ self.library, self.target @ self.library
+        self.gram, self.grammar = self.library.T @ self.library, Grammar(base, data.variables)
         self._admitted: dict[tuple[Names, tuple[Shape, ...]], bool] = {}
 
-    @cached_property
-    def names(self) -> list[str]:
-        """The variables that may multiply a shape."""
-        return [name for name in self.base.basis.variables if name in self.variables and np.ptp(self.variables[name])]
-
-    def draft_of(self, model: Estimate, shapes: Sequence[Shape]) -> Draft:
+    def draft_of(self, model: Estimate) -> Draft:
         """The draft of a model of this library, with those of its grown terms whose shapes are on offer."""
         structure, values = model.structure, model.values
         kept = (self.base.adopt(structure, values) != 0) | ~self.base.optional
-        return drafted(structure, values, shapes, kept[self.columns])
+        return drafted(structure, values, self.grammar, kept[self.columns])
 
     def in_use(self, kept: Mask) -> Mask:
         """(n_columns,): the `kept` coefficients, with just those constants of the library that they depend on."""
@@ -106,19 +103,29 @@ class FormRegression:
         values[self.columns] = kept
         return self.base.active(values)[self.columns]
 
+    def monomials(self, kept: Mask) -> list[Names]:
+        """Those of the `kept` (n_columns,) columns that are monomials."""
+        rates = (self.base.basis.terms[rate] for rate in self.base.rate[self.columns[kept]] if rate >= 0)
+        found = (each for each in map(_monomial, rates) if each)
+        return [each for each in found if {*each} <= {*self.grammar.names}]
+
     def regressors(self, terms: Floats, equation: int) -> Floats:
         """(n_residuals, k) for terms (n_points, k), each with the coefficient that would make it the whole equation."""
         return self._data.regressors(terms, equation) * float(self._weight * PRIOR_WIDTH * self._data.slope[equation])
 
+    def effects(self, terms: Floats, equation: int) -> Floats:
+        """The same with coefficients of 1."""
+        return self._data.regressors(terms, equation) * float(self._weight)
+
     def product(self, monomial: Names, shapes: Sequence[Shape], coordinates: Mapping[Shape, Floats]) -> Floats:
         """(n_points,): the values of a term."""
-        factors = [shape(values_of(shape.argument, self.variables), coordinates[shape][None])[:, 0] for shape in shapes]
+        factors = [shape(self.variables, coordinates[shape][None])[:, 0] for shape in shapes]
         return math.prod(factors, start=self._power(monomial))
 
     def admits(self, term: Term) -> bool:
         """Whether a term is new: neither in the library, where it may be forbidden, nor a power written twice."""
         if (key := term[1:]) not in self._admitted:
-            powers = [shape.argument for shape in term.shapes if shape.family.is_power]
+            powers = [shape.argument for shape in term.shapes if shape.family.is_power and not shape.kind.summands]
             repeated = len({*powers}) < len(powers) or any((name,) in powers for name in term.monomial)
             plain = not any(shape.constants for shape in term.shapes)
             self._admitted[key] = not (repeated or (plain and self._is_known(term)))
@@ -133,10 +140,9 @@ class FormRegression:
         for _ in range(_STEPS):
             if not best.gain * fraction > _CONVERGED or best.score - 2 * best.gain > bar:
                 break
-            step, coordinates = fraction * best.step * min(1, _LONGEST_STEP / np.abs(best.step).max()), {}
-            for shape, own in best.draft.coordinates.items():
-                coordinates[shape], step = (own + step[: len(own)]).clip(-1, 1), step[len(own) :]
-            trial = self._solve(replace(best.draft, coordinates=coordinates))
+            trial = self._solve(
+                best.draft.moved(fraction * best.step * min(1, _LONGEST_STEP / np.abs(best.step).max()))
+            )
             if trial.cost < best.cost:
                 best, fraction, progress = trial, min(2 * fraction, 1.0), best.cost - trial.cost
                 if progress < _CONVERGED:
@@ -145,38 +151,34 @@ class FormRegression:
                 fraction /= 4
         return best
 
-    def refine(self, best: Fitted) -> Fitted:
-        """Choose the terms and fit the constants in turn."""
-        for _ in range(_PASSES if np.isfinite(best.score) else 0):
-            other = self.reselected(best)
-            if other.key == best.draft.key and np.array_equal(other.kept, best.draft.kept):
-                break
-            if not (fitted := self.fit(other)).score < best.score:
-                break
-            best = fitted
-        return best
-
     def restates(self, one: Fitted, other: Fitted) -> bool:
         """Whether one draft is only another way to write the other, as 1 − K/(K + x) is for x/(K + x)."""
         if one.columns.shape[1] > other.columns.shape[1] + 1:
             return False
         numbers = {
-            (shape.argument, constant.name): constant.value(coordinate)
+            constant.name: constant.value(coordinate)
             for shape, own in other.draft.coordinates.items()
             for constant, coordinate in zip(shape.constants, own, strict=True)
         }
         coordinates = {
-            shape: np.array([c.coordinate(numbers[shape.argument, c.name]) for c in shape.constants])
-            if all((shape.argument, c.name) in numbers for c in shape.constants)
+            shape: np.array([c.coordinate(numbers[c.name]) for c in shape.constants])
+            if all(c.name in numbers for c in shape.constants) and not shape.kind.summands
             else own
             for shape, own in one.draft.coordinates.items()
         }
-        columns = self._solve(replace(one.draft, coordinates=coordinates)).columns
-        effect = other.columns[:, : len(other.weights)] @ other.weights
-        if not np.isfinite(columns).all():
-            return False
-        left = effect - columns @ np.linalg.lstsq(columns, effect, rcond=1e-10)[0]
-        return bool(np.linalg.norm(left) < 1e-7 * np.linalg.norm(effect))
+        draft, effect = (
+            replace(one.draft, coordinates=coordinates),
+            other.columns[:, : len(other.weights)] @ other.weights,
+        )
+        # With no number to spare, its constants may be other functions of the same ones, and have to be fitted.
+        for _ in range(_RESTATING_STEPS if one.columns.shape[1] <= other.columns.shape[1] else 1):
+            if not np.isfinite(columns := self._solve(draft).columns).all():
+                break
+            solution = np.linalg.lstsq(columns, effect, rcond=1e-10)[0]
+            if np.linalg.norm(effect - columns @ solution) < 1e-7 * np.linalg.norm(effect):
+                return True
+            draft = draft.moved(solution[len(one.weights) :])
+        return False
 
     def structure_of(self, fitted: Fitted) -> tuple[Structure, Floats]:
         """The structure of a draft, with its θ."""
@@ -206,7 +208,7 @@ class FormRegression:
     def _solve(self, draft: Draft) -> Fitted:
         expansions, places = {}, dict[Shape, list[int]]()
         for shape, own in draft.coordinates.items():
-            table = shape(values_of(shape.argument, self.variables), own + _NUDGE * np.eye(len(own) + 1, len(own), -1))
+            table = shape(self.variables, own + _NUDGE * np.eye(len(own) + 1, len(own), -1))
             table[:, 1:] = (table[:, 1:] - table[:, :1]) / _NUDGE
             expansions[shape] = table
             places[shape] = [sum(map(len, places.values())) + place for place in range(len(own))]
@@ -240,45 +242,12 @@ class FormRegression:
         paid += self.penalties @ draft.kept + draft.penalty(self.base)
         return Fitted(draft, columns, weights, widths, cost, step, step @ descent, cost + log_determinant + paid)
 
-    def reselected(self, fitted: Fitted, plain: Sequence[Shape] = ()) -> Draft:
-        """Choose among the library's terms and further uses of the draft's shapes, whose constants may give.
 
-        Some `plain` shapes, which have no constants, are offered too. Those may only help together.
-        """
-        draft, coordinates = fitted.draft, {**dict.fromkeys(plain, np.zeros(0)), **fitted.draft.coordinates}
-        products = dict.fromkeys(own for term in draft.terms for own in (term.shapes, *zip(term.shapes, strict=True)))
-        factors = {shapes: self.product((), shapes, coordinates) for shapes in (*products, *zip(plain, strict=True))}
-        uses = [(each, shapes) for shapes in factors for each in (self._monomials if shapes in products else [()])]
-        present = [term[1:] for term in draft.terms]
-        uses = [use for use in dict.fromkeys(present + uses) if self.admits(Term(0, *use))]
-        table = np.array([self._power(monomial) * factors[shapes] for monomial, shapes in uses]).T
-        terms = [Term(equation, *use) for equation in self.equations for use in uses]
-        blocks = (self.regressors(table / (table.std(axis=0) + 1e-300), each) for each in self.equations if uses)
-        new = np.hstack([*blocks, fitted.columns[:, len(fitted.weights) :]])
-        cross, known, n_constants = self.library.T @ new, len(self.columns), new.shape[1] - len(terms)
-        required = np.concatenate([~self.base.optional[self.columns], np.arange(new.shape[1]) >= len(terms)])
-        fresh = {shape: shape_penalty(self.base, shape) for shape in plain}
-        penalties = [term.penalty(self.base) + fresh.get(term.shapes[0], 0.0) for term in terms]
-        problem = Problem(
-            np.block([[self._gram, cross], [cross.T, new.T @ new]]) + np.eye(len(required)),
-            np.append(self._pull, self.target @ new),
-            np.concatenate([self.penalties, penalties, np.zeros(n_constants)]),
-            np.append(self.base.is_constant[self.columns], required[known:]),
-            np.append(self.base.signs[self.columns], np.zeros(new.shape[1])),
-            required,
-        )
-        sets = np.tile(required, (2, 1))
-        sets[0, :known], sets[:, known : known + len(terms)] = draft.kept, [term in draft.terms for term in terms]
-        sets = np.vstack([sets, pruned(problem, np.ones_like(required))]) if plain else sets
-        chosen = sets[np.argmin(descend(problem, sets, np.zeros_like(sets), _MOVES)[0])]
-        kept = [term for term, taken in zip(terms, chosen[known:], strict=False) if taken]
-        return Draft.of(chosen[:known], kept, coordinates)
-
-    @cached_property
-    def _monomials(self) -> list[Names]:
-        """What a shape that is in use may be multiplied by. The more variables there are, the lower the degree."""
-        degree = 2 if len(self.names) < FEW_VARIABLES else 1 if len(self.names) < 2 * FEW_VARIABLES else 0
-        return [each for d in range(degree + 1) for each in combinations_with_replacement(sorted(self.names), d)]
+@lru_cache(maxsize=1024)
+def _monomial(rate: sympy.Expr) -> Names | None:
+    powers = rate.as_powers_dict().items()
+    whole = all(base.is_Symbol and power.is_Integer and power > 0 for base, power in powers)
+    return tuple(sorted(base.name for base, power in powers for _ in range(power))) if whole else None
 
 
 def _places(structure: Structure) -> Ints:

@@ -1,72 +1,33 @@
-"""Screen tens of thousands of further terms, each with its constants on a grid, for the few that are worth a fit.
+"""Screen tens of thousands of further terms, each with its constants on a grid, for the few that are worth a fit."""
 
-All shapes of one argument are written in one basis of splines, so only that basis has to pass through the likelihood.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, product
+from itertools import chain, combinations, islice, product
 from operator import itemgetter
-from typing import Self
 
 import numpy as np
 import sympy
-from scipy.interpolate import CubicSpline
 
 from activesindy.data.arrays import Floats, Ints, Mask
-from activesindy.equations.families import Argument, Family
-from activesindy.equations.shapes import Names, Shape, arguments_of, shapes_of, values_of
-from activesindy.inference.forms.drafts import Draft, Term, shape_penalty
-from activesindy.inference.forms.regression import FEW_VARIABLES, Fitted, FormRegression
+from activesindy.equations.composites import Composite
+from activesindy.equations.shapes import Names, Shape
+from activesindy.inference.forms.dictionaries import Dictionary, squares
+from activesindy.inference.forms.drafts import Draft, Term
+from activesindy.inference.forms.grammar import COMMON, FEW_VARIABLES
+from activesindy.inference.forms.regression import Fitted, FormRegression
 from activesindy.inference.prior import coefficient_penalty
 from activesindy.likelihood.gaussian import GaussianColumns
 
-KNOTS, MOST_KNOTS = 22, 160
+INVOLVED = 3
+"""Known forms fail in an equation whose nonlinear terms need so many numbers, since a composite can have fewer."""
+SEEDS = (3, 2, 1)
+"""How many composites are tried: in place of all nonlinear terms, of all but one, and of none."""
 _WAVES = sympy.sin, sympy.cos
 _FEW_TERMS = 5
 _MOST_RANKED = 600
 
-
-@dataclass(frozen=True, eq=False)
-class Dictionary:
-    """The shapes of one argument, at every point of their grids."""
-
-    argument: Names  # what they are functions of
-    kind: Argument  # whether that is a variable, a difference or the time
-    shapes: tuple[Shape, ...]  # those that suit its range
-    splines: Floats  # (n_points, n_knots): each is 1 at one knot and 0 at the others
-    table: Floats  # (n_knots, n_entries), the values at the knots
-    owners: Ints  # (n_entries,), the shape of each entry. Those of one shape follow its grid.
-    knots: Floats  # (n_knots,)
-
-    @classmethod
-    def of(cls, families: Sequence[Family], argument: Names, kind: Argument, x: Floats) -> Self | None:
-        """For the argument's values x (n_points,). None if no family suits them."""
-        # Forcing may go through many periods, and needs about a knot for each sample.
-        count = np.clip(np.count_nonzero(np.diff(np.sort(x)) > 1e-9 * np.ptp(x)) // 2, KNOTS, MOST_KNOTS)
-        shares = np.linspace(0, 1, count if kind == "time" else KNOTS)
-        # Knots crowd where the data do, and still cover the range.
-        knots = (np.quantile(x, shares) + 2 * (x.min() + np.ptp(x) * shares)) / 3
-        if not (shapes := tuple(shapes_of(families, argument, kind, knots))):
-            return None
-        tables = [shape(knots, shape.grid) for shape in shapes]
-        owners, table = np.repeat(np.arange(len(shapes)), [each.shape[1] for each in tables]), np.hstack(tables)
-        table[:, ~(np.abs(table).max(axis=0) < 1e100)] = 0.0
-        table /= np.abs(table).max(axis=0) + 1e-300
-        return cls(argument, kind, shapes, CubicSpline(knots, np.eye(len(knots)))(x), table, owners, knots)
-
-    def entry(self, index: int) -> tuple[Shape, Floats]:
-        """The shape and the coordinates of an entry."""
-        owner = self.owners[index]
-        return self.shapes[owner], self.shapes[owner].grid[index - self.owners.searchsorted(owner)]
-
-    def resembling(self, shape: Shape, coordinates: Floats) -> Iterator[tuple[Shape, Floats]]:
-        """Each other family at the constants with which it is most like a shape, the closest first."""
-        own, table = shape(self.knots, coordinates[None])[:, 0], self.table - self.table.mean(axis=0)
-        likeness = np.abs(own @ table) / (np.linalg.norm(table, axis=0) + 1e-9)
-        order = np.argsort(-likeness)
-        firsts = order[np.sort(np.unique(self.owners[order], return_index=True)[1])]
-        return (entry for entry in map(self.entry, firsts) if entry[0].family != shape.family)
+Proposal = tuple[float, Draft]
+"""A draft, after the change of score that it promises."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +36,8 @@ class _Block:
 
     dictionary: Dictionary
     multiplier: Term
-    columns: Floats  # (n_residuals, n_knots), those of the splines
-    table: Floats  # (n_knots, n_entries), scaled so that each term has a unit deviation
+    columns: Floats  # (n_residuals, n_functions), those of its basis
+    table: Floats  # (n_functions, n_entries), scaled so that each term has a unit deviation
     norms: Floats  # (n_entries,), the squared length of each entry's column
     penalties: Floats
 
@@ -86,123 +47,165 @@ class Screen:
 
     Args:
         regression: What the data say of them.
-        thorough: Whether to try each shape times a sine or a cosine. Those average out, and are never found alone.
+        failing: (n_states,), the equations that leave part of their rate of change unexplained.
     """
 
-    def __init__(self, regression: FormRegression, thorough: bool = False) -> None:
-        self._regression, basis, variables = regression, regression.base.basis, regression.variables
-        time, families = basis.arguments[len(basis.variables)], regression.base.families
-        self._symbols = basis.symbols
-        made = (
-            Dictionary.of(families, argument, kind, values_of(argument, variables))
-            for argument, kind in arguments_of(variables, time)
-            if kind != "difference" or len(regression.names) < 2 * FEW_VARIABLES
-            if any(name in own for own in regression.base.growing.values() for name in argument)
-        )
-        self.dictionaries = {each.argument: each for each in made if each}
-        self._penalties = {
-            argument: np.array([shape_penalty(regression.base, shape) for shape in each.shapes])[each.owners]
-            for argument, each in self.dictionaries.items()
+    def __init__(self, regression: FormRegression, failing: Mask) -> None:
+        self._regression, self._grammar, self._failing = regression, regression.grammar, failing
+        self._known = {
+            argument: Dictionary.splined(shapes, self._grammar.knots[argument], regression.variables)
+            for argument, shapes in self._grammar.shapes.items()
         }
-        common = (shape for shape in self.plain if thorough and shape.family.price <= 1 and len(shape.argument) == 1)
-        self._factors = [shape for shape in common if shape.family.expression.has(*_WAVES)]
-        self._blocks: dict[tuple[Names, Term], _Block] = {}
-
-    @property
-    def shapes(self) -> list[Shape]:
-        return [shape for dictionary in self.dictionaries.values() for shape in dictionary.shapes]
-
-    @property
-    def plain(self) -> list[Shape]:
-        """The shapes that have no constants, unless there are many variables."""
-        few = len(self._regression.names) <= FEW_VARIABLES
-        return [shape for shape in self.shapes if few and not shape.constants]
+        common = (shape for shape in self._grammar.plain if shape.family.price <= COMMON and len(shape.argument) == 1)
+        self._waves = [shape for shape in common if shape.family.expression.has(*_WAVES)]
+        self._sums: dict[Names, Dictionary | None] = {}
+        self._penalties: dict[Dictionary, Floats] = {}
+        self._blocks: dict[tuple[Dictionary, Term], _Block] = {}
 
     def substitutions(self, draft: Draft, count: int) -> Iterator[Draft]:
-        """The draft without each of its shapes, and with each of the `count` families most like it in its place."""
+        """The draft with other shapes in place of each: the `count` most like it, and the edits of a composite."""
         for old, coordinates in draft.coordinates.items():
-            yield draft.without(old)
-            for new, own in islice(self.dictionaries[old.argument].resembling(old, coordinates), count):
+            others = list[tuple[Shape, Floats] | None]()
+            if isinstance(old, Composite):
+                parts = old.parts(coordinates)
+                fewer = ({each: own for each, own in parts.items() if each != gone} for gone in parts)
+                others += [self._grammar.composed(old.family, each) for each in fewer]
+                kin = (each for each in self._grammar.operators if each.is_power == old.family.is_power)
+                others += [self._grammar.composed(family, parts) for family in kin if family != old.family]
+            if old.argument in self._known and not (isinstance(old, Composite) and old.argument[1:]):
+                alike = self._known[old.argument].resembling(self._regression.product((), [old], draft.coordinates))
+                others += islice((each for each in alike if each[0].kind != old.kind), count)
+            for new, own in filter(None, others):
                 changed = draft.replacing(old, new.anew(), own)
                 if all(map(self._regression.admits, changed.terms)):
                     yield changed
 
-    def additions(self, fitted: Fitted, count: int) -> list[tuple[float, Draft]]:
-        """The drafts with one more term that promise most, each with the change of score that it promises.
+    def composites(self, fitted: Fitted, equation: int) -> list[Draft]:
+        """The drafts with a composite that promise most, if the known forms may be imitating one in this equation.
+
+        Their grids are too coarse for a promise to say more than which of them is worth a fit.
+        """
+        rest = _Rest(self._regression, fitted, equation)
+        names, involved = self._names(rest), rest.numbers >= INVOLVED or self._failing[equation]
+        arguments = [(name,) for name in names if involved or name in rest.shaped]
+        arguments += combinations(sorted(names), 2) if involved and len(names) < 2 * FEW_VARIABLES else ()
+        monomials = [*self._grammar.monomials(names, 2 if len(names) < FEW_VARIABLES else 1), *rest.monomials]
+        multipliers = [Term(equation, monomial, ()) for monomial in dict.fromkeys(monomials)]
+        others = [*self._wave_factors(equation), *rest.factors] if involved else []
+        blocks = [
+            self._block(dictionary, multiplier, fitted.draft)
+            for argument in arguments
+            if (dictionary := self._sums_of(argument))
+            for multiplier in (*multipliers, *(() if argument[1:] else others))
+            if involved or {*multiplier.monomial} <= rest.variables
+        ]
+        contexts = np.vstack([rest.contexts[0], rest.lean])
+        proposals = self._proposals(fitted.draft, rest, contexts, blocks, lambda shape: shape.family)
+        groups = [1], range(2, len(contexts)), [0]
+        return [draft for rows, n in zip(groups, SEEDS, strict=True) for _, draft in islice(proposals(rows), n)]
+
+    def additions(self, fitted: Fitted, count: int) -> list[Proposal]:
+        """The drafts with one more term that promise most.
 
         There are up to `count` in which it takes the place of some others, and half as many in which it joins them.
         """
-        found: tuple[list[tuple[float, Draft]], ...] = [], []
+        joining, swapping = list[Proposal](), list[Proposal]()
         for equation in self._regression.equations:
-            for kind, proposals in zip(found, self._additions(fitted, equation), strict=False):
-                kind += islice(proposals, count)
-        joining, swapping = (sorted(kind, key=itemgetter(0)) for kind in found)
+            rest = _Rest(self._regression, fitted, equation)
+            blocks = [*self._offered(fitted.draft, rest)]
+            proposals = self._proposals(fitted.draft, rest, rest.contexts, blocks, lambda shape: shape)
+            joins = (rest.contexts >= rest.contexts[0]).all(axis=1)
+            joining += islice(proposals(np.flatnonzero(joins)), count // 2)
+            swapping += islice(proposals(np.flatnonzero(~joins)), count)
+        joining, swapping = (sorted(each, key=itemgetter(0)) for each in (joining, swapping))
         return sorted([*joining[: count // 2], *swapping[:count]], key=itemgetter(0))
 
-    def _additions(self, fitted: Fitted, equation: int) -> list[Iterator[tuple[float, Draft]]]:
-        rest = _Rest(self._regression, fitted, equation, self._symbols)
-        if not (blocks := list(self._offered(fitted.draft, equation, rest.variables))):
-            return []
+    def _proposals(
+        self, draft: Draft, rest: "_Rest", contexts: Mask, blocks: Sequence[_Block], group: Callable[[Shape], object]
+    ) -> Callable[[Iterable[int]], Iterator[Proposal]]:
+        """From some rows of `contexts`, whose first is the present one, to the best entry of each group of a block."""
+        if not blocks:
+            return lambda _: iter(())
         cross = np.hstack([(rest.directions.T @ block.columns) @ block.table for block in blocks])
         settled, own, pulls = cross[: rest.n_settled], cross[rest.n_settled : -1], cross[-1]
         norms = np.concatenate([block.norms for block in blocks]) - np.einsum("ij,ij->j", settled, settled)
         penalties = np.concatenate([block.penalties for block in blocks])
-        scores = np.empty((len(rest.contexts), len(norms)))
-        for row, context in zip(scores, rest.contexts, strict=True):
+        scores = np.empty((len(contexts), len(norms)))
+        for row, context in zip(scores, contexts, strict=True):
             root, explained, score = rest.solve(context)
             shared = root @ own
             spare = 1 + np.maximum(norms - np.einsum("ij,ij->j", shared, shared), 1e-12 * norms)
             gains = (pulls - explained @ shared) ** 2 / spare
             row[:] = score + penalties + coefficient_penalty(0 * spare, 1 / spare) - gains
-        scores -= rest.solve(rest.contexts[0])[2]
+        scores -= rest.solve(contexts[0])[2]
         ends = np.cumsum([0, *(len(block.norms) for block in blocks)])
 
-        def proposals(rows: Ints) -> Iterator[tuple[float, Draft]]:
+        def proposals(chosen: Iterable[int]) -> Iterator[Proposal]:
+            rows: Ints = np.fromiter(chosen, int)
             best, seen = scores[rows].min(axis=0, initial=np.inf), set()
             for index in np.argsort(best)[: _MOST_RANKED * bool(len(rows))]:
                 place = ends.searchsorted(index, side="right") - 1
                 block, entry = blocks[place], index - ends[place]
-                if (mark := (place, block.dictionary.owners[entry])) in seen:
+                shape, coordinates = block.dictionary.entry(entry)
+                if (mark := (place, group(shape))) in seen:
                     continue
                 seen.add(mark)
-                shape, coordinates = block.dictionary.entry(entry)
-                _, monomial, others = block.multiplier
+                equation, monomial, others = block.multiplier
                 term = Term.of(equation, monomial, [*others, shape := shape.anew()])
-                if self._regression.admits(term) and term not in fitted.draft.terms:
-                    kept, terms = rest.keeping(rest.contexts[rows[scores[rows, index].argmin()]])
-                    known = {**_known(fitted.draft, others), shape: coordinates}
-                    yield best[index], Draft.of(kept, [*terms, term], known)
+                if self._regression.admits(term) and term not in draft.terms:
+                    kept, terms = rest.keeping(contexts[rows[scores[rows, index].argmin()]])
+                    yield best[index], Draft.of(kept, [*terms, term], {**_known(draft, others), shape: coordinates})
 
-        joining = (rest.contexts >= rest.contexts[0]).all(axis=1)
-        return [proposals(np.flatnonzero(joining)), proposals(np.flatnonzero(~joining))]
+        return proposals
 
-    def _offered(self, draft: Draft, equation: int, used: set[str]) -> Iterator[_Block]:
-        """Among many variables, an equation is only offered shapes of those that it has already."""
-        regression = self._regression
-        names = [name for name in regression.names if name in used or len(regression.names) <= FEW_VARIABLES]
-        fixed = [Term(equation, (name,), ()) for name in names if len(regression.names) < 2 * FEW_VARIABLES]
-        fixed += [Term(equation, (), (shape,)) for shape in self._factors]
-        single = [term for term in draft.terms if term.equation == equation and len(term.shapes) == 1]
-        for argument, dictionary in self.dictionaries.items():
-            if dictionary.kind == "time" or {*argument} <= {*names}:
-                for multiplier in [Term(equation, (), ()), *(fixed if dictionary.kind == "variable" else ())]:
-                    if (argument, multiplier) not in self._blocks:
-                        self._blocks[argument, multiplier] = self._block(dictionary, multiplier, draft)
-                    yield self._blocks[argument, multiplier]
-                if dictionary.kind == "variable":
-                    shapes = dict.fromkeys(Term(equation, (), term.shapes) for term in single)
-                    yield from (self._block(dictionary, term, draft) for term in dict.fromkeys([*shapes, *single]))
+    def _names(self, rest: "_Rest") -> list[str]:
+        names = self._grammar.names
+        return [name for name in names if name in rest.variables or len(names) <= FEW_VARIABLES]
+
+    def _wave_factors(self, equation: int) -> list[Term]:
+        return [Term(equation, (), (shape,)) for shape in self._waves]
+
+    def _offered(self, draft: Draft, rest: "_Rest") -> Iterator[_Block]:
+        """A shape times a sine or a cosine averages out and is never found alone, so a failing equation tries those."""
+        names, equation = self._names(rest), rest.equation
+        monomials = [(name,) for name in names if len(self._grammar.names) < 2 * FEW_VARIABLES]
+        monomials += rest.monomials if rest.numbers >= INVOLVED else ()
+        multipliers = [*(Term(equation, each, ()) for each in monomials), *rest.factors]
+        multipliers += self._wave_factors(equation) if self._failing.any() else ()
+        for argument, dictionary in self._known.items():
+            timed = argument[0] not in self._grammar.names
+            if timed or {*argument} <= {*names}:
+                for each in dict.fromkeys([Term(equation, (), ()), *(() if timed or argument[1:] else multipliers)]):
+                    yield self._block(dictionary, each, draft)
+
+    def _sums_of(self, names: Names) -> Dictionary | None:
+        if names not in self._sums:
+            seeds, knots, variables = self._grammar.seeds(names), self._grammar.knots, self._regression.variables
+            if seeds and not names[1:] and names in knots:
+                self._sums[names] = Dictionary.splined(seeds, knots[names], variables)
+            else:
+                self._sums[names] = Dictionary.projected(seeds, variables) if seeds else None
+        return self._sums[names]
 
     def _block(self, dictionary: Dictionary, multiplier: Term, draft: Draft) -> _Block:
+        """It is kept, unless the multiplier depends on the draft."""
+        if block := self._blocks.get((dictionary, multiplier)):
+            return block
         regression, (equation, monomial, others) = self._regression, multiplier
-        terms = dictionary.splines * regression.product(monomial, others, _known(draft, others))[:, None]
+        terms = dictionary.basis * regression.product(monomial, others, _known(draft, others))[:, None]
         columns, centred = regression.regressors(terms, equation), terms - terms.mean(axis=0)
-        variances = _squares(centred, dictionary.table) / len(terms)
+        variances = squares(centred, dictionary.table) / len(terms)
         table = np.where(variances > 1e-12 * variances.max(), dictionary.table / np.sqrt(variances), 0.0)
+        if dictionary not in self._penalties:
+            self._penalties[dictionary] = np.array([*map(self._grammar.penalty, dictionary.shapes)])[dictionary.owners]
         penalty = Term(equation, monomial, (*others, dictionary.shapes[0])).penalty(regression.base)
-        penalty += sum(shape_penalty(regression.base, shape) for shape in others if shape in self._factors)
-        penalties = penalty + self._penalties[dictionary.argument]
-        return _Block(dictionary, multiplier, columns, table, _squares(columns, table), penalties)
+        penalty += sum(self._grammar.penalty(shape) for shape in others if shape in self._waves)
+        block = _Block(
+            dictionary, multiplier, columns, table, squares(columns, table), penalty + self._penalties[dictionary]
+        )
+        if not any(shape.constants for shape in others):
+            self._blocks[dictionary, multiplier] = block
+        return block
 
 
 class _Rest:
@@ -214,11 +217,16 @@ class _Rest:
         contexts: (n_contexts, n_items), the sets of items worth trying, the present one first.
         directions: (n_residuals, n_settled + n_own + 1): orthonormal columns for what stays; then, less their part in
             those, the items' columns and the target.
+        lean: (n_lean, n_items), the linear items alone, and then with each other one.
         variables: The names in the equation.
+        shaped: Those of which it has a shape with constants.
+        monomials: Those of its terms.
+        factors: Its terms that have one shape, with and without their monomials.
+        numbers: How many coefficients and constants its nonlinear terms have.
     """
 
-    def __init__(self, regression: FormRegression, fitted: Fitted, equation: int, symbols: list[set[str]]) -> None:
-        base, draft = regression.base, fitted.draft
+    def __init__(self, regression: FormRegression, fitted: Fitted, equation: int) -> None:
+        base, draft, symbols, self.equation = regression.base, fitted.draft, regression.base.basis.symbols, equation
         self._draft, terms = draft, base.rate[regression.columns]
         here, degrees = base.equation[regression.columns] == equation, base.basis.complexity[terms]
         self._terms = [term for term in draft.terms if term.equation == equation]
@@ -251,13 +259,22 @@ class _Rest:
         self.directions, self.n_settled, self._gram = np.hstack([settled, left]), settled.shape[1], own.T @ left
 
         penalties = [
-            term.penalty(regression.base) + sum(shape_penalty(base, s) for s in term.shapes if sole[s] >= 0)
+            term.penalty(regression.base) + sum(regression.grammar.penalty(s) for s in term.shapes if sole[s] >= 0)
             for term in self._terms
         ]
         self._item_penalties = np.append(regression.penalties[self._columns], penalties)
         names = [symbols[term] for term in terms[self._columns]] + [term.variables for term in self._terms]
         kept = np.append(draft.kept[self._columns], np.ones(len(self._terms), dtype=bool))
-        self.contexts = _contexts(kept, np.append(degrees[self._columns], np.full(len(self._terms), 2)), names)
+        degrees = np.append(degrees[self._columns], np.full(len(self._terms), 2))
+        self.contexts = _contexts(kept, degrees, names)
+        self.lean = (degrees <= 1) | np.vstack([np.zeros_like(kept), np.eye(len(kept), dtype=bool)[degrees > 1]])
+
+        shapes = dict.fromkeys(shape for term in self._terms for shape in term.shapes)
+        self.shaped = {name for shape in shapes if shape.constants for name in shape.argument}
+        self.numbers = np.count_nonzero(degrees > 1) + sum(len(shape.constants) for shape in shapes)
+        self.monomials = [*regression.monomials(here & draft.kept), *(term.monomial for term in self._terms)]
+        single = [term for term in self._terms if len(term.shapes) == 1]
+        self.factors = [*dict.fromkeys([*(term._replace(monomial=()) for term in single), *single])]
 
     def solve(self, context: Mask) -> tuple[Floats, Floats, float]:
         """A map (k, n_own) to orthonormal coordinates for a context, the target (k,) in those, and its score."""
@@ -292,8 +309,3 @@ def _contexts(kept: Mask, degrees: Floats, names: Sequence[set[str]]) -> Mask:
         filled = (kept & ~group | (degrees <= degree) for group in groups for degree in (-1, 0, 1))
         others = np.array([*singles, *filled, kept | (degrees <= 1)])
     return np.array(list({each.tobytes(): each for each in chain([kept], others)}.values()))
-
-
-def _squares(columns: Floats, table: Floats) -> Floats:
-    """(n_entries,): the squared length of each combination in `table` (k, n_entries) of some columns (n, k)."""
-    return np.asarray(np.einsum("ij,ij->j", table, (columns.T @ columns) @ table))

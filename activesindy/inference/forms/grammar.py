@@ -1,0 +1,148 @@
+"""The shapes that some data admit: each family of each argument, and families of sums of terms."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
+from itertools import combinations, combinations_with_replacement, islice, product
+
+import numpy as np
+import sympy
+
+from activesindy.data.arrays import Floats
+from activesindy.equations.composites import Composite, Parts, Summand, composite
+from activesindy.equations.families import Family
+from activesindy.equations.shapes import Names, Shape, arguments_of, shapes_of, values_of
+from activesindy.equations.structure import Structure
+from activesindy.equations.terms import Factor
+from activesindy.inference import prior
+
+FEW_VARIABLES = 4
+"""With more, each equation is only offered shapes of the variables that it has."""
+KNOTS, MOST_KNOTS = 22, 160
+COMMON = 1.0
+"""A family up to this price may stand inside another shape."""
+SEEDS = (96, 64)
+"""How many of the likeliest sums of one variable, and of two, are screened. Edits lead from those to the others."""
+_PROBES = (33, 9, 5, 3)
+"""How many values of each variable stand for the space, in a sum of one variable, of two, and so on."""
+
+
+class Grammar:
+    """Builds shapes that are finite over the data and the declared space.
+
+    Args:
+        structure: It says which families there are, and which variables they may take.
+        variables: (n_points,) for each name, the time among them.
+
+    Attributes:
+        names: The variables that vary.
+        knots: (n_knots,) for each argument, rising values that span its range.
+        shapes: Those of each argument that some family suits.
+    """
+
+    def __init__(self, structure: Structure, variables: Mapping[str, Floats]) -> None:
+        self._structure, self.variables, basis = structure, variables, structure.basis
+        self.names = [name for name in basis.variables if name in variables and np.ptp(variables[name])]
+        reached = {name: [x.min(), x.max(), *structure.domain.get(name, ())] for name, x in variables.items()}
+        self._extents = {name: (float(min(ends)), float(max(ends))) for name, ends in reached.items()}
+        self._growing = set[str]().union(*structure.growing.values())
+        self.knots: dict[Names, Floats] = {}
+        self.shapes: dict[Names, tuple[Shape, ...]] = {}
+        for argument, kind in arguments_of(variables, basis.arguments[len(basis.variables)]):
+            if self._growing.intersection(argument) and (kind != "difference" or len(self.names) < 2 * FEW_VARIABLES):
+                knots = _knots(values_of(argument, variables), kind == "time")
+                reach = self._extents[argument[0]] if kind == "variable" else None
+                if shapes := tuple(shapes_of(structure.families, argument, kind, knots, reach)):
+                    self.knots[argument], self.shapes[argument] = knots, shapes
+        self.operators = [family for family in structure.families if "sum" in family.of]
+        self._composites: dict[tuple[Family, frozenset[Summand]], Composite | None] = {}
+
+    @cached_property
+    def plain(self) -> list[Shape]:
+        """The shapes that have no constants, unless there are many variables."""
+        few = len(self.names) <= FEW_VARIABLES
+        return [shape for shapes in self.shapes.values() for shape in shapes if few and not shape.constants]
+
+    def penalty(self, shape: Shape) -> float:
+        """That of the prior. It counts once, however many terms use the shape."""
+        return prior.factor_penalty(self._structure, shape.kind)
+
+    def shape_of(self, factor: Factor) -> Shape | None:
+        """The shape of a model's factor, with the ranges that these data give it. None if it is not on offer."""
+        if not factor.summands:
+            return next((each for each in self.shapes.get(factor.argument, ()) if each.kind[0] == factor.shape), None)
+        family = next((each for each in self.operators if each.shape == factor.shape), None)
+        inner = {each: shape for _, form in factor.summands for each in form.factors if (shape := self.shape_of(each))}
+        known = all(each in inner for _, form in factor.summands for each in form.factors)
+        if not (family and known and {*factor.argument} <= {*self.names}):
+            return None
+        summands = (
+            Summand(sign, own, tuple(inner[each] for each in factors)) for sign, (own, factors) in factor.summands
+        )
+        return self._composite(family, summands)
+
+    def composed(self, family: Family, parts: Parts) -> tuple[Composite, Floats] | None:
+        """A new shape that is a family of this sum, with its coordinates. None if it may not be finite."""
+        return (shape.anew(), shape.coordinates(parts)) if (shape := self._composite(family, parts)) else None
+
+    def monomials(self, names: Iterable[str], degree: int) -> list[Names]:
+        """Those of some variables up to a degree, 1 among them."""
+        return [each for d in range(degree + 1) for each in combinations_with_replacement(sorted(names), d)]
+
+    def summands(self, names: Collection[str]) -> list[Summand]:
+        """What may join a sum: monomials of some variables, and common shapes of them that have no constants."""
+        names = [name for name in names if name in self._growing]
+        shaped = (Summand(1, (), (shape,)) for shape in self._common(names) if not shape.constants)
+        return [*(Summand(1, monomial) for monomial in self.monomials(names, 2)), *shaped]
+
+    def seeds(self, names: Names) -> list[Composite]:
+        """The likeliest families of short sums that hold just these variables, of which there are one or two."""
+        monomials = [Summand(1, monomial) for monomial in self.monomials(names, 2)[1:]]
+        shaped = [Summand(1, (), (shape,)) for shape in self._common(names[: len(names) == 1])]
+        sums = [*zip(monomials + shaped, strict=True), *combinations(monomials, 2)]
+        sums = [each for each in sums if {name for summand in each for name in summand.variables} == {*names}]
+        signed = [
+            tuple(summand._replace(sign=sign) for summand, sign in zip(each, signs, strict=True))
+            for each in (*sums, *((Summand(1), *each) for each in sums))
+            for signs in product((1, -1), repeat=len(each))
+        ]
+        penalties = {
+            (family, each): prior.factor_penalty(self._structure, Factor(family.shape, (), (), kinds))
+            for each in signed
+            if (kinds := tuple(summand.kind for summand in each))
+            for family in self.operators
+            if not _is_trivial(family, each)
+        }
+        made = (self._composite(*seed) for seed in sorted(penalties, key=penalties.__getitem__))
+        return [*islice(filter(None, made), SEEDS[len(names) - 1])] if self._growing.issuperset(names) else []
+
+    def _common(self, names: Iterable[str]) -> Iterator[Shape]:
+        """Whole powers are left out, since they are monomials."""
+        shapes = (shape for name in names for shape in self.shapes.get((name,), ()))
+        return (each for each in shapes if each.family.price <= COMMON and not each.family.expression.is_polynomial())
+
+    def _composite(self, family: Family, summands: Iterable[Summand]) -> Composite | None:
+        if (key := (family, own := frozenset(summands))) not in self._composites:
+            names = sorted({name for summand in own for name in summand.variables})
+            count = _PROBES[min(len(names), len(_PROBES)) - 1]
+            axes = np.meshgrid(*(np.linspace(*self._extents[name], count) for name in names))
+            probes = {name: axis.ravel() for name, axis in zip(names, axes, strict=True)}
+            tables = {each: each(probes, np.zeros((1, len(each.constants))))[:, 0] for each in own if names}
+            self._composites[key] = composite(family, tables) if tables else None
+        return self._composites[key]
+
+
+def _is_trivial(family: Family, summands: tuple[Summand, ...]) -> bool:
+    """Whether a family of a sum only restates a shape of one variable, or a product of two."""
+    if family.expression.func is sympy.exp:
+        return len(summands) > 1 or (len(summands[0].monomial) == 1)
+    return len(summands) < 2 if family.is_power else False
+
+
+def _knots(x: Floats, timed: bool) -> Floats:
+    """They crowd where the data (n_points,) do, and still cover the range."""
+    # Forcing may go through many periods, and needs about a knot for each sample.
+    count = (
+        np.clip(np.count_nonzero(np.diff(np.sort(x)) > 1e-9 * np.ptp(x)) // 2, KNOTS, MOST_KNOTS) if timed else KNOTS
+    )
+    shares = np.linspace(0, 1, count)
+    return np.asarray((np.quantile(x, shares) + 2 * (x.min() + np.ptp(x) * shares)) / 3)
