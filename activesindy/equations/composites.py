@@ -17,7 +17,7 @@ from activesindy.equations.terms import Factor, Form
 
 LEAST, MOST = 0.02, 200.0
 """Under a power, the size of a summand against that of the first one."""
-FLATTEST, STEEPEST = 0.1, 40.0
+FLATTEST, STEEPEST = 0.1, 100.0
 """Under any other function, how far a summand moves the sum."""
 CLEARANCE = 0.002
 """The share of the first summand that a falling one must leave, so that a power of their sum stays finite."""

@@ -132,7 +132,7 @@ _FREQUENCY = {"w": ("pi/span", "1.3/step")}
 _FORCING = {"w": ("2*pi/span", "1.5/step")}
 _PHASE = {"p": (-2.0, 2.0)}
 _PLACE = {"c": ("low + span/30", "high - span/30")}
-_WIDTH = {"w": ("span/80", "span/3")}
+_STEP = {"c": ("low", "high"), "w": ("span/120", "span/3")}
 _BAND = {"c": ("size/30", "0.9*size")}
 
 FAMILIES: tuple[Family, ...] = (
@@ -173,8 +173,8 @@ FAMILIES: tuple[Family, ...] = (
     *(Family(f"{wave}(w*x)", _FORCING, of="time", price=6) for wave in ("sin", "cos")),
     Family("sin(w*x + p)", _FORCING | _PHASE, of="time", price=8),
     Family("tanh(x/w)", {"w": ("size/60", "size")}, where=_SIGNED, of=_EITHER, price=1),
-    Family("1/(1 + exp((c - x)/w))", _PLACE | _WIDTH, price=2),
-    Family("1/(1 + exp((x - c)/w))", _PLACE | _WIDTH, price=2.5),
+    Family("1/(1 + exp((c - x)/w))", _STEP, price=2),
+    Family("1/(1 + exp((x - c)/w))", _STEP, price=2.5),
     Family("exp(-((x - c)/w)**2)", _PLACE | {"w": ("span/30", "span/2")}, price=8),
     *(Family(shape, where=_SIGNED) for shape in ("abs(x)", "sign(x)", "x*abs(x)")),
     Family("min(x, c)", _PLACE, price=4),
@@ -184,6 +184,7 @@ FAMILIES: tuple[Family, ...] = (
     Family("1/x", of="sum"),
     Family("1/(1 + exp(-x))", of="sum", price=1),
     Family("exp(x)", of="sum", price=3),
-    *(Family(power, of="sum", price=4) for power in ("1/x**2", "sqrt(x)", "1/sqrt(x)")),
+    *(Family(power, of="sum", price=3) for power in ("1/x**2", "sqrt(x)", "1/sqrt(x)")),
+    Family("x**(-3/2)", of="sum", price=5),
 )
 """The built-in families."""

@@ -2,11 +2,12 @@
 
 - Each optional term is present or absent on its own. In one equation, the terms of one degree share their prior odds.
 - An equation that may grow has a Poisson number of further terms, each a monomial times one or two shapes. A shape is
-  new, or one that the model has already, as in the Chinese restaurant process.
-- A network has a Poisson number of reactions. Each changes every species on its own, and its rate has a Poisson number
-  of factors, among them one for each molecule that it uses up.
+  new, or one that the model has already, as in the Chinese restaurant process. Likewise a new shape may repeat the
+  family of another, and a term the monomial of one with the same shapes, as a reaction's rate does.
 - A new shape is a family of a variable, a difference, the time, or a sum. A sum has a geometric number of summands,
   each a signed monomial that may have a shape in turn.
+- A network has a Poisson number of reactions. Each changes every species on its own, and its rate has a Poisson number
+  of factors, among them one for each molecule that it uses up.
 - A coefficient has a Cauchy prior, as wide as the value at which its term alone would drive the state.
 - The rig departs from the ideal in each way on its own: by process noise, by each kind of fault, and so on.
 
@@ -90,7 +91,7 @@ def term_penalties(structure: Structure) -> Floats:
         listed &= ~structure.found
     for column in np.flatnonzero(listed):
         if form := structure.terms[column].form:
-            listed[column], penalties[column] = False, _forms_penalty(structure, [form])
+            listed[column], penalties[column] = False, forms_penalty(structure, [form])
     rates = structure.rate[listed]
     degrees = structure.basis.complexity[rates]
     groups = degrees.astype(np.int64) * len(structure.states) + structure.equation[listed]
@@ -114,9 +115,10 @@ def coefficient_penalty(mean: Floats, variance: Floats) -> Floats:
     return penalty
 
 
-def use_penalty(degree: int, n_shapes: int, n_variables: int) -> float:
-    """That of a term in a given equation whose monomial has this degree, apart from which shapes it has."""
-    return -2 * math.log(SHAPED_TERMS * _monomial(degree, n_variables) * (2 * PRODUCT if n_shapes > 1 else 1 - PRODUCT))
+def use_penalty(degree: int | None, n_shapes: int, n_variables: int) -> float:
+    """That of a term in a given equation, apart from which shapes it has. Its monomial has this degree, or is given."""
+    monomial = 1.0 if degree is None else _monomial(degree, n_variables)
+    return -2 * math.log(SHAPED_TERMS * monomial * (2 * PRODUCT if n_shapes > 1 else 1 - PRODUCT))
 
 
 def factor_penalty(structure: Structure, factor: Factor) -> float:
@@ -221,7 +223,7 @@ def _penalty_of_none(structure: Structure) -> float:
         return sum(required) + 2 * absent + (2 + REVERSIBLE) * REACTIONS * len(structure.states) * bool(structure.rules)
     absent = np.logaddexp(0, -term_penalties(structure)[structure.optional] / 2).sum()
     forms = {k: term.form for k, term in enumerate(structure.terms) if term.form and not term.optional}
-    shaped = _forms_penalty(structure, forms.values()) + _coincidence(structure)[structure.rate[[*forms]]].sum()
+    shaped = forms_penalty(structure, forms.values()) + _coincidence(structure)[structure.rate[[*forms]]].sum()
     return float(2 * absent + 2 * SHAPED_TERMS * len(structure.growing) + shaped)
 
 
@@ -231,10 +233,18 @@ def _reaction_penalties(structure: Structure, terms: Mask) -> list[float]:
     return [reaction_penalty(*pair, *names) for pair in zip(structure.changes(columns), forms, strict=True)]
 
 
-def _forms_penalty(structure: Structure, forms: Collection[Form]) -> float:
+def forms_penalty(structure: Structure, forms: Collection[Form]) -> float:
+    """That of some terms with shapes, each in a given equation. Factors with the same constants are one shape."""
     uses, n = Counter(factor for form in forms for factor in form.factors), len(structure.basis.variables)
-    terms = sum(use_penalty(len(form.monomial), len(form.factors), n) for form in forms)
-    return terms + sum(factor_penalty(structure, factor) for factor in uses) + sharing_penalty(uses.values())
+    shapes, families = _shapes(structure), Counter(_shapes(structure).family(factor) for factor in uses)
+    penalty = sharing_penalty(uses.values()) + sharing_penalty(families.values())
+    penalty -= 2 * sum(map(math.log, [*map(shapes.share, families), *map(shapes.argument, uses)]))
+    for factors in {form.factors for form in forms}:
+        repeats = Counter(form.monomial for form in forms if form.factors == factors)
+        penalty += sharing_penalty(repeats.values())
+        for monomial, count in repeats.items():
+            penalty += use_penalty(len(monomial), len(factors), n) + (count - 1) * use_penalty(None, len(factors), n)
+    return penalty
 
 
 def _monomial(degree: int, n_variables: int) -> float:
@@ -258,19 +268,27 @@ class _Shapes:
         self._powers = {each.shape for each in families if each.is_power}
 
     def probability(self, factor: Factor) -> float:
-        (shape, argument, _, summands), n = factor, len(self._variables)
-        kind: Argument
-        if summands:
-            falling = FALLING if shape in self._powers else 0.5
-            each = (FURTHER_SUMMAND * (falling if sign < 0 else 1 - falling) * self.summand(f) for sign, f in summands)
-            # The summands can be drawn in any order.
-            kind, chance = "sum", (1 / FURTHER_SUMMAND - 1) * math.factorial(len(summands)) * math.prod(each)
-        elif argument[1:]:
-            kind, chance = "difference", 1 / math.comb(n, 2)
-        else:
-            kind, chance = ("variable", 1 / n) if argument[0] in self._variables else ("time", 1.0)
+        return self.share(self.family(factor)) * self.argument(factor)
+
+    def family(self, factor: Factor) -> tuple[str, Argument]:
+        """Its shape, and the kind of its argument."""
+        if factor.summands or factor.argument[1:]:
+            return factor.shape, "sum" if factor.summands else "difference"
+        return factor.shape, "variable" if factor.argument[0] in self._variables else "time"
+
+    def share(self, family: tuple[str, Argument]) -> float:
         # A stored model may have a shape that its user no longer offers.
-        return chance * (self._shares.get((shape, kind)) or min(self._shares.values()))
+        return self._shares.get(family) or min(self._shares.values())
+
+    def argument(self, factor: Factor) -> float:
+        """The probability of its argument among those of that kind."""
+        (shape, kind), n = self.family(factor), len(self._variables)
+        if kind != "sum":
+            return 1 / {"variable": n, "difference": math.comb(n, 2), "time": 1}[kind]
+        falling = FALLING if shape in self._powers else 0.5
+        each = [(falling if sign < 0 else 1 - falling) * self.summand(form) for sign, form in factor.summands]
+        # The summands can be drawn in any order.
+        return (1 - FURTHER_SUMMAND) * FURTHER_SUMMAND ** (len(each) - 1) * math.factorial(len(each)) * math.prod(each)
 
     def summand(self, form: Form) -> float:
         shape = NESTED * self.probability(form.factors[0]) if form.factors else 1 - NESTED

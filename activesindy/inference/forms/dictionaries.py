@@ -11,7 +11,7 @@ from scipy.interpolate import CubicSpline
 from activesindy.data.arrays import Floats, Ints
 from activesindy.equations.shapes import Names, Shape, values_of
 
-RANK = 40
+RANK = 24
 """The size of the basis for shapes of two variables."""
 MISSED = 0.02
 """A shape without constants joins the basis if splines miss this share of it, as they do a wave of many periods."""

@@ -19,7 +19,7 @@ from activesindy.equations.terms import Factor, Form
 from activesindy.inference import prior
 from activesindy.inference.forms.grammar import Grammar
 
-Key = tuple[tuple[int, Names, tuple[tuple[Factor, int], ...]], ...]
+Key = tuple[tuple[int, Form], ...]
 """Identifies a set of grown terms, whatever their numbers."""
 
 
@@ -62,15 +62,13 @@ class Draft:
         seen: Counter[Factor] = Counter()
         marks = {}
         for shape in self.coordinates:
-            marks[shape] = shape.kind, seen[shape.kind]
+            marks[shape] = shape.kind._replace(constants=(str(seen[shape.kind]),))
             seen[shape.kind] += 1
-        return tuple((equation, monomial, tuple(map(marks.__getitem__, own))) for equation, monomial, own in self.terms)
+        return tuple((equation, Form(monomial, tuple(marks[s] for s in own))) for equation, monomial, own in self.terms)
 
     def penalty(self, structure: Structure) -> float:
         """That of the prior for its terms with shapes."""
-        uses = Counter(shape for term in self.terms for shape in term.shapes)
-        shapes = sum(prior.factor_penalty(structure, shape.kind) for shape in uses)
-        return shapes + prior.sharing_penalty(uses.values()) + sum(term.penalty(structure) for term in self.terms)
+        return _penalty(structure, self.key)
 
     def moved(self, step: Floats) -> Self:
         """After a step (n_constants,) of all its coordinates, within their ranges."""
@@ -86,6 +84,11 @@ class Draft:
         """With another shape in all the terms that had the old one."""
         terms = [Term.of(*term[:2], [new if shape is old else shape for shape in term.shapes]) for term in self.terms]
         return self.of(self.kept, terms, {**self.coordinates, new: coordinates})
+
+
+@lru_cache(maxsize=4096)
+def _penalty(structure: Structure, key: Key) -> float:
+    return prior.forms_penalty(structure, [form for _, form in key])
 
 
 def expression_of(term: Term, names: Mapping[Shape, Names]) -> sympy.Expr:

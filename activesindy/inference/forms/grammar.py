@@ -20,7 +20,7 @@ FEW_VARIABLES = 4
 KNOTS, MOST_KNOTS = 22, 160
 COMMON = 1.0
 """A family up to this price may stand inside another shape."""
-SEEDS = (96, 64)
+SEEDS = (48, 24)
 """How many of the likeliest sums of one variable, and of two, are screened. Edits lead from those to the others."""
 _PROBES = (33, 9, 5, 3)
 """How many values of each variable stand for the space, in a sum of one variable, of two, and so on."""
@@ -55,6 +55,7 @@ class Grammar:
                     self.knots[argument], self.shapes[argument] = knots, shapes
         self.operators = [family for family in structure.families if "sum" in family.of]
         self._composites: dict[tuple[Family, frozenset[Summand]], Composite | None] = {}
+        self._tables: dict[tuple[Summand, Names], Floats] = {}
 
     @cached_property
     def plain(self) -> list[Shape]:
@@ -94,8 +95,8 @@ class Grammar:
         shaped = (Summand(1, (), (shape,)) for shape in self._common(names) if not shape.constants)
         return [*(Summand(1, monomial) for monomial in self.monomials(names, 2)), *shaped]
 
-    def seeds(self, names: Names) -> list[Composite]:
-        """The likeliest families of short sums that hold just these variables, of which there are one or two."""
+    def seeds(self, names: Names, powers: bool) -> list[Composite]:
+        """The likeliest powers, or other families, of short sums that hold just these one or two variables."""
         monomials = [Summand(1, monomial) for monomial in self.monomials(names, 2)[1:]]
         shaped = [Summand(1, (), (shape,)) for shape in self._common(names[: len(names) == 1])]
         sums = [*zip(monomials + shaped, strict=True), *combinations(monomials, 2)]
@@ -105,37 +106,47 @@ class Grammar:
             for each in (*sums, *((Summand(1), *each) for each in sums))
             for signs in product((1, -1), repeat=len(each))
         ]
+        operators = [family for family in self.operators if family.is_power == powers]
         penalties = {
-            (family, each): prior.factor_penalty(self._structure, Factor(family.shape, (), (), kinds))
+            (family, each): prior.factor_penalty(
+                self._structure, Factor(family.shape, (), (), tuple(s.kind for s in each))
+            )
             for each in signed
-            if (kinds := tuple(summand.kind for summand in each))
-            for family in self.operators
+            for family in operators
             if not _is_trivial(family, each)
         }
         made = (self._composite(*seed) for seed in sorted(penalties, key=penalties.__getitem__))
         return [*islice(filter(None, made), SEEDS[len(names) - 1])] if self._growing.issuperset(names) else []
 
-    def _common(self, names: Iterable[str]) -> Iterator[Shape]:
+    def _common(self, names: Collection[str]) -> Iterator[Shape]:
         """Whole powers are left out, since they are monomials."""
         shapes = (shape for name in names for shape in self.shapes.get((name,), ()))
-        return (each for each in shapes if each.family.price <= COMMON and not each.family.expression.is_polynomial())
+        return (each for each in shapes if each.family.price <= COMMON and each.family.operators)
 
     def _composite(self, family: Family, summands: Iterable[Summand]) -> Composite | None:
         if (key := (family, own := frozenset(summands))) not in self._composites:
-            names = sorted({name for summand in own for name in summand.variables})
+            names = tuple(sorted({name for summand in own for name in summand.variables}))
+            tables = {each: self._table(each, names) for each in own if names}
+            self._composites[key] = composite(family, tables) if tables else None
+        return self._composites[key]
+
+    def _table(self, summand: Summand, names: Names) -> Floats:
+        """A summand's values on a grid over the data and the declared space of some variables."""
+        if (summand, names) not in self._tables:
             count = _PROBES[min(len(names), len(_PROBES)) - 1]
             axes = np.meshgrid(*(np.linspace(*self._extents[name], count) for name in names))
             probes = {name: axis.ravel() for name, axis in zip(names, axes, strict=True)}
-            tables = {each: each(probes, np.zeros((1, len(each.constants))))[:, 0] for each in own if names}
-            self._composites[key] = composite(family, tables) if tables else None
-        return self._composites[key]
+            self._tables[summand, names] = summand(probes, np.zeros((1, len(summand.constants))))[:, 0]
+        return self._tables[summand, names]
 
 
 def _is_trivial(family: Family, summands: tuple[Summand, ...]) -> bool:
     """Whether a family of a sum only restates a shape of one variable, or a product of two."""
     if family.expression.func is sympy.exp:
         return len(summands) > 1 or (len(summands[0].monomial) == 1)
-    return len(summands) < 2 if family.is_power else False
+    return family.is_power and (
+        len(summands) < 2 or bool(set(summands[0].monomial) & set(summands[-1].monomial)) and len(summands) == 2
+    )
 
 
 def _knots(x: Floats, timed: bool) -> Floats:

@@ -41,7 +41,8 @@ def new_shapes(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
         # Shapes that were added one by one may imitate a few that only help together.
         linear = regression.fit(Draft.of(~regression.base.optional[regression.columns], [], {}))
         drafts.restart(reselected(regression, linear, regression.grammar.plain))
-    for equation in regression.equations:
+    # While known forms still bring a clear gain, the search will come back here with a better linearisation.
+    for equation in regression.equations if drafts.best > seeds[0].score - MARGIN else ():
         drafts.compose(equation)
     for lead in drafts.leaders(0.0)[:1]:
         for fitted in drafts.leaders(2 * np.log(settling_odds(*regression.structure_of(lead))) + RIVAL_MARGIN):
@@ -97,7 +98,7 @@ class _Drafts:
         return self._found[key].score if key in self._found else np.inf
 
     @property
-    def _best(self) -> float:
+    def best(self) -> float:
         return min(map(self._score, self._found), default=np.inf)
 
     def _note(self, fitted: Fitted) -> None:
@@ -106,12 +107,12 @@ class _Drafts:
 
     def _descend(self) -> None:
         for _ in range(EXPANSIONS):
-            leading = [each for each in self._ranked()[: 1 + DETOURS] if each.score < self._best + NEAR]
+            leading = [each for each in self._ranked()[: 1 + DETOURS] if each.score < self.best + NEAR]
             if not (parent := next((each for each in leading if each.draft.key not in self._expanded), None)):
                 return
             self._expanded.add(parent.draft.key)
             additions = self._screen.additions(parent, ADDITIONS)
-            promising = (draft for change, draft in additions if parent.score + change < self._best + HOPELESS)
+            promising = (draft for change, draft in additions if parent.score + change < self.best + HOPELESS)
             for draft in chain(promising, self._screen.substitutions(parent.draft, SUBSTITUTIONS)):
                 self._try(draft)
             for shape in parent.draft.coordinates:  # Other terms may have to take its place before that pays.
@@ -119,6 +120,6 @@ class _Drafts:
 
     def _try(self, draft: Draft, hopeless: float = HOPELESS) -> None:
         """Fit a form that is not yet known to be a rival, and choose its terms anew unless it is hopeless."""
-        if draft.key not in self._expanded and self._score(draft.key) > self._best + NEAR:
-            fitted = self._regression.fit(draft, bar := self._best + hopeless)
+        if draft.key not in self._expanded and self._score(draft.key) > self.best + NEAR:
+            fitted = self._regression.fit(draft, bar := self.best + hopeless)
             self._note(refined(self._regression, fitted) if fitted.score < bar or not draft.terms else fitted)

@@ -3,7 +3,9 @@
 To first order a summand is a column like any other. In a denominator D that of a monomial m is −f·m/D.
 """
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +17,7 @@ from activesindy.inference.descent import Problem, descend, pruned
 from activesindy.inference.forms.drafts import Draft, Term
 from activesindy.inference.forms.grammar import FEW_VARIABLES
 from activesindy.inference.forms.regression import Fitted, FormRegression
-from activesindy.inference.prior import summand_penalty
+from activesindy.inference.prior import sharing_penalty, summand_penalty, use_penalty
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 
 _PASSES, _MOVES = 6, 30
@@ -58,8 +60,16 @@ def reselected(
         edited: The composites that may gain and lose summands.
     """
     draft, base, library = fitted.draft, regression.base, regression.columns
-    coordinates = {**dict.fromkeys(plain, np.zeros(0)), **draft.coordinates}
-    terms, term_columns = _uses(regression, draft, coordinates)
+    # A factor of a product may be imitating several others, as sin(y) does 1 and cos(2·y).
+    factors = dict.fromkeys(shape for term in draft.terms if term.shapes[1:] for shape in term.shapes)
+    partners = [
+        Term.of(0, (), pair).shapes
+        for pair in product(factors, regression.grammar.plain)
+        if pair[0].argument != pair[1].argument
+    ]
+    offered = [*zip(plain, strict=True), *partners]
+    coordinates = {**{shape: np.zeros(0) for shapes in offered for shape in shapes}, **draft.coordinates}
+    terms, term_columns = _uses(regression, draft, offered, coordinates)
     summed = [_summands(regression, fitted, shape) for shape in edited]
     offers = [offer for own, _ in summed for offer in own]
     weights = {shape: len(shape.weights) for shape in edited}
@@ -68,9 +78,9 @@ def reselected(
     first, last = len(terms), len(terms) + len(offers)
     target = regression.target + new[:, first:last] @ np.array([offer.present for offer in offers])
 
-    fresh = {shape: regression.grammar.penalty(shape) for shape in plain}
+    fresh = {shape: regression.grammar.penalty(shape) for shape in coordinates if shape not in draft.coordinates}
     penalties, signs, constant = np.zeros(new.shape[1]), np.zeros(new.shape[1]), np.arange(new.shape[1]) >= last
-    penalties[:first] = [term.penalty(base) + fresh.get(term.shapes[0], 0.0) for term in terms]
+    penalties[:first] = _use_penalties(regression, draft, terms, fresh)
     penalties[first:last] = [summand_penalty(base, offer.summand.kind[1]) for offer in offers]
     signs[first:last] = [offer.shape.family.is_power for offer in offers]
     cross, required = regression.library.T @ new, np.append(~base.optional[library], constant)
@@ -85,6 +95,12 @@ def reselected(
     known, sets = len(library), np.tile(required, (2, 1))
     sets[0, :known] = draft.kept
     sets[:, known : known + last] = [term in draft.terms for term in terms] + [offer.present > 0 for offer in offers]
+    if factors:  # That begins with each factor alone.
+        sets = np.vstack([sets, sets[0]])
+        sets[-1, known : known + first] = [
+            not term.shapes[1:] and (term in draft.terms or any(_is_factor(term, each) for each in draft.terms))
+            for term in terms
+        ]
     sets = np.vstack([sets, pruned(problem, np.ones_like(required))]) if plain else sets
     scores, values = descend(problem, sets, np.zeros_like(sets), _MOVES)
     chosen, own = sets[scores.argmin()], values[scores.argmin(), known + first : known + last]
@@ -101,12 +117,16 @@ def reselected(
     return draft
 
 
+def _is_factor(term: Term, other: Term) -> bool:
+    return term[:2] == other[:2] and term.shapes[0] in other.shapes
+
+
 def _uses(
-    regression: FormRegression, draft: Draft, coordinates: dict[Shape, Floats]
+    regression: FormRegression, draft: Draft, offered: Sequence[tuple[Shape, ...]], coordinates: dict[Shape, Floats]
 ) -> tuple[list[Term], list[Floats]]:
     """The terms that the shapes may stand in, and their columns (n_residuals, k) for each equation."""
     products = dict.fromkeys(own for term in draft.terms for own in (term.shapes, *zip(term.shapes, strict=True)))
-    factors = {shapes: regression.product((), shapes, coordinates) for shapes in (*products, *zip(coordinates))}
+    factors = {shapes: regression.product((), shapes, coordinates) for shapes in (*products, *offered)}
     uses = [
         (each, shapes)
         for shapes in factors
@@ -119,6 +139,18 @@ def _uses(
     return terms, [
         regression.regressors(table / (table.std(axis=0) + 1e-300), each) for each in regression.equations if uses
     ]
+
+
+def _use_penalties(
+    regression: FormRegression, draft: Draft, terms: Sequence[Term], fresh: dict[Shape, float]
+) -> list[float]:
+    base, repeats = regression.base, Counter(term[1:] for term in draft.terms)
+    own = {
+        term[1:]: term.penalty(base) + sum(fresh.get(shape, 0.0) for shape in term.shapes)
+        for term in terms[: len(terms) // len(regression.equations)]
+    }
+    again = {use: use_penalty(None, len(use[1]), 0) + sharing_penalty([2]) for use in repeats}
+    return [(again if repeats[use] > (term in draft.terms) else own)[use] for term in terms if (use := term[1:])]
 
 
 def _monomials(regression: FormRegression, draft: Draft, shapes: Sequence[Shape]) -> list[Names]:

@@ -20,8 +20,8 @@ from activesindy.likelihood.gaussian import GaussianColumns
 
 INVOLVED = 3
 """Known forms fail in an equation whose nonlinear terms need so many numbers, since a composite can have fewer."""
-SEEDS = (3, 2, 1)
-"""How many composites are tried: in place of all nonlinear terms, of all but one, and of none."""
+SEEDS = {True: (4, 2, 1), False: (1, 1, 0)}
+"""How many powers of sums, and other composites, are tried in place of all nonlinear terms, all but one, and any."""
 _WAVES = sympy.sin, sympy.cos
 _FEW_TERMS = 5
 _MOST_RANKED = 600
@@ -58,7 +58,7 @@ class Screen:
         }
         common = (shape for shape in self._grammar.plain if shape.family.price <= COMMON and len(shape.argument) == 1)
         self._waves = [shape for shape in common if shape.family.expression.has(*_WAVES)]
-        self._sums: dict[Names, Dictionary | None] = {}
+        self._sums: dict[tuple[Names, bool], Dictionary | None] = {}
         self._penalties: dict[Dictionary, Floats] = {}
         self._blocks: dict[tuple[Dictionary, Term], _Block] = {}
 
@@ -92,17 +92,19 @@ class Screen:
         monomials = [*self._grammar.monomials(names, 2 if len(names) < FEW_VARIABLES else 1), *rest.monomials]
         multipliers = [Term(equation, monomial, ()) for monomial in dict.fromkeys(monomials)]
         others = [*self._wave_factors(equation), *rest.factors] if involved else []
-        blocks = [
-            self._block(dictionary, multiplier, fitted.draft)
-            for argument in arguments
-            if (dictionary := self._sums_of(argument))
-            for multiplier in (*multipliers, *(() if argument[1:] else others))
-            if involved or {*multiplier.monomial} <= rest.variables
-        ]
-        contexts = np.vstack([rest.contexts[0], rest.lean])
-        proposals = self._proposals(fitted.draft, rest, contexts, blocks, lambda shape: shape.family)
-        groups = [1], range(2, len(contexts)), [0]
-        return [draft for rows, n in zip(groups, SEEDS, strict=True) for _, draft in islice(proposals(rows), n)]
+        contexts, lean = np.vstack([rest.contexts, rest.lean]), len(rest.contexts)
+        groups, drafts = ([lean], range(lean + 1, len(contexts)), range(lean)), list[Draft]()
+        for powers, counts in SEEDS.items():
+            blocks = [
+                self._block(dictionary, multiplier, fitted.draft)
+                for argument in arguments
+                if (dictionary := self._sums_of(argument, powers))
+                for multiplier in (*multipliers, *(() if argument[1:] else others))
+                if involved or {*multiplier.monomial} <= rest.variables
+            ]
+            proposals = self._proposals(fitted.draft, rest, contexts, blocks, lambda block, _: block.multiplier)
+            drafts += [draft for rows, n in zip(groups, counts, strict=True) for _, draft in islice(proposals(rows), n)]
+        return drafts
 
     def additions(self, fitted: Fitted, count: int) -> list[Proposal]:
         """The drafts with one more term that promise most.
@@ -113,7 +115,7 @@ class Screen:
         for equation in self._regression.equations:
             rest = _Rest(self._regression, fitted, equation)
             blocks = [*self._offered(fitted.draft, rest)]
-            proposals = self._proposals(fitted.draft, rest, rest.contexts, blocks, lambda shape: shape)
+            proposals = self._proposals(fitted.draft, rest, rest.contexts, blocks, lambda *both: both)
             joins = (rest.contexts >= rest.contexts[0]).all(axis=1)
             joining += islice(proposals(np.flatnonzero(joins)), count // 2)
             swapping += islice(proposals(np.flatnonzero(~joins)), count)
@@ -121,9 +123,14 @@ class Screen:
         return sorted([*joining[: count // 2], *swapping[:count]], key=itemgetter(0))
 
     def _proposals(
-        self, draft: Draft, rest: "_Rest", contexts: Mask, blocks: Sequence[_Block], group: Callable[[Shape], object]
+        self,
+        draft: Draft,
+        rest: "_Rest",
+        contexts: Mask,
+        blocks: Sequence[_Block],
+        group: Callable[[_Block, Shape], object],
     ) -> Callable[[Iterable[int]], Iterator[Proposal]]:
-        """From some rows of `contexts`, whose first is the present one, to the best entry of each group of a block."""
+        """From some rows of `contexts`, whose first is the present one, to the best entry of each group."""
         if not blocks:
             return lambda _: iter(())
         cross = np.hstack([(rest.directions.T @ block.columns) @ block.table for block in blocks])
@@ -147,7 +154,7 @@ class Screen:
                 place = ends.searchsorted(index, side="right") - 1
                 block, entry = blocks[place], index - ends[place]
                 shape, coordinates = block.dictionary.entry(entry)
-                if (mark := (place, group(shape))) in seen:
+                if (mark := group(block, shape)) in seen:
                     continue
                 seen.add(mark)
                 equation, monomial, others = block.multiplier
@@ -178,14 +185,18 @@ class Screen:
                 for each in dict.fromkeys([Term(equation, (), ()), *(() if timed or argument[1:] else multipliers)]):
                     yield self._block(dictionary, each, draft)
 
-    def _sums_of(self, names: Names) -> Dictionary | None:
-        if names not in self._sums:
-            seeds, knots, variables = self._grammar.seeds(names), self._grammar.knots, self._regression.variables
+    def _sums_of(self, names: Names, powers: bool) -> Dictionary | None:
+        if (names, powers) not in self._sums:
+            seeds, knots, variables = (
+                self._grammar.seeds(names, powers),
+                self._grammar.knots,
+                self._regression.variables,
+            )
             if seeds and not names[1:] and names in knots:
-                self._sums[names] = Dictionary.splined(seeds, knots[names], variables)
+                self._sums[names, powers] = Dictionary.splined(seeds, knots[names], variables)
             else:
-                self._sums[names] = Dictionary.projected(seeds, variables) if seeds else None
-        return self._sums[names]
+                self._sums[names, powers] = Dictionary.projected(seeds, variables) if seeds else None
+        return self._sums[names, powers]
 
     def _block(self, dictionary: Dictionary, multiplier: Term, draft: Draft) -> _Block:
         """It is kept, unless the multiplier depends on the draft."""
