@@ -12,7 +12,7 @@ from typing import Self
 
 from activesindy.campaign.events import StoredGrouping
 from activesindy.campaign.labellings import Labelling, weigh
-from activesindy.campaign.subsets import Ids, Subsets
+from activesindy.campaign.subsets import SURPRISING, Ids, Subsets
 from activesindy.campaign.summaries import Summary
 from activesindy.inference.model import Model
 
@@ -109,6 +109,8 @@ def regroup(runs: Subsets, grouping: Grouping) -> Grouping:
     if not watching and not runs.is_settled(grouping.current):
         watching = bool(trusted := _settled_without_one(runs, grouping, recent))
 
+    if watching and _lacked_terms(runs, trusted, grouping.current):
+        return replace(grouping, watching=False)
     # A fit of all the runs would hide a large surprise in its noise or its terms, so that is weighed first.
     if watching and (suspects := runs.surprising(trusted, [id for id in recent if id not in trusted])):
         judged = _judged(runs, grouping, runs.summaries(trusted, grouping.current), recent, suspects)
@@ -171,6 +173,16 @@ def _is_foreign(runs: Subsets, trusted: Ids, id: int) -> bool:
     if 2 * posterior[Labelling(outliers=frozenset([id]))] < DECISIVE:
         return False
     return not runs.is_settled(ids) or same_terms(runs.fit(ids).model, runs.reference(trusted))
+
+
+def _lacked_terms(runs: Subsets, trusted: Ids, ids: Ids) -> bool:
+    """Whether other terms explain all the runs. None can hide a change once a trusted run has been repeated."""
+    if not any(first in trusted for id, first in runs.settings(ids).items() if id not in trusted):
+        return False
+    fit, reference = runs.attempt(ids), runs.reference(trusted)
+    if fit is None or same_terms(fit.model, reference) or not fit.solutions[0].residuals.acceptable:
+        return False
+    return all(runs.score(fit.model, reference, id).p_value > SURPRISING / len(ids) for id in runs.present(ids))
 
 
 def _recent(runs: Subsets, grouping: Grouping, unplaced: Sequence[int]) -> list[int]:

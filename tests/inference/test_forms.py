@@ -143,7 +143,9 @@ def test_each_shape_is_screened_as_it_is_integrated(span):
         names, coordinates = [c.name for c in shape.constants], rng.uniform(-1, 1, len(shape.constants))
         numbers = [constant.value(own) for constant, own in zip(shape.constants, coordinates, strict=True)]
         basis = Basis(("v",), (), (shape.expression(names),), tuple(names))
-        np.testing.assert_allclose(shape(x, coordinates[None]), basis.evaluate(x[:, None], 0, numbers), atol=1e-12)
+        np.testing.assert_allclose(
+            shape({"v": x}, coordinates[None]), basis.evaluate(x[:, None], 0, numbers), atol=1e-12
+        )
         assert sympy.Symbol("v") in shape.expression(names).free_symbols
 
 

@@ -12,6 +12,7 @@ from sympy.utilities.iterables import multiset_partitions
 
 import activesindy as asy
 from activesindy.equations.families import FAMILIES
+from activesindy.equations.terms import Factor, Form
 from activesindy.equations.noise import Fault, NoiseModel, Transform
 from activesindy.inference import prior
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
@@ -49,8 +50,21 @@ def test_a_departure_lies_in_some_set_of_subjects(choices):
 def test_the_grammar_of_shaped_terms_is_normalised_in_each_choice():
     structure, names = asy.Library(1, grow=True).structure(["x", "y"], ["u"]), ["x", "y", "u"]
     arguments = {"variable": [[name] for name in names], "difference": [["x", "y"], ["x", "u"], ["y", "u"]]}
-    shapes = [(each.shape, of) for each in FAMILIES for kind in each.of for of in arguments.get(kind, [["t"]])]
-    assert sum(probability(prior.shape_penalty(structure, *shape)) for shape in shapes) == pytest.approx(1)
+    kinds = [(each.shape, kind) for each in FAMILIES for kind in each.of]
+    shapes = [Factor(shape, of, ()) for shape, kind in kinds if kind != "sum" for of in arguments.get(kind, [["t"]])]
+    of_sums = 1 - sum(probability(prior.factor_penalty(structure, shape)) for shape in shapes)
+
+    # The sums of one monomial hold a known share of all sums.
+    monomials = [each for k in range(30) for each in combinations_with_replacement(names, k)]
+    singles = (
+        Factor(shape, (), (), ((sign, Form(monomial, ())),))
+        for shape, kind in kinds
+        if kind == "sum"
+        for sign in (1, -1)
+        for monomial in monomials
+    )
+    share = (1 - prior.FURTHER_SUMMAND) * (1 - prior.NESTED)
+    assert sum(probability(prior.factor_penalty(structure, each)) for each in singles) == pytest.approx(of_sums * share)
 
     degrees = Counter(len(each) for k in range(30) for each in combinations_with_replacement(names, k))
     # Two shapes can be drawn in either order.
