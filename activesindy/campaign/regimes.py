@@ -109,8 +109,7 @@ def regroup(runs: Subsets, grouping: Grouping) -> Grouping:
     if not watching and not runs.is_settled(grouping.current):
         watching = bool(trusted := _settled_without_one(runs, grouping, recent))
 
-    if watching and _lacked_terms(runs, trusted, grouping.current):
-        return replace(grouping, watching=False)
+    watching = watching and not _lacked_terms(runs, trusted, grouping.current)
     # A fit of all the runs would hide a large surprise in its noise or its terms, so that is weighed first.
     if watching and (suspects := runs.surprising(trusted, [id for id in recent if id not in trusted])):
         judged = _judged(runs, grouping, runs.summaries(trusted, grouping.current), recent, suspects)
@@ -176,8 +175,12 @@ def _is_foreign(runs: Subsets, trusted: Ids, id: int) -> bool:
 
 
 def _lacked_terms(runs: Subsets, trusted: Ids, ids: Ids) -> bool:
-    """Whether other terms explain all the runs. None can hide a change once a trusted run has been repeated."""
-    if not any(first in trusted for id, first in runs.settings(ids).items() if id not in trusted):
+    """Whether the trusted runs settle no model, and other terms than theirs explain all the runs.
+
+    No term can hide a change once one of the trusted runs has been repeated.
+    """
+    repeated = any(first in trusted for id, first in runs.settings(ids).items() if id not in trusted)
+    if not repeated or runs.is_settled(trusted):
         return False
     fit, reference = runs.attempt(ids), runs.reference(trusted)
     if fit is None or same_terms(fit.model, reference) or not fit.solutions[0].residuals.acceptable:

@@ -15,9 +15,9 @@ from activesindy.equations.switches import conditions
 Argument = Literal["variable", "difference", "time", "sum"]
 
 ARGUMENTS = ("variable", "difference", "time", "sum")
-EXTENT = ("low", "high", "span", "size", "step")
+EXTENT = ("low", "high", "span", "size", "step", "gap")
 """What a range or a condition may use: the ends of the argument's range in the data, its width, its largest magnitude,
-and the finest detail that is screened."""
+the finest detail that is screened, and the widest stretch of the range without data."""
 REFERENCES = ("mid", "origin", "unit")
 """Round numbers that a shape may use to keep its coefficient of a sensible size: the middle of the argument's range,
 the same but 0 if the range comes near 0, and the power of ten nearest to its size."""
@@ -119,7 +119,7 @@ def _range(name: str, ends: object) -> tuple[float | str, float | str]:
 _NONNEGATIVE, _POSITIVE = "low > -high/10", "low > high/100000"
 _FRACTION = "low > -0.1 and 1.05 > high and high > 0.5"
 _SIGNED = "high > span/10 and -low > span/10"
-_RADIANS, _DEGREES = "span > 1 and 200 > span", "span > 57 and 2300 > span"
+_RADIANS, _DEGREES = "span > 1 and 200 > span and 4 > gap", "span > 57 and 2300 > span"
 _EITHER: tuple[Argument, ...] = ("variable", "difference")
 
 # Each range stops where the shape could no longer be told from a straight line, or from a step.

@@ -15,6 +15,7 @@ from activesindy.equations.families import EXTENT, REFERENCES, Argument, Family
 from activesindy.equations.parameters import Parameter
 from activesindy.equations.terms import Factor
 
+KNOTS, MOST_KNOTS = 22, 160
 COMPARABLE = 10.0
 """Two variables may have the same unit, and so a difference, if their spans are within this factor."""
 _STEPS = {0: (), 1: (36,), 2: (16, 7), 3: (8, 5, 5)}
@@ -78,21 +79,28 @@ def arguments_of(variables: Mapping[str, Floats], time: str) -> Iterator[tuple[N
             yield (second, first) if difference.max() < -difference.min() / 10 else (first, second), "difference"
 
 
+def knot_count(x: Floats, kind: Argument) -> int:
+    """At how many values an argument with the data x (n_points,) is screened."""
+    # Forcing may go through many periods, and needs about a knot for each sample.
+    samples = np.count_nonzero(np.diff(np.sort(x)) > 1e-9 * np.ptp(x)) // 2 if kind == "time" else 0
+    return min(max(samples, KNOTS), MOST_KNOTS)
+
+
 def shapes_of(
-    families: Sequence[Family], argument: Names, kind: Argument, knots: Floats, reach: tuple[float, float] | None = None
+    families: Sequence[Family], argument: Names, kind: Argument, x: Floats, reach: tuple[float, float] | None = None
 ) -> Iterator[Shape]:
-    """The families that suit an argument, given rising knots (n_knots,) that span the data, and any wider `reach`."""
-    low, high = float(knots[0]), float(knots[-1])
+    """The families that suit an argument's values x (n_points,), and any wider range that it may `reach`."""
+    low, high, gap, count = float(x.min()), float(x.max()), np.diff(np.sort(x)).max(), knot_count(x, kind)
     span, size = high - low, max(-low, high)
     mid = round((low + high) / 2, -math.floor(math.log10(span)))
     references = mid, mid if min(abs(low), abs(high)) > span else 0.0, 10.0 ** round(math.log10(size / 2))
-    extents = [np.array([a, b, b - a, max(-a, b), span / len(knots)]) for a, b in ((low, high), reach or (low, high))]
+    extents = [np.array([a, b, b - a, max(-a, b), span / count, gap]) for a, b in ((low, high), reach or (low, high))]
     for family in (each for each in families if kind in each.of):
         (conditions, ends), (beyond, _) = (_limits(family)(*extent) for extent in extents)
         ranges = list(zip(family.constants, map(float, ends[::2]), map(float, ends[1::2]), strict=True))
         if all(value > 0 for value in (*conditions, *beyond)) and all(-np.inf < a < b < np.inf for _, a, b in ranges):
             steps = _STEPS[len(ranges)]
-            steps = (_FORCING_STEPS * len(knots), 4, 4)[: len(steps)] if kind == "time" else steps
+            steps = (_FORCING_STEPS * count, 4, 4)[: len(steps)] if kind == "time" else steps
             constants = tuple(Parameter("_".join([name, *argument]), a, b) for name, a, b in ranges)
             yield Shape(family, argument, constants, references, grid_of(steps))
 

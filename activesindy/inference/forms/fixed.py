@@ -6,7 +6,7 @@ import numpy as np
 import sympy
 
 from activesindy.equations.expressions import with_numbers
-from activesindy.equations.shapes import Shape, shapes_of
+from activesindy.equations.shapes import KNOTS, Shape, shapes_of
 from activesindy.equations.terms import Form, Term
 from activesindy.inference.search import MOST_REFITS, Candidate
 from activesindy.inference.selection import rank
@@ -28,7 +28,7 @@ def likeliest_shape(best: Candidate, states: Sequence[str]) -> list[Term]:
         shape: 0.0
         for name, (low, high) in best.residuals.tested.items()
         if low < high and ({name} in curved or not best.residuals.acceptable)
-        for shape in shapes_of(structure.families, (name,), "variable", np.array([low, high]))
+        for shape in shapes_of(structure.families, (name,), "variable", np.linspace(low, high, KNOTS))
         if shape.family.price <= COMMON and len(shape.constants) < 2
     }
     for spacing in SPACINGS:

@@ -10,14 +10,13 @@ import sympy
 from activesindy.data.arrays import Floats
 from activesindy.equations.composites import Composite, Parts, Summand, composite
 from activesindy.equations.families import Family
-from activesindy.equations.shapes import Names, Shape, arguments_of, shapes_of, values_of
+from activesindy.equations.shapes import Names, Shape, arguments_of, knot_count, shapes_of, values_of
 from activesindy.equations.structure import Structure
 from activesindy.equations.terms import Factor
 from activesindy.inference import prior
 
 FEW_VARIABLES = 4
 """With more, each equation is only offered shapes of the variables that it has."""
-KNOTS, MOST_KNOTS = 22, 160
 COMMON = 1.0
 """A family up to this price may stand inside another shape."""
 SEEDS = (48, 24)
@@ -49,10 +48,9 @@ class Grammar:
         self.shapes: dict[Names, tuple[Shape, ...]] = {}
         for argument, kind in arguments_of(variables, basis.arguments[len(basis.variables)]):
             if self._growing.intersection(argument) and (kind != "difference" or len(self.names) < 2 * FEW_VARIABLES):
-                knots = _knots(values_of(argument, variables), kind == "time")
-                reach = self._extents[argument[0]] if kind == "variable" else None
-                if shapes := tuple(shapes_of(structure.families, argument, kind, knots, reach)):
-                    self.knots[argument], self.shapes[argument] = knots, shapes
+                x, reach = values_of(argument, variables), self._extents[argument[0]] if kind == "variable" else None
+                if shapes := tuple(shapes_of(structure.families, argument, kind, x, reach)):
+                    self.knots[argument], self.shapes[argument] = _knots(x, knot_count(x, kind)), shapes
         self.operators = [family for family in structure.families if "sum" in family.of]
         self._composites: dict[tuple[Family, frozenset[Summand]], Composite | None] = {}
         self._tables: dict[tuple[Summand, Names], Floats] = {}
@@ -149,11 +147,7 @@ def _is_trivial(family: Family, summands: tuple[Summand, ...]) -> bool:
     )
 
 
-def _knots(x: Floats, timed: bool) -> Floats:
+def _knots(x: Floats, count: int) -> Floats:
     """They crowd where the data (n_points,) do, and still cover the range."""
-    # Forcing may go through many periods, and needs about a knot for each sample.
-    count = (
-        np.clip(np.count_nonzero(np.diff(np.sort(x)) > 1e-9 * np.ptp(x)) // 2, KNOTS, MOST_KNOTS) if timed else KNOTS
-    )
     shares = np.linspace(0, 1, count)
     return np.asarray((np.quantile(x, shares) + 2 * (x.min() + np.ptp(x) * shares)) / 3)
