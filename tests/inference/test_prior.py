@@ -12,8 +12,8 @@ from sympy.utilities.iterables import multiset_partitions
 
 import activesindy as asy
 from activesindy.equations.families import FAMILIES
-from activesindy.equations.terms import Factor, Form
 from activesindy.equations.noise import Fault, NoiseModel, Transform
+from activesindy.equations.terms import Factor, Form
 from activesindy.inference import prior
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 from activesindy.likelihood.trajectories.sensor_faults import SENSOR_FAULTS

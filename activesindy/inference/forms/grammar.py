@@ -142,9 +142,7 @@ def _is_trivial(family: Family, summands: tuple[Summand, ...]) -> bool:
     """Whether a family of a sum only restates a shape of one variable, or a product of two."""
     if family.expression.func is sympy.exp:
         return len(summands) > 1 or (len(summands[0].monomial) == 1)
-    return family.is_power and (
-        len(summands) < 2 or bool(set(summands[0].monomial) & set(summands[-1].monomial)) and len(summands) == 2
-    )
+    return family.is_power and (len(summands) < 2 or bool(set.intersection(*({*each.monomial} for each in summands))))
 
 
 def _knots(x: Floats, count: int) -> Floats:

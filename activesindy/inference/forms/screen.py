@@ -23,7 +23,7 @@ INVOLVED = 3
 SEEDS = {True: (4, 2, 1), False: (1, 1, 0)}
 """How many powers of sums, and other composites, are tried in place of all nonlinear terms, all but one, and any."""
 _WAVES = sympy.sin, sympy.cos
-_FEW_TERMS = 5
+_FEW_TERMS, _SHORT = 5, 3
 _MOST_RANKED = 600
 
 Proposal = tuple[float, Draft]
@@ -110,8 +110,10 @@ class Screen:
         """The drafts with one more term that promise most.
 
         There are up to `count` in which it takes the place of some others, and half as many in which it joins them.
+        Between the points of a grid precise data may hold a far better fit, so the best of the shortest equations are
+        proposed whatever they promise.
         """
-        joining, swapping = list[Proposal](), list[Proposal]()
+        joining, swapping, shortest = list[Proposal](), list[Proposal](), list[Proposal]()
         for equation in self._regression.equations:
             rest = _Rest(self._regression, fitted, equation)
             blocks = [*self._offered(fitted.draft, rest)]
@@ -119,8 +121,11 @@ class Screen:
             joins = (rest.contexts >= rest.contexts[0]).all(axis=1)
             joining += islice(proposals(np.flatnonzero(joins)), count // 2)
             swapping += islice(proposals(np.flatnonzero(~joins)), count)
+            sizes = rest.contexts.sum(axis=1)
+            for size in range(min(sizes[0] - 1, _SHORT)):
+                shortest += ((-np.inf, draft) for _, draft in islice(proposals(np.flatnonzero(sizes == size)), 1))
         joining, swapping = (sorted(each, key=itemgetter(0)) for each in (joining, swapping))
-        return sorted([*joining[: count // 2], *swapping[:count]], key=itemgetter(0))
+        return sorted([*joining[: count // 2], *swapping[:count]], key=itemgetter(0)) + shortest
 
     def _proposals(
         self,
