@@ -70,6 +70,7 @@ class Candidate:
         hints: Other θ (n_parameters,), whose terms are worth trying too.
         retune: Whether the noise is estimated, or stays as it is.
         origin: See `Solution`.
+        vetted: Whether its terms passed every check on fewer data, so that a search need not look as far.
         neighbours: The refitted edits of each move that has been made from it.
     """
 
@@ -77,6 +78,7 @@ class Candidate:
     hints: Sequence[Floats] = ()
     retune: bool = True
     origin: Estimate | None = None
+    vetted: bool = False
     neighbours: dict[Move, list["Candidate"]] = field(default_factory=dict)
 
     @classmethod

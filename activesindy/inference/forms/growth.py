@@ -37,12 +37,13 @@ def new_shapes(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
     seeds = [regression.fit(regression.draft_of(each.estimate)) for each in known]
     earlier = {seed.draft.key: (seed, each) for seed, each in reversed([*zip(seeds, known, strict=True)])}
     drafts = _Drafts(regression, screen, seeds)
-    if best.structure.shaped or not best.residuals.acceptable:
+    doubted = not (best.vetted and best.residuals.acceptable)
+    if (best.structure.shaped and doubted) or not best.residuals.acceptable:
         # Shapes that were added one by one may imitate a few that only help together.
         linear = regression.fit(Draft.of(~regression.base.optional[regression.columns], [], {}))
         drafts.restart(reselected(regression, linear, regression.grammar.plain))
     # While known forms still bring a clear gain, the search will come back here with a better linearisation.
-    for equation in regression.equations if drafts.best > seeds[0].score - MARGIN else ():
+    for equation in regression.equations if doubted and drafts.best > seeds[0].score - MARGIN else ():
         drafts.compose(equation)
     for lead in drafts.leaders(0.0)[:1]:
         for fitted in drafts.leaders(2 * np.log(settling_odds(*regression.structure_of(lead))) + RIVAL_MARGIN):

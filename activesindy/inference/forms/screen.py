@@ -86,7 +86,7 @@ class Screen:
         Their grids are too coarse for a promise to say more than which of them is worth a fit.
         """
         rest = _Rest(self._regression, fitted, equation)
-        names, involved = self._names(rest), rest.numbers >= INVOLVED or self._failing[equation]
+        names, involved = self._names(rest), rest.involved or self._failing[equation]
         arguments = [(name,) for name in names if involved or name in rest.shaped]
         arguments += combinations(sorted(names), 2) if involved and len(names) < 2 * FEW_VARIABLES else ()
         monomials = [*self._grammar.monomials(names, 2 if len(names) < FEW_VARIABLES else 1), *rest.monomials]
@@ -181,7 +181,7 @@ class Screen:
         """A shape times a sine or a cosine averages out and is never found alone, so a failing equation tries those."""
         names, equation = self._names(rest), rest.equation
         monomials = [(name,) for name in names if len(self._grammar.names) < 2 * FEW_VARIABLES]
-        monomials += rest.monomials if rest.numbers >= INVOLVED else ()
+        monomials += rest.monomials if rest.involved else ()
         multipliers = [*(Term(equation, each, ()) for each in monomials), *rest.factors]
         multipliers += self._wave_factors(equation) if self._failing.any() else ()
         for argument, dictionary in self._known.items():
@@ -238,7 +238,7 @@ class _Rest:
         shaped: Those of which it has a shape with constants.
         monomials: Those of its terms.
         factors: Its terms that have one shape, with and without their monomials.
-        numbers: How many coefficients and constants its nonlinear terms have.
+        involved: Whether its nonlinear terms may be imitating a composite, or hold one.
     """
 
     def __init__(self, regression: FormRegression, fitted: Fitted, equation: int) -> None:
@@ -287,7 +287,8 @@ class _Rest:
 
         shapes = dict.fromkeys(shape for term in self._terms for shape in term.shapes)
         self.shaped = {name for shape in shapes if shape.constants for name in shape.argument}
-        self.numbers = np.count_nonzero(degrees > 1) + sum(len(shape.constants) for shape in shapes)
+        numbers = np.count_nonzero(degrees > 1) + sum(len(shape.constants) for shape in shapes)
+        self.involved = numbers >= INVOLVED or any(isinstance(shape, Composite) for shape in shapes)
         self.monomials = [*regression.monomials(here & draft.kept), *(term.monomial for term in self._terms)]
         single = [term for term in self._terms if len(term.shapes) == 1]
         self.factors = [*dict.fromkeys([*(term._replace(monomial=()) for term in single), *single])]
