@@ -79,7 +79,7 @@ def constants_of(factor: Factor) -> Iterator[tuple[str, str]]:
 def rate_of(form: Form, reference: float = 1.0) -> sympy.Expr:
     """A law whose constants have names, as an expression. Its Arrhenius factor is 1 at the `reference` temperature."""
     parts: list[sympy.Expr] = [*map(sympy.Symbol, form.monomial)]
-    for shape, argument, names in form.factors:
+    for shape, argument, names, _ in form.factors:
         (x, *others), (first, *rest) = map(sympy.Symbol, argument), map(sympy.Symbol, names)
         if shape == ARRHENIUS:
             parts.append(sympy.exp(first / GAS_CONSTANT * (1 / reference - 1 / x)))

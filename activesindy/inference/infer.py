@@ -178,7 +178,7 @@ def _searched(
     structure: Structure, data: Observations, guess: Model | None, rng: np.random.Generator, searched: bool
 ) -> list[Solution]:
     """Search from an earlier model's shapes if they still fit, and otherwise also from the structure's own starts."""
-    carried, moves = list[Candidate](), data.moves(structure)
+    carried, moves, earlier = list[Candidate](), data.moves(structure), guess
     structure = with_dead_times_of(guess.structure, structure) if guess and moves else structure
     if guess and structure.growing and guess.structure.shaped:
         if grown := _with_shapes_of(guess.structure, structure):
@@ -191,14 +191,31 @@ def _searched(
         explained = optima.outcome == "finished" and any(each.residuals.acceptable for each in own)
         if explained or (own and searched and structure.complete):
             break
-    found = search([*own[:1], *carried], MOVES) if own or carried else []
+    found = search([_vetted(each, earlier) for each in (*own[:1], *carried)], MOVES) if own or carried else []
     if moves and found and found[0].structure.shaped and (moved := search(found[:1], moves)[0]) is not found[0]:
         found = search([moved], MOVES)
-    if own and (structure.complete or not structure.rules) and not explains(found[0].residuals, own[0].residuals):
+    # Shapes that explain little only imitate the cause, and are kept only if they do so with fewer numbers.
+    imitating = (
+        own and (structure.complete or not structure.rules) and not explains(found[0].residuals, own[0].residuals)
+    )
+    if imitating and _size(found[0]) >= _size(own[0]):
         found = own[:1]
     if found and structure.rules:
         return [replace(with_rivals(*found), optima=optima)]
     return [replace(each, optima=optima) for each in _distinct(sorted([*found, *own[1:]], key=by_score))]
+
+
+def _size(candidate: Candidate) -> int:
+    return len(candidate.structure.fitted(candidate.estimate.values))
+
+
+def _vetted(candidate: Candidate, earlier: Model | None) -> Candidate:
+    """Mark one that has the terms of an earlier model which passed."""
+    structure = candidate.structure
+    if not (structure.growing and earlier and checks.has_passed(earlier)):
+        return candidate
+    labels = {*map(structure.label, structure.fitted(candidate.estimate.values))}
+    return replace(candidate, vetted=True) if labels == earlier.posterior.labels.keys() else candidate
 
 
 def _with_shapes_of(earlier: Structure, structure: Structure) -> Structure | None:

@@ -177,7 +177,7 @@ def law_penalty(form: Form, n_variables: int) -> float:
     sites, each = [factor for factor in form.factors if factor.shape in SITES], FACTORS / n_variables
     competitor = COMPETITORS / n_variables
     log_odds = len(form.monomial) * math.log(each * (1 - sum(SITES.values()))) - FACTORS
-    for shape, argument, _ in sites:
+    for shape, argument, *_ in sites:
         competition = (len(argument) - 1) * math.log(competitor) - (n_variables - 1) * math.log1p(competitor)
         log_odds += math.log(each * SITES[shape]) + competition
     repeats = Counter([*form.monomial, *(site[:2] for site in sites)]).values()

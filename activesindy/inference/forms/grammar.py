@@ -19,8 +19,9 @@ FEW_VARIABLES = 4
 """With more, each equation is only offered shapes of the variables that it has."""
 COMMON = 1.0
 """A family up to this price may stand inside another shape."""
-SEEDS = (48, 24)
-"""How many of the likeliest sums of one variable, and of two, are screened. Edits lead from those to the others."""
+SEEDS = (16, 12)
+"""How many of the likeliest sums of one variable, and of two, are screened for each family.
+Edits lead from those to the others."""
 _PROBES = (33, 9, 5, 3)
 """How many values of each variable stand for the space, in a sum of one variable, of two, and so on."""
 
@@ -93,8 +94,8 @@ class Grammar:
         shaped = (Summand(1, (), (shape,)) for shape in self._common(names) if not shape.constants)
         return [*(Summand(1, monomial) for monomial in self.monomials(names, 2)), *shaped]
 
-    def seeds(self, names: Names, powers: bool) -> list[Composite]:
-        """The likeliest powers, or other families, of short sums that hold just these one or two variables."""
+    def seeds(self, names: Names, operators: Collection[Family]) -> list[Composite]:
+        """The likeliest of some families of short sums that hold just these one or two variables."""
         monomials = [Summand(1, monomial) for monomial in self.monomials(names, 2)[1:]]
         shaped = [Summand(1, (), (shape,)) for shape in self._common(names[: len(names) == 1])]
         sums = [*zip(monomials + shaped, strict=True), *combinations(monomials, 2)]
@@ -104,7 +105,6 @@ class Grammar:
             for each in (*sums, *((Summand(1), *each) for each in sums))
             for signs in product((1, -1), repeat=len(each))
         ]
-        operators = [family for family in self.operators if family.is_power == powers]
         penalties = {
             (family, each): prior.factor_penalty(
                 self._structure, Factor(family.shape, (), (), tuple(s.kind for s in each))
@@ -114,7 +114,11 @@ class Grammar:
             if not _is_trivial(family, each)
         }
         made = (self._composite(*seed) for seed in sorted(penalties, key=penalties.__getitem__))
-        return [*islice(filter(None, made), SEEDS[len(names) - 1])] if self._growing.issuperset(names) else []
+        return (
+            [*islice(filter(None, made), SEEDS[len(names) - 1] * len(operators))]
+            if self._growing.issuperset(names)
+            else []
+        )
 
     def _common(self, names: Collection[str]) -> Iterator[Shape]:
         """Whole powers are left out, since they are monomials."""

@@ -116,8 +116,8 @@ class _Drafts:
             promising = (draft for change, draft in additions if parent.score + change < self.best + HOPELESS)
             for draft in chain(promising, self._screen.substitutions(parent.draft, SUBSTITUTIONS)):
                 self._try(draft)
-            for shape in parent.draft.coordinates:  # Other terms may have to take its place before that pays.
-                self._try(parent.draft.without(shape), np.inf)
+            for draft in self._screen.simplifications(parent.draft):  # These only pay once other terms have changed.
+                self._try(draft, np.inf)
 
     def _try(self, draft: Draft, hopeless: float = HOPELESS) -> None:
         """Fit a form that is not yet known to be a rival, and choose its terms anew unless it is hopeless."""

@@ -10,6 +10,7 @@ import sympy
 
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations.composites import Composite
+from activesindy.equations.families import Family
 from activesindy.equations.shapes import Names, Shape
 from activesindy.inference.forms.dictionaries import Dictionary, squares
 from activesindy.inference.forms.drafts import Draft, Term
@@ -20,8 +21,8 @@ from activesindy.likelihood.gaussian import GaussianColumns
 
 INVOLVED = 3
 """Known forms fail in an equation whose nonlinear terms need so many numbers, since a composite can have fewer."""
-SEEDS = {True: (4, 2, 1), False: (1, 1, 0)}
-"""How many powers of sums, and other composites, are tried in place of all nonlinear terms, all but one, and any."""
+SEEDS = {"denominator": (3, 2, 1), "power": (1, 1, 0), "other": (1, 1, 0)}
+"""How many composites of each sort are tried in place of all nonlinear terms, of all but one, and of any."""
 _WAVES = sympy.sin, sympy.cos
 _FEW_TERMS, _SHORT = 5, 3
 _MOST_RANKED = 600
@@ -58,9 +59,18 @@ class Screen:
         }
         common = (shape for shape in self._grammar.plain if shape.family.price <= COMMON and len(shape.argument) == 1)
         self._waves = [shape for shape in common if shape.family.expression.has(*_WAVES)]
-        self._sums: dict[tuple[Names, bool], Dictionary | None] = {}
+        self._sums: dict[tuple[Names, str], Dictionary | None] = {}
         self._penalties: dict[Dictionary, Floats] = {}
         self._blocks: dict[tuple[Dictionary, Term], _Block] = {}
+
+    def simplifications(self, draft: Draft) -> Iterator[Draft]:
+        """The draft without each shape, and with a denominator for each other power of a sum."""
+        for old, coordinates in draft.coordinates.items():
+            yield draft.without(old)
+            if isinstance(old, Composite) and _sort(old.family) == "power":
+                for family in (each for each in self._grammar.operators if _sort(each) == "denominator"):
+                    if new := self._grammar.composed(family, old.parts(coordinates)):
+                        yield draft.replacing(old, *new)
 
     def substitutions(self, draft: Draft, count: int) -> Iterator[Draft]:
         """The draft with other shapes in place of each: the `count` most like it, and the edits of a composite."""
@@ -94,16 +104,17 @@ class Screen:
         others = [*self._wave_factors(equation), *rest.factors] if involved else []
         contexts, lean = np.vstack([rest.contexts, rest.lean]), len(rest.contexts)
         groups, drafts = ([lean], range(lean + 1, len(contexts)), range(lean)), list[Draft]()
-        for powers, counts in SEEDS.items():
+        for sort, counts in SEEDS.items():
             blocks = [
                 self._block(dictionary, multiplier, fitted.draft)
                 for argument in arguments
-                if (dictionary := self._sums_of(argument, powers))
+                if (dictionary := self._sums_of(argument, sort))
                 for multiplier in (*multipliers, *(() if argument[1:] else others))
-                if involved or {*multiplier.monomial} <= rest.variables
+                if involved or {*multiplier.monomial} <= {*argument}
             ]
             proposals = self._proposals(fitted.draft, rest, contexts, blocks, lambda block, _: block.multiplier)
-            drafts += [draft for rows, n in zip(groups, counts, strict=True) for _, draft in islice(proposals(rows), n)]
+            for rows, count in zip(groups, counts if involved else (1, 0, 0), strict=True):
+                drafts += (draft for _, draft in islice(proposals(rows), count))
         return drafts
 
     def additions(self, fitted: Fitted, count: int) -> list[Proposal]:
@@ -190,18 +201,15 @@ class Screen:
                 for each in dict.fromkeys([Term(equation, (), ()), *(() if timed or argument[1:] else multipliers)]):
                     yield self._block(dictionary, each, draft)
 
-    def _sums_of(self, names: Names, powers: bool) -> Dictionary | None:
-        if (names, powers) not in self._sums:
-            seeds, knots, variables = (
-                self._grammar.seeds(names, powers),
-                self._grammar.knots,
-                self._regression.variables,
-            )
-            if seeds and not names[1:] and names in knots:
-                self._sums[names, powers] = Dictionary.splined(seeds, knots[names], variables)
+    def _sums_of(self, names: Names, sort: str) -> Dictionary | None:
+        if (key := (names, sort)) not in self._sums:
+            grammar, variables = self._grammar, self._regression.variables
+            seeds = grammar.seeds(names, [family for family in grammar.operators if _sort(family) == sort])
+            if seeds and not names[1:] and names in grammar.knots:
+                self._sums[key] = Dictionary.splined(seeds, grammar.knots[names], variables)
             else:
-                self._sums[names, powers] = Dictionary.projected(seeds, variables) if seeds else None
-        return self._sums[names, powers]
+                self._sums[key] = Dictionary.projected(seeds, variables) if seeds else None
+        return self._sums[key]
 
     def _block(self, dictionary: Dictionary, multiplier: Term, draft: Draft) -> _Block:
         """It is kept, unless the multiplier depends on the draft."""
@@ -308,6 +316,11 @@ class _Rest:
         kept[self._columns] = context[: len(self._columns)]
         dropped = [term for term, stays in zip(self._terms, context[len(self._columns) :], strict=True) if not stays]
         return kept, [term for term in self._draft.terms if term not in dropped]
+
+
+def _sort(family: Family) -> str:
+    """Each sort has seeds of its own, or the many rare composites would crowd out the common ones by chance."""
+    return "denominator" if family.shape == "1/x" else "power" if family.is_power else "other"
 
 
 def _known(draft: Draft, shapes: Sequence[Shape]) -> dict[Shape, Floats]:

@@ -336,7 +336,7 @@ class NetworkRegression:
             used = {*form.monomial, *(name for factor in form.factors for name in factor.argument)} if form else {""}
             if form and used <= self.variables.keys() and self.rules.allow(np.array([change]))[0]:
                 parts = (
-                    self.part(shape, argument, *map(numbers.get, names)) for shape, argument, names in form.factors
+                    self.part(shape, argument, *map(numbers.get, names)) for shape, argument, names, _ in form.factors
                 )
                 law = self.heated(Law.of(form.monomial, parts))
                 draft[Reaction(change, law)] = mean / max(self.rate(law).mean(), 1e-150)
