@@ -193,7 +193,7 @@ class Screen:
             if name in monomial and name in self._levels:
                 yield Law.of(_without(monomial, name), [*parts, part(SATURATION, [name], 4 * self._levels[name][-1])])
         for site in (each for each in parts if each.factor.shape in _TOGGLED):
-            (shape, argument, _), numbers, others = site.factor, self._regression.numbers(site), _without(parts, site)
+            (shape, argument, *_), numbers, others = site.factor, self._regression.numbers(site), _without(parts, site)
             if shape not in COOPERATIVE:
                 yield Law.of(monomial, [*others, part(_TOGGLED[shape], argument, *numbers, 1.5)])
             for name in (name for name in self._levels if name not in argument):
@@ -205,7 +205,7 @@ class Screen:
         part, (monomial, parts) = self._regression.part, law
         yield from (Law.of(_without(monomial, name), parts) for name in dict.fromkeys(monomial))
         for site in (each for each in parts if each.factor.shape in _TOGGLED):
-            (shape, argument, _), numbers, others = site.factor, self._regression.numbers(site), _without(parts, site)
+            (shape, argument, *_), numbers, others = site.factor, self._regression.numbers(site), _without(parts, site)
             for order in range(1 + (shape in OCCUPIED) + (shape == HILL)):
                 yield Law.of([*monomial, *argument[:1] * order], others)
             if shape in COOPERATIVE:
