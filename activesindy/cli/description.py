@@ -51,8 +51,14 @@ degree = 2           # All products of up to this many states and inputs.
 # [mechanism]
 # equations = { x = "u - V*x/(K + x)", y = "V*x/(K + x) - 0.1*y" }
 # constants = { V = [0.01, 10.0], K = [0.1, 100.0] }
+# Or state a network, with this line in place of the equations:
+# reactions = { "-> x" = "u", "x -> y" = "V*x/(K + x)", "y ->" = "0.1*y" }
+
+# If the states are concentrations, this table in place of [library] searches for the reactions.
+# [reactions]
+# known = ["x -> y"]
 """
-KNOWLEDGE = ["library", "mechanism", "rivals", "petab"]
+KNOWLEDGE = ["library", "reactions", "mechanism", "rivals", "petab"]
 SETTINGS = ["space", *KNOWLEDGE, "acquisition", "seed", "method", "noise"]
 
 
@@ -108,7 +114,7 @@ def equations(path: Path) -> object:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         _check_keys(tables, "the file", known=SETTINGS, needed=[])
         if "petab" in tables or (knowledge := _knowledge(tables, path.parent)) is None:
-            raise ValueError("it needs a [library], a [mechanism] or [rivals.NAME] tables.")
+            raise ValueError("it needs a [library], [reactions], a [mechanism] or [rivals.NAME] tables.")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{path}: {error}") from error
     return knowledge
@@ -135,6 +141,8 @@ def _knowledge(tables: dict[str, Any], folder: Path) -> object:
             return None
         case [("library", table)]:
             return _build(asy.Library, table, "[library]")
+        case [("reactions", table)]:
+            return _build(asy.Reactions, table, "[reactions]")
         case [("mechanism", table)]:
             return _mechanism(table, "mechanism", folder)
         case [("rivals", dict() as rivals)] if rivals:
@@ -142,18 +150,28 @@ def _knowledge(tables: dict[str, Any], folder: Path) -> object:
         case [("petab", str() as name)]:
             return asy.PEtab(folder / name)
     raise ValueError(
-        "State the equations in one way: a [library], a [mechanism], or a [rivals.NAME] for each rival. Or name a "
-        'file in petab = "problem.yaml".'
+        "State the equations in one way: a [library], [reactions], a [mechanism], or a [rivals.NAME] for each rival. "
+        'Or name a file in petab = "problem.yaml".'
     )
 
 
 def _mechanism(table: Any, name: str, folder: Path) -> asy.Mechanism:
-    if isinstance(table, dict) and "sbml" in table:
-        _check_keys(table, f"[{name}]", known=["sbml", "constants", "controls"], needed=[])
-        return asy.Mechanism.from_sbml(folder / table.pop("sbml"), **table)
-    if isinstance(table, dict) and "corrections" in table:
-        table["corrections"] = _build(asy.Library, table["corrections"], f"[{name}.corrections]")
-    return _build(asy.Mechanism, table, f"[{name}]")
+    usual = [key for key in inspect.signature(asy.Mechanism).parameters if key != "scheme"]
+    match table:
+        case {"corrections": {"reactions": search, **others}} if not others:
+            table["corrections"] = _build(asy.Reactions, search, f"[{name}.corrections.reactions]")
+        case {"corrections": terms}:
+            table["corrections"] = _build(asy.Library, terms, f"[{name}.corrections]")
+    match table:
+        case {"sbml": path, **options}:
+            _check_keys(table, f"[{name}]", known=["sbml", "constants", "controls", "corrections"], needed=[])
+            return asy.Mechanism.from_sbml(folder / path, **options)
+        case {"reactions": _}:
+            known = {*inspect.signature(asy.Mechanism.from_reactions).parameters, *usual} - {"options", "equations"}
+            _check_keys(table, f"[{name}]", sorted(known), needed=[])
+            return asy.Mechanism.from_reactions(**table)
+    _check_keys(table, f"[{name}]", [*usual, "reactions", "sbml"], needed=["equations"])
+    return asy.Mechanism(**table)
 
 
 def _build(kind: Callable[..., Built], table: Any, label: str) -> Built:

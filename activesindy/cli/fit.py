@@ -7,6 +7,7 @@ from pathlib import Path
 import activesindy as asy
 from activesindy.cli import description, notation
 from activesindy.cli.notation import LIST
+from activesindy.cli.outputs import check_destination, check_picture, write_picture
 
 
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -23,7 +24,9 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
         help="CSV, TSV, xlsx, Parquet or MATLAB, or a PEtab problem's YAML",
     )
     parser.add_argument("--save", type=Path, metavar="JSON", help="write the model to this new file")
-    parser.add_argument("--overwrite", action="store_true", help="let --save replace a file")
+    parser.add_argument("--sbml", type=Path, metavar="XML", help="write it as SBML to this new file")
+    parser.add_argument("--graph", type=Path, metavar="IMAGE", help="draw a reaction network in this new file")
+    parser.add_argument("--overwrite", action="store_true", help="let those options replace a file")
 
     columns = parser.add_argument_group("columns")
     columns.add_argument("--time", default="t", metavar="NAME", help="the time, or a number: the step between rows")
@@ -36,7 +39,9 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
         "--degree", type=int, help="only polynomials up to this degree (default: 3, and non-polynomial terms)"
     )
     terms.add_argument("--extra", **LIST, metavar="TERM", help="further terms, such as 'sin(x)'")
-    terms.add_argument("--equations", type=Path, metavar="TOML", help="a file with [mechanism], [rivals] or [library]")
+    terms.add_argument("--reactions", action="store_true", help="the states are concentrations: find the reactions")
+    tables = "a file with [mechanism], [rivals], [reactions] or [library]"
+    terms.add_argument("--equations", type=Path, metavar="TOML", help=tables)
     terms.add_argument("--order", type=int, choices=(1, 2), default=1, help="2 adds a velocity x_t for each state x")
 
     search = parser.add_argument_group("the search for a mechanism's constants")
@@ -51,13 +56,21 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
 
 
 def fit(arguments: argparse.Namespace) -> None:
-    """Fit the files, save the model if asked, and print it."""
-    if arguments.save:
-        _check_destination(arguments.save, arguments.files, arguments.overwrite)
+    """Fit the files, print the model, and write the files that were asked for."""
+    written = [path for path in (arguments.save, arguments.sbml, arguments.graph) if path]
+    for place, path in enumerate(written):
+        check_destination(path, [*arguments.files, *written[:place]], arguments.overwrite)
+    check_picture("--graph", arguments.graph)
     closed = bool(arguments.extra) or arguments.degree is not None
+    if arguments.reactions and (closed or arguments.equations):
+        raise ValueError("--reactions finds the reactions, so leave --degree, --extra and --equations out.")
     if arguments.equations and closed:
         raise ValueError("--equations states the terms, so leave --degree and --extra out.")
-    stated = arguments.equations and description.equations(arguments.equations)
+    stated = (
+        asy.Reactions() if arguments.reactions else arguments.equations and description.equations(arguments.equations)
+    )
+    if arguments.graph and (not stated or isinstance(stated, asy.Library)):
+        raise ValueError("--graph draws reactions, so add --reactions, or state some in --equations.")
     terms = asy.Library(3 if arguments.degree is None else arguments.degree, arguments.extra, grow=not closed)
     data, library = arguments.files, stated or terms
     if any(file.suffix.lower() in (".yaml", ".yml") for file in arguments.files):
@@ -85,6 +98,10 @@ def fit(arguments: argparse.Namespace) -> None:
     summary = model.summary()
     if (model.structure.free & ~model.structure.is_constant).any() and not summary.empty:
         print(f"\n{summary.to_string(index=False, float_format=f'{{:.{model.digits + 1}g}}'.format)}")
+    if arguments.sbml:
+        model.to_sbml(arguments.sbml)
+    if arguments.graph:
+        write_picture(arguments.graph, asy.plots.network(model))
 
 
 def _guess(text: str) -> tuple[str, float]:
@@ -93,13 +110,3 @@ def _guess(text: str) -> tuple[str, float]:
         if name:
             return name, float(value)
     raise argparse.ArgumentTypeError(f"expected NAME=VALUE, as in k=0.3, not {text!r}")
-
-
-def _check_destination(path: Path, files: list[Path], overwrite: bool) -> None:
-    """Refuse before the fit, which may be long, rather than after it."""
-    if not path.parent.is_dir():
-        raise ValueError(f"Cannot save to {path}: there is no folder {path.parent}.")
-    if path.exists() and any(path.samefile(file) for file in files):
-        raise ValueError(f"{path} is one of the recordings. Save the model under another name.")
-    if path.exists() and not overwrite:
-        raise ValueError(f"{path} exists. Choose another name, or add --overwrite.")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import activesindy as asy
 from activesindy.cli import description, notation, sheets
+from activesindy.cli.outputs import check_destination
 from activesindy.data.writing import write_file
 
 
@@ -49,6 +50,8 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     parser = command(report)
     parser.add_argument("--out", type=Path, metavar="FILE", help="by default, the campaign's name with .html")
     parser.add_argument("--csv", type=Path, metavar="FOLDER", help="also export all the data as CSV files")
+    parser.add_argument("--sbml", type=Path, metavar="XML", help="also write the model as SBML to this new file")
+    parser.add_argument("--overwrite", action="store_true", help="let --sbml replace a file")
 
 
 def init(arguments: argparse.Namespace) -> None:
@@ -125,11 +128,17 @@ def report(arguments: argparse.Namespace) -> None:
     """Write the equations, the plots and every run as one HTML file."""
     campaign = description.reopen(arguments.campaign)
     target = arguments.out or arguments.campaign.with_suffix(".html")
+    if arguments.sbml:
+        own = [arguments.campaign, description.database(arguments.campaign), target]
+        check_destination(arguments.sbml, own, arguments.overwrite)
     asy.write_report(campaign, target)
     print(f"Wrote {target}.")
     if arguments.csv:
         campaign.export(arguments.csv)
         print(f"Wrote the data into {arguments.csv}.")
+    if arguments.sbml:
+        campaign.model.to_sbml(arguments.sbml)
+        print(f"Wrote {arguments.sbml}.")
 
 
 def _in_shell_terms(run: Callable[[argparse.Namespace], None], arguments: argparse.Namespace) -> None:

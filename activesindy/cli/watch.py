@@ -7,7 +7,7 @@ import sys
 import textwrap
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
-from io import BufferedIOBase, BytesIO
+from io import BufferedIOBase
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, cast
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 import activesindy as asy
 from activesindy.cli import notation
 from activesindy.cli.notation import LIST
-from activesindy.data.writing import write_file
+from activesindy.cli.outputs import check_picture, write_picture
 
 if TYPE_CHECKING:
     from activesindy.data.tables.lines import Line
@@ -88,9 +88,7 @@ def watch(arguments: argparse.Namespace) -> None:
         lines.close()
     reporter.finish()
     if arguments.plot:
-        picture = BytesIO()
-        asy.plots.stream(monitor).savefig(picture, format=Path(arguments.plot).suffix[1:] or "png", dpi=120)
-        write_file(arguments.plot, picture.getvalue())
+        write_picture(arguments.plot, asy.plots.stream(monitor))
 
 
 def _later_than(last: float, lines: "Iterator[Line]") -> "Iterator[Line]":
@@ -175,8 +173,7 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
             raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
     if len({path.resolve() for path in (*outputs, Path(arguments.file))}) <= len(outputs):
         raise ValueError("The log, --state and --plot need different files.")
-    if arguments.plot and arguments.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise ValueError(f"--plot takes a .png, .svg or .pdf file, not {arguments.plot}.")
+    check_picture("--plot", arguments.plot)
     if arguments.plot and arguments.plot.exists() and not arguments.overwrite:
         raise ValueError(f"{arguments.plot} exists. Choose another name, or add --overwrite.")
 
