@@ -90,8 +90,8 @@ def _sum(text: str, species: Sequence[str]) -> tuple[str, dict[str, float]]:
 
 
 def _elements(species: Sequence[str], formulas: Formulas) -> dict[str, dict[str, float]]:
-    given = formulas if isinstance(formulas, Mapping) else {name: name for name in formulas}
-    if isinstance(formulas, str) or not all(isinstance(formula, str) for formula in given.values()):
+    given = {name: name for name in formulas} if isinstance(formulas, list | tuple) else formulas
+    if not isinstance(given, Mapping) or not all(isinstance(formula, str) for formula in given.values()):
         raise TypeError(f"formulas is a dict such as {{'water': 'H2O'}}, or a list of species, not {formulas!r}.")
     if unknown := [name for name in given if name not in species]:
         raise ValueError(f"formulas names {unknown[0]!r}, but the species are {', '.join(species)}.")

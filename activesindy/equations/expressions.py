@@ -6,7 +6,7 @@ import math
 import operator
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
 import sympy
@@ -119,10 +119,16 @@ def spell(expression: sympy.Expr) -> str:
     return str(_Speller({"full_prec": False}).doprint(expression))
 
 
-def spell_with(expression: sympy.Expr, numbers: Mapping[str, float], digits: int = 4) -> str:
-    """As `spell`, but rounded and with numbers for some names. Nothing is multiplied out, so the form shows."""
+def spell_with(
+    expression: sympy.Expr, numbers: Mapping[str, float], digits: int = 4, leading: Collection[str] = ()
+) -> str:
+    """As `spell`, but rounded and with numbers for some names. Nothing is multiplied out, so the form shows.
+
+    The `leading` names come first in products and sums, as numbers do.
+    """
     speller = _Speller({"full_prec": False})
-    expression, speller.shown = with_placeholders(expression, numbers, digits)
+    expression, shown = with_placeholders(expression, {**dict.fromkeys(leading, 1.0), **numbers}, digits)
+    speller.shown = shown | {f"0 {name}": spell(sympy.Symbol(name)) for name in leading if name not in numbers}
     rounded = {number: sympy.Float(f"{float(number):.{digits}g}") for number in expression.atoms(sympy.Float)}
     return str(speller.doprint(expression.xreplace(rounded)))
 

@@ -4,7 +4,7 @@ The three read the same mathematics, but each has its own way to keep a user's n
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 import sympy
@@ -55,14 +55,22 @@ def symbol(name: str, escape: Escape) -> str:
     return (parts["letter"] or f"\\{parts['greek']}") + (f"_{{{subscript}}}" if subscript else "")
 
 
-def latex(expression: sympy.Expr, escape: Escape, digits: int = 4, numbers: Mapping[str, float] | None = None) -> str:
-    """An expression, rounded and with numbers for some names. Nothing is multiplied out, so the form shows."""
+def latex(
+    expression: sympy.Expr,
+    escape: Escape,
+    digits: int = 4,
+    numbers: Mapping[str, float] | None = None,
+    leading: Collection[str] = (),
+) -> str:
+    """An expression, as `spell_with` writes it."""
+    firsts = {name: symbol(name, escape) for name in leading if name not in (numbers or {})}
     names = {each: symbol(each.name, escape) for each in expression.free_symbols if each.name not in (numbers or {})}
     product = None if all(is_symbol(each.name) for each in names) else "dot"  # Words would run together.
-    expression, shown = with_placeholders(expression, numbers or {}, digits)
+    expression, shown = with_placeholders(expression, {**dict.fromkeys(firsts, 1.0), **(numbers or {})}, digits)
     names |= {
         sympy.Symbol(name): re.sub(r"e\+?(-?)0*(\d+)", r" \\cdot 10^{\1\2}", text) for name, text in shown.items()
     }
+    names |= {sympy.Symbol(f"0 {name}"): text for name, text in firsts.items()}
     expression = expression.replace(sympy.Heaviside, lambda argument, _: sympy.Function("step")(argument))
     rounded = {number: _rounded(number, digits) for number in expression.atoms(sympy.Float)}
     return str(sympy.latex(expression.xreplace(rounded), symbol_names=names, mul_symbol=product))

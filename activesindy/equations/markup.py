@@ -3,13 +3,10 @@
 from collections.abc import Iterator
 from html import escape
 
-import numpy as np
 import pandas as pd
-import sympy
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.basis import Basis
-from activesindy.equations.delays import written
 from activesindy.equations.latex import LEFT_SIDES, arrow, for_mathml, latex, summands, symbol
 from activesindy.equations.structure import Structure
 from activesindy.equations.text import occasions, shape_numbers
@@ -41,12 +38,10 @@ def equations(structure: Structure, values: Floats, kind: str, digits: int) -> s
 
 def _reactions(structure: Structure, values: Floats, digits: int) -> Iterator[tuple[str, list[str]]]:
     shapes = shape_numbers(structure, values)
-    for column in np.flatnonzero(values[: len(structure.terms)]):
-        rate = written(structure.terms[column].rate, structure.delays) * (
-            1 if values[column] == 1 else sympy.Symbol("")
-        )
-        law = latex(rate, for_mathml, digits, {**shapes, "": values[column]})
-        yield rf"{' '.join(arrow(structure.step(column), for_mathml))}, \qquad v", [law]
+    shapes |= {name: values[column] for column, name in structure.coefficient_names(values).items()}
+    for number, (column, rate) in enumerate(structure.rates(values).items(), 1):
+        law = latex(rate, for_mathml, digits, shapes, structure.basis.constants)
+        yield rf"{number}. \quad {' '.join(arrow(structure.step(column), for_mathml))} \qquad v", [law]
 
 
 def verdict(word: str, notes: list[str]) -> str:

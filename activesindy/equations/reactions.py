@@ -18,7 +18,7 @@ RATE_CONSTANT = Parameter.coefficient(low=0.0)
 Counts = tuple[tuple[str, float], ...]
 """Some species, each with a number."""
 
-_ARROW = re.compile(r"`[^`]*`|(?P<both><[-=]+>|[⇌⇋⇄⇆↔⟷⇔])|(?P<forward>[-=]+>|[→⟶⇒➔])|(?P<back><[-=]+|[←⟵])")
+_ARROW = re.compile(r"`[^`]*`|(?P<both><[-=]+>|[⇌⇋⇄⇆↔⟷⇔])|(?P<forward>[-–—=]+>|[→⟶⇒➔])|(?P<back><[-=]+|[←⟵])")
 # A plus that no species follows is the charge of an ion.
 _PLUS = re.compile(r"`[^`]*`|(?P<plus>(?<!\S)\+|\+(?!\s*(?:[+\])]|$)|\(aq\)|\d+\s*(?:[+\]]|$)))")
 _COUNTED = re.compile(r"(?P<count>\d+/[1-9]\d*|\d*\.\d+|\d+)\s*[*·×]?\s*(?P<name>[^\d\s\-,.'/].*)")
@@ -113,7 +113,7 @@ def write_side(side: Counts) -> str:
 
 
 def _counted(text: str, species: Collection[str]) -> tuple[str, float]:
-    match = None if text in species else _COUNTED.fullmatch(text)
+    match = None if text in species else _COUNTED.fullmatch(text.replace("½", "1/2"))
     count, name = (float(Fraction(match["count"])), match["name"]) if match else (1.0, text)
     if not name or not count:
         raise ValueError(f"the count in {text!r} is 0" if name else "a + has no species beside it")

@@ -17,7 +17,8 @@ from activesindy.equations.terms import Term
 Rate = str | float | sympy.Expr
 Law = tuple[Step, sympy.Expr]
 
-_BRACKETED = re.compile(r"`[^`]*`|(?P<factor>(?<=[\w\])])\s*)?\[(?P<name>[^\[\]`]+)\]")
+_SIGNS = {"·": "*", "×": "*", "−": "-", "²": "^2", "³": "^3"}
+_BRACKETED = re.compile(r"`[^`]*`|[·×−²³]|(?P<factor>(?<=[\w\])])\s*)?\[(?P<name>[^\[\]`]+)\]")
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Scheme:
     Attributes:
         reactions: Each step with its rate, as text.
         volumes: The size of each species' compartment, if the rates are amounts in a unit of time.
-        signed: Whether a rate may take a species below zero, as in some SBML files.
+        signed: Whether a rate may take a species below zero, as k*(A - 1) may for its product.
         equations: Those that it gives. It says nothing of any others.
     """
 
@@ -80,10 +81,13 @@ def read_scheme(
         balances.check(whole, text)
         if not (step := whole.among(states)).change:
             raise ValueError(f"The reaction {text!r} changes only constants and controls.")
-        laws.append((step, _stopping(text, step, rate, made)))
+        unknown = sorted({symbol.name for symbol in rate.free_symbols} - {*named, *held, "t"})
+        laws.append((step, _stopping(text, step, rate, made, unknown)))
         for name, count in step.change.items():
             equations[name] += count * laws[-1][1]
-    return Scheme.of(laws, equations)
+    # A factor without species is a rate constant, whatever its form.
+    shapes = ((step, rate.as_independent(*map(sympy.Symbol, states), as_Add=False)[1]) for step, rate in laws)
+    return Scheme.of(laws, equations, signed=any(any(overdrawn(*law)) for law in shapes))
 
 
 def both_ways(step: Step, net: sympy.Expr) -> list[Law]:
@@ -134,21 +138,21 @@ def _rate(reaction: str, rate: Rate, known: Sequence[str]) -> sympy.Expr:
 
     def plain(match: re.Match[str]) -> str:
         if match["name"] is None:
-            return match[0]
+            return _SIGNS.get(match[0], match[0])
         name = f"[{match['name']}]" if f"[{match['name']}]" in known else match["name"].strip()
         return f"{'' if match['factor'] is None else '*'}`{name}`"
 
     if not isinstance(rate, str | int | float | sympy.Expr):
         raise TypeError(f"The rate of {reaction!r} is text such as 'k*A*B', not {rate!r}.")
-    text = _BRACKETED.sub(plain, re.sub("[·×]", "*", rate)) if isinstance(rate, str) else spell(sympy.S(rate))
+    text = _BRACKETED.sub(plain, rate) if isinstance(rate, str) else spell(sympy.S(rate))
     try:
         return parse(text, [name for name in mentioned(text) if name != "pi" or name in known])
     except ValueError as error:
         raise ValueError(f"The rate of {reaction!r} is unclear. {error} An ion is written as in k*[H+].") from None
 
 
-def _stopping(text: str, step: Step, rate: sympy.Expr, made: Collection[str]) -> sympy.Expr:
-    """The rate, which stops when a reactant of order zero is used up."""
+def _stopping(text: str, step: Step, rate: sympy.Expr, made: Collection[str], unknown: Sequence[str]) -> sympy.Expr:
+    """The rate, which stops when a reactant of order zero is used up. Its `unknown` names are inputs, or slips."""
     stopping, subject = rate, f"The rate {spell(rate)} of {text!r}"
     for name, surely in overdrawn(step, rate):
         if step.change[name] > 0 and surely:
@@ -156,6 +160,11 @@ def _stopping(text: str, step: Step, rate: sympy.Expr, made: Collection[str]) ->
         if step.change[name] > 0:
             continue
         own = spell(sympy.Symbol(name))
+        if unknown and not rate.has(*(sympy.Symbol(each) for each, _ in step.reactants)):
+            raise ValueError(
+                f"{subject} lacks the reactant {name} and has {unknown[0]}, which is no species or constant. Write "
+                f"[{name}] for the reactant, or name {unknown[0]} in controls if it is an input."
+            )
         if name in made:  # A sharp stop would switch on and off without end.
             raise ValueError(
                 f"{subject} is not 0 when {name} is used up. For mass action multiply it by {own}, and for order zero "

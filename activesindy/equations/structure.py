@@ -66,7 +66,7 @@ class Structure:
         network: Whether the states are concentrations, and every term is a reaction.
         volumes: If a network has compartments of several sizes, that of each species. A rate is then an amount in a
             unit of time, and a weight is a count over a volume.
-        signed: Whether a network's rates may take a species below zero, as those of some SBML files do.
+        signed: Whether a network's rates may take a species below zero, as a rate that can be negative may.
         rules: Which reactions a search may add to such a network, if it may add any.
     """
 

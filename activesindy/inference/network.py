@@ -68,9 +68,8 @@ def lines(found: Sequence[Reaction], digits: int) -> list[str]:
     rows, width = [], max((len(str(each.step)) for each in found), default=0)
     for number, each in enumerate(found, 1):
         doubt = "" if each.probability > 0.995 else f"   (probability {each.probability:.0%})"
-        rows.append(
-            f"{number:>{len(str(len(found)))}}. {each.step!s:<{width}}   at {spell_with(each.law, {}, digits)}{doubt}"
-        )
+        law = spell_with(each.law, {}, digits, [label.partition("[")[0] for label in each.constants])
+        rows.append(f"{number:>{len(str(len(found)))}}. {each.step!s:<{width}}   at {law}{doubt}")
     return rows or ["No reactions"]
 
 

@@ -35,7 +35,7 @@ def campaign(tmp_path_factory):
 
 
 def test_the_equations_follow_from_the_reactions():
-    mechanism = asy.Mechanism.from_reactions({"2A + E -> B + E": "k[A]^2[E]", "-> A": "u"}, {"k": RANGE}, species="B")
+    mechanism = asy.Mechanism.from_reactions({"2A + E -> B + E": "k[A]²·[E]", "-> A": "u"}, {"k": RANGE}, species="B")
     assert mechanism.states == ("B", "A", "E")
     assert sides(mechanism) == sides(asy.Mechanism({"B": "k*A^2*E", "A": "u - 2*k*A^2*E", "E": "0"}))
     assert steps(mechanism, ["u"]) == ["2 A + E -> B + E at the rate A**2*E*k", "-> A at the rate u"]
@@ -60,6 +60,7 @@ def test_held_species_count_in_balances_but_are_no_states():
         ({"A + B = C": "k*A*B"}, {}, "'A \\+ B = C': it needs an arrow"),
         ({"A -> B": "k A"}, {}, "rate of 'A -> B' is unclear"),
         ({"H+ + A -> B": "k*H+*A"}, {}, "An ion is written"),
+        ({"α-pinene -> B": "k*α-pinene"}, {}, "lacks the reactant α-pinene and has pinene"),
         ({"A -> B": "-k*A"}, {}, "of 'A -> B' is negative"),
         ({"A <-> B": "k*A"}, {}, "'A <-> B' takes two rates"),
         ({"A -> B": ("k*A", "k*B")}, {}, "'A -> B' takes one rate"),
@@ -87,6 +88,13 @@ def test_a_reaction_of_order_zero_stops_when_its_reactant_is_used_up():
     assert_allclose(path, exact, atol=0.02)
 
 
+@pytest.mark.parametrize(("rate", "nonnegative"), [("(1 + sin(t))*A", True), ("A - 0.2", False)])
+def test_a_rate_that_turns_negative_is_followed_as_written(rate, nonnegative):
+    mechanism = asy.Mechanism.from_reactions({"A -> B": rate})
+    assert mechanism.structure().nonnegative == nonnegative
+    assert_allclose(asy.Simulator(mechanism).solve([0.1, 0], [0, 1, 2]).sum(axis=1), 0.1)
+
+
 @pytest.mark.parametrize("method", ["lsoda", "dopri5"])
 def test_a_simulator_keeps_to_positive_amounts_and_conserves_them(method):
     mechanism = asy.Mechanism.from_reactions({"A -> B": "3*sqrt(A)", "2 B -> C": "5*B^2"})
@@ -112,7 +120,7 @@ def test_a_model_keeps_to_positive_amounts_and_conserves_them(campaign):
 
 def test_a_network_is_shown_as_reactions(campaign, tmp_path):
     model = campaign.model
-    assert str(model).startswith("1. A + B -> C   at A*B*k1\n2. C -> A + B   at C*k2\n  k1 = ")
+    assert str(model).startswith("1. A + B -> C   at k1*A*B\n2. C -> A + B   at k2*C\n  k1 = ")
     assert list(model.summary().reaction) == ["A + B -> C", "C -> A + B"]
     assert model.rivals().reactions.iloc[0] == "A + B -> C at A*B*k1; C -> A + B at C*k2"
     assert r"A + B &\rightarrow C & v &= 0." in model.to_latex()
