@@ -103,8 +103,10 @@ def precise(share: float) -> Rule:
     def rule(campaign: CampaignView) -> str | None:
         model = campaign.stages[-1].model
         terms, goal = model.summary().rename(columns={"coefficient": "value"}), campaign.space.goal
-        pattern = "{reaction} at the rate {term}" if model.structure.network else "{term} in the equation for {state}"
-        labels = [pattern.format_map(row) for _, row in terms.iterrows()]
+        if model.structure.network:
+            labels = [*map(model.structure.label, model.posterior.support[: len(terms)])]
+        else:
+            labels = [f"{row.term} in the equation for {row.state}" for row in terms.itertuples()]
         table, subject = pd.concat([terms.set_axis(labels), model.constants]), "Every coefficient"
         if isinstance(goal, Sequence) and table.index.isin(goal).any():
             table, subject = table[table.index.isin(goal)], "The goal"

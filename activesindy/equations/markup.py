@@ -41,7 +41,7 @@ def _reactions(structure: Structure, values: Floats, digits: int) -> Iterator[tu
     shapes |= {name: values[column] for column, name in structure.coefficient_names(values).items()}
     for number, (column, rate) in enumerate(structure.rates(values).items(), 1):
         law = latex(rate, for_mathml, digits, shapes, structure.basis.constants)
-        yield rf"{number}. \quad {' '.join(arrow(structure.step(column), for_mathml))} \qquad v", [law]
+        yield rf"\text{{{number}.}} \quad {' '.join(arrow(structure.step(column), for_mathml))} \qquad v", [law]
 
 
 def verdict(word: str, notes: list[str]) -> str:

@@ -17,6 +17,7 @@ from activesindy.equations.balances import Formulas
 from activesindy.equations.delays import Delay, delays_in, named
 from activesindy.equations.expressions import mentioned, parse_with, spell
 from activesindy.equations.library import Library
+from activesindy.equations.networks import Reactions
 from activesindy.equations.parameters import Known, Parameter, Role, Scope, checked_constants, number_or_range
 from activesindy.equations.schemes import Rate, Scheme, read_scheme
 from activesindy.equations.structure import Structure
@@ -43,7 +44,7 @@ class Mechanism:
             `{"k": "strain"}`. Its values are named `k[wild]` and so on.
         priors: For a constant with a range, the (low, high) in which it is known to lie with 95% probability. The
             prior is log-normal if the range is positive, and otherwise normal.
-        corrections: Terms that the search may add to the equations.
+        corrections: What the search may add: the terms of a `Library`, or `Reactions()` to a network.
         default_starts: The states whose start is only a default. If `fit` has readings of one, those decide.
         scheme: The reactions behind the equations, as `from_reactions` and `from_sbml` give them.
     """
@@ -58,7 +59,7 @@ class Mechanism:
     per_run: Sequence[str] = ()
     per_condition: Mapping[str, str] = field(default_factory=dict)
     priors: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    corrections: Library | None = None
+    corrections: Library | Reactions | None = None
     default_starts: Sequence[str] = field(default=(), compare=False)
     scheme: Scheme | None = None
 
@@ -109,10 +110,14 @@ class Mechanism:
             conserved: Sums that no reaction may change, as in `["E + ES"]`.
             formulas: Chemical formulas, whose elements and charge every reaction must balance, as in
                 `{"water": "H2O"}`. Or a list of the species, if their names are their formulas.
-            **options: The other arguments of `Mechanism`.
+            **options: The other arguments of `Mechanism`. `corrections=Reactions()` adds reactions that keep these
+                balances.
         """
         given = checked_constants(constants or {})
         scheme = read_scheme(reactions, as_names(species), [*given, *as_names(controls)], conserved, formulas)
+        if isinstance(search := options.get("corrections"), Reactions):
+            sums = (*search.conserved, *as_names(conserved))
+            options["corrections"] = replace(search, conserved=sums, formulas=search.formulas or formulas)
         return cls(scheme.equations, given, scheme=scheme, **options)
 
     @classmethod
@@ -122,7 +127,7 @@ class Mechanism:
         constants: Mapping[str, Known] | None = None,
         controls: Sequence[str] = (),
         *,
-        corrections: Library | None = None,
+        corrections: Library | Reactions | None = None,
     ) -> Self:
         """Read an SBML file with its reactions. Its species are concentrations, and what its rules assign are outputs.
 
@@ -224,7 +229,8 @@ class Mechanism:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         """The inverse of `to_json`."""
-        corrections = stored.get("corrections") and Library.from_json(stored["corrections"])
+        if corrections := stored.get("corrections"):
+            corrections = (Reactions if "reactions" in corrections else Library).from_json(corrections)
         scheme = stored.get("scheme") and Scheme.from_json(stored["scheme"], stored["equations"])
         return cls(**{**stored, "corrections": corrections, "scheme": scheme})
 
@@ -267,8 +273,12 @@ class Mechanism:
     def _check_names(self) -> None:
         if not self.equations:
             raise ValueError("A mechanism needs at least one equation, such as {'x': '-k*x'}.")
-        if not isinstance(self.corrections, Library | None):
-            raise TypeError(f"corrections is a Library, such as Library(2), not {self.corrections!r}.")
+        if not isinstance(self.corrections, Library | Reactions | None):
+            raise TypeError(f"corrections is a Library, such as Library(2), or Reactions, not {self.corrections!r}.")
+        if isinstance(self.corrections, Reactions) and self.corrections.unmeasured:
+            raise ValueError(
+                "A mechanism names all its species itself. Give those in unmeasured in species and starts."
+            )
         names = [*self._defined, *(self.corrections.constants if self.corrections else ())]
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"{twice[0]} names two things. States, constants and outputs need different names.")
@@ -323,22 +333,22 @@ def known_terms(states: Sequence[str], sides: Sequence[sympy.Expr]) -> list[Term
 
 def _corrected(stated: Structure, offered: Structure) -> Structure:
     """Both sets of terms. One on offer that only restates a given term, or an unknown multiple of one, is forbidden."""
+    if offered.network and not stated.network:
+        raise ValueError(
+            "Reactions can only be added to a network. Use Mechanism.from_reactions, or an SBML file whose reactions "
+            "have known counts and compartments of known size."
+        )
+    if offered.network:
+        return replace(stated, rules=offered.rules)
     variables, restated = [sympy.Symbol(name) for name in (*offered.basis.variables, "t")], set()
-    network = stated.network and offered.network
-
-    def places(term: Term) -> list[object]:
-        """Where a term acts. Two reactions may use up one species at the same rate."""
-        return [term.stoichiometry] if network else [state for state, _ in term.stoichiometry]
-
     for term in (term for term in stated.terms if term.coefficient.low):
         factor, rest = term.rate.as_independent(*variables, as_Add=False)
-        restated |= {(rest if factor.free_symbols else term.rate, place) for place in places(term)}
-    terms = [
-        term.known(0.0) if free and (term.rate, places(term)[0]) in restated else term
+        restated |= {(rest if factor.free_symbols else term.rate, state) for state, _ in term.stoichiometry}
+    terms = (
+        term.known(0.0) if free and (term.rate, term.stoichiometry[0][0]) in restated else term
         for term, free in zip(offered.terms, offered.free, strict=False)
-    ]
-    kind = {"network": network, "volumes": stated.volumes, "signed": stated.signed}
-    return replace(offered, terms=(*stated.terms, *terms), **kind)
+    )
+    return replace(offered, terms=(*stated.terms, *terms))
 
 
 def _mapping(option: str, value: object) -> Mapping[str, object]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -32,12 +32,12 @@ class Step(NamedTuple):
     products: Counts
 
     @classmethod
-    def of(cls, term: Term, species: Collection[str], volumes: Mapping[str, float] | None = None) -> Self:
+    def of(cls, term: Term, species: Sequence[str], volumes: Mapping[str, float] | None = None) -> Self:
         """That of a term. Unless its catalysts are stated, they are the `species` by which its rate is multiplied."""
         change = [(name, round(weight * (volumes or {}).get(name, 1), 12)) for name, weight in term.stoichiometry]
         used, made = ([(name, sign * count) for name, count in change if sign * count > 0] for sign in (-1, 1))
         kept = _catalysts(term.rate, dict(used), species) if term.catalysts is None else term.catalysts
-        return cls(added([*used, *kept]), added([*made, *kept]))
+        return cls(*(added(sorted([*side, *kept], key=lambda pair: species.index(pair[0]))) for side in (used, made)))
 
     @property
     def change(self) -> dict[str, float]:

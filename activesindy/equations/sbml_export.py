@@ -60,7 +60,7 @@ def write_sbml(structure: Structure, values: Floats, levels: Mapping[str, float]
         assignment.setMath(writer.math(structure.starts[state]))
     if structure.network:
         for column, rate in rates.items():
-            writer.reaction(structure.step(column), rate)
+            writer.reaction(structure.step(column), rate, per_volume=not structure.volumes)
     else:
         for state, weights in zip(structure.states, structure.stoichiometry(np.array([*rates], int)), strict=True):
             side = sympy.Add(*(_weighted(weight, rate) for weight, rate in zip(weights, rates.values(), strict=True)))
@@ -105,7 +105,7 @@ class _Writer:
         if value is not None:
             parameter.setValue(float(value))
 
-    def reaction(self, step: Step, rate: sympy.Expr) -> None:
+    def reaction(self, step: Step, rate: sympy.Expr, *, per_volume: bool) -> None:
         (reaction := self.model.createReaction()).setId(self._new_id(f"R{self.model.getNumReactions()}"))
         reaction.setName(_printable(str(step)))
         reaction.setReversible(False)
@@ -117,7 +117,11 @@ class _Writer:
         others = {each.name for each in rate.free_symbols} - {name for side in step for name, _ in side}
         for id in (id for name, id in self.ids.items() if name in others and self.model.getSpecies(id)):
             reaction.createModifier().setSpecies(id)
-        reaction.createKineticLaw().setMath(self.math(rate))
+        law = self.math(rate)
+        if per_volume:
+            (size := libsbml.ASTNode(libsbml.AST_NAME)).setName(self.model.getCompartment(0).getId())
+            law = _node(libsbml.AST_TIMES, [size, law])
+        reaction.createKineticLaw().setMath(law)
 
     def event(self, condition: sympy.Basic, changes: Mapping[str, sympy.Expr]) -> None:
         (event := self.model.createEvent()).setUseValuesFromTriggerTime(False)
@@ -145,18 +149,12 @@ class _Writer:
             return self.math(piecewise(1, x > 0, otherwise, x < 0, 1 + otherwise))
         if isinstance(part, sympy.Piecewise):
             cases = (each for value, holds in part.args for each in (value, holds.to_nnf(simplify=False)))
-            return self._applied(libsbml.AST_FUNCTION_PIECEWISE, (each for each in cases if each is not sympy.true))
+            return _node(libsbml.AST_FUNCTION_PIECEWISE, (self.math(each) for each in cases if each is not sympy.true))
         if part.is_Mul and (fraction := sympy.fraction(part, exact=True))[1] != 1:
-            return self._applied(libsbml.AST_DIVIDE, fraction)
+            return _node(libsbml.AST_DIVIDE, map(self.math, fraction))
         if part.func not in _KINDS:
             raise ValueError(f"SBML has no way to write {spell(part)}.")
-        return self._applied(_KINDS[part.func], part.args)
-
-    def _applied(self, kind: int, operands: Iterable[sympy.Basic]) -> Any:
-        node = libsbml.ASTNode(kind)
-        for operand in operands:
-            node.addChild(self.math(operand))
-        return node
+        return _node(_KINDS[part.func], map(self.math, part.args))
 
     def _named(self, element: Any, name: str) -> None:
         element.setId(self.ids[name])
@@ -168,6 +166,13 @@ class _Writer:
         id = next(id for number in count(1) if (id := stem if number == 1 else f"{stem}_{number}") not in self._taken)
         self._taken.add(id)
         return id
+
+
+def _node(kind: int, children: Iterable[Any]) -> Any:
+    node = libsbml.ASTNode(kind)
+    for child in children:
+        node.addChild(child)
+    return node
 
 
 def _printable(name: str) -> str:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations.basis import Basis
 from activesindy.equations.delays import Delay, written
-from activesindy.equations.expressions import spell, with_numbers
+from activesindy.equations.expressions import spell, spell_with, with_numbers
 from activesindy.equations.families import FAMILIES, Family
 from activesindy.equations.kinetics import Change, ReactionRules
 from activesindy.equations.noise import NoiseModel, Transform
@@ -411,7 +411,8 @@ class Structure:
         if self.is_constant[column]:
             return self.parameters[column].label
         if self.network:
-            return f"{self.step(column)} at the rate {(rates or self.basis.names)[self.rate[column]]}"
+            rate = rates[self.rate[column]] if rates else spell_with(self.terms[column].rate, {})
+            return f"{self.step(column)} at the rate {rate}"
         states = " and ".join(state for state, _ in self.terms[column].stoichiometry)
         return f"{(rates or self.basis.names)[self.rate[column]]} in the equation for {states}"
 

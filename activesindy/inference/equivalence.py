@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations, combinations_with_replacement, islice
+from itertools import combinations, combinations_with_replacement, islice, product
 
 import numpy as np
 import scipy
@@ -20,6 +20,9 @@ _ROUNDING = 1e-7
 _POINTS = 64
 _MOST_SETS = 2000
 _MOST_NAMED = 3
+_MOST_MERGED = 4
+_WHOLE = 9.0
+"""The χ² within which rate constants are in a whole ratio."""
 
 Ranges = Mapping[str, tuple[float, float]]
 
@@ -38,9 +41,11 @@ def distinct_networks(posteriors: Sequence[Posterior], tested: Ranges) -> tuple[
             "Their probabilities only reflect their ranges. Keep one of them among the rivals."
         )
         found.append(Finding(Code.EQUIVALENT_NETWORKS, "doubt", message, (structure.name, *names)))
-    if swaps := [f"{_both(new)} in place of {_both(old)}" for old, new in equivalents(structure, best.best)]:
+    if pairs := [*_overall(best), *equivalents(structure, best.best)]:
+        swaps = [f"{_both(new)} in place of {_both(old)}" for old, new in pairs]
+        replaceable = dict.fromkeys(str(step) for old, _ in pairs for step in old)
         message = f"No data can rule out these networks, which have the same equations: {listed(swaps, _MOST_NAMED)}."
-        found.append(Finding(Code.EQUIVALENT_NETWORKS, "remark", message, tuple(swaps)))
+        found.append(Finding(Code.EQUIVALENT_NETWORKS, "remark", message, tuple(replaceable)))
         close = np.flatnonzero(best.weights[1:] * SETTLING_ODDS > best.weights[0]) + 1
         same = [index for index in close if _reproduces(structure, best.members[index], best, tested)]
         weights = np.append(best.weights[[0, *same]].sum(), np.delete(best.weights, [0, *same]))
@@ -53,10 +58,7 @@ def equivalents(structure: Structure, values: Floats) -> Iterator[tuple[list[Ste
 
     With more reactions every network has equivalents, since A -> B is also A -> together with A -> A + B.
     """
-    groups: dict[sympy.Expr, list[int]] = defaultdict(list)
-    for column in np.flatnonzero(structure.optional & (values != 0)).tolist():
-        groups[structure.terms[column].rate].append(column)
-    for rate, columns in groups.items():
+    for rate, columns in _by_rate(structure, values).items():
         own, weights = [structure.step(column) for column in columns], structure.stoichiometry(np.array(columns))
         # The others are combinations of these, and so keep every balance that these keep.
         shares, keys = dict(_combinations(structure, rate, own, weights)), {step.key for step in own}
@@ -66,6 +68,29 @@ def equivalents(structure: Structure, values: Floats) -> Iterator[tuple[list[Ste
                 continue
             if lost := keys - {step.key for step in new}:
                 yield [step for step in own if step.key in lost], [step for step in new if step.key not in keys]
+
+
+def _overall(best: Posterior) -> Iterator[tuple[list[Step], list[Step]]]:
+    """Found reactions that run in a whole ratio, and their sum, if its counts are higher than a search tries."""
+    structure, values = best.structure, best.best
+    for columns in (each for each in _by_rate(structure, values).values() if 1 < len(each) <= _MOST_MERGED):
+        places, own = best.support.searchsorted(columns), [structure.step(column) for column in columns]
+        precision = np.linalg.pinv(best.covariance[np.ix_(places, places)])
+        for ratio in map(np.array, product(range(1, _MOST_MERGED + 1), repeat=len(columns))):
+            miss = values[columns] - ratio * (ratio @ precision @ values[columns]) / (ratio @ precision @ ratio)
+            change = ratio @ structure.changes(np.array(columns))
+            if miss @ precision @ miss < _WHOLE and np.gcd.reduce(change) == 1 and np.abs(change).max() > 2:
+                counts = [*zip(structure.states, change.tolist(), strict=True)]
+                yield own, [Step(*(added((k, max(sign * n, 0)) for k, n in counts) for sign in (-1, 1)))]
+                break
+
+
+def _by_rate(structure: Structure, values: Floats) -> dict[sympy.Expr, list[int]]:
+    """The columns of the found reactions that follow each rate law."""
+    groups = defaultdict(list)
+    for column in np.flatnonzero(structure.optional & (values != 0)).tolist():
+        groups[structure.terms[column].rate].append(column)
+    return groups
 
 
 def _combinations(
@@ -80,6 +105,10 @@ def _combinations(
         change = np.array([dict(term.stoichiometry).get(name, 0.0) for name in structure.states])
         share, column = np.linalg.lstsq(weights, change)[0], structure.columns.get(term[:2])
         allowed = change.any() and (column is None or structure.free[column])
+        if structure.rules:
+            allowed &= structure.rules.allow(np.array([[step.change.get(name, 0) for name in structure.states]]))[0]
+        if [*step.change.values()] == [2]:  # To make two at half the rate is no other chemistry.
+            allowed = step.key in {each.key for each in own}
         if allowed and np.allclose(weights @ share, change, rtol=0, atol=_ROUNDING * np.abs(weights).max()):
             yield step, share
 

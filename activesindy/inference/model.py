@@ -169,7 +169,7 @@ class Model:
                 "This model has equations but no reactions. Fit with library=Reactions(), or with a mechanism from "
                 "Mechanism.from_reactions or from the reactions of an SBML file."
             )
-        return network.reactions(self.posteriors)
+        return network.reactions(self.posteriors, self.findings)
 
     @property
     def outputs(self) -> dict[str, sympy.Expr]:

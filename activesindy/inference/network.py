@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import sympy
 
+from activesindy.data.findings import Code, Finding
 from activesindy.equations.expressions import spell_with, with_numbers
 from activesindy.equations.reactions import Step
 from activesindy.inference.posterior import Posterior
@@ -31,7 +32,8 @@ class Reaction:
         rate: How often it happens, as a SymPy expression with the fitted numbers in place.
         law: The same with the names of the constants. A rate constant that a search found is called k1, k2 and so on.
         constants: The `value`, `low` and `high` of each of those, by name. The ends are those of a 95% interval.
-        probability: That the network has this step, whatever its rate law.
+        probability: That the network has this step, whatever its rate law. Equivalent networks count as one.
+        replaceable: Whether an equivalent network, which has the same equations, has another step in its place.
     """
 
     step: Step
@@ -39,6 +41,7 @@ class Reaction:
     law: sympy.Expr
     constants: Mapping[str, Constant]
     probability: float
+    replaceable: bool
 
     @property
     def change(self) -> dict[str, float]:
@@ -68,6 +71,7 @@ def lines(found: Sequence[Reaction], digits: int) -> list[str]:
     rows, width = [], max((len(str(each.step)) for each in found), default=0)
     for number, each in enumerate(found, 1):
         doubt = "" if each.probability > 0.995 else f"   (probability {each.probability:.0%})"
+        doubt += "   (or an equivalent)" * each.replaceable
         law = spell_with(each.law, {}, digits, [label.partition("[")[0] for label in each.constants])
         rows.append(f"{number:>{len(str(len(found)))}}. {each.step!s:<{width}}   at {law}{doubt}")
     return rows or ["No reactions"]
@@ -86,7 +90,7 @@ def chances(posteriors: Sequence[Posterior]) -> dict[Step, float]:
     return {step: min(chance, 1.0) for step, chance in found.items()}
 
 
-def reactions(posteriors: Sequence[Posterior]) -> tuple[Reaction, ...]:
+def reactions(posteriors: Sequence[Posterior], findings: Sequence[Finding]) -> tuple[Reaction, ...]:
     """Those of the best member of the first posterior, with their probabilities over all."""
     best, likely, found = posteriors[0], {step.key: chance for step, chance in chances(posteriors).items()}, []
     structure, values = best.structure, best.best
@@ -95,6 +99,7 @@ def reactions(posteriors: Sequence[Posterior]) -> tuple[Reaction, ...]:
         for column, interval in zip(best.support.tolist(), best.intervals, strict=True)
     }
     names = structure.coefficient_names(values)
+    replaceable = {text for each in findings if each.code == Code.EQUIVALENT_NETWORKS for text in each.subjects}
     for column, law in structure.rates(values).items():
         (value, low, high), step = estimates[column], structure.step(column)
         constants = {names[column]: Constant(value, max(low, 0.0), high)} if column in names else {}
@@ -102,5 +107,5 @@ def reactions(posteriors: Sequence[Posterior]) -> tuple[Reaction, ...]:
         for place, estimate in estimates.items():
             if structure.is_constant[place] and law.has(sympy.Symbol(structure.parameters[place].name)):
                 constants[structure.parameters[place].label] = estimate
-        found.append(Reaction(step, rate, law, constants, likely[step.key]))
+        found.append(Reaction(step, rate, law, constants, likely[step.key], str(step) in replaceable))
     return tuple(found)

@@ -159,13 +159,11 @@ def coefficients(model: Model, *, ax: Axes | None = None) -> Figure:
     figure, panel = subplots((7, 0.36 * len(table) + 1), ax=ax)
     margins, rows = (table.high - table.coefficient).to_numpy(), np.arange(len(table))
     panel.errorbar(np.zeros(len(table)), rows, xerr=100 * margins / table.coefficient.abs(), fmt="o", capsize=3)
-    rates = dict(zip(model.basis.names, model.basis.terms, strict=True))
-    places = (
-        map(labels.reaction, table.reaction)
-        if "reaction" in table
-        else (labels.left_side(model, state) for state in table.state)
-    )
-    names = [f"{place}: {labels.term(rates[term])}" for place, term in zip(places, table.term, strict=True)]
+    if model.structure.network:
+        names = [*map(labels.reaction, table.reaction)]
+    else:
+        rates = dict(zip(model.basis.names, model.basis.terms, strict=True))
+        names = [f"{labels.left_side(model, row.state)}: {labels.term(rates[row.term])}" for row in table.itertuples()]
     panel.set_yticks(rows, names, fontsize="large")
     values = [f"{x:.{model.digits}g} ± {margin:.2g}" for x, margin in zip(table.coefficient, margins, strict=True)]
     panel.secondary_yaxis("right").set_yticks(rows, values)

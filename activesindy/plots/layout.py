@@ -55,7 +55,7 @@ def check_subject(subject: object, *kinds: type) -> None:
 
 def probability_bars(chances: Mapping[str, float], ax: Axes | None) -> Figure:
     """A bar for each label, the first on top."""
-    figure, panel = subplots((6, 0.36 * len(chances) + 0.9), ax=ax)
+    figure, panel = subplots((max(6, 4.5 + 0.08 * max(map(len, chances), default=0)), 0.36 * len(chances) + 0.9), ax=ax)
     panel.bar_label(panel.barh(range(len(chances)), [*chances.values()]), fmt="{:.1%}", padding=3)
     panel.set_yticks(range(len(chances)), chances)
     panel.set(xlim=(0, 1.15), ylim=(max(len(chances), 1) - 0.5, -0.5), xlabel="probability")

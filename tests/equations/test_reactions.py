@@ -61,7 +61,7 @@ def test_a_reaction_that_cannot_be_read_is_named(text):
     ("rate", "change", "written"),
     [
         ("A*B", {"A": -1, "B": 1}, "A + B -> 2 B"),
-        ("K*A**2", {"A": -1, "B": 1}, "2 A -> B + A"),
+        ("K*A**2", {"A": -1, "B": 1}, "2 A -> A + B"),
         ("A**2/(K + A**2)", {"A": -1, "B": 1}, "A -> B"),
         ("A*C/(K + A)", {"A": -1, "B": 1}, "A + C -> B + C"),
         ("1/(K + C)", {"A": 1}, "-> A"),

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import libsbml
 import numpy as np
+import pandas as pd
 import pytest
 import roadrunner
 from numpy.testing import assert_allclose
@@ -145,3 +146,15 @@ def test_a_campaign_that_kept_only_a_files_equations_reopens(tmp_path):
     space = asy.DesignSpace({"S": (0, 1)}, duration=1.0, samples=5)
     asy.Campaign(space, replace(mechanism, scheme=None), path=tmp_path / "earlier.db").ask()
     assert len(asy.Campaign(space, mechanism, path=tmp_path / "earlier.db").entries) == 1
+
+
+def test_the_search_adds_a_transport_that_a_file_lacks(tmp_path):
+    whole = asy.Mechanism.from_sbml(transport(tmp_path / "whole.xml", "2*S - 0.1*P^2"))
+    paths = asy.Simulator(whole).solve([[1, 0], [0.2, 6], [0.6, 2]], times := np.linspace(0, 6, 25))
+    runs = [
+        pd.DataFrame(each, columns=["S", "P"]).assign(t=times) for each in np.random.default_rng(0).normal(paths, 0.01)
+    ]
+    published = asy.Mechanism.from_sbml(transport(tmp_path / "part.xml", "2*S"), corrections=asy.Reactions())
+    _, found = asy.fit(runs, library=published, progress=False).reactions
+    assert found.change == {"S": 1, "P": -2}
+    assert found.constants["k1"].value == pytest.approx(0.1, rel=0.02)

@@ -149,3 +149,23 @@ def test_the_graph_has_each_species_and_reaction_as_text():
     assert "<b>" not in model._repr_html_()
     (figure := asy.plots.inclusion(model)).canvas.draw()
     assert [bar.get_width() for bar in figure.axes[0].patches] == pytest.approx([1, 1, 1, 0.6])
+
+
+def test_the_search_adds_what_a_network_lacks_within_its_balances():
+    truth, times = asy.Mechanism.from_reactions({"A -> B": "0.5*A", "A -> C": "0.2*A"}), np.linspace(0, 8, 25)
+    readings = np.random.default_rng(0).normal(asy.Simulator(truth).solve([[1, 0, 0], [2, 1, 0]], times), 0.01)
+    options = {"species": [*"ABC"], "conserved": ["A + B + C"], "corrections": asy.Reactions()}
+    mechanism = asy.Mechanism.from_reactions({"A -> B": "k*A"}, {"k": RANGE}, **options)
+    assert asy.Mechanism.from_json(json.loads(json.dumps(mechanism.to_json()))) == mechanism
+    assert mechanism.corrections.conserved == ("A + B + C",)
+    runs = [pd.DataFrame(each, columns=[*"ABC"]).assign(t=times) for each in readings]
+    stated, found = asy.fit(runs, library=mechanism, progress=False).reactions
+    assert (stated.change, found.change) == ({"A": -1, "B": 1}, {"A": -1, "C": 1})
+    assert found.constants["k1"].value == pytest.approx(0.2, rel=0.03)
+
+
+def test_reactions_are_only_added_to_a_network_and_its_own_species():
+    with pytest.raises(ValueError, match="only be added to a network"):
+        asy.Mechanism({"x": "-x"}, corrections=asy.Reactions()).structure()
+    with pytest.raises(ValueError, match="species and starts"):
+        replace(BINDING, corrections=asy.Reactions(unmeasured={"I": 0}))

@@ -64,3 +64,12 @@ def test_no_verdict_chooses_between_rivals_with_the_same_equations(rate, verdict
     assert model.probabilities["one step"] > 0.96
     assert model.verdict == verdict
     assert (Code.EQUIVALENT_NETWORKS in codes(model)) == (verdict == "undecided")
+
+
+@pytest.mark.parametrize(("second", "named"), [(0.3, True), (0.26, False)])
+def test_reactions_in_a_whole_ratio_may_be_one_with_high_counts(second, named):
+    structure = network("A + B -> A + C", "A + B ->")
+    posterior = Posterior(structure, np.array([[0.601, second]]), np.ones(1), 1e-6 * np.eye(2))
+    model = asy.Model((posterior,), tuple(of_posteriors([posterior], {})), {}, {})
+    assert ("A + 3 B -> 2 C in place of A + B -> A + C and A + B ->" in str(model)) == named
+    assert [each.replaceable for each in model.reactions] == [named] * 2

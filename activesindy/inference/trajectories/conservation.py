@@ -1,6 +1,7 @@
 """Quantities that stay constant along every run."""
 
 import numpy as np
+import sympy
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.basis import Basis
@@ -23,10 +24,21 @@ def conserved(best: Solution, likelihood: TrajectoryLikelihood) -> list[str]:
     """What a library's fit conserves. Whoever states a mechanism knows that already."""
     if likelihood.structure.complete:
         return []
+    if likelihood.structure.network:
+        return _moieties(best.posterior)
     totals = _totals(likelihood.structure.states, likelihood.series, likelihood.noise.sensor)
     if totals or not best.residuals.acceptable or likelihood.structure.basis.timed or likelihood.structure.discrete:
         return totals
     return _quadratics(best.posterior, np.array([*best.residuals.tested.values()]).T, likelihood)
+
+
+def _moieties(posterior: Posterior) -> list[str]:
+    """The sums of several species that no reaction of a network changes."""
+    structure = posterior.structure
+    changes = structure.changes(np.flatnonzero(posterior.best[: len(structure.terms)]))
+    sums = (np.array(each, dtype=float).ravel() for each in sympy.Matrix(changes).nullspace())
+    basis = Library(1, constant=False).bind(structure.states)
+    return [_spelled(basis, weights) for weights in sums if np.count_nonzero(weights) > 1]
 
 
 def _totals(states: tuple[str, ...], series: Series, sensor: Floats) -> list[str]:
