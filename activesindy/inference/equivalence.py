@@ -71,15 +71,19 @@ def equivalents(structure: Structure, values: Floats) -> Iterator[tuple[list[Ste
 
 
 def _overall(best: Posterior) -> Iterator[tuple[list[Step], list[Step]]]:
-    """Found reactions that run in a whole ratio, and their sum, if its counts are higher than a search tries."""
+    """Found reactions that run in a whole ratio, and their sum, if it has higher counts than a search tries."""
     structure, values = best.structure, best.best
     for columns in (each for each in _by_rate(structure, values).values() if 1 < len(each) <= _MOST_MERGED):
         places, own = best.support.searchsorted(columns), [structure.step(column) for column in columns]
+        products = [name for step in own for name, _ in step.products]
+        if len({*products}) == len(products) and not any(step.catalysts for step in own):
+            continue  # Branches to different products are reactions in their own right, whatever their ratio.
+        orders = np.array([dict(own[0].reactants).get(name, 0) for name in structure.states])
         precision = np.linalg.pinv(best.covariance[np.ix_(places, places)])
         for ratio in map(np.array, product(range(1, _MOST_MERGED + 1), repeat=len(columns))):
             miss = values[columns] - ratio * (ratio @ precision @ values[columns]) / (ratio @ precision @ ratio)
             change = ratio @ structure.changes(np.array(columns))
-            if miss @ precision @ miss < _WHOLE and np.gcd.reduce(change) == 1 and np.abs(change).max() > 2:
+            if miss @ precision @ miss < _WHOLE and np.gcd.reduce(change) == 1 and np.any((change < -orders) | (change > 2)):
                 counts = [*zip(structure.states, change.tolist(), strict=True)]
                 yield own, [Step(*(added((k, max(sign * n, 0)) for k, n in counts) for sign in (-1, 1)))]
                 break

@@ -23,7 +23,8 @@ def swaps(structure, *values):
 
 
 def test_a_branch_into_two_products_has_no_equivalent():
-    assert not swaps(network("A -> B", "A -> C", "B + C -> A"), 1.0, 2.0, 3.0)
+    structure = network("A -> B", "A -> C", "B + C -> A")
+    assert not [*of_posteriors([Posterior(structure, np.array([[1.0, 2, 3]]), np.ones(1), 1e-6 * np.eye(3))], {})]
 
 
 def test_equivalents_need_positive_rates():
