@@ -47,6 +47,7 @@ nav:
       - Nothing: forms.md
       - Some terms: terms.md
       - The mechanism: mechanisms.md
+      - The species: reactions.md
       - Rival mechanisms: rivals.md
       - Switches and steady states: events.md
   - Experiments: [laboratory.md, campaigns.md, design-space.md, simulators.md, acquisitions.md, comparing.md]

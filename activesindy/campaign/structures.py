@@ -20,6 +20,14 @@ MOST_CONDITIONS = 20
 
 def structures_for(space: DesignSpace, knowledge: Knowledge) -> tuple[Structure, ...]:
     """The rival structures of a campaign. A ValueError names whatever does not fit the space."""
+    structures = _structures(space, knowledge)
+    negative = [name for name, low in zip(space.state_names, space.starts.low, strict=True) if low < 0]
+    if negative and any(each.nonnegative for each in structures):
+        raise ValueError(f"{negative[0]} is a concentration in a network, so the range of its start cannot go below 0.")
+    return structures
+
+
+def _structures(space: DesignSpace, knowledge: Knowledge) -> tuple[Structure, ...]:
     if isinstance(knowledge, Library | Reactions):
         if unknown := [name for name in space.measured_names if name not in space.states]:
             raise ValueError(

@@ -83,7 +83,11 @@ def _overall(best: Posterior) -> Iterator[tuple[list[Step], list[Step]]]:
         for ratio in map(np.array, product(range(1, _MOST_MERGED + 1), repeat=len(columns))):
             miss = values[columns] - ratio * (ratio @ precision @ values[columns]) / (ratio @ precision @ ratio)
             change = ratio @ structure.changes(np.array(columns))
-            if miss @ precision @ miss < _WHOLE and np.gcd.reduce(change) == 1 and np.any((change < -orders) | (change > 2)):
+            if (
+                miss @ precision @ miss < _WHOLE
+                and np.gcd.reduce(change) == 1
+                and np.any((change < -orders) | (change > 2))
+            ):
                 counts = [*zip(structure.states, change.tolist(), strict=True)]
                 yield own, [Step(*(added((k, max(sign * n, 0)) for k, n in counts) for sign in (-1, 1)))]
                 break

@@ -111,6 +111,11 @@ def test_a_campaign_fits_a_network_and_reopens_with_it(campaign):
     assert asy.Campaign(SPACE, BINDING, path=campaign.path).model.structure.network
 
 
+def test_a_design_space_with_negative_amounts_is_refused():
+    with pytest.raises(ValueError, match="A is a concentration"):
+        asy.Campaign(asy.DesignSpace({"A": (-1, 1), "B": 1, "C": 0}, duration=1.0, samples=5), BINDING)
+
+
 def test_a_model_keeps_to_positive_amounts_and_conserves_them(campaign):
     with warnings.catch_warnings(action="ignore"):
         path = campaign.model.simulate({"A": 1, "B": -0.01, "C": 1e-9}, [0, 1, 100, np.inf])
@@ -159,7 +164,8 @@ def test_the_search_adds_what_a_network_lacks_within_its_balances():
     assert asy.Mechanism.from_json(json.loads(json.dumps(mechanism.to_json()))) == mechanism
     assert mechanism.corrections.conserved == ("A + B + C",)
     runs = [pd.DataFrame(each, columns=[*"ABC"]).assign(t=times) for each in readings]
-    stated, found = asy.fit(runs, library=mechanism, progress=False).reactions
+    stated, found = (model := asy.fit(runs, library=mechanism, progress=False)).reactions
+    assert not model.rivals(100).reactions.str.contains(r"A -> B at [\d.]+\*A(?:;|$)").any()
     assert (stated.change, found.change) == ({"A": -1, "B": 1}, {"A": -1, "C": 1})
     assert found.constants["k1"].value == pytest.approx(0.2, rel=0.03)
 

@@ -7,6 +7,7 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
+import sympy
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from activesindy.data.arrays import Floats, Mask
@@ -241,7 +242,19 @@ class NetworkRegression:
         known, changes = {change for change, _ in self.rules.known}, [each.change for each in draft]
         return np.array([own in known and changes.index(own) == place for place, own in enumerate(changes)], bool)
 
+    @cached_property
+    def _stated_laws(self) -> set[tuple[Change, sympy.Expr]]:
+        """The user's own reactions that have an unknown rate constant, each with the rest of its rate."""
+        variables = [*map(sympy.Symbol, (*self.base.basis.variables, "t"))]
+        parts = (term.rate.as_independent(*variables, as_Add=False) for term in self.base.terms)
+        pairs = zip(self.base.changes(np.arange(len(self.base.terms))), parts, strict=True)
+        return {(change, rest) for change, (factor, rest) in pairs if factor.free_symbols}
+
     def penalty(self, reaction: Reaction) -> float:
+        """That of its prior odds. It is infinite for one that only restates a reaction of the user's."""
+        change, form = reaction.key
+        if self._stated_laws and not form.factors and (change, kinetics.rate_of(form)) in self._stated_laws:
+            return np.inf
         return reaction_penalty(reaction.change, reaction.law.form, self.base.states, len(self.base.inputs))
 
     def reversal(self, reaction: Reaction, draft: Draft) -> float:
