@@ -50,6 +50,7 @@ nav:
       - The species: reactions.md
       - Rival mechanisms: rivals.md
       - Switches and steady states: events.md
+      - inputs.md
   - Experiments: [laboratory.md, campaigns.md, design-space.md, simulators.md, acquisitions.md, comparing.md]
   - Reading the result: [verdicts.md, findings.md, plots.md, gallery.md]
   - Data:

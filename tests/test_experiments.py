@@ -49,6 +49,12 @@ def test_benchmark_solves_a_system_with_designs_that_are_worth_more_than_random_
     assert table.bound["fim"] < table.bound["random"]
 
 
+def test_dead_times_are_found_only_where_they_are(quick):
+    table = quick("dead_times")
+    assert (table["dead time found"] == (table.case != "plain")).all()
+    assert table["error in the pole"].abs().max() < 0.03
+
+
 def test_calibration_holds_for_whole_models_and_for_terms(quick):
     table = quick("calibration")
     likely = table.query("of == 'models' and 0.8 <= stated <= 0.95").true

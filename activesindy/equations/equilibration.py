@@ -52,6 +52,8 @@ def steady_starts(
     structure, n = field.structure, len(tolerance)
     earlier, runs = arguments.copy(), np.broadcast_to(runs, len(arguments))
     earlier[:, n : field.system.clock], earlier[:, field.system.clock] = inputs, 0.0
+    for name, source in structure.basis.copies:
+        earlier[:, structure.basis.arguments.index(name)] = inputs[:, structure.inputs.index(source)]
     earlier = field.started(earlier, True)
     # Many runs share one steady state, unless they have constants of their own.
     keys = np.column_stack([earlier, runs * (not structure.shared.all())])

@@ -282,6 +282,7 @@ class Model:
             times: (n_samples,), increasing. A map takes one step from each to the next. For an ODE, a last time of
                 `inf` gives the steady state.
             controls: (n_samples, n_controls), each row held until the next; constant levels; or a function of time.
+                Before the first time, a delayed input is at its first level or at its `equilibration`.
 
         Returns:
             The states, (n_samples, n_states).

@@ -110,3 +110,15 @@ def test_a_staircase_drives_a_lag_as_the_waves_through_its_samples_do(curve, err
     exact = (waves / (1 + 2j * rates)).real.sum(axis=1)
     driven = lag(times, 0.0, before=0.0, switches=steps.times, levels=steps.levels[:, 0], gain=1.0)
     assert error / 30 < np.abs(driven + exact[0] * np.exp(-times / 2) - exact).max() < error
+
+
+def test_a_run_from_a_steady_state_goes_on_feeling_the_earlier_input():
+    sides, rest = {"y": "K*delay(u, L) + u - y"}, {"starts": {"y": 0}, "equilibration": {"u": 1}}
+    exact = 3 * np.exp(-TIMES) + lag(TIMES, 1.6, before=1, gain=2, tau=1, levels=-LEVELS)
+    exact += lag(TIMES, 0, before=1, gain=1, tau=1, levels=-LEVELS)
+    sensed = exact + Staircase(TIMES, -LEVELS[:, None]).after(Staircase.always([1])).at(TIMES - 1.6)[:, 0]
+    data = pd.DataFrame({"t": TIMES, "u": -LEVELS, "z": np.random.default_rng(0).normal(sensed, 0.001)})
+    mechanism = asy.Mechanism(sides, {"K": (0.1, 10), "L": (0, 4)}, outputs={"z": "y + delay(u, L)"}, **rest)
+    model = asy.fit(data, controls=["u"], library=mechanism, progress=False)
+    assert model.predict(data).z.to_numpy() == pytest.approx(sensed, abs=0.005)
+    assert model.simulate({}, TIMES, -LEVELS)[:, 0] == pytest.approx(exact, abs=0.005)
