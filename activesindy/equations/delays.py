@@ -77,7 +77,7 @@ def felt(inputs: Staircase, times: Floats, sources: Sequence[int], lags: Floats)
         lags: (k,), its dead time.
     """
     slack = SLACK * np.abs(times[np.isfinite(times)]).max()
-    moves = np.diff(inputs.levels, axis=-2).any(axis=tuple(range(inputs.levels.ndim - 2)))
+    moves = np.asarray(np.diff(inputs.levels, axis=-2).any(axis=tuple(range(inputs.levels.ndim - 2))))
     steps = np.unique(
         np.concatenate([inputs.times[1:][moves[:, k]] + lag for k, lag in zip(sources, lags, strict=True)])
     )

@@ -84,7 +84,7 @@ class VectorField(SmoothField):
         """Chain the derivatives of the parts. A later step leaves the rates that came before it on for longer."""
         assert intervals.parts is not None
         n, depth, live = len(intervals.tolerance), intervals.steps.ndim, intervals.steps.ravel() != 0
-        arguments, spans, causes, steps = (each.reshape(len(live), *each.shape[depth:]) for each in intervals.parts)
+        arguments, spans, causes, steps = Parts._make(x.reshape(len(live), *x.shape[depth:]) for x in intervals.parts)
         first = Intervals(arguments[:, 0], spans[:, 0].copy(), steps[:, 0] * live, intervals.tolerance)
         transitions, sensitivities = self.sensitivities(first, columns, runs)
         for part in range(1, causes.shape[1]):

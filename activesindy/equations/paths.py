@@ -138,9 +138,10 @@ def simulate(
     if rested.any():
         steady = steady_starts(field, table[0, rested], inputs, tolerance)[0]
         table[0, rested, :n] = np.where(unset, steady, table[0, rested, :n])
-    dosed = [] if runs.jumps is None else np.flatnonzero(runs.jumps.any(axis=(0, 2))).tolist()
-    places = np.equal.outer(runs.names, structure.states) if dosed else None
-    doses = {row: runs.jumps[:, row] @ places for row in dosed if row and runs.jumps is not None}
+    doses: dict[int, Floats] = {}
+    if runs.jumps is not None:
+        places, dosed = np.equal.outer(runs.names, structure.states), np.flatnonzero(runs.jumps.any(axis=(0, 2)))
+        doses = {row: runs.jumps[:, row] @ places for row in dosed.tolist() if row}
     if parts is None:
         steps = _solve(field, table, spans, doses, tolerance, most_steps)
     else:

@@ -52,7 +52,7 @@ class Signal:
         kept = np.isneginf(self.knots.imag) | (levels != np.roll(levels, 1, axis=0)).any(axis=1)
         return type(self)(self.knots[kept], levels[kept])
 
-    def step(self, runs: Floats, times: Floats) -> Ints:
+    def step(self, runs: ArrayLike, times: Floats) -> Ints:
         """The one that holds at each of some times in runs."""
         return np.searchsorted(self.knots, moments(runs, times), side="right") - 1
 

@@ -59,7 +59,7 @@ class LinearAnalysis:
         def numbers(plant: LinearPlant) -> Floats:
             own = plant.poles[linear_sum_assignment(np.abs(poles[:, None] - plant.poles))[1]]
             parts = np.column_stack([own.real, own.imag])[np.column_stack([np.ones(len(own), bool), poles.imag > 0])]
-            gains = plant.frequency_response(np.zeros(1)).real.ravel() if steady else []
+            gains = plant.frequency_response(np.zeros(1)).real.ravel() if steady else np.zeros(0)
             return np.concatenate([parts, gains, plant.lags[late]])
 
         found = self.band(numbers)

@@ -197,7 +197,9 @@ def _structure_from_json(stored: Stored) -> Structure:
         Event(_parse(time, names), tuple((state, _parse(new, names)) for state, new in changes.items()), inclusive)
         for time, changes, inclusive in stored.get("events", ())
     )
-    transforms = tuple(Transform(*each, stored.get("curves", {}).get(each[0])) for each in stored["transforms"].items())
+    transforms = tuple(
+        Transform(name, noise, stored.get("curves", {}).get(name)) for name, noise in stored["transforms"].items()
+    )
     faults, disputed = (tuple(Fault(*each) for each in stored.get(key, ())) for key in ("faults", "disputed"))
     deviations = tuple((k, _parse(text, (*names, *outputs))) for k, text in stored.get("deviations", {}).items())
     logarithmic, weighted = (tuple(stored.get(key, ())) for key in ("logarithmic", "weighted"))

@@ -112,6 +112,7 @@ def test_feedback_is_named_and_its_output_is_held(regulator):
     model = fit(record(white=0.2, regulator=regulator), library=asy.Library(1))
     assert codes(model)[Code.FEEDBACK] == "doubt"
     assert not model.structure.transforms
+    assert codes(fit(record(white=0.2, regulator=regulator), library=LAG))[Code.FEEDBACK] == "remark"
 
 
 def test_changes_of_the_set_point_identify_a_plant_under_feedback():

@@ -5,6 +5,7 @@ from dataclasses import replace
 from operator import itemgetter
 
 import numpy as np
+import sympy
 
 from activesindy.data.arrays import Floats
 from activesindy.data.findings import Code, Finding
@@ -15,7 +16,7 @@ from activesindy.equations.structure import Structure
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.posterior import SETTLING_ODDS
 from activesindy.inference.prior import departure_penalty
-from activesindy.inference.search import MARGIN, Candidate, Edit, Solution, by_score, search
+from activesindy.inference.search import MARGIN, Candidate, Edit, Solution, by_score, choose_terms, search
 from activesindy.inference.trajectories.estimates import of_runs
 from activesindy.inference.trajectories.noise_moves import smooth_inputs
 from activesindy.likelihood.gaussian import GaussianColumns, integrated_out
@@ -56,7 +57,9 @@ def dead_times(best: Candidate, tried: Sequence[Candidate]) -> Iterator[Edit]:
     stated = {each.input for each in structure.delays if not each.found}
     for name, (lag, change) in _likeliest(best, [each for each in structure.inputs if each not in stated]).items():
         if (now := _dead_time(estimate, name)) is None and change < CLOSE:
-            yield Edit(_at(estimate, structure.delayed(name, 0.0, longest(series)), name, lag), change)
+            late = choose_terms(_at(estimate, structure.delayed(name, 0.0, longest(series)), name, lag)).estimate
+            if _is_felt(late, name):
+                yield Edit(late, change)
         elif now is not None and change < -MARGIN and abs(lag - now) > series.step:
             yield Edit(_at(estimate, structure, name, lag), change)
     for delay in (each for each in structure.delays if each.found):
@@ -131,7 +134,7 @@ def _likeliest(best: Candidate, names: Sequence[str]) -> dict[str, tuple[float, 
     short = _scan(best, {name: np.array([0, step]) for name in names if _dead_time(best.estimate, name) is None})
     if _is_clean(best):
         return short
-    grid = np.arange(1 + round(longest(likelihood.series) / step)) * step
+    grid: Floats = np.arange(1.0 + round(longest(likelihood.series) / step)) * step
     wide = _scan(best, dict.fromkeys(names, grid), afresh=True)
     return {name: min(own, short.get(name, own), key=itemgetter(1)) for name, own in wide.items()}
 
@@ -198,6 +201,12 @@ def _changes(known: Floats, table: Floats, count: int) -> Floats:
     pairs = GaussianColumns.of(gram - taken @ taken.mT, 1e-12)
     explained = pairs.explained(cross[..., 0] - taken @ (products[0, 1:] @ root))
     return np.asarray(count * np.log(np.maximum(1 - explained / left, 1e-12)) + pairs.log_determinant)
+
+
+def _is_felt(estimate: Estimate, name: str) -> bool:
+    """Whether an input has any effect. If not, its dead time would cost next to nothing, and mean nothing."""
+    structure = estimate.structure
+    return name in structure.names_in(estimate.values != 0) or any(x.has(sympy.Symbol(name)) for x in structure.sides)
 
 
 def _is_clean(best: Candidate) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from activesindy.data.arrays import Floats
-from activesindy.data.findings import Code, Finding
+from activesindy.data.findings import Code, Finding, Severity
 from activesindy.inference.search import Solution
 from activesindy.inference.trajectories.estimates import of_runs
 from activesindy.likelihood.trajectories.inputs import regulated, roughness
@@ -32,11 +32,13 @@ def unexcited(best: Solution, logged: Series) -> Iterator[Finding]:
     """Name an input that the states determine, or a curve that they never leave.
 
     Args:
-        best: A fit of a library. The constants of a mechanism are judged by their own covariance.
+        best: A fit. The constants of a mechanism are judged by their own covariance, so feedback is only a remark.
         logged: The runs, with the inputs as they were logged.
     """
     likelihood, structure = of_runs(best), best.estimate.structure
     if not structure.optional.any() or structure.complete or not np.isfinite(likelihood.states).all():
+        for name in (name for column, name in enumerate(structure.inputs) if _is_closed_loop(logged, column)):
+            yield _feedback(name, "remark")
         return
     rows, lapped = slice(None, None, 1 + len(logged) // _MOST_ROWS), _comes_round(likelihood)
     for column, name in enumerate(structure.inputs):
@@ -50,11 +52,7 @@ def unexcited(best: Solution, logged: Series) -> Iterator[Finding]:
             )
             yield Finding(Code.CONFOUNDED_INPUT, "doubt", message, (name,))
         else:
-            message = (
-                f"{name} follows the states, as under feedback, so its effect cannot be told from theirs. Add a "
-                f"signal of your own to {name}, or change the set point during a run."
-            )
-            yield Finding(Code.FEEDBACK, "doubt", message, (name,))
+            yield _feedback(name, "doubt")
     tolerance = np.clip(0.5 * likelihood.noise.sensor / likelihood.spread, *CLOSENESS) * likelihood.spread
     if lapped and _on_quadric(likelihood.states[rows] / tolerance[: len(structure.states)]):
         message = (
@@ -62,6 +60,14 @@ def unexcited(best: Solution, logged: Series) -> Iterator[Finding]:
             "that starts well inside or outside it."
         )
         yield Finding(Code.ONE_ORBIT, "doubt", message, structure.states)
+
+
+def _feedback(name: str, severity: Severity) -> Finding:
+    message = (
+        f"{name} follows the states, as under feedback, so its effect cannot be told from theirs. Add a signal of your "
+        f"own to {name}, or change the set point during a run."
+    )
+    return Finding(Code.FEEDBACK, severity, message, (name,))
 
 
 def _comes_round(likelihood: TrajectoryLikelihood) -> bool:
@@ -78,7 +84,7 @@ def _follows_states(best: Solution, logged: Series, column: int, rows: slice, *,
     involved = np.array([name in each for each in names])
     if not np.ptp(levels) or not structure.cells(structure.free)[:, involved].any():
         return False
-    if regulated(logged, column) and _answers_readings_alone(logged, column):
+    if _is_closed_loop(logged, column):
         return True
     own, gains = _unexplained(levels, states)
     # A controller passes on the noise of the sensors. That of the log only tells something if the system felt it.
@@ -95,8 +101,10 @@ def _follows_states(best: Solution, logged: Series, column: int, rows: slice, *,
     return bool(own < max(1.5 * noise, OWN_SHARE[0] * levels.std()))
 
 
-def _answers_readings_alone(logged: Series, column: int) -> bool:
-    """Whether each change of an input is linear in the last three readings."""
+def _is_closed_loop(logged: Series, column: int) -> bool:
+    """Whether an input is a regulator's output, each change of which is linear in the last three readings alone."""
+    if all(run.held for run in logged.runs) or not regulated(logged, column):
+        return False
     rows = 2 + np.flatnonzero(logged.connected[:-2] & logged.connected[1:-1])
     readings = np.hstack([logged.readings[rows - age][:, ~logged.hidden] for age in range(3)])
     read = np.isfinite(readings).all(axis=1)

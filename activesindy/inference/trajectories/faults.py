@@ -89,9 +89,9 @@ def describe(structure: Structure, series: Series) -> Iterator[Finding]:
             )
             yield Finding(Code.NOISY_INPUT, "remark", message, subjects)
         elif kind == DISTURBANCE:
-            sizes = [f"{each.subject} by about {each.size:.2g}, for {each.time:.2g} at a time" for each in faults]
+            each = [f"{fault.subject} by about {fault.size:.2g}, for {fault.time:.2g} at a time" for fault in faults]
             message = (
-                f"A random disturbance that does not follow the inputs moves the rate of {listed(sizes, _MOST_NAMED)}. "
+                f"A random disturbance that does not follow the inputs moves the rate of {listed(each, _MOST_NAMED)}. "
                 "That is allowed for."
             )
             yield Finding(Code.RANDOM_FORCING, "remark", message, subjects)

@@ -134,7 +134,7 @@ def _warmed_up(
     own = np.count_nonzero(~structure.for_runs(1).shared)
     # A Latin hypercube. Importing SciPy's would take longer than most predictions.
     levels = np.tile(np.arange(1 - TRIES, TRIES, 2)[:, None] / TRIES, len(structure.states) + own)
-    guesses = np.random.default_rng(0).permuted(levels, axis=0) if unread or own else []
+    guesses = np.random.default_rng(0).permuted(levels, axis=0) if unread or own else levels[:0]
     fit = partial(follow, posterior, rig, names, early, rig.tested, uncertain=False, series=seen)
     fits = [fit(guess=each) for each in (None, *guesses)]
     best = min(fits, key=lambda fit: fit.cost)

@@ -61,7 +61,7 @@ def _rule(count: int) -> tuple[Floats, Floats]:
     nodes, weights = (each / 2 for each in np.polynomial.legendre.leggauss(count))
     powers = np.arange(LEVELS)[:, None]
     of_levels = np.diff(np.linspace(-0.5, 0.5, LEVELS + 1) ** (powers + 1)) / (powers + 1)
-    return nodes + 0.5, np.linalg.solve(of_levels, weights * nodes**powers)
+    return nodes + 0.5, np.asarray(np.linalg.solve(of_levels, weights * nodes**powers), dtype=float)
 
 
 def _continued(samples: Floats) -> Floats:

@@ -84,7 +84,7 @@ def staircases(series: Series, structure: Structure, lags: Mapping[str, float] |
     """
     levels, found = np.concatenate([run.controls for run in series.runs], dtype=float), []
     plain = [structure.inputs.index(each.input) for each in structure.transforms if not each.curve]
-    levels[np.ix_(series.rows, plain)] = series.controls[:, plain]
+    levels[series.rows[:, None], plain] = series.controls[:, plain]
     shapes = {
         structure.inputs.index(name): (curve, (lags or {}).get(name, 0.0))
         for name, _, curve in structure.transforms

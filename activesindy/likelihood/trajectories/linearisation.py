@@ -189,7 +189,7 @@ class Linearisation(Eliminated):
         return self.disturbed.smoothed if self.disturbed else super().smoothed
 
     def whiten(self, sensitivities: Floats, direct: Floats) -> Floats:
-        return (self.disturbed or super()).whiten(sensitivities, direct)
+        return (self.disturbed.whiten if self.disturbed else super().whiten)(sensitivities, direct)
 
     @property
     def stated(self) -> Mask:
