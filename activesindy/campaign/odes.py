@@ -98,7 +98,9 @@ class OdeProblem:
         if self.earlier:
             own = Recording(names, self.earlier.controls, tuple(runs)).reading(self.earlier.states)
             names, runs = own.states, [*own.runs, *self.earlier.runs]
-        return discover(self.structures, names, runs, rng=rng, guess=guess, method=self.method)
+        fit = discover(self.structures, names, runs, rng=rng, guess=guess, method=self.method)
+        planned = [place for place, entry in enumerate(entries) if entry.planned]
+        return fit if self.space.reset or not planned else fit.continuing(planned[-1])
 
     def expect(self, fit: Fit, experiment: Experiment, rng: np.random.Generator) -> Response:
         return expect(fit, experiment, rng)
@@ -118,7 +120,7 @@ class OdeProblem:
     def last_state(self, entry: Entry, fit: Fit | None, runs: Sequence[int]) -> Floats:
         """(n_states,): where a run ended, free of noise if it is among the `runs` of a fit."""
         if isinstance(fit, TrajectoryFit) and entry.id in runs:
-            return np.array(fit.states[runs.index(entry.id)][-1])
+            return np.array(fit.states[runs.index(entry.id)][-1, : len(self.space.states)])
         last = dict(zip(self.space.state_names, entry.experiment.start, strict=True))
         for name, column in zip(self.space.measured_names, self._run(entry).written[0].T, strict=True):
             last[name] = [last.get(name), *column[np.isfinite(column)]][-1]

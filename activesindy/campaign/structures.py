@@ -8,7 +8,7 @@ import sympy
 
 from activesindy.data.knobs import ROUNDING
 from activesindy.data.space import DesignSpace
-from activesindy.equations.knowledge import Knowledge, check_measurable, rivals_of
+from activesindy.equations.knowledge import DEFAULT, Knowledge, check_measurable, rivals_of
 from activesindy.equations.library import Library
 from activesindy.equations.mechanism import Mechanism
 from activesindy.equations.networks import Reactions
@@ -36,7 +36,8 @@ def _structures(space: DesignSpace, knowledge: Knowledge) -> tuple[Structure, ..
             )
         names, lows = (*space.state_names, *space.control_names), [*space.starts.low, *space.inputs.low]
         domain = dict(zip(names, zip(lows, [*space.starts.high, *space.inputs.high], strict=True), strict=True))
-        return (replace(knowledge.structure(space.state_names, space.control_names), domain=domain),)
+        structure = knowledge.structure(space.state_names, space.control_names)
+        return (replace(structure, domain=domain, open_order=knowledge == DEFAULT and not space.hidden_misses),)
     check_measurable(rivals := rivals_of(knowledge), space.measured_names)
     return tuple(_bound(space, name, mechanism) for name, mechanism in rivals.items())
 

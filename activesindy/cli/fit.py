@@ -42,7 +42,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     terms.add_argument("--reactions", action="store_true", help="the states are concentrations: find the reactions")
     tables = "a file with [mechanism], [rivals], [reactions] or [library]"
     terms.add_argument("--equations", type=Path, metavar="TOML", help=tables)
-    terms.add_argument("--order", type=int, choices=(1, 2), default=1, help="2 adds a velocity x_t for each state x")
+    terms.add_argument("--order", type=int, help="2 adds a velocity x_t for each x, 3 also x_tt; 1 hides no states")
 
     search = parser.add_argument_group("the search for a mechanism's constants")
     search.add_argument("--guess", **LIST, type=_guess, metavar="NAME=VALUE", help="one more start, as in k=0.3")

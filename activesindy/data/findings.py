@@ -45,6 +45,7 @@ class Code(StrEnum):
     RIVAL_FORMS = auto()
     RIVAL_MECHANISMS = auto()
     EQUIVALENT_NETWORKS = auto()
+    RIVAL_ORDERS = auto()
     SEVERAL_OPTIMA = auto()
     SEARCH_FAILED = auto()
     VAGUE = auto()
@@ -61,6 +62,7 @@ class Code(StrEnum):
     FAST_RATE = auto()
     EULER_ERROR = auto()
     CONSERVED = auto()
+    HIDDEN_STATES = auto()
     # Faults of the rig and of its readings.
     SMOOTH_INPUTS = auto()
     NOISY_INPUT = auto()

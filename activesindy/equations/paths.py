@@ -12,6 +12,7 @@ from activesindy.equations import explicit, implicit, pieces
 from activesindy.equations.compiling import compiled
 from activesindy.equations.equilibration import earlier_inputs, start_slopes, steady_starts
 from activesindy.equations.flow import PIECES, VectorField
+from activesindy.equations.rest import at_rest
 from activesindy.equations.signals import UNUSED, Parts, Signal, moments
 from activesindy.equations.smooth import IMPLICIT, MOST_STEPS, NO_PARAMETERS, Expansion, Intervals
 from activesindy.equations.structure import Structure
@@ -215,4 +216,9 @@ def laid_out(field: VectorField, runs: Schedule, values: Floats | None = None) -
     numbers = structure.numbers(field.values if values is None else values, np.transpose(runs.runs))
     table = structure.basis.join(variables, times, numbers)
     table[0] = field.started(table[0], _unset(structure, runs))
+    if structure.hidden and len(runs.names) < (n := len(structure.states)):
+        before = np.nan * runs.controls[:, 0] if runs.before is None else runs.before
+        table[0, :, (own := n - len(structure.hidden)) : n] = [*structure.hidden.values()]
+        if not structure.running:
+            table[0, :, :n] = at_rest(field, table[0, :, :own], before, runs.controls[:, 0])
     return table

@@ -18,6 +18,7 @@ from activesindy.equations import explicit, pieces
 from activesindy.equations.delays import felt
 from activesindy.equations.equilibration import earlier_inputs, steady_starts
 from activesindy.equations.flow import VectorField
+from activesindy.equations.rest import with_hidden
 from activesindy.equations.smooth import MOST_STEPS
 from activesindy.equations.switches import Event, through_switches
 
@@ -216,6 +217,7 @@ def prepare(
     names, inputs = field.basis.states, field.basis.inputs
     if np.asarray(times).dtype.kind in "mM":
         raise TypeError("times must be numbers in the equations' unit. A fit counts dates in seconds.")
+    start = with_hidden(field, start, np.zeros(len(inputs)))
     unset = [name for name in field.structure.known_starts if isinstance(start, Mapping) and name not in start]
     stated = {**dict.fromkeys(unset, 0.0), **start} if isinstance(start, Mapping) else start
     at, first = np.asarray(times, dtype=float), np.atleast_1d(ordered(stated, names, "start"))

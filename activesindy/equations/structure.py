@@ -68,6 +68,9 @@ class Structure:
             unit of time, and a weight is a count over a volume.
         signed: Whether a network's rates may take a species below zero, as a rate that can be negative may.
         rules: Which reactions a search may add to such a network, if it may add any.
+        open_order: Whether a search may add states that nothing reads.
+        hidden: The states that it added, each with a usual value. They come last, and begin a new run at rest.
+        running: Whether they begin it at those values instead, since the rig goes on from where it is.
     """
 
     states: tuple[str, ...]
@@ -93,6 +96,9 @@ class Structure:
     volumes: Mapping[str, float] = field(default_factory=dict)
     signed: bool = False
     rules: ReactionRules | None = None
+    open_order: bool = False
+    hidden: Mapping[str, float] = field(default_factory=dict)
+    running: bool = False
 
     @cached_property
     def basis(self) -> Basis:
@@ -389,6 +395,10 @@ class Structure:
         if self.constants:
             active[..., self.is_constant] = active[..., : len(self.terms)] @ self._uses[:-1] | self._uses[-1]
         return active
+
+    def curved(self, values: Floats) -> Mask:
+        """(n_parameters,): the terms of θ that are neither linear nor constant."""
+        return np.asarray((values != 0) & ~self.is_constant & (self.basis.complexity[self.rate] > 1))
 
     def using(self, constants: Mask) -> Mask:
         """(n_parameters,): the terms that hold any of the `constants` (n_parameters,)."""

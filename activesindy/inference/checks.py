@@ -107,6 +107,7 @@ def dropped(first: Solution, best: Solution, structures: Sequence[Structure]) ->
     if used.rules:
         return
     offered = next(structure for structure in structures if structure.name == used.name)
+    offered = used if used.hidden else offered
     lost = offered.rate[np.flatnonzero(offered.free[: len(offered.terms)] & ~used.free[: len(offered.terms)])]
     if names := tuple(offered.basis.names[rate] for rate in np.unique(lost)):
         message = f"Left out because they are undefined for part of the data: {listed(names, 2 * _MOST_NAMED)}."
@@ -144,9 +145,11 @@ def _unexplained(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
             message = f"No common term accounts for all of it. {residuals.causes}"
             yield Finding(Code.MISSING_STATE, "misfit", message)
         return
+    # In other coordinates, hidden states may have a nonlinear term that none of these resembles.
+    bent = structure.hidden and structure.curved(best.estimate.values).any()
     if names and slight:
         yield Finding(Code.UNEXPLAINED, "doubt", f"{said} That is slight, but no common term accounts for it.", names)
-    elif names and residuals.ample and not (suggestion or structure.rules):
+    elif names and residuals.ample and not (suggestion or structure.rules or bent):
         yield Finding(Code.RANDOM_FORCING, "remark", f"{said} It looks like process noise (random forcing).", names)
     elif names:
         message = f"{said} The data cannot tell process noise from a missing term or state."
@@ -173,6 +176,20 @@ def _patterned(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
         yield Finding(Code.CORRELATED_RESIDUALS, "remark", message)
 
 
+def _coordinates(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
+    structure = best.estimate.structure
+    if hidden := tuple(structure.hidden):
+        holding = [not names.isdisjoint(hidden) for names in structure.basis.symbols]
+        uses = structure.coefficients(best.estimate.values)[:, holding].any(axis=1)
+        names = [state for state, own in zip(structure.states, uses, strict=True) if own or state in hidden]
+        message = (
+            f"The data call for hidden states: {', '.join(hidden)}. Their coordinates are a convention, on which the "
+            f"terms and coefficients of {', '.join(names)} depend. Predictions do not, nor do the poles, gains and "
+            "dead times of linear_summary."
+        )
+        yield Finding(Code.HIDDEN_STATES, "remark", message, hidden)
+
+
 def _parameters(best: Solution, posteriors: Sequence[Posterior]) -> Iterator[Finding]:
     return of_posteriors(posteriors, best.residuals.tested)
 
@@ -188,6 +205,8 @@ def of_posteriors(posteriors: Sequence[Posterior], tested: Ranges) -> Iterator[F
     close = [other for other in posteriors[1:] if other.weights[0] * SETTLING_ODDS > best.weights[0]]
     yield from _rival_structures(posteriors, close)
     namesakes = [other for other in posteriors[1:] if other.structure.name == best.structure.name]
+    yield from _rival_orders(best, [other for other in namesakes if other.structure.states != best.structure.states])
+    namesakes = [other for other in namesakes if other.structure.states == best.structure.states]
     forms = [other for other in namesakes if other.structure.shaped != best.structure.shaped]
     yield from rival_forms(best, forms)
     yield from other_optima(best, [other for other in close if other in namesakes and other not in forms])
@@ -239,6 +258,13 @@ def _rival_structures(posteriors: Sequence[Posterior], close: Sequence[Posterior
         yield Finding(Code.RIVAL_MECHANISMS, "doubt", f"The data do not yet choose between {rivals}.", names)
 
 
+def _rival_orders(best: Posterior, others: Sequence[Posterior]) -> Iterator[Finding]:
+    for other in (each for each in others if each.weights.sum() * SETTLING_ODDS > best.weights.sum()):
+        own, rival = (f"{len(each.structure.states)} ({each.weights.sum():.0%})" for each in (best, other))
+        message = f"The data do not yet say whether the number of states is {own} or {rival}."
+        yield Finding(Code.RIVAL_ORDERS, "doubt", message)
+
+
 def _vague(posterior: Posterior) -> Iterator[Finding]:
     structure, support = posterior.structure, posterior.support
     weak = support[np.abs(posterior.best[support]) < SETTLING_ERRORS * posterior.errors]
@@ -247,4 +273,4 @@ def _vague(posterior: Posterior) -> Iterator[Finding]:
         yield Finding(Code.VAGUE, "doubt", message, names)
 
 
-CHECKS: tuple[Check, ...] = (_too_few, _resting, _unexplained, _termless, _patterned, _parameters)
+CHECKS: tuple[Check, ...] = (_too_few, _resting, _unexplained, _termless, _patterned, _coordinates, _parameters)

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -22,6 +24,7 @@ from activesindy.inference.reactions.growth import with_rivals
 from activesindy.inference.search import Candidate, Move, Solution, by_score, choose_terms, search
 from activesindy.inference.selection import WINDOW
 from activesindy.inference.trajectories.dead_times import with_dead_times_of
+from activesindy.inference.trajectories.orders import OrderSearch, open_loop_shapes, resumed
 from activesindy.likelihood.quadratic import Quadratic
 from activesindy.progress import showing_steps
 
@@ -178,9 +181,16 @@ def _searched(
     structure: Structure, data: Observations, guess: Model | None, rng: np.random.Generator, searched: bool
 ) -> list[Solution]:
     """Search from an earlier model's shapes if they still fit, and otherwise also from the structure's own starts."""
-    carried, moves, earlier = list[Candidate](), data.moves(structure), guess
+    carried, moves = list[Candidate](), data.moves(structure)
     structure = with_dead_times_of(guess.structure, structure) if guess and moves else structure
-    if guess and structure.growing and guess.structure.shaped:
+    finish = partial(_finished, moves=moves, earlier=guess)
+    if guess and guess.structure.hidden:
+        starts = next(data.starts(resumed(guess.structure, structure), guess, rng)) if structure.open_order else ()
+        if carried := _chosen(starts):
+            trusted = checks.has_passed(guess)
+            return _distinct(OrderSearch(structure, search(carried, moves)[:1], moves, finish, trusted).ranked())
+        guess = guess if structure.hidden else None
+    elif guess and structure.growing and guess.structure.shaped:
         if grown := _with_shapes_of(guess.structure, structure):
             carried = _chosen(islice(next(data.starts(grown, guess, rng)), 1))
         guess = None
@@ -191,16 +201,10 @@ def _searched(
         explained = optima.outcome == "finished" and any(each.residuals.acceptable for each in own)
         if explained or (own and searched and structure.complete):
             break
-    found = search([_vetted(each, earlier) for each in (*own[:1], *carried)], MOVES) if own or carried else []
-    if moves and found and found[0].structure.shaped and (moved := search(found[:1], moves)[0]) is not found[0]:
-        found = search([moved], MOVES)
-    # Shapes that explain little only imitate the cause, and are kept only if they do so with fewer numbers.
-    imitating = (
-        own and (structure.complete or not structure.rules) and not explains(found[0].residuals, own[0].residuals)
-    )
-    if imitating and _size(found[0]) >= _size(own[0]):
-        found = own[:1]
-    if found and structure.rules:
+    if not (fits := [*own[:1], *carried]):
+        return []
+    found = OrderSearch(structure, fits, moves, finish).ranked() if structure.open_order else finish(fits)
+    if structure.rules:
         return [replace(with_rivals(*found), optima=optima)]
     return [replace(each, optima=optima) for each in _distinct(sorted([*found, *own[1:]], key=by_score))]
 
@@ -216,6 +220,19 @@ def _vetted(candidate: Candidate, earlier: Model | None) -> Candidate:
         return candidate
     labels = {*map(structure.label, structure.fitted(candidate.estimate.values))}
     return replace(candidate, vetted=True) if labels == earlier.posterior.labels.keys() else candidate
+
+
+def _finished(fits: Sequence[Candidate], moves: Sequence[Move], earlier: Model | None) -> list[Candidate]:
+    """The best model that shapes lead to from some fits with the same states, and its rivals."""
+    first, structure = fits[0], fits[0].structure
+    shapes = [open_loop_shapes] if structure.hidden else MOVES
+    found = search([_vetted(each, earlier) for each in fits], shapes)
+    if moves and found[0].structure.shaped and (moved := search(found[:1], moves)[0]) is not found[0]:
+        found = search([moved], shapes)
+    if structure.shaped or structure.hidden or (structure.rules and not structure.complete):
+        return found
+    # Shapes that explain little only imitate the cause, and are kept only if they do so with fewer numbers.
+    return found if explains(found[0].residuals, first.residuals) or _size(found[0]) < _size(first) else [first]
 
 
 def _with_shapes_of(earlier: Structure, structure: Structure) -> Structure | None:
@@ -239,7 +256,8 @@ def _chosen(starts: Iterable[Start]) -> list[Candidate]:
 def _distinct(ranked: Sequence[Candidate]) -> list[Solution]:
     kept: list[Solution] = []
     for solution in (each.solution() for each in ranked if each.score < ranked[0].score + WINDOW):
-        optima = [other for other in kept if other.posterior.structure.shaped == solution.posterior.structure.shaped]
+        form = attrgetter("posterior.structure.shaped", "posterior.structure.states")
+        optima = [other for other in kept if form(other) == form(solution)]
         if len(optima) < MOST_OPTIMA and all(_apart(solution.posterior, other.posterior) for other in optima):
             kept.append(solution)
     return kept

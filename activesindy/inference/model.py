@@ -278,7 +278,8 @@ class Model:
         One that leaves what was `tested` gives a UserWarning. A network takes a start below zero for zero.
 
         Args:
-            start: (n_states,), the state at the first time. A dict by name may leave out the known starts.
+            start: (n_states,), the state at the first time. A dict by name may leave out the known starts. Hidden
+                states that a search added may be left out too, and then begin as if the plant had been held still.
             times: (n_samples,), increasing. A map takes one step from each to the next. For an ODE, a last time of
                 `inf` gives the steady state.
             controls: (n_samples, n_controls), each row held until the next; constant levels; or a function of time.

@@ -9,6 +9,7 @@
 - A network has a Poisson number of reactions. Each changes every species on its own, and its rate has a Poisson number
   of factors, among them one for each molecule that it uses up.
 - A coefficient has a Cauchy prior, as wide as the value at which its term alone would drive the state.
+- Where the order is open, the number of hidden states is geometric.
 - The rig departs from the ideal in each way on its own: by process noise, by each kind of fault, and so on.
 
 A penalty is −2 log of a probability, or of odds.
@@ -64,6 +65,8 @@ SITES = {SATURATION: 0.17, HILL: 0.06, INHIBITION: 0.11, HILL_INHIBITION: 0.06}
 """The probability that a factor is each kind of binding site. Otherwise it is a concentration."""
 COMPETITORS = 0.3
 """Summed over the variables, the odds that one competes for a site."""
+HIDDEN_ODDS = 0.3
+"""Each state that a search adds multiplies the odds by this."""
 DEPARTURE = 0.1
 """The probability of each departure from an ideal rig."""
 SIZES = 5
@@ -224,7 +227,8 @@ def _penalty_of_none(structure: Structure) -> float:
     absent = np.logaddexp(0, -term_penalties(structure)[structure.optional] / 2).sum()
     forms = {k: term.form for k, term in enumerate(structure.terms) if term.form and not term.optional}
     shaped = forms_penalty(structure, forms.values()) + _coincidence(structure)[structure.rate[[*forms]]].sum()
-    return float(2 * absent + 2 * SHAPED_TERMS * len(structure.growing) + shaped)
+    hidden = -2 * math.log(HIDDEN_ODDS) * len(structure.hidden)
+    return float(2 * absent + 2 * SHAPED_TERMS * len(structure.growing) + shaped + hidden)
 
 
 def _reaction_penalties(structure: Structure, terms: Mask) -> list[float]:

@@ -170,6 +170,8 @@ def _structure_to_json(structure: Structure) -> Stored:
         "network": structure.network,
         "volumes": dict(structure.volumes),
         "signed": structure.signed,
+        "hidden": dict(structure.hidden),
+        "running": structure.running,
     }
 
 
@@ -209,7 +211,8 @@ def _structure_from_json(stored: Stored) -> Structure:
     )
     name, discrete = stored.get("name", "model"), stored.get("discrete", False)
     structure = Structure(states, inputs, terms, constants, outputs, starts, transforms, noise, name, discrete)
-    structure = replace(structure, **{key: stored[key] for key in ("network", "volumes", "signed") if key in stored})
+    later = "network", "volumes", "signed", "hidden", "running"
+    structure = replace(structure, **{key: stored[key] for key in later if key in stored})
     return replace(structure, events=events, equilibration=stored.get("equilibration"), resets=resets, delays=delays)
 
 

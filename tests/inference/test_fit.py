@@ -198,7 +198,7 @@ def test_the_ensemble_alone_or_refined_on_any_optimiser(record, assert_found, op
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"order": 3}, "order"), ({"method": "best"}, "method"), ({"library": asy.Library(derivatives=2)}, "fit_field")],
+    [({"order": 0}, "order"), ({"method": "best"}, "method"), ({"library": asy.Library(derivatives=2)}, "fit_field")],
 )
 def test_bad_options_are_named(data, options, message):
     with pytest.raises(ValueError, match=message):

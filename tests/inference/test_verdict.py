@@ -54,7 +54,7 @@ def test_periodic_forcing_that_was_not_logged(record, assert_finding):
 
 
 def test_a_missing_state(record, assert_finding):
-    model = asy.fit(record(PREDATION, [4, 1], TIMES), states=["x"])
+    model = asy.fit(record(PREDATION, [4, 1], TIMES), states=["x"], order=1)
     assert model.verdict == "inadequate"
     assert_finding(model, Code.MISSING_STATE, "misfit")
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -52,6 +53,22 @@ class TrajectoryFit(Fit):
         """For each run, its estimated true states (n_samples, n_states)."""
         states = self.likelihood.states[self.likelihood.series.original]
         return tuple(np.split(states, np.cumsum([len(run.times) for run in self.runs])[:-1]))
+
+    def continuing(self, run: int) -> Self:
+        """The fit whose hidden states begin the next run where they ended this one."""
+
+        def continued(solution: Solution) -> Solution:
+            likelihood, structure = of_runs(solution), solution.estimate.structure
+            if not structure.hidden:
+                return solution
+            last = likelihood.states[likelihood.series.run == run][-1, -len(structure.hidden) :].tolist()
+            structure = replace(structure, hidden=dict(zip(structure.hidden, last, strict=True)), running=True)
+            estimate = replace(solution.estimate, likelihood=replace(likelihood, structure=structure))
+            return replace(solution, estimate=estimate, posterior=replace(solution.posterior, structure=structure))
+
+        solutions = tuple(map(continued, self.solutions))
+        posteriors = *(each.posterior for each in solutions), *self.model.posteriors[len(solutions) :]
+        return type(self)(replace(self.model, posteriors=posteriors), solutions)
 
 
 def discover(

@@ -17,6 +17,7 @@ from activesindy.data.staircase import Staircase
 from activesindy.data.starts import ADDED_ROW
 from activesindy.data.trajectory import Recording, Trajectory
 from activesindy.equations.flow import VectorField
+from activesindy.equations.rest import with_hidden
 from activesindy.equations.simulation import as_felt, begun, integrate
 from activesindy.equations.structure import Structure
 from activesindy.inference.posterior import Posterior
@@ -116,6 +117,9 @@ def _warmed_up(
     field = VectorField(structure, structure.in_conditions(posterior.best, run.conditions))
     unknown = [state for state in structure.states if state in run.start or state not in structure.known_starts]
     first = dict(zip(names, run.states[0], strict=True)) | {state: value for state, (value, _) in run.start.items()}
+    if warmup <= 1 or not np.isfinite(run.states[1:count]).any():
+        read = {name: value for name, value in first.items() if np.isfinite(value)}
+        first = with_hidden(field, read, run.controls[0])
     unread = [state for state in unknown if np.isnan(first.get(state, np.nan))]
     if not unread and (warmup <= 1 or not np.isfinite(run.states[:count]).any()):
         variables = np.append([first.get(state, np.nan) for state in structure.states], run.controls[0])

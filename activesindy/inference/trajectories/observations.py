@@ -20,11 +20,8 @@ from activesindy.inference.search import Candidate, Move, Solution, search
 from activesindy.inference.trajectories.conservation import conserved
 from activesindy.inference.trajectories.dead_times import (
     allows_dead_times,
-    curved_inputs,
     dead_time_findings,
     dead_times,
-    late_curves,
-    other_pasts,
 )
 from activesindy.inference.trajectories.disturbances import weigh_disturbances
 from activesindy.inference.trajectories.estimates import linearisation, of_runs
@@ -40,6 +37,7 @@ from activesindy.inference.trajectories.noise_moves import (
     noisy_inputs,
     uneven_noise,
 )
+from activesindy.inference.trajectories.orders import READINGS
 from activesindy.inference.trajectories.pooling import needing_pools, pooled
 from activesindy.inference.trajectories.range_starts import UNSTEERED, Steering, range_starts
 from activesindy.inference.trajectories.regression_starts import regression_starts
@@ -77,7 +75,7 @@ class Runs:
     ensemble: EnsembleSINDy
     stale: Mask
     aside: Mask
-    input_moves: tuple[Move, ...] = (other_pasts, curved_inputs, late_curves, noisy_inputs)
+    input_moves: tuple[Move, ...] = READINGS
     faults_open: bool = True
     doubts: tuple[Finding, ...] = ()
     screened: bool = True

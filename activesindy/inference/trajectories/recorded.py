@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from os import PathLike
 from typing import Unpack
 
 import numpy as np
 
+from activesindy.data import limits
 from activesindy.data.error_bars import with_error_bars
 from activesindy.data.findings import Code, Finding
 from activesindy.data.recordings import RecordingOptions, Source, as_names
@@ -28,6 +30,8 @@ from activesindy.inference.trajectories.fitting import TrajectoryFit, discover, 
 from activesindy.inference.trajectories.range_starts import Steering
 from activesindy.progress import reporting
 
+MOST_ORDER = 8
+
 
 def fit(
     data: Source | Sequence[Source] | PEtab,
@@ -35,7 +39,7 @@ def fit(
     states: Sequence[str] | None = None,
     controls: Sequence[str] | None = (),
     library: object = None,
-    order: int = 1,
+    order: int | None = None,
     *,
     method: str | EnsembleSINDy = "likelihood",
     seed: int = 0,
@@ -63,7 +67,8 @@ def fit(
         controls: The input columns. Each value is held until the next row, unless the data show a smooth signal.
         library: What is known: a `Library` of terms (or one of PySINDy's), a `Mechanism`, or rival ones in a dict by
             name. The default is a cubic library that grows. A state that it names, and that has no column, is hidden.
-        order: 2 adds an unmeasured velocity `x_t` for each state `x`, and finds the equation of that.
+        order: That of each measured state's equation: 2 adds the velocity `x_t`, 3 also `x_tt`, and so on. By default
+            it is 1, but with no library the data may call for up to four hidden states.
         method: "likelihood", "ensemble" for plain Ensemble-SINDy, or an `EnsembleSINDy` with its options.
         seed: For the ensemble's resampling.
         run: The column that labels the runs. By default an evident one, such as "trial".
@@ -80,14 +85,13 @@ def fit(
             intervals take further time.
         progress: Whether a long fit, or the first compilation, reports its progress on stderr.
     """
-    if order not in (1, 2):
-        raise ValueError(f"order must be 1 or 2, not {order!r}.")
+    open_order, order = order is None, 1 if order is None else limits.count(order, "order", 1, MOST_ORDER)
     if isinstance(library, PEtab) or (isinstance(data, str | PathLike) and str(data).endswith((".yaml", ".yml"))):
         raise ValueError("A PEtab problem holds both the data and the equations. Write fit(PEtab('problem.yaml')).")
     ensemble, rivals = resolve_method(method), rivals_of(library)
     if isinstance(library, Reactions) and order != 1:
         raise ValueError("Reactions change concentrations directly, so leave order out.")
-    if rivals and order == 2:
+    if rivals and order > 1:
         raise ValueError("A mechanism states its own velocities, so leave order out.")
     inputs = as_names(controls or ())
     if states is not None:
@@ -126,7 +130,8 @@ def fit(
     else:
         recording = read(anchored=False)
         terms = DEFAULT if library is None else as_library(library, _states(recording, order) + inputs)
-        structures = [_bound(terms, recording, order)]
+        structure = _bound(terms, recording, order)
+        structures = [replace(structure, open_order=open_order and terms == DEFAULT)]
         # Only the names of the columns show whether a term's t is the time.
         recording = read(anchored=True) if structures[0].anchored else recording
     stated_noise = statements(noise, recording.states)
@@ -142,6 +147,7 @@ def refit(model: Model, data: Source | Sequence[Source] | PEtab, **options: Unpa
     """The fit behind a model of ODEs, from the recordings that it was found in."""
     anchored, starts = model.structure.anchored, model.structure.fixed_starts
     structure, names = model.structure.read_with(model.structure.noise.as_given(), ()), (model.states, model.measured)
+    structure = replace(structure, open_order=False)
     if isinstance(data, PEtab):
         recording = data.recording
     else:
@@ -200,10 +206,10 @@ def _predictable(recording: Recording, rivals: Rivals) -> Recording:
 
 
 def _states(recording: Recording, order: int) -> tuple[str, ...]:
-    velocities = tuple(f"{state}_t" for state in recording.states if order == 2)
+    velocities = tuple(f"{state}_{'t' * count}" for state in recording.states for count in range(1, order))
     if taken := [name for name in velocities if name in recording.states + recording.controls]:
         raise ValueError(
-            f"order=2 adds the velocity {taken[0]}, but a column has that name. Leave it out with states=."
+            f"order={order} adds the derivative {taken[0]}, but a column has that name. Leave it out with states=."
         )
     return recording.states + velocities
 
@@ -215,15 +221,18 @@ def _bound(library: Library, recording: Recording, order: int) -> Structure:
     known = [*_in_known_terms(library), *(state for run in recording.runs for state in run.start)]
     hidden = [name for name in known if name not in (*recording.controls, *library.constants, "t", "pi", "E")]
     states = list(dict.fromkeys([*_states(recording, order), *hidden]))
-    return (_with_kinematics(library, recording.states) if order == 2 else library).structure(
+    return (_with_kinematics(library, recording.states, order) if order > 1 else library).structure(
         states, recording.controls
     )
 
 
-def _with_kinematics(library: Library, positions: Sequence[str]) -> Library:
-    """The library in which each position's equation is just x' = x_t."""
+def _with_kinematics(library: Library, sensors: Sequence[str], order: int) -> Library:
+    """The library in which each equation but that of the highest derivative is just x' = x_t."""
+    chains = [[name, *(f"{name}_{'t' * count}" for count in range(1, order))] for name in sensors]
+    positions = {state: (later, chain[-1]) for chain in chains for state, later in pairwise(chain)}
     stated = (library.require, library.forbid, library.fix, library.signs, library.equations)
     if taken := [state for state in positions if any(state in knowledge for knowledge in stated)]:
-        raise ValueError(f"With order=2 the equation for {taken[0]} is known. Say what you know of {taken[0]}_t.")
-    fix = {state: {f"Symbol({f'{state}_t'!r})": 1.0} for state in positions}
+        highest = positions[taken[0]][1]
+        raise ValueError(f"With order={order} the equation for {taken[0]} is known. Say what you know of {highest}.")
+    fix = {state: {f"Symbol({later!r})": 1.0} for state, (later, _) in positions.items()}
     return replace(library, fix={**library.fix, **fix}, equations={**library.equations, **dict.fromkeys(positions, ())})

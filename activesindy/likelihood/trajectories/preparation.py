@@ -75,12 +75,13 @@ def _unmoving(series: Series, table: Floats) -> Floats:
 
 
 def _velocities(structure: Structure, hidden: Mask) -> Mask:
-    """(n_states, n_states): where a measured state's whole equation is a known multiple of a hidden one.
+    """(n_states, n_states): where a state's whole equation is a known multiple of a hidden one.
 
     Such an equation, as x′ = x_t, holds by definition.
     """
     found, known = np.zeros((len(hidden), len(hidden)), dtype=bool), structure.cells(structure.fixed != 0)
-    for state in np.flatnonzero(~hidden & (known.sum(axis=1) == 1) & ~structure.cells(structure.free).any(axis=1)):
+    defined = ~hidden | (not structure.complete)
+    for state in np.flatnonzero(defined & (known.sum(axis=1) == 1) & ~structure.cells(structure.free).any(axis=1)):
         rate = structure.basis.terms[known[state].argmax()]
         found[state] = hidden & [rate.is_Symbol and rate.name == name for name in structure.states]
     return found
@@ -102,7 +103,8 @@ def _with_velocities(
     (positions, speeds), defined = np.nonzero(velocities), np.asarray(velocities.any(axis=1))
     sensor, sensor_floor, spread = sensor.copy(), sensor_floor.copy(), spread.copy()
     states[:, speeds] = 0.0
-    sensor[speeds], spread[speeds] = sensor[positions] / series.step, spread[positions] / series.step
+    for position, speed in zip(positions, speeds, strict=True):
+        sensor[speed], spread[speed] = sensor[position] / series.step, spread[position] / series.step
     sensor_floor[speeds] = sensor[speeds]
     floor = Noise(sensor_floor, 1e-4 * sensor / np.sqrt(series.step) * ~defined)
     walk = TrajectoryLikelihood(
@@ -111,5 +113,6 @@ def _with_velocities(
     linear = walk.with_process_share(1.0).expand(structure.fixed * defined[structure.equation]).gaussian()
     linear = linear.with_likelier_noise(floor, _SPLINE_STEPS)
     sensor = linear.noise.sensor.copy()
-    sensor[speeds] = sensor[positions] / series.step
+    for position, speed in zip(positions, speeds, strict=True):
+        sensor[speed] = sensor[position] / series.step
     return states + linear.smoothed.deviations, sensor

@@ -1,0 +1,71 @@
+"""Where hidden states begin if nothing says so: as if the plant had been held still at its sensors' values."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from activesindy.data.arrays import Floats
+from activesindy.equations.chains import lengths_of, places
+from activesindy.equations.flow import VectorField
+
+_STEPS = 4
+_NUDGE = 1e-5
+
+
+def at_rest(field: VectorField, readings: Floats, before: Floats, first: Floats) -> Floats:
+    """The states (batch, n_states) at which no sensor moves or begins to.
+
+    Args:
+        field: Equations whose last states are `hidden`.
+        readings: (batch, n_sensors), the other states.
+        before: (batch, n_controls), the inputs until then. A NaN stands for whatever level would hold the plant.
+        first: (batch, n_controls), a guess of those.
+    """
+    structure, count = field.structure, readings.shape[1]
+    states = np.hstack([readings, np.tile([*structure.hidden.values()], (len(readings), 1))])
+    chains, unknown = places(lengths_of(structure)), np.isnan(before)
+    ends, linked = [chain[-1] for chain in chains], [place for chain in chains for place in chain[:-1]]
+
+    def still(inputs: Floats) -> Floats:
+        """(batch, n_sensors): the rates at the ends of the chains, once Newton's method has stopped the others."""
+        for _ in range(_STEPS):
+            rates = field.slope(states, inputs)[:, linked]
+            states[:, count:] -= _step(field.jacobian(states, inputs)[:, linked, count:], rates)
+        return field.slope(states, inputs)[:, ends]
+
+    inputs = np.where(unknown, first, before)
+    with np.errstate(all="ignore"):
+        for _ in range(_STEPS * bool(unknown.any())):
+            rates, nudges = still(inputs), _NUDGE * (1 + np.abs(inputs))
+            slopes = np.dstack([still(inputs + nudges * each) - rates for each in np.eye(inputs.shape[1])])
+            inputs = inputs - _step(slopes * (unknown / nudges)[:, None], rates)
+        still(inputs)
+    return states
+
+
+def with_hidden(field: VectorField, start: Any, controls: Floats) -> Any:
+    """A user's states, in order or by name, with the hidden ones that they leave out `at_rest`.
+
+    The first `controls` (n_controls,) are a guess of those that held the plant there.
+    """
+    structure = field.structure
+    own = structure.states[: len(structure.states) - len(structure.hidden)]
+    if not structure.hidden:
+        return start
+    if isinstance(start, Mapping) or (isinstance(start, pd.Series) and start.index.isin(own).any()):
+        given = dict(start)
+    else:
+        given = dict(zip(own, np.ravel(start), strict=True)) if np.size(start) == len(own) else {}
+    if not given.keys() >= {*own}:
+        return start
+    readings = np.array([[given[name] for name in own]], dtype=float)
+    states = at_rest(field, readings, np.nan * controls[None], controls[None])[0]
+    return dict(zip(structure.states, states, strict=True)) | given
+
+
+def _step(slopes: Floats, errors: Floats) -> Floats:
+    """(batch, k): the least-squares solution for slopes (batch, m, k) and errors (batch, m)."""
+    finite = (np.nan_to_num(each, posinf=0.0, neginf=0.0) for each in (slopes, errors[..., None]))
+    return np.asarray((np.linalg.pinv(next(finite)) @ next(finite))[..., 0])

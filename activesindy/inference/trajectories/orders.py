@@ -1,0 +1,212 @@
+"""The search over hidden states. Linear models propose orders, and each is searched and scored like any structure."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from activesindy.data.arrays import Floats
+from activesindy.equations.chains import Chains, Pattern, growing, lengths_of
+from activesindy.equations.structure import Structure
+from activesindy.inference.forms.growth import new_shapes
+from activesindy.inference.optimiser import Estimate, optimise
+from activesindy.inference.search import MARGIN, Candidate, Edit, Move, by_score, choose_terms, search
+from activesindy.inference.selection import WINDOW
+from activesindy.inference.trajectories.dead_times import curved_inputs, late_curves, longest, other_pasts
+from activesindy.inference.trajectories.disturbances import coloured_noise
+from activesindy.inference.trajectories.estimates import of_runs
+from activesindy.inference.trajectories.linear_models import LinearModel, Regressions
+from activesindy.inference.trajectories.noise_moves import noisy_inputs, rig_faults
+from activesindy.likelihood.trajectories.inputs import staircases
+from activesindy.likelihood.trajectories.likelihood import PROCESS_SEED, TrajectoryLikelihood
+from activesindy.likelihood.trajectories.preparation import prepare
+from activesindy.likelihood.trajectories.series import Series
+
+REACH = 0.25
+"""A model that trails by more than this for each reading would not catch up with other terms or shapes."""
+FEW_CURVES = 1
+"""A model with no more nonlinear terms than this would not be simpler in other coordinates."""
+LEAST_ROWS = 15
+"""Shorter runs could begin in hidden states that explain anything."""
+READINGS = (other_pasts, curved_inputs, late_curves, noisy_inputs)
+"""The moves that read the inputs in another way."""
+
+Finish = Callable[[Sequence[Candidate]], list[Candidate]]
+"""From some fits with the same states to the best model that a search reaches, and then its rivals."""
+
+
+def resumed(earlier: Structure, plain: Structure) -> Structure:
+    """The structure that a search gave hidden states, with what the user's says of the rig and of the shapes."""
+    return growing(replace(earlier, families=plain.families, domain=plain.domain, running=False)).read_with(
+        plain.noise, plain.transforms
+    )
+
+
+def open_loop_shapes(best: Candidate, tried: Sequence[Candidate]) -> Iterator[Edit]:
+    """`new_shapes` about the fit without process noise. On a hidden state, that noise can take up most of a term."""
+    likelihood = best.estimate.likelihood
+    if best.structure.inputs and likelihood.has_process_noise:
+        free = optimise(replace(best.estimate, likelihood=likelihood.with_process_noise(False)), noise=True)
+        if np.isfinite(free.score) and not (start := Candidate(free)).residuals.jumps:
+            return (edit._replace(retune=True) for edit in new_shapes(start, [start]))
+    return new_shapes(best, tried)
+
+
+def placed(structure: Structure, series: Series, values: Floats, path: Floats) -> Estimate:
+    """A start at θ (n_parameters,), from a rough path (n_rows, n_states) that is then fitted to the readings."""
+    for _ in range(2):  # The first finds the sizes of the hidden states.
+        likelihood = prepare(structure, series, values, path).with_process_share(PROCESS_SEED)
+        # The heavy tail would excuse the rough path.
+        smoothed = likelihood.states + likelihood.expand(values).gaussian().smoothed.deviations
+        path = np.where(np.isfinite(smoothed), smoothed, likelihood.states)
+    return Estimate(replace(likelihood, states=path), values)
+
+
+@dataclass(frozen=True, eq=False)
+class OrderSearch:
+    """The search from some fits of one order to the best of all orders.
+
+    Attributes:
+        plain: The user's structure.
+        starts: Fits that have the same states. The user's own, or those of an earlier model.
+        moves: Those to make on each order before orders are compared.
+        finish: The rest of the search, which is only made for the orders that could win.
+        trusted: Whether the starts have the best coordinates for their order already.
+    """
+
+    plain: Structure
+    starts: Sequence[Candidate]
+    moves: Sequence[Move]
+    finish: Finish
+    trusted: bool = False
+
+    def ranked(self) -> list[Candidate]:
+        """The best model, and then its rivals: other forms in its own coordinates, and the best of each other order."""
+        first, models = _best(self.starts), self._proposals()
+        hoped = min((each.score for each in models), default=np.inf)
+        early = _is_clean(first) or first.score < hoped + self._reach
+        found = [self.finish(self.starts) if early else [first]]
+        for model in sorted(models, key=lambda each: sum(each.lengths)):
+            best = _best([own[0] for own in found])
+            if model.score > best.score + self._reach * (1 if _is_clean(best) else 2) or self._is_known(model):
+                continue
+            if (read := _excused(best, READINGS)).score < best.score and (_is_clean(read) or read.score < model.score):
+                break  # The search is made again once the inputs are read in that way.
+            found.append(self._searched(model, best))
+        if not early and first.score < _best([own[0] for own in found]).score + self._reach:
+            found[0] = self.finish(self.starts)
+        found = sorted(self._unexcused(found), key=lambda own: own[0].score)
+        others = {lengths_of(own[0].structure): own[0] for own in reversed(found)}
+        return [*found[0], *(each for each in others.values() if each is not found[0][0])]
+
+    def _proposals(self) -> list[LinearModel]:
+        """The best linear model of each order that is likely. One of a lower order may only lack a shape."""
+        first, series = _best(self.starts), self._likelihood.series
+        stepping = np.diff(series.controls, axis=0)[series.connected[:-1]].any()
+        stated = series.jumps is not None or series.steady is not None or series.has_starts
+        if stated or len(series) < LEAST_ROWS * len(series.stretches) or series.columns(self.plain.states).hidden.any():
+            return []
+        ranked = self._regressions.ranked() if stepping or first.structure.hidden or not _is_clean(first) else []
+        return [
+            model
+            for model in {each.lengths: each for each in reversed(ranked)}.values()
+            if model.score < ranked[0].score + (self._reach if sum(model.lengths) < sum(ranked[0].lengths) else WINDOW)
+        ]
+
+    def _is_known(self, model: LinearModel) -> bool:
+        """Whether the starts stand for this model already."""
+        first = _best(self.starts)
+        if model.lengths != lengths_of(first.structure):
+            return False
+        late = any(model.lags) and not (first.structure.delays or _is_clean(first))
+        return not late and (self.trusted or _is_simple([first]) or not first.structure.hidden)
+
+    def _searched(self, model: LinearModel, other: Candidate) -> list[Candidate]:
+        """The best fit of one order and its rivals, in the first form of chains unless another is clearly better."""
+        forms = self._regressions.chains(model).forms()
+        first = choose_terms(self._start(model, *next(forms)))
+        if not first.score < other.score + 2 * self._reach:
+            return [first]
+        first = search([first], (*self.moves, other_pasts) if first.structure.delays else self.moves)[0]
+        if _is_simple(found := self.finish([first])):
+            return found
+        rest = sorted((choose_terms(self._start(model, *form, first)) for form in forms), key=by_score)
+        # A higher order than the best so far has to show promise before much time goes into it.
+        higher = _order(first) > _order(other) and other.score < found[0].score + MARGIN
+        for each in rest[: 1 if higher else None]:
+            own = self.finish([each]) if each.score < min(first.score, other.score) + self._reach else [each]
+            if _is_simple(found := own if own[0].score < found[0].score - MARGIN / 2 else found):
+                break
+        return found
+
+    def _start(self, model: LinearModel, chains: Chains, pattern: Pattern, timed: Candidate | None = None) -> Estimate:
+        """With the dead times of the linear model, or of a fit."""
+        series, structure = (
+            self._likelihood.series,
+            self.plain.read_with(timed.structure.noise) if timed else self.plain,
+        )
+        lags = {name: lag * series.step for name, lag in zip(structure.inputs, model.lags, strict=True) if lag}
+        if timed:
+            numbers = dict(
+                zip(timed.structure.basis.constants, timed.structure.numbers(timed.estimate.values), strict=True)
+            )
+            lags = {each.input: numbers[each.time.name] for each in timed.structure.delays}
+        for name in structure.inputs:
+            structure = structure.delayed(name, 0.0, longest(series)) if name in lags else structure.prompt(name)
+        values = chains.values(structure := chains.structure(structure, pattern))
+        for delay in structure.delays:
+            column = [each.name for each in structure.parameters].index(delay.time.name)
+            values[column] = structure.parameters[column].nearest(lags[delay.input])
+        return placed(structure, series, values, chains.path)
+
+    def _unexcused(self, found: list[list[Candidate]]) -> list[list[Candidate]]:
+        """Without the models whose further states only imitate an input between rows, a fault or a disturbance."""
+        best = _best([own[0] for own in found])
+        disturbed = best.structure.inputs and best.residuals.ample and best.residuals.large.any()
+        excuses = (*READINGS, rig_faults, *([coloured_noise] if disturbed else ()))
+        for simpler in sorted((own[0] for own in found), key=_order):
+            if (
+                _order(simpler) < _order(best)
+                and _excused(simpler, excuses).score < best.score + MARGIN / 2 < simpler.score
+            ):
+                return [own for own in found if _order(own[0]) <= _order(simpler)]
+        return found
+
+    @property
+    def _likelihood(self) -> TrajectoryLikelihood:
+        return of_runs(self.starts[0])
+
+    @property
+    def _reach(self) -> float:
+        return REACH * self._likelihood.count
+
+    @cached_property
+    def _regressions(self) -> Regressions:
+        series, first = self._likelihood.series, _best(self.starts)
+        timed = self.moves and (first.structure.delays or first.structure.hidden or not _is_clean(first))
+        return Regressions(
+            series.columns(self.plain.states), staircases(series, self.plain), longest(series) * bool(timed)
+        )
+
+
+def _best(candidates: Sequence[Candidate]) -> Candidate:
+    return min(candidates, key=by_score)
+
+
+def _order(fit: Candidate) -> int:
+    return len(fit.structure.states)
+
+
+def _excused(fit: Candidate, moves: Sequence[Move]) -> Candidate:
+    """The best fit that some moves lead to."""
+    return search([Candidate.chosen(fit.estimate)], moves)[0]
+
+
+def _is_clean(fit: Candidate) -> bool:
+    return fit.residuals.acceptable and not fit.residuals.patterned
+
+
+def _is_simple(found: Sequence[Candidate]) -> bool:
+    """Whether the best of some fits leaves only the sensors' noise, with hardly any nonlinear terms."""
+    return _is_clean(found[0]) and found[0].structure.curved(found[0].estimate.values).sum() <= FEW_CURVES
