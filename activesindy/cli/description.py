@@ -163,9 +163,9 @@ def _mechanism(table: Any, name: str, folder: Path) -> asy.Mechanism:
         case {"corrections": terms}:
             table["corrections"] = _build(asy.Library, terms, f"[{name}.corrections]")
     match table:
-        case {"sbml": path, **options}:
+        case {"sbml": _}:
             _check_keys(table, f"[{name}]", known=["sbml", "constants", "controls", "corrections"], needed=[])
-            return asy.Mechanism.from_sbml(folder / path, **options)
+            return asy.Mechanism.from_sbml(folder / table.pop("sbml"), **table)
         case {"reactions": _}:
             known = {*inspect.signature(asy.Mechanism.from_reactions).parameters, *usual} - {"options", "equations"}
             _check_keys(table, f"[{name}]", sorted(known), needed=[])

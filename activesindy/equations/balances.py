@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
@@ -60,7 +60,7 @@ def composition(formula: str) -> dict[str, float]:
     text = _PHASE.sub("", unicodedata.normalize("NFKC", text).replace("−", "-"))
     if re.fullmatch(r"[A-Z][a-z]?\d[+-]", text):
         raise ValueError(f"The digit in {formula!r} may be a count or a charge. Write as in Fe^3+ or I3^-.")
-    parts: dict[str, float] = Counter()
+    parts: dict[str, float] = defaultdict(float)
     if charge := _CHARGE.search(text):
         sign, size = charge["sign"] or charge["leading"] or charge["signs"], charge["before"] or charge["after"] or 1
         parts["charge"], text = int(size) * (sign.count("+") - sign.count("-")), text[: charge.start()]

@@ -1,7 +1,7 @@
 """Reactions as chemists write them, and as the terms of a network."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fractions import Fraction
 from itertools import pairwise
@@ -135,7 +135,7 @@ def _quoted(name: str) -> str:
 
 def added(counts: Iterable[tuple[str, float]]) -> Counts:
     """One entry for each species whose counts do not cancel. A whole count is an integer."""
-    totals: dict[str, float] = Counter()
+    totals: dict[str, float] = defaultdict(float)
     for name, count in counts:
         totals[name] += count
     return tuple((name, int(count) if float(count).is_integer() else count) for name, count in totals.items() if count)

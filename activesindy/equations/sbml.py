@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache, partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import libsbml
 import numpy as np
 import sympy
+from numpy.typing import ArrayLike
 
 from activesindy.equations.expressions import (
     EXTREMES,
@@ -96,7 +97,7 @@ def read_sbml(path: Path, given: dict[str, Known], controls: Collection[str]) ->
     return {**parts, "events": stated, "constants": constants, "default_starts": defaults, "scheme": scheme}
 
 
-def _scheme(found: "Translation", constants: dict[str, Known]) -> Scheme | None:
+def _scheme(found: "Translation", constants: Mapping[str, ArrayLike]) -> Scheme | None:
     """The file's reactions, unless their counts are unknown. A rate rule is an inflow of either sign."""
     counts = (count for flux in found.fluxes for side in (flux.reactants, flux.products) for _, count in side)
     if not all(count.is_number and count >= 0 for count in counts):

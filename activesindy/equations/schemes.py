@@ -5,7 +5,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import sympy
 
@@ -14,7 +14,7 @@ from activesindy.equations.expressions import DELAY, as_number, mentioned, parse
 from activesindy.equations.reactions import Step, parse_reaction
 from activesindy.equations.terms import Term
 
-Rate = str | float | sympy.Expr
+Rate: TypeAlias = str | float | sympy.Expr
 Law = tuple[Step, sympy.Expr]
 
 _SIGNS = {"·": "*", "×": "*", "−": "-", "²": "^2", "³": "^3"}

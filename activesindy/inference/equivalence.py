@@ -47,7 +47,7 @@ def distinct_networks(posteriors: Sequence[Posterior], tested: Ranges) -> tuple[
         message = f"No data can rule out these networks, which have the same equations: {listed(swaps, _MOST_NAMED)}."
         found.append(Finding(Code.EQUIVALENT_NETWORKS, "remark", message, tuple(replaceable)))
         close = np.flatnonzero(best.weights[1:] * SETTLING_ODDS > best.weights[0]) + 1
-        same = [index for index in close if _reproduces(structure, best.members[index], best, tested)]
+        same = [index for index in close.tolist() if _reproduces(structure, best.members[index], best, tested)]
         weights = np.append(best.weights[[0, *same]].sum(), np.delete(best.weights, [0, *same]))
         best = replace(best, members=np.delete(best.members, same, axis=0), weights=weights)
     return [best, *(each for each in others if each.structure.name not in names)], found
@@ -131,8 +131,8 @@ def _reproduces(structure: Structure, values: Floats, best: Posterior, tested: R
     if settings[0] != settings[1] or len(columns) > len(target.fitted(best.best)):
         return False
     rng = np.random.default_rng(0)
-    points = {name: rng.uniform(*np.clip(tested.get(name, (0, 1)), 0, None), _POINTS) for name in target.states}
-    points |= {name: rng.uniform(*tested.get(name, (0, 1)), _POINTS) for name in target.inputs}
+    points = {name: rng.uniform(*tested.get(name, (0.0, 1.0)), _POINTS) for name in target.basis.variables}
+    points |= {name: np.abs(points[name]) for name in target.states}
 
     def slopes(each: Structure, theta: Floats) -> Floats:
         variables = np.column_stack([points[name] for name in each.basis.variables])
@@ -146,7 +146,7 @@ def _reproduces(structure: Structure, values: Floats, best: Posterior, tested: R
     def gaps(steps: Floats) -> Floats:
         theta = values.copy()
         theta[columns] = np.where(constant, values[columns] + steps, values[columns] * np.exp(steps))
-        return np.nan_to_num((slopes(structure, theta) - wanted) / sizes).clip(-1e6, 1e6).ravel()
+        return np.ravel(np.nan_to_num((slopes(structure, theta) - wanted) / sizes).clip(-1e6, 1e6))
 
     steps = np.zeros(len(columns))
     if len(columns):

@@ -432,7 +432,8 @@ class Model:
         middles = {name: float(np.mean(self.tested.get(name, 0.0))) for name in self.basis.variables}
         usual = {state: middles[state] for state in self.states if state not in structure.known_starts}
         given: Any = {**usual, **(start or {})} if start is None or isinstance(start, Mapping) else start
-        states, _, held = prepare(self.field, given, [0.0], middles if controls is None else controls, self.magnitudes)
+        inputs: Any = middles if controls is None else controls
+        states, _, held = prepare(self.field, given, [0.0], inputs, self.magnitudes)
         first = states[0].clip(min=0) if structure.nonnegative else states[0]
         following = isinstance(given, Mapping) and structure.equilibration is None
         assigned = [k for k in structure.known_starts if following and k not in (*given, *structure.fixed_starts)]

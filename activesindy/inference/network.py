@@ -1,6 +1,6 @@
 """The reactions of a fitted network."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -80,7 +80,7 @@ def lines(found: Sequence[Reaction], digits: int) -> list[str]:
 def chances(posteriors: Sequence[Posterior]) -> dict[Step, float]:
     """The probability of each step that any candidate has, whatever its rate law."""
     steps, total = dict[object, Step](), sum(each.weights.sum() for each in posteriors)
-    found: dict[Step, float] = Counter()
+    found: dict[Step, float] = defaultdict(float)
     for each in (each for each in posteriors if each.structure.network):
         present = each.members[:, : len(each.structure.terms)] != 0
         own = {column: each.structure.step(column) for column in np.flatnonzero(present.any(axis=0))}

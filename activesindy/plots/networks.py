@@ -12,7 +12,7 @@ from matplotlib.text import Text
 from scipy.optimize import minimize
 from scipy.sparse.csgraph import shortest_path
 
-from activesindy.data.arrays import Floats
+from activesindy.data.arrays import Floats, Ints
 from activesindy.inference.model import Model
 from activesindy.inference.network import Reaction
 from activesindy.plots import labels
@@ -42,7 +42,7 @@ class _Link(NamedTuple):
     species: int
     reaction: int
     role: str
-    count: float = 1
+    molecules: float = 1
 
 
 def network(model: Model, *, ax: Axes | None = None) -> Figure:
@@ -128,7 +128,7 @@ def _layout(count: int, links: Sequence[_Link]) -> Floats:
     return np.asarray(places * np.where(places[0] * [1, -1] > 0, -1, 1))
 
 
-def _clashes(places: Floats, pairs: Floats) -> float:
+def _clashes(places: Floats, pairs: Ints) -> float:
     """How many of the links (n_links, 2) cross, and how many pass close by another node."""
     points = places @ [1, 1j]
     begin, end = points[pairs.T]
@@ -141,7 +141,7 @@ def _clashes(places: Floats, pairs: Floats) -> float:
 def _species(panel: Axes, at: Floats, name: str, is_state: bool) -> Text:
     box = {"boxstyle": "round,pad=0.35,rounding_size=0.5", "facecolor": "#DCEBF5" if is_state else "white"}
     box |= {"edgecolor": COLOURS[0] if is_state else "0.5"}
-    return panel.text(*at, labels.variable(name), ha="center", va="center", fontsize=12, bbox=box)
+    return panel.text(at[0], at[1], labels.variable(name), ha="center", va="center", fontsize=12, bbox=box)
 
 
 def _caption(index: int, chance: float) -> str:
@@ -150,7 +150,7 @@ def _caption(index: int, chance: float) -> str:
 
 def _box(panel: Axes, at: Floats, caption: str, chances: Sequence[float]) -> Text:
     box = {"boxstyle": "square,pad=0.25", "facecolor": "0.15" if max(chances) >= SURE else "0.55", "linewidth": 0}
-    return panel.text(*at, caption, ha="center", va="center", fontsize=8, color="white", bbox=box)
+    return panel.text(at[0], at[1], caption, ha="center", va="center", fontsize=8, color="white", bbox=box)
 
 
 def _draw(panel: Axes, link: _Link, nodes: Sequence[Text], *, sure: bool, bent: bool) -> None:
@@ -160,9 +160,11 @@ def _draw(panel: Axes, link: _Link, nodes: Sequence[Text], *, sure: bool, bent: 
     outlines = {"patchA": ends[0].get_bbox_patch(), "patchB": ends[1].get_bbox_patch(), "shrinkA": 1, "shrinkB": 2}
     style = {**_STYLES[link.role], **outlines, "alpha": 1.0 if sure else 0.45, "connectionstyle": f"arc3,rad={bend}"}
     panel.add_patch(FancyArrowPatch(tuple(begin), tuple(end), mutation_scale=14, zorder=4, **style))
-    if link.count != 1:
+    if link.molecules != 1:
         middle = (
             begin + (0.4 if link.role == "made" else 0.6) * (end - begin) + bend / 2 * (end - begin)[::-1] * [1, -1]
         )
         plate = {"boxstyle": "circle,pad=0.1", "facecolor": "white", "linewidth": 0}
-        panel.text(*middle, f"{link.count:g}", ha="center", va="center", fontsize=9, bbox=plate, zorder=5)
+        panel.text(
+            middle[0], middle[1], f"{link.molecules:g}", ha="center", va="center", fontsize=9, bbox=plate, zorder=5
+        )
