@@ -17,14 +17,18 @@ RUNS = 8
 SYMBOLS = "add,sub,mul,div,sin,cos,exp,log,sqrt,pow,fmin,fmax,constant,variable"
 
 
+def table(space, experiment, readings):
+    columns = ["t", *space.states, *space.controls]
+    return pd.DataFrame(np.column_stack([experiment.times, readings, experiment.controls]), columns=columns)
+
+
 def record(system, seed, count, **oracle):
     """Runs that fill the space, as tables."""
     space, measure = system.space, system.oracle(seed, **oracle)
     experiments = [
         space.experiment(point, id) for id, point in enumerate(qmc.Sobol(space.dimension, rng=seed).random(count))
     ]
-    columns = ["t", *space.states, *space.controls]
-    return [pd.DataFrame(np.column_stack([e.times, measure(e), e.controls]), columns=columns) for e in experiments]
+    return [table(space, experiment, measure(experiment)) for experiment in experiments]
 
 
 def activesindy(system, runs, seed):
@@ -70,38 +74,54 @@ def parsed(text, names):
 
 
 def judge(side, truth, points):
-    """The relative error of a right side, and whether other numbers in it would make it the truth."""
+    """The relative error of a right side, and whether other numbers would make it the truth with no term idle."""
     symbols, numbers = sympy.symbols(list(points)), list(side.atoms(sympy.Float))
-    unknowns = sympy.symbols(f"number:{len(numbers)}")
-    function = sympy.lambdify([symbols, unknowns], side.xreplace(dict(zip(numbers, unknowns, strict=True))))
-    true, found = sympy.lambdify([symbols], truth)(points.to_numpy().T), np.array(numbers, dtype=float)
+    unknowns, variables = sympy.symbols(f"number:{len(numbers)}"), points.to_numpy().T
+    terms = [term.xreplace(dict(zip(numbers, unknowns, strict=True))) for term in sympy.Add.make_args(side)]
+    function = sympy.lambdify([symbols, unknowns], terms)
+    true, found = sympy.lambdify([symbols], truth)(variables), np.array(numbers, dtype=float)
+
+    def parts(factors):
+        return np.array(np.broadcast_arrays(true, *function(variables, found * factors))) / np.linalg.norm(true)
 
     def errors(factors):
-        relative = (function(points.to_numpy().T, found * factors) - true) / np.linalg.norm(true)
-        return np.nan_to_num(relative, nan=1.0, posinf=1.0, neginf=1.0)
+        true, *terms = parts(factors)
+        return np.nan_to_num(sum(terms) - true, nan=1.0, posinf=1.0, neginf=1.0)
 
     ones = np.ones(len(numbers))
     best = least_squares(errors, ones, ftol=1e-14, xtol=1e-14, gtol=1e-14).x if numbers else ones
-    return np.linalg.norm(errors(ones)), np.linalg.norm(errors(best)) < 1e-6
+    exact = np.linalg.norm(errors(best)) < 1e-6 and np.linalg.norm(parts(best), axis=1).min() > 1e-4
+    return np.linalg.norm(errors(ones)), exact
+
+
+def scored(system, equations):
+    """Whether equations have the true form, and whether they predict the rates of change along other runs."""
+    points = pd.concat(record(system, 1000, 16, noise=0.0))
+    with np.errstate(all="ignore"):
+        scores = [judge(equations[state], parsed(side, points), points) for state, side in system.equations.items()]
+    errors, exact = zip(*scores, strict=True)
+    return {"form": all(exact), "within 2%": max(errors) < 0.02}
+
+
+def rivals():
+    """The other methods that are installed."""
+    if importlib.util.find_spec("pyoperon"):
+        return [operon]
+    print("Install pyoperon to compare with Operon.")
+    return []
 
 
 def measure(system, method, seed):
     runs, began = record(system, seed, RUNS), time.process_time()
     equations = method(system, runs, seed)
-    seconds, points = time.process_time() - began, pd.concat(record(system, 1000, 16, noise=0.0))
-    with np.errstate(all="ignore"):
-        scores = [judge(equations[state], parsed(side, points), points) for state, side in system.equations.items()]
-    errors, exact = zip(*scores, strict=True)
-    case = {"system": system.name, "method": method.__name__, "seed": seed}
-    return case | {"form": all(exact), "within 2%": max(errors) < 0.02, "seconds": seconds, "equations": equations}
+    case = {"system": system.name, "method": method.__name__, "seed": seed, "seconds": time.process_time() - began}
+    return case | scored(system, equations) | {"equations": equations}
 
 
 def main():
     options = read_options(__doc__, seeds=2)
 
-    methods = [activesindy, operon] if importlib.util.find_spec("pyoperon") else [activesindy]
-    if operon not in methods:
-        print("Install pyoperon to compare with Operon.")
+    methods = [activesindy, *rivals()]
     names, seeds = (["tank"], 1) if options.quick else (asy.systems.FORMS, options.seeds)
     systems = [asy.systems.FORMS[name]() for name in names]
     results = pd.DataFrame(

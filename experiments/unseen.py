@@ -1,12 +1,13 @@
 """What does a campaign that is told nothing make of laws that no default was tuned on?
 
-Some laws are built from the known shapes, and should be found. The rest are not, and should never be settled.
+Some laws are shapes of one variable. The others need a denominator in several variables, a product or a composition.
+If pyoperon is installed, Operon is given the runs that each campaign made.
 """
 
-import numpy as np
+import time
+
 import pandas as pd
-import sympy
-from forms import judge, parsed, record
+from forms import rivals, scored, table
 from options import read_options
 
 import activesindy as asy
@@ -107,29 +108,36 @@ def polynomials():
     return [system(name, rig, asy.Library(3), 0.05) for name, rig in POLYNOMIALS.items()]
 
 
-def play(name, rig, seed):
-    """Up to eight experiments at 2% noise. The form is right if other numbers make it the truth, with no spare term."""
-    rig = system(name, rig, asy.Library(3, grow=True), 0.02)
-    campaign, points = asy.Campaign(rig.space, seed=seed), pd.concat(record(rig, 1000, 16, noise=0.0))
+def play(name, rig, seed, methods):
+    """Up to eight experiments at 2% noise. Yields a row for the campaign, and one for each other method."""
+    rig, began = system(name, rig, asy.Library(3, grow=True), 0.02), time.process_time()
+    campaign = asy.Campaign(rig.space, seed=seed)
     model = campaign.run(rig.oracle(seed), budget=8, progress=False)
-    sides = [(model.equations[state], parsed(side, points)) for state, side in rig.equations.items()]
-    with np.errstate(all="ignore"):
-        errors, exact = zip(*(judge(*pair, points) for pair in sides), strict=True)
-    spare = any(len(sympy.Add.make_args(found)) > len(sympy.Add.make_args(true)) for found, true in sides)
-    right, settled = all(exact) and not spare, model.verdict == "settled"
-    row = {"system": name, "known shapes": name in KNOWN_SHAPES, "seed": seed, "equations": model.equations}
-    verdicts = {"settled right": settled and right, "settled wrong": settled and not right}
-    return row | {"right form": right, "within 2%": max(errors) < 0.02} | verdicts
+    case = {"laws": "of one variable" if name in KNOWN_SHAPES else "composite", "system": name, "seed": seed}
+    row = case | {"method": "activesindy", "seconds": time.process_time() - began} | scored(rig, model.equations)
+    settled = model.verdict == "settled"
+    verdicts = {"settled right": settled and row["form"], "settled wrong": settled and not row["form"]}
+    yield row | verdicts | {"equations": model.equations}
+    runs = [
+        table(rig.space, entry.experiment, entry.readings) for entry in campaign.entries if entry.readings is not None
+    ]
+    for method in methods:
+        began, equations = time.process_time(), method(rig, runs, seed)
+        row = case | {"method": method.__name__, "seconds": time.process_time() - began}
+        yield row | scored(rig, equations) | {"equations": equations}
 
 
 def main():
-    options = read_options(__doc__, seeds=5, first_seed=0)
-    rigs, seeds = KNOWN_SHAPES | OTHER_SHAPES, range(options.first_seed, options.first_seed + options.seeds)
-    cases = [("boat with drag", 0)] if options.quick else [(name, seed) for name in rigs for seed in seeds]
-    results = pd.DataFrame(play(name, rigs[name], seed) for name, seed in cases)
+    rigs = KNOWN_SHAPES | OTHER_SHAPES
+    options = read_options(__doc__, seeds=5, first_seed=0, laws=[*rigs])
+    seeds, methods = range(options.first_seed, options.first_seed + options.seeds), [] if options.quick else rivals()
+    cases = [("boat with drag", 0)] if options.quick else [(name, seed) for name in options.laws for seed in seeds]
+    results = pd.DataFrame(row for name, seed in cases for row in play(name, rigs[name], seed, methods))
     results.to_csv(options.out / "unseen.csv", index=False)
-    counts = results.drop(columns=["seed", "equations"]).groupby(["known shapes", "system"], sort=False).sum()
-    print(f"Of {results.seed.nunique()} seeds:\n{counts.to_string()}")
+    figures = results.drop(columns=["seed", "equations"]).set_index(["method", "laws", "system"]).astype(float)
+    print(f"Means of {results.seed.nunique()} seeds:")
+    for levels in (["method", "laws", "system"], ["method", "laws"]):
+        print(figures.groupby(levels, sort=False).mean().round(2).to_string())
     return results
 
 
