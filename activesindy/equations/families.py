@@ -124,7 +124,7 @@ _EITHER: tuple[Argument, ...] = ("variable", "difference")
 
 # Each range stops where the shape could no longer be told from a straight line, or from a step.
 _HALF = {"K": ("size/200", "3*size")}
-_HILL = {"K": ("size/50", "1.5*size")}
+_HILL = {"K": ("size/150", "1.5*size")}
 _STEEPNESS = {"n": (0.7, 12.0)}
 _RATE = {"k": ("0.7/span", "40/span")}
 _POWER = {"n": (0.15, 6.0)}

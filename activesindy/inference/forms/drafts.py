@@ -70,6 +70,9 @@ class Draft:
         """That of the prior for its terms with shapes."""
         return _penalty(structure, self.key)
 
+    def is_composite(self, equation: int) -> bool:
+        return any(shape.kind.summands for term in self.terms if term.equation == equation for shape in term.shapes)
+
     def moved(self, step: Floats) -> Self:
         """After a step (n_constants,) of all its coordinates, within their ranges."""
         coordinates = {}

@@ -15,6 +15,8 @@ from activesindy.likelihood.protocol import Extensible
 
 EXPANSIONS = 8
 """The most drafts whose neighbours are tried in each round."""
+CROWDED = 6
+"""A draft with more numbers for each equation is only expanded once, before other ways are tried."""
 NEAR = 8.0
 """A draft whose score is within this of the best is a rival."""
 DETOURS = 1
@@ -42,9 +44,9 @@ def new_shapes(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
         # Shapes that were added one by one may imitate a few that only help together.
         linear = regression.fit(Draft.of(~regression.base.optional[regression.columns], [], {}))
         drafts.restart(reselected(regression, linear, regression.grammar.plain))
-    # While known forms still bring a clear gain, the search will come back here with a better linearisation.
-    for equation in regression.equations if doubted and drafts.best > seeds[0].score - MARGIN else ():
-        drafts.compose(equation)
+    # While known forms bring a clear gain with few terms, the search will come back here with a better linearisation.
+    if doubted and (drafts.crowded or drafts.best > seeds[0].score - MARGIN):
+        drafts.compose()
     for lead in drafts.leaders(0.0)[:1]:
         for fitted in drafts.leaders(2 * np.log(settling_odds(*regression.structure_of(lead))) + RIVAL_MARGIN):
             seed, old = earlier.get(fitted.draft.key, (fitted, None))
@@ -76,13 +78,28 @@ class _Drafts:
         self._try(draft)
         self._descend()
 
-    def compose(self, equation: int) -> None:
-        """Go on from composites in one equation. They begin far behind, and so first compete among themselves."""
-        regression, screen = self._regression, self._screen
-        seeds = [refined(regression, regression.fit(draft)) for draft in screen.composites(self._ranked()[0], equation)]
-        for fitted in _Drafts(regression, screen, seeds, self._expanded)._ranked():
-            self._note(fitted)
+    def compose(self) -> None:
+        """Go on from composites, in one equation after the other.
+
+        They begin far behind, and so first compete among themselves. One that nearly wins is kept for the next
+        equation, since a shape that imitates those of several only goes once all are found.
+        """
+        regression, screen, parent = self._regression, self._screen, self._ranked()[0]
+        for equation in regression.equations:
+            seeds = [refined(regression, regression.fit(draft)) for draft in screen.composites(parent, equation)]
+            if not seeds:
+                continue
+            rivals = _Drafts(regression, screen, seeds, self._expanded)._ranked()
+            for fitted in rivals:
+                self._note(fitted)
+            composed = (each for each in rivals if each.draft.is_composite(equation) and each.score < self.best + NEAR)
+            parent = next(composed, self._ranked()[0])
         self._descend()
+
+    @property
+    def crowded(self) -> bool:
+        """Whether the best draft has so many numbers that it is likely to be imitating something simpler."""
+        return any(each.columns.shape[1] > CROWDED * len(self._regression.base.states) for each in self._ranked()[:1])
 
     def leaders(self, window: float) -> list[Fitted]:
         """The best draft and those within a window of its score, less those that restate a better one."""
@@ -107,7 +124,9 @@ class _Drafts:
             self._found[fitted.draft.key] = fitted
 
     def _descend(self) -> None:
-        for _ in range(EXPANSIONS):
+        for count in range(EXPANSIONS):
+            if count and self.crowded:
+                return
             leading = [each for each in self._ranked()[: 1 + DETOURS] if each.score < self.best + NEAR]
             if not (parent := next((each for each in leading if each.draft.key not in self._expanded), None)):
                 return

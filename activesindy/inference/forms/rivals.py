@@ -12,13 +12,20 @@ from activesindy.inference.posterior import SETTLING_ODDS, Posterior
 
 FLEXIBLE_ODDS = 400.0
 FLEXIBLE_NUMBERS = 3
-"""With so many free numbers, terms in one variable can follow most smooth curves. That they fit then says little, and
+"""With so many free numbers, terms in one variable or a composite can follow most smooth curves. That they fit then says little, and
 they lead only by their low prices, which are a matter of judgement."""
 
 
 def settling_odds(structure: Structure, values: Floats) -> float:
     """The odds against all other forms at which the form of θ (n_parameters,) is settled."""
     basis, constants = structure.basis, set(structure.basis.constants)
+    if any(
+        len(factor.constants) >= FLEXIBLE_NUMBERS - 1
+        for term in structure.shaped
+        for factor in term.factors
+        if factor.summands
+    ):
+        return FLEXIBLE_ODDS
     for row in structure.cells(structure.free & (values != 0)):
         terms = [basis.symbols[rate] for rate in np.flatnonzero(row)]
         for variable in basis.variables:

@@ -21,8 +21,9 @@ from activesindy.likelihood.gaussian import GaussianColumns
 
 INVOLVED = 3
 """Known forms fail in an equation whose nonlinear terms need so many numbers, since a composite can have fewer."""
-SEEDS = {"denominator": (3, 2, 1), "power": (1, 1, 0), "other": (1, 1, 0)}
-"""How many composites of each sort are tried in place of all nonlinear terms, of all but one, and of any."""
+SEEDS: dict[str, tuple[int, ...]] = {"denominator": (3, 1, 1, 1), "power": (1, 1), "other": (1, 1)}
+"""How many composites of each sort are tried: beside all linear terms, beside few, beside those and one other term, and
+in place of any terms."""
 _WAVES = sympy.sin, sympy.cos
 _FEW_TERMS, _SHORT = 5, 3
 _MOST_RANKED = 600
@@ -64,13 +65,20 @@ class Screen:
         self._blocks: dict[tuple[Dictionary, Term], _Block] = {}
 
     def simplifications(self, draft: Draft) -> Iterator[Draft]:
-        """The draft without each shape, and with a denominator for each other power of a sum."""
+        """The draft without each shape, with a denominator for each other power, and with each other sum negated.
+
+        A sigmoid of the negated sum is 1 less itself, which may save a term.
+        """
         for old, coordinates in draft.coordinates.items():
             yield draft.without(old)
-            if isinstance(old, Composite) and _sort(old.family) == "power":
-                for family in (each for each in self._grammar.operators if _sort(each) == "denominator"):
-                    if new := self._grammar.composed(family, old.parts(coordinates)):
-                        yield draft.replacing(old, *new)
+            if isinstance(old, Composite) and (sort := _sort(old.family)) != "denominator":
+                parts, denominators = (
+                    old.parts(coordinates),
+                    (f for f in self._grammar.operators if _sort(f) == "denominator"),
+                )
+                negated = {each._replace(sign=-each.sign): own for each, own in parts.items()}
+                sums = [(family, parts) for family in denominators] if sort == "power" else [(old.family, negated)]
+                yield from (draft.replacing(old, *new) for each in sums if (new := self._grammar.composed(*each)))
 
     def substitutions(self, draft: Draft, count: int) -> Iterator[Draft]:
         """The draft with other shapes in place of each: the `count` most like it, and the edits of a composite."""
@@ -96,25 +104,31 @@ class Screen:
         Their grids are too coarse for a promise to say more than which of them is worth a fit.
         """
         rest = _Rest(self._regression, fitted, equation)
-        names, involved = self._names(rest), rest.involved or self._failing[equation]
+        involved = rest.involved or self._failing[equation]
+        names = [name for name in self._names(rest) if name in rest.variables or self._failing[equation]]
         arguments = [(name,) for name in names if involved or name in rest.shaped]
         arguments += combinations(sorted(names), 2) if involved and len(names) < 2 * FEW_VARIABLES else ()
         monomials = [*self._grammar.monomials(names, 2 if len(names) < FEW_VARIABLES else 1), *rest.monomials]
         multipliers = [Term(equation, monomial, ()) for monomial in dict.fromkeys(monomials)]
         others = [*self._wave_factors(equation), *rest.factors] if involved else []
-        contexts, lean = np.vstack([rest.contexts, rest.lean]), len(rest.contexts)
-        groups, drafts = ([lean], range(lean + 1, len(contexts)), range(lean)), list[Draft]()
+        groups, drafts = [*rest.lean, rest.contexts], list[Draft]()
+        contexts, ends = np.vstack([rest.contexts[0], *groups]), np.cumsum([1, *map(len, groups)])
         for sort, counts in SEEDS.items():
-            blocks = [
-                self._block(dictionary, multiplier, fitted.draft)
-                for argument in arguments
-                if (dictionary := self._sums_of(argument, sort))
-                for multiplier in (*multipliers, *(() if argument[1:] else others))
-                if involved or {*multiplier.monomial} <= {*argument}
+            dictionaries = [each for argument in arguments if (each := self._sums_of(argument, sort))]
+            alone = [
+                (each, by)
+                for each in dictionaries
+                for by in multipliers
+                if involved or {*by.monomial} <= {*each.argument}
             ]
-            proposals = self._proposals(fitted.draft, rest, contexts, blocks, lambda block, _: block.multiplier)
-            for rows, count in zip(groups, counts if involved else (1, 0, 0), strict=True):
-                drafts += (draft for _, draft in islice(proposals(rows), count))
+            products = [(each, by) for each in dictionaries if not each.argument[1:] for by in others]
+            for pairs, quotas in ((alone, counts if involved else [1]), (products, [1])):
+                blocks = [self._block(*pair, fitted.draft) for pair in pairs]
+                proposals = self._proposals(
+                    fitted.draft, rest, contexts[: ends[len(quotas)]], blocks, lambda block, _: block.multiplier
+                )
+                for rows, count in zip(map(range, ends, ends[1:]), quotas, strict=False):
+                    drafts += (draft for _, draft in islice(proposals(rows), count))
         return drafts
 
     def additions(self, fitted: Fitted, count: int) -> list[Proposal]:
@@ -241,7 +255,7 @@ class _Rest:
         contexts: (n_contexts, n_items), the sets of items worth trying, the present one first.
         directions: (n_residuals, n_settled + n_own + 1): orthonormal columns for what stays; then, less their part in
             those, the items' columns and the target.
-        lean: (n_lean, n_items), the linear items alone, and then with each other one.
+        lean: Three tables like it: all linear items; its own state, without and with 1; and all with each other item.
         variables: The names in the equation.
         shaped: Those of which it has a shape with constants.
         monomials: Those of its terms.
@@ -291,12 +305,18 @@ class _Rest:
         kept = np.append(draft.kept[self._columns], np.ones(len(self._terms), dtype=bool))
         degrees = np.append(degrees[self._columns], np.full(len(self._terms), 2))
         self.contexts = _contexts(kept, degrees, names)
-        self.lean = (degrees <= 1) | np.vstack([np.zeros_like(kept), np.eye(len(kept), dtype=bool)[degrees > 1]])
+        linear, own = degrees <= 1, np.array([each == {base.states[equation]} for each in names], dtype=bool)
+        few = np.array([linear & own, linear & own | (degrees == 0)])
+        self.lean = linear[None], few, linear | np.eye(len(kept), dtype=bool)[~linear]
 
         shapes = dict.fromkeys(shape for term in self._terms for shape in term.shapes)
         self.shaped = {name for shape in shapes if shape.constants for name in shape.argument}
         numbers = np.count_nonzero(degrees > 1) + sum(len(shape.constants) for shape in shapes)
-        self.involved = numbers >= INVOLVED or any(isinstance(shape, Composite) for shape in shapes)
+        self.involved = (
+            numbers >= INVOLVED
+            or (np.count_nonzero(~linear) > 1 and kept.sum() > INVOLVED)
+            or draft.is_composite(equation)
+        )
         self.monomials = [*regression.monomials(here & draft.kept), *(term.monomial for term in self._terms)]
         single = [term for term in self._terms if len(term.shapes) == 1]
         self.factors = [*dict.fromkeys([*(term._replace(monomial=()) for term in single), *single])]
