@@ -238,6 +238,19 @@ class _Speller(StrPrinter):
             return str(symbol.name)
         return f"Symbol({symbol.name!r})" if "`" in symbol.name else f"`{symbol.name}`"
 
+    def _as_ordered_terms(self, total: sympy.Expr, order: str | None = None) -> list[sympy.Expr]:
+        """Among fitted numbers a sum rises in degree, as in 1 + a + a·b, and begins with a term that is added."""
+        if not self.shown:
+            return list(super()._as_ordered_terms(total, order))
+
+        def rank(term: sympy.Expr) -> tuple[int, list[str], int]:
+            variables = [each for each in term.free_symbols if each.name not in self.shown]
+            return len(variables), sorted(map(str, variables)), sympy.count_ops(term.as_independent(*variables)[1])
+
+        terms = sorted(total.as_ordered_terms(), key=rank)
+        first = next((term for term in terms if not term.could_extract_minus_sign()), terms[0])
+        return [first, *(term for term in terms if term is not first)]
+
     def _print_Heaviside(self, step: sympy.Heaviside) -> str:
         return f"step({self._print(step.args[0])})"
 

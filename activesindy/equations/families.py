@@ -135,6 +135,7 @@ _PLACE = {"c": ("low + span/30", "high - span/30")}
 _STEP = {"c": ("low", "high"), "w": ("span/120", "span/3")}
 _BAND = {"c": ("size/30", "0.9*size")}
 
+DENOMINATOR = Family("1/x", of="sum")
 FAMILIES: tuple[Family, ...] = (
     # A whole or half exponent is a family of its own. It has a constant less to pay for, and so wins wherever it fits.
     Family("x/(K + x)", _HALF, where=_NONNEGATIVE),
@@ -181,7 +182,7 @@ FAMILIES: tuple[Family, ...] = (
     Family("max(x - c, 0)", _PLACE, price=4.5),
     Family("max(-c, min(x, c))", _BAND, where=_SIGNED, price=3),
     Family("max(x - c, 0) + min(x + c, 0)", _BAND, where=_SIGNED, price=3.5),
-    Family("1/x", of="sum"),
+    DENOMINATOR,
     Family("1/(1 + exp(-x))", of="sum", price=1),
     Family("exp(x)", of="sum", price=3),
     *(Family(power, of="sum", price=3) for power in ("1/x**2", "sqrt(x)", "1/sqrt(x)")),

@@ -1,8 +1,9 @@
 """Equations and lists as people read them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
+import sympy
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.basis import Basis
@@ -13,10 +14,14 @@ from activesindy.equations.structure import Structure
 
 def right_side(basis: Basis, coefficients: Floats, names: Sequence[str] = (), digits: int = 4) -> str:
     """One equation's terms, given its coefficients (n_terms,) and any other names for the terms than the basis's."""
+    indices, names = np.flatnonzero(coefficients).tolist(), names or basis.names
+    return _sum([(coefficients[k], f"({names[k]})" if basis.terms[k].is_Add else names[k]) for k in indices], digits)
+
+
+def _sum(terms: Iterable[tuple[float, str]], digits: int) -> str:
     parts = []
-    for index in np.flatnonzero(coefficients).tolist():
-        name, value = (names or basis.names)[index], coefficients[index]
-        size, name = f"{abs(value):.{digits}g}", f"({name})" if basis.terms[index].is_Add else name
+    for value, name in terms:
+        size = f"{abs(value):.{digits}g}"
         name, value = (name[1:], -value) if name.startswith("-") else (name, value)
         product = size + name[1:] if name.split("/")[0] == "1" else name if size == "1" else f"{size}*{name}"
         parts.append(f"{'-' if value < 0 else '+'} {product}")
@@ -39,9 +44,28 @@ def shape_numbers(structure: Structure, values: Floats) -> dict[str, float]:
 
 
 def right_sides(structure: Structure, values: Floats, digits: int = 4) -> list[str]:
-    """Every equation's terms under θ (n_parameters,)."""
-    names = term_names(structure, values, digits)
-    return [right_side(structure.basis, row, names, digits) for row in structure.coefficients(values)]
+    """Every equation's terms under θ (n_parameters,). Those that were found over one denominator make one fraction."""
+    basis, names, numbers = structure.basis, term_names(structure, values, digits), shape_numbers(structure, values)
+    fractions: dict[sympy.Expr, dict[int, sympy.Expr]] = {}
+    for term in structure.shaped:
+        numerator, denominator = sympy.fraction(written(term.rate, structure.delays), exact=True)
+        if denominator.has(sympy.Add) and not numerator.has(sympy.Add):
+            fractions.setdefault(denominator, {})[basis.terms.index(term.rate)] = numerator
+
+    def side(row: Floats) -> str:
+        own, shown = row.copy(), [*names]
+        for denominator, numerators in fractions.items():
+            if len(present := [k for k in numerators if row[k]]) > 1:
+                sign = np.sign(row[present[0]])
+                above = _sum([(sign * row[k], spell_with(numerators[k], numbers, digits)) for k in present], digits)
+                own[present] = 0.0
+                own[present[0]], shown[present[0]] = (
+                    sign,
+                    f"({above}){spell_with(sympy.Symbol('x') / denominator, numbers, digits)[1:]}",
+                )
+        return right_side(basis, own, shown, digits)
+
+    return [*map(side, structure.coefficients(values))]
 
 
 def reactions(structure: Structure, values: Floats, digits: int = 4) -> dict[int, str]:

@@ -6,26 +6,25 @@ import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.data.findings import Code, Finding
+from activesindy.equations.families import DENOMINATOR
 from activesindy.equations.structure import Structure
 from activesindy.equations.text import differing_sides, in_words
 from activesindy.inference.posterior import SETTLING_ODDS, Posterior
 
 FLEXIBLE_ODDS = 400.0
 FLEXIBLE_NUMBERS = 3
-"""With so many free numbers, terms in one variable or a composite can follow most smooth curves. That they fit then says little, and
-they lead only by their low prices, which are a matter of judgement."""
+"""With so many free numbers, a composite or the terms in one variable can follow most smooth curves. That they fit then
+says little, and they lead only by their low prices, which are a matter of judgement."""
+FREE_ODDS = 2500.0
+"""The same for a composite other than a denominator. There are so many that one often saves a number by chance."""
 
 
 def settling_odds(structure: Structure, values: Floats) -> float:
     """The odds against all other forms at which the form of θ (n_parameters,) is settled."""
     basis, constants = structure.basis, set(structure.basis.constants)
-    if any(
-        len(factor.constants) >= FLEXIBLE_NUMBERS - 1
-        for term in structure.shaped
-        for factor in term.factors
-        if factor.summands
-    ):
-        return FLEXIBLE_ODDS
+    composites = (factor for term in structure.shaped for factor in term.factors if factor.summands)
+    if flexible := {factor.shape for factor in composites if 1 + len(factor.constants) >= FLEXIBLE_NUMBERS}:
+        return FLEXIBLE_ODDS if flexible == {DENOMINATOR.shape} else FREE_ODDS
     for row in structure.cells(structure.free & (values != 0)):
         terms = [basis.symbols[rate] for rate in np.flatnonzero(row)]
         for variable in basis.variables:

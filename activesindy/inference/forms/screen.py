@@ -10,7 +10,7 @@ import sympy
 
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations.composites import Composite
-from activesindy.equations.families import Family
+from activesindy.equations.families import DENOMINATOR, Family
 from activesindy.equations.shapes import Names, Shape
 from activesindy.inference.forms.dictionaries import Dictionary, squares
 from activesindy.inference.forms.drafts import Draft, Term
@@ -72,13 +72,11 @@ class Screen:
         for old, coordinates in draft.coordinates.items():
             yield draft.without(old)
             if isinstance(old, Composite) and (sort := _sort(old.family)) != "denominator":
-                parts, denominators = (
-                    old.parts(coordinates),
-                    (f for f in self._grammar.operators if _sort(f) == "denominator"),
-                )
+                parts = old.parts(coordinates)
                 negated = {each._replace(sign=-each.sign): own for each, own in parts.items()}
-                sums = [(family, parts) for family in denominators] if sort == "power" else [(old.family, negated)]
-                yield from (draft.replacing(old, *new) for each in sums if (new := self._grammar.composed(*each)))
+                family, parts = (DENOMINATOR, parts) if sort == "power" else (old.family, negated)
+                if family in self._grammar.operators and (new := self._grammar.composed(family, parts)):
+                    yield draft.replacing(old, *new)
 
     def substitutions(self, draft: Draft, count: int) -> Iterator[Draft]:
         """The draft with other shapes in place of each: the `count` most like it, and the edits of a composite."""
@@ -340,7 +338,7 @@ class _Rest:
 
 def _sort(family: Family) -> str:
     """Each sort has seeds of its own, or the many rare composites would crowd out the common ones by chance."""
-    return "denominator" if family.shape == "1/x" else "power" if family.is_power else "other"
+    return "denominator" if family == DENOMINATOR else "power" if family.is_power else "other"
 
 
 def _known(draft: Draft, shapes: Sequence[Shape]) -> dict[Shape, Floats]:
