@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import sympy
 
-from activesindy.data.arrays import Floats
+from activesindy.data.arrays import Floats, Mask
 from activesindy.equations.families import Family
 from activesindy.equations.parameters import Parameter
 from activesindy.equations.shapes import Names, Shape, grid_of
@@ -122,7 +122,8 @@ def composite(family: Family, tables: Mapping[Summand, Floats]) -> Composite | N
     table = np.array([tables[summand] for summand in summands])
     if not (np.isfinite(table.sum()) and np.abs(table).max(axis=1).all() and np.ptp(table, axis=1).any()):
         return None
-    if (ranges := _power_ranges(table) if family.is_power else _ranges(table)) is None:
+    bounded = np.array([not summand.constants for summand in summands])
+    if (ranges := _power_ranges(table, bounded) if family.is_power else _ranges(table)) is None:
         return None
     weighted = zip(summands[family.is_power :], ranges.tolist(), strict=True)
     weights = [Parameter("_".join(["w", *(each.variables or "0")]), *ends) for each, ends in weighted]
@@ -140,11 +141,11 @@ def _ranges(table: Floats) -> Floats:
     return ranges
 
 
-def _power_ranges(table: Floats) -> Floats | None:
-    """(n_summands − 1, 2). One summand may fall, but never as far as the first one rises."""
+def _power_ranges(table: Floats, bounded: Mask) -> Floats | None:
+    """(n_summands − 1, 2). One of those that the table has `bounded` may fall, but less than the first one rises."""
     sizes = np.abs(table).max(axis=1)
     falling = table.min(axis=1) < -sizes / 10  # A reading of something that cannot be negative may dip below zero.
-    if len(table) < 2 or falling[0] or falling.sum() > 1:
+    if len(table) < 2 or falling[0] or falling.sum() > 1 or (falling & ~bounded).any():
         return None
     ranges = np.outer(sizes[0] / sizes, [LEAST, MOST])
     for place in np.flatnonzero(falling):

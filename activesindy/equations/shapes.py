@@ -83,7 +83,7 @@ def knot_count(x: Floats, kind: Argument) -> int:
     """At how many values an argument with the data x (n_points,) is screened."""
     # Forcing may go through many periods, and needs about a knot for each sample.
     samples = np.count_nonzero(np.diff(np.sort(x)) > 1e-9 * np.ptp(x)) // 2 if kind == "time" else 0
-    return min(max(samples, KNOTS), MOST_KNOTS)
+    return min(max(int(samples), KNOTS), MOST_KNOTS)
 
 
 def shapes_of(

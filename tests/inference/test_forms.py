@@ -10,9 +10,11 @@ import sympy
 from scipy.stats import qmc
 
 import activesindy as asy
+from activesindy.campaign.structures import structures_for
 from activesindy.equations.basis import Basis
 from activesindy.equations.families import FAMILIES
 from activesindy.equations.shapes import shapes_of
+from activesindy.inference.forms.grammar import Grammar
 
 
 def runs_of(system, count=6, seed=0):
@@ -159,6 +161,8 @@ def test_each_shape_is_screened_as_it_is_integrated(span):
         (lambda: asy.Family("log(x)", where="low >= 0 or 1"), "Cannot read"),
         (lambda: asy.Family("log(x)", where="positive"), "conditions such as"),
         (lambda: asy.Family("log(x)", of="state"), "'variable'"),
+        (lambda: asy.Family("x**n", {"n": (1, 2)}, of="sum"), "no constants"),
+        (lambda: asy.Library(without=["sine"]), "the operators are"),
         (lambda: asy.Library(grow="yes"), "True or False"),
         (lambda: asy.Library(families=["log(x)"]), "Family"),
     ],
@@ -174,3 +178,87 @@ def test_the_constant_of_a_dropped_term_does_not_hide_a_better_form():
     rig = asy.Simulator({"x": "u - 2*x/(2.5 + x)"}, ["u"], noise=0.05, seed=3)
     model = asy.Campaign(space, library, seed=3).run(rig, budget=10, progress=False)
     assert "better_term" in {finding.code for finding in model.findings}, model
+
+
+def law(equations, starts, duration, controls=None, noise=0.02):
+    space = asy.DesignSpace(starts, controls or {}, duration=duration, samples=41)
+    return asy.systems.System.from_equations("law", equations, space, noise=noise)
+
+
+def inhibited_enzyme():
+    rate = "2*s/(0.8*(1 + p/1.5) + s)"
+    return law({"s": f"-{rate}", "p": f"{rate} - 0.3*p"}, {"s": (0.1, 6), "p": (0, 5)}, 5.0)
+
+
+@pytest.fixture(scope="module")
+def inhibited():
+    return fitted(inhibited_enzyme(), 8)
+
+
+def test_a_denominator_in_two_variables_serves_two_equations(inhibited):
+    rate = "s/(p*w_p + s*w_s + 1)"
+    assert terms(inhibited) == {("s", rate), ("p", rate), ("p", "p")}, inhibited
+    assert inhibited.constants.value.to_dict() == pytest.approx({"w_p": 1 / 1.5, "w_s": 1 / 0.8}, rel=0.08)
+    assert re.match(r"s' = -[\d.]+\*s/\(1 \+ [\d.]+\*p \+ [\d.]+\*s\)\n", str(inhibited))
+
+
+def test_a_model_with_a_composite_is_saved_whole(inhibited, tmp_path):
+    inhibited.save(tmp_path / "model.json")
+    loaded = asy.Model.load(tmp_path / "model.json")
+    assert (str(loaded), loaded.structure.shaped) == (str(inhibited), inhibited.structure.shaped)
+
+
+def test_a_ping_pong_enzyme_with_a_competitive_inhibitor_is_found():
+    side = "-2*a*b/(0.8*b*(1 + i/0.7) + 1.2*a + a*b)"
+    model = fitted(law({"a": side, "b": side}, {"a": (0.1, 5), "b": (0.1, 5)}, 5.0, {"i": (0, 3)}, 0.01), 8)
+    expected = {"w_b": 0.8 / 1.2, "w_a_b": 1 / 1.2, "w_b_i": 0.8 / 0.7 / 1.2}
+    assert model.constants.value.to_dict() == pytest.approx(expected, rel=0.08), model
+    assert len(terms(model)) == 2
+
+
+def test_terms_over_one_denominator_print_as_one_fraction():
+    equations = {"x": "(0.4 + 2*x**2)/(1 + x**2 + 3*y) - 0.4*x", "y": "1.2*x**2/(1 + x**2 + 3*y) - 0.5*y"}
+    model = fitted(law(equations, {"x": (0, 4), "y": (0, 3)}, 6.0, noise=0.005), 8)
+    side = str(model).splitlines()[0].removeprefix("x' = ")
+    assert re.sub(r"\d\.\d+", "k", side) == "-k*x + (k + k*x**2)/(1 + k*x**2 + k*y)"
+    point = {"x": 1.3, "y": 0.7}
+    assert float(sympy.sympify(side).subs(point)) == pytest.approx(float(model.equations["x"].subs(point)), abs=2e-3)
+
+
+def test_a_users_operator_is_applied_to_a_sum():
+    system = law(
+        {"x": "2*atan(0.8*x - 1.5*y) - 0.3*x", "y": "0.5*x - 0.2*y"}, {"x": (-3, 3), "y": (-4, 4)}, 3.0, noise=0.003
+    )
+    model = fitted(system, library=asy.Library(1, grow=True, families=[asy.Family("atan(x)", of="sum")]))
+    assert model.constants.value.to_dict() == pytest.approx({"w_x": 0.8, "w_y": 1.5}, rel=0.05), model
+
+
+def test_barred_operators_are_not_offered_and_the_bar_is_stored():
+    library = asy.Library(2, grow=True, without=["/", "**", "sin", "cos"])
+    shapes = {family.shape for family in library.structure(["x"]).families}
+    assert {"exp(x)", "log(x)", "x**4", "abs(x)"} <= shapes
+    assert not shapes & {"1/x", "x/(K + x)", "sqrt(x)", "(x/unit)**n", "sin(w*x)", "1/(1 + exp(-x))"}
+    assert asy.Library.from_json(library.to_json()) == library
+
+
+def test_a_pendulum_that_goes_over_the_top_many_times_is_found():
+    model = fitted(law({"x": "y", "y": "-0.9*sin(x)"}, {"x": (-3, 3), "y": (-4, 4)}, 10.0, noise=0.01))
+    assert terms(model) == {("x", "y"), ("y", "sin(x)")}, model
+
+
+def test_every_seed_is_integrated_as_it_is_screened_and_is_finite_over_the_declared_space():
+    rng, space = np.random.default_rng(0), asy.DesignSpace({"x": (0, 5), "y": (-2, 3)}, duration=1.0, samples=5)
+    (structure,) = structures_for(space, asy.Library(1, grow=True))
+    grammar = Grammar(structure, {"x": rng.uniform(1, 3, 50), "y": rng.uniform(1, 2, 50)})
+    points = np.reshape(np.meshgrid(np.linspace(0, 5, 11), np.linspace(-2, 3, 11)), (2, -1))
+    assert not {"log(x)", "1/x"} & {shape.family.shape for shapes in grammar.shapes.values() for shape in shapes}
+    seeds = [*grammar.seeds(("y",), grammar.operators)[::4], *grammar.seeds(("x", "y"), grammar.operators)]
+    assert len({seed.family for seed in seeds}) == len(grammar.operators)
+    for seed in seeds:
+        names, coordinates = [f"k{k}" for k in range(len(seed.constants))], rng.uniform(-1, 1, len(seed.constants))
+        numbers = [constant.value(own) for constant, own in zip(seed.constants, coordinates, strict=True)]
+        integrated = Basis(("x", "y"), (), (seed.expression(names),), tuple(names)).evaluate(points.T, 0, numbers)
+        assert np.isfinite(integrated).all(), seed.expression(names)
+        np.testing.assert_allclose(
+            seed(dict(zip("xy", points, strict=True)), coordinates[None]), integrated, atol=1e-12
+        )

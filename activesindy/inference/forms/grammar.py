@@ -22,7 +22,7 @@ COMMON = 1.0
 SEEDS = (16, 12)
 """How many of the likeliest sums of one variable, and of two, are screened for each family.
 Edits lead from those to the others."""
-_PROBES = (33, 9, 5, 3)
+_PROBES = (129, 33, 9, 3)
 """How many values of each variable stand for the space, in a sum of one variable, of two, and so on."""
 
 

@@ -17,6 +17,8 @@ EXPANSIONS = 8
 """The most drafts whose neighbours are tried in each round."""
 CROWDED = 6
 """A draft with more numbers for each equation is only expanded once, before other ways are tried."""
+CURE = 0.6
+"""A draft that leaves less than this share of patterned residuals is refitted whatever its score."""
 NEAR = 8.0
 """A draft whose score is within this of the best is a rival."""
 DETOURS = 1
@@ -47,6 +49,9 @@ def new_shapes(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
     # While known forms bring a clear gain with few terms, the search will come back here with a better linearisation.
     if doubted and (drafts.crowded or drafts.best > seeds[0].score - MARGIN):
         drafts.compose()
+    # Residuals that move together are tempered, but a form that removes much of them removes the reason for that too.
+    if best.residuals.patterned and (cure := drafts.below(CURE * seeds[0].cost)) and cure.score > drafts.best:
+        yield Edit(best.estimate.under(*regression.structure_of(cure)))
     for lead in drafts.leaders(0.0)[:1]:
         for fitted in drafts.leaders(2 * np.log(settling_odds(*regression.structure_of(lead))) + RIVAL_MARGIN):
             seed, old = earlier.get(fitted.draft.key, (fitted, None))
@@ -100,6 +105,10 @@ class _Drafts:
     def crowded(self) -> bool:
         """Whether the best draft has so many numbers that it is likely to be imitating something simpler."""
         return any(each.columns.shape[1] > CROWDED * len(self._regression.base.states) for each in self._ranked()[:1])
+
+    def below(self, cost: float) -> Fitted | None:
+        """The best draft that leaves less than some χ²."""
+        return next((each for each in self._ranked() if each.cost < cost), None)
 
     def leaders(self, window: float) -> list[Fitted]:
         """The best draft and those within a window of its score, less those that restate a better one."""

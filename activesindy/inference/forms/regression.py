@@ -174,7 +174,7 @@ class FormRegression:
         for _ in range(_RESTATING_STEPS if one.columns.shape[1] <= other.columns.shape[1] else 1):
             if not np.isfinite(columns := self._solve(draft).columns).all():
                 break
-            solution = np.linalg.lstsq(columns, effect, rcond=1e-10)[0]
+            solution = np.asarray(np.linalg.lstsq(columns, effect, rcond=1e-10)[0], dtype=float)
             if np.linalg.norm(effect - columns @ solution) < 1e-7 * np.linalg.norm(effect):
                 return True
             draft = draft.moved(solution[len(one.weights) :])

@@ -72,9 +72,11 @@ def reselected(
     terms, term_columns = _uses(regression, draft, offered, coordinates)
     summed = [_summands(regression, fitted, shape) for shape in edited]
     offers = [offer for own, _ in summed for offer in own]
-    weights = {shape: len(shape.weights) for shape in edited}
-    giving = np.array([k >= weights.get(s, 0) for s in draft.coordinates for k in range(len(s.constants))], dtype=bool)  # type: ignore[call-overload]
-    new = np.hstack([*term_columns, *(each for _, each in summed), fitted.columns[:, len(fitted.weights) :][:, giving]])
+    # The weights of an edited composite have the columns of its summands.
+    weights = dict[Shape, int]({shape: len(shape.weights) for shape in edited})
+    giving = [place >= weights.get(shape, 0) for shape in draft.coordinates for place in range(len(shape.constants))]
+    tangents = np.compress(giving, fitted.columns[:, len(fitted.weights) :], axis=1)
+    new = np.hstack([*term_columns, *(each for _, each in summed), tangents])
     first, last = len(terms), len(terms) + len(offers)
     target = regression.target + new[:, first:last] @ np.array([offer.present for offer in offers])
 

@@ -104,7 +104,7 @@ class Screen:
         rest = _Rest(self._regression, fitted, equation)
         involved = rest.involved or self._failing[equation]
         names = [name for name in self._names(rest) if name in rest.variables or self._failing[equation]]
-        arguments = [(name,) for name in names if involved or name in rest.shaped]
+        arguments: list[Names] = [(name,) for name in names if involved or name in rest.shaped]
         arguments += combinations(sorted(names), 2) if involved and len(names) < 2 * FEW_VARIABLES else ()
         monomials = [*self._grammar.monomials(names, 2 if len(names) < FEW_VARIABLES else 1), *rest.monomials]
         multipliers = [Term(equation, monomial, ()) for monomial in dict.fromkeys(monomials)]
@@ -203,7 +203,7 @@ class Screen:
     def _offered(self, draft: Draft, rest: "_Rest") -> Iterator[_Block]:
         """A shape times a sine or a cosine averages out and is never found alone, so a failing equation tries those."""
         names, equation = self._names(rest), rest.equation
-        monomials = [(name,) for name in names if len(self._grammar.names) < 2 * FEW_VARIABLES]
+        monomials: list[Names] = [(name,) for name in names if len(self._grammar.names) < 2 * FEW_VARIABLES]
         monomials += rest.monomials if rest.involved else ()
         multipliers = [*(Term(equation, each, ()) for each in monomials), *rest.factors]
         multipliers += self._wave_factors(equation) if self._failing.any() else ()

@@ -85,7 +85,8 @@ class OrderSearch:
         """The best model, and then its rivals: other forms in its own coordinates, and the best of each other order."""
         first, models = _best(self.starts), self._proposals()
         hoped = min((each.score for each in models), default=np.inf)
-        early = _is_clean(first) or first.score < hoped + self._reach
+        # A law of several states can be so far from any polynomial that its score says nothing until shapes are tried.
+        early = _is_clean(first) or first.score < hoped + self._reach or len(self.plain.states) > 1
         found = [self.finish(self.starts) if early else [first]]
         for model in sorted(models, key=lambda each: sum(each.lengths)):
             best = _best([own[0] for own in found])
