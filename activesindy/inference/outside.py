@@ -19,7 +19,7 @@ from activesindy.inference.forms.fixed import likeliest_shape
 from activesindy.inference.moves import MOVES, explains
 from activesindy.inference.optimiser import CONVERGED, optimise
 from activesindy.inference.posterior import SETTLING_ODDS
-from activesindy.inference.search import Candidate, Solution, choose_terms, search
+from activesindy.inference.search import Candidate, Solution, by_score, choose_terms, search
 from activesindy.likelihood.protocol import Extensible
 
 CONVINCING = 3.0
@@ -122,7 +122,11 @@ def _gain(best: Solution, wide: Structure) -> tuple[float, Candidate]:
         return 0.0, Candidate.chosen(best.estimate)
     start = best.estimate.under(wide)
     before = Candidate.fitted(start) if offered else Candidate.chosen(optimise(start))
-    after = search([before], MOVES)[0]
+    after, likelihood = search([before], MOVES)[0], before.estimate.likelihood
+    if offered and best.estimate.structure.complete and likelihood.has_process_noise:
+        # Process noise can take up most of a missing term, and move the constants far from where that would be seen.
+        free = optimise(replace(before.estimate, likelihood=likelihood.with_process_noise(False)), noise=True)
+        after = min(after, search([Candidate(free)])[0], key=by_score) if np.isfinite(free.score) else after
     return before.score - after.score, after
 
 
