@@ -62,7 +62,7 @@ def test_a_campaign_separates_a_drift_from_a_missing_term(codes):
     (aim,) = separation(CLINIC, campaign.fit.solutions[0])
     low, high = aim.information(np.array([[0.0], [1.0]])).ravel()
     assert low > 5 * high
-    model = campaign.run(drifting, budget=4, progress=False)
+    model = campaign.run(drifting, budget=5, progress=False)
     assert codes(model) == {"settled", "sensor_drift"}
     assert model.constants.value["ke"] == pytest.approx(0.1, rel=0.1)
 

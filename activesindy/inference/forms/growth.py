@@ -107,8 +107,10 @@ class _Drafts:
         return any(each.columns.shape[1] > CROWDED * len(self._regression.base.states) for each in self._ranked()[:1])
 
     def below(self, cost: float) -> Fitted | None:
-        """The best draft that leaves less than some χ²."""
-        return next((each for each in self._ranked() if each.cost < cost), None)
+        """The best draft that leaves less than some χ². Waves in time do not count, since they fit any pattern."""
+        names = {*self._regression.grammar.names}
+        untimed = (each for each in self._ranked() if all(term.variables <= names for term in each.draft.terms))
+        return next((each for each in untimed if each.cost < cost), None)
 
     def leaders(self, window: float) -> list[Fitted]:
         """The best draft and those within a window of its score, less those that restate a better one."""
