@@ -9,6 +9,7 @@ import numpy as np
 from activesindy import information
 from activesindy.acquisition.fisher.criteria import Aim, Criterion, RelativeError, Spectral
 from activesindy.acquisition.fisher.discrimination import WrongNetwork, discrimination
+from activesindy.acquisition.fisher.exploration import exploration
 from activesindy.acquisition.fisher.first import before_any_model
 from activesindy.acquisition.fisher.goals import toward_goal
 from activesindy.acquisition.fisher.matrices import Matrix, noise_aware, predicted, realised, regression
@@ -74,6 +75,7 @@ class FIM:
         rivals = rivals[:1] if situation.structures[0].rules and len(solutions) == 1 else rivals  # They run much alike.
         others = discrimination(situation.space, solutions) if self.metric == RELATIVE_ERROR and solutions else []
         others += separation(situation.space, solutions[0]) if self.metric == RELATIVE_ERROR and solutions else []
+        others += exploration(situation) if self.metric == RELATIVE_ERROR else []
         if self.metric == RELATIVE_ERROR and situation.coverage:
             refutation = situation.coverage.refutation()
             others.append(Aim(refutation, refutation.information, REFUTING_WEIGHT))
@@ -102,7 +104,7 @@ class FIM:
             and (structure.active(posterior.members) & structure.free & structure.shared).any()
         ):
             error = toward_goal(RelativeError.of(posterior, quadratic), preview, posterior.best)
-            if structure.rules and not preview.space.goal:
+            if structure.rules and solution.residuals.acceptable and not preview.space.goal:
                 return WrongNetwork.of(error, solution), noise_aware(preview, error.columns)
             return error, noise_aware(preview, error.columns)
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 from operator import attrgetter
 
 import numpy as np
@@ -33,15 +34,17 @@ def new_reactions(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]
     return _edits(_drafts(best), best, known) if best.structure.rules else iter(())
 
 
-def slow_reactions(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
-    """The same with less process noise, which takes up a slow reaction so well that adding it seems to gain little."""
-    forced = best.structure.rules and best.estimate.likelihood.has_process_noise
-    return _edits(Drafts(best, LESS_FORCING), best, known) if forced else iter(())
+def masked_reactions(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
+    """The same with less process noise, which takes up what a model lacks so well that adding it gains little."""
+    if best.structure.rules and (best.estimate.likelihood.has_process_noise or best.residuals.jumps):
+        yield from islice(_edits(Drafts(best, LESS_FORCING), best, known), 2)
 
 
 def _edits(drafts: "Drafts", best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
     tried = {_key(each.estimate) for each in known}
     first, *later = drafts.leaders
+    if later and not best.residuals.acceptable and later[-1].score > first.score - MARGIN / 2:
+        return  # So small a gain cannot mend it.
     # A long way may end where the linearisation no longer holds.
     stops = later[-1:] if later and later[-1].score > first.score - 2 * MARGIN else later[:: -max(len(later) // 2, 1)]
     for fitted in stops if _key(best.estimate) == first.key else [*stops, first]:
@@ -83,17 +86,22 @@ class Drafts:
 
     def __init__(self, model: Candidate, forcing: float = 1.0) -> None:
         self.regression = NetworkRegression(model.estimate, forcing)
+        screen, fresh = Screen(self.regression), None
+        if forcing < 1 or model.residuals.patterned or not self.regression.start:
+            fresh, dispersion = screen.afresh(self.regression.start)
+            if forcing < 1 and dispersion > 1:
+                screen = Screen(regression := self.regression.tempered(dispersion))
+                self.regression = regression
         self.leaders = [self.regression.fit(self.regression.start)]
         self.found = {self._best.key: self._best}
-        screen = Screen(self.regression)
-        if model.residuals.large.any() and forcing == 1:
-            parent = self.regression.fit(screen.afresh(self._best.draft), ())
+        if fresh:
+            parent = self.regression.fit(fresh, ())
             for _ in range(MERGERS):
                 self._note(parent)
                 draft = screen.selections(parent.draft)[0][1]
                 parent = self.regression.fit(draft)
             self._note(parent)
-        for _ in range(EXPANSIONS):
+        for _ in range(EXPANSIONS if forcing == 1 else 2):
             before = self._best
             self._select(screen)
             self._edit(screen)

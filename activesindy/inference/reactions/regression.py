@@ -1,10 +1,11 @@
 """Fit networks to the likelihood as linearised about one estimate. That takes no integration, and a millisecond."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import sympy
@@ -23,6 +24,8 @@ from activesindy.inference.prior import coefficient_penalty, reaction_penalty, r
 from activesindy.inference.trajectories.estimates import of_runs
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 from activesindy.likelihood.trajectories.collocation import Collocation
+from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
+from activesindy.likelihood.trajectories.linearisation import Linearisation
 
 MOST_SIGNAL = 1e9
 """The regression is only right to first order, so data that are sharper than this χ² are tempered."""
@@ -134,18 +137,14 @@ class NetworkRegression:
         structure, values, likelihood = estimate.structure, estimate.values, of_runs(estimate)
         assert structure.rules
         self.rules, self.base, self.slope = structure.rules, stated_part(structure), likelihood.slope
+        self.count = likelihood.count
         self._values = self.base.adopt(structure, values)
         self._fitted = self.base.fitted(self._values)
         own = ~structure.found
         own[structure.is_constant] = [constant in self.base.constants for constant in structure.constants]
         self._volumes = np.array([structure.volumes.get(state, 1.0) for state in structure.states])
         columns, field = np.flatnonzero(own)[self._fitted], VectorField(structure, values)
-        noise = replace(
-            likelihood.noise, process=np.maximum(forcing * likelihood.noise.process, likelihood.floor.process)
-        )
-        linear = replace(likelihood.expand(values, columns), noise=noise)
-        if likelihood.has_process_noise:
-            linear = replace(linear, tail=np.maximum(linear.tail, (UNRESOLVED * linear.defects) ** 2))
+        linear = _weighed(likelihood.expand(values, columns), likelihood, forcing)
         self._points = points = Collocation.of(field, linear)
         variables = dict(zip(structure.basis.variables, points.arguments.T.copy(), strict=False))
         least = dict(zip(structure.states, ABSENT * likelihood.noise.sensor, strict=False))
@@ -161,11 +160,21 @@ class NetworkRegression:
         rates = field.evaluate(structure.basis.tape, points.arguments).T[structure.rate[found]] * values[found, None]
         residuals = np.nan_to_num(linear.residuals.ravel())
         target = residuals + points.regressors(rates, structure.stoichiometry(found).T.copy()).sum(axis=0)
-        excess = float(residuals @ residuals) / likelihood.count
-        self._weight = max(1.0, excess * (forcing < 1), float(target @ target) / MOST_SIGNAL) ** -0.5
+        self._weight = max(1.0, float(target @ target) / MOST_SIGNAL) ** -0.5
         self._widths, self.target = PRIOR_WIDTH * likelihood.scale[columns], self._weight * target
         self.stated: Floats = (linear.regressors.reshape(len(target), -1) * self._widths * self._weight).T
         self.start = self._draft_of(structure, values, dict(zip(found.tolist(), rates.mean(axis=1), strict=True)))
+
+    def tempered(self, factor: float) -> Self:
+        """That of `factor` times fewer data."""
+        other, root = copy(self), factor**-0.5
+        other.target, other.stated, other._weight, other._blocks = (
+            root * self.target,
+            root * self.stated,
+            root * self._weight,
+            {},
+        )
+        return other
 
     def part(self, shape: str, argument: Sequence[str], *numbers: float) -> Part:
         """A factor with these values of its constants, or the nearest in their ranges."""
@@ -412,6 +421,15 @@ def inverse(gram: Floats) -> tuple[Floats, float]:
     root = dpotrf(gram + np.diag(1 + 1e-14 * gram.diagonal()))[0]
     half = dtrtri(root)[0] if len(gram) else root
     return half @ half.T, 2 * float(np.log(root.diagonal()).sum())
+
+
+def _weighed(linear: Linearisation, likelihood: TrajectoryLikelihood, forcing: float) -> Linearisation:
+    """A linearisation with a share of its process noise, and with an allowance for the intervals that it misses."""
+    tail = np.maximum(linear.tail, (UNRESOLVED * linear.defects) ** 2 * likelihood.has_process_noise)
+    # A run may begin with a transient that is over long before its second sample.
+    tail *= np.where(linear.series.opening[:, None], 1.0, forcing**2)
+    process = np.maximum(forcing * linear.noise.process, likelihood.floor.process)
+    return replace(linear, noise=replace(linear.noise, process=process), tail=tail)
 
 
 def _numbered(draft: Draft) -> dict[tuple[tuple[Change, Form], int], Reaction]:

@@ -33,9 +33,9 @@ FEW_SPECIES = 4
 COOPERATION = 3.0
 """The exponent from which the fit of a Hill law begins."""
 ACTIVATIONS = (4e4, 9e4)
-RIDGE = 1e-8
-SHRINK = 0.02
-_MOVES = 12
+SHRINKAGE = 0.02
+"""How much a fresh start prefers the likelier of two reactions that fit alike."""
+_RIDGE, _BATCHES, _MOVES = 1e-8, 8, 6
 _COMPLEMENTS = {SATURATION: INHIBITION, INHIBITION: SATURATION, HILL: HILL_INHIBITION, HILL_INHIBITION: HILL}
 _TOGGLED = {SATURATION: HILL, HILL: SATURATION, INHIBITION: HILL_INHIBITION, HILL_INHIBITION: INHIBITION}
 
@@ -79,38 +79,40 @@ class Screen:
         ]
         self._usual = self._offers([*dict.fromkeys(laws)], 2)
 
-    def afresh(self, draft: Draft) -> Draft:
+    def afresh(self, draft: Draft) -> tuple[Draft, float]:
         """Reactions that change one species each, by non-negative least squares, and those of a draft that are known.
 
         That finds a source and a sink which only help together, as they do where a species is near a steady state.
+        The reactions that would help most join the problem in batches. With them comes the χ² that each reading
+        has left, if that is more than 1.
         """
         regression, offers = self._regression, self._usual
-        sizes = np.abs(offers.changes).sum(axis=1)
-        chosen = np.flatnonzero(sizes == sizes.min())
-        table = np.vstack(
-            [offers.mixing[chosen] @ offers.table / np.sqrt(offers.norms[chosen, None]), regression.stated]
-        )
-        gram, vector, count = table @ table.T, table @ regression.target, len(chosen)
-        own = np.linalg.solve(gram[count:, count:] + np.eye(len(table) - count), gram[count:, :count]).T
-        gram, vector = gram[:count, :count] - own @ gram[count:, :count], vector[:count] - own @ vector[count:]
-        root = cholesky(gram + RIDGE * np.eye(count))
-        weights = nnls(
-            root,
-            solve_triangular(root, vector - np.sqrt(offers.penalties[chosen].clip(0)) * SHRINK, trans="T"),
-            maxiter=20 * count,
-        )[0]
-        used = np.flatnonzero(weights)
-        chosen, constants = chosen[used], weights[used] / np.sqrt(offers.norms[chosen[used]])
-        widths = PRIOR_WIDTH * np.maximum(offers.scales[chosen], constants) * np.sqrt(offers.norms[chosen])
-        precision, none = (
-            gram[np.ix_(used, used)] * np.outer(widths, widths) + np.eye(len(used)),
-            np.zeros(len(used), bool),
-        )
+        # A stated balance may rule out every such reaction, and then all that it allows are on offer.
+        chosen = np.flatnonzero((np.abs(offers.changes).sum(axis=1) == 1) | regression.rules.conserved.any())
+        lengths, tolls = np.sqrt(offers.norms[chosen]), SHRINKAGE * np.sqrt(offers.penalties[chosen].clip(0))
+        mixing, stated = offers.mixing[chosen] / lengths[:, None], regression.stated
+        absorbed = inverse(stated @ stated.T)[0] @ stated
+        target = regression.target - regression.target @ stated.T @ absorbed
+        left, used, weights = target, np.arange(0), np.zeros(0)
+        for _ in range(_BATCHES):
+            pulls = mixing @ (offers.table @ left) - tolls
+            used = np.union1d(used, np.argsort(-pulls)[:ADDITIONS])
+            table = mixing.tocsr()[used] @ offers.table
+            table -= table @ stated.T @ absorbed
+            gram, vector = table @ table.T, table @ target
+            root = cholesky(gram + _RIDGE * np.eye(len(used)))
+            weights = nnls(root, solve_triangular(root, vector - tolls[used], trans="T"), maxiter=100 * len(used))[0]
+            left, kept = target - weights @ table, weights > 0
+            used, gram, vector, weights = used[kept], gram[kept][:, kept], vector[kept], weights[kept]
+        chosen, constants, none = chosen[used], weights / lengths[used], np.zeros(len(used), dtype=bool)
+        widths = PRIOR_WIDTH * np.maximum(offers.scales[chosen], constants) * lengths[used]
+        dispersion = max(float(left @ left) / regression.count, 1.0)
+        precision = gram / dispersion * np.outer(widths, widths) + np.eye(len(used))
         kept = pruned(
-            Problem(precision, vector[used] * widths, offers.penalties[chosen], none, 1.0 * ~none, none), ~none
+            Problem(precision, vector / dispersion * widths, offers.penalties[chosen], none, 1.0 * ~none, none), ~none
         )
         known = dict(compress(draft.items(), regression.held(draft)))
-        return known | dict(zip(map(offers.reaction, chosen[kept]), constants[kept].tolist(), strict=True))
+        return known | dict(zip(map(offers.reaction, chosen[kept]), constants[kept].tolist(), strict=True)), dispersion
 
     def selections(self, draft: Draft) -> list[tuple[float, Draft]]:
         """Other sets of reactions, each with the change of score that it promises, the best first.
@@ -169,14 +171,13 @@ class Screen:
         gains = np.maximum(drive, 0) ** 2 / (
             np.abs(norms - np.sum(cross @ covariance * cross, 1)) + 1e-12 * norms + 1e-300
         )
+        promising = [pair for pair in zip(gains.tolist(), richer, strict=True) if pair[0] > 0]
         simpler = [(0.0, (old, law)) for old in draft for law in self._simpler(old.law)]
         best: dict[object, tuple[float, Reaction, Reaction]] = {}
-        for gain, (old, law) in sorted(
-            [*zip(gains.tolist(), richer, strict=True), *simpler], key=lambda each: -each[0]
-        ):
-            if (old, law.form) not in best:
+        for gain, (old, law) in sorted(promising + simpler, key=lambda each: -each[0]):
+            if (key := (old, law.form)) not in best:
                 new, freedom = old._replace(law=law), FREEDOM * (len(law.coordinates) - len(old.law.coordinates))
-                best[old, law.form] = regression.penalty(new) - regression.penalty(old) + freedom - gain, old, new
+                best[key] = regression.penalty(new) - regression.penalty(old) + freedom - gain, old, new
         return sorted((each for each in best.values() if each[0] < np.inf), key=lambda each: each[0])
 
     def _richer(self, law: Law) -> Iterator[Law]:

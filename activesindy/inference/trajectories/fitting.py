@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from activesindy.data.arrays import Floats, Mask
+from activesindy.data.arrays import Floats
 from activesindy.data.error_bars import check_positive
 from activesindy.data.findings import Code, Finding
 from activesindy.data.trajectory import Trajectory
@@ -103,8 +103,7 @@ def discover(
     literal = structures[0].noise.literal
     data = Runs.literal(names, runs, ensemble) if literal else Runs.of(names, runs, ensemble, split=split)
     data = replace(data, steering=steering)
-    if structures[0].network:  # A fast reaction leaves the first readings far from the others, as a glitch would.
-        data = replace(data, aside=data.aside & ~_early(data.given)[:, None])
+    data = data.trusting_starts() if structures[0].network else data
     for structure in structures:
         _check(structure.fittable(), data.given)
     fit = infer(structures, data, guess, rng=rng) if ensemble.refine else _plain(structures[0], data, rng)
@@ -126,11 +125,6 @@ def check_method(ensemble: EnsembleSINDy, structures: Sequence[Structure]) -> No
         raise ValueError("Plain Ensemble-SINDy fits no constants, no mechanisms and no reactions. Leave method out.")
     if not ensemble.refine and any(each.noise.given for each in structures):
         raise ValueError("Plain Ensemble-SINDy weights all readings equally. Leave method or noise out.")
-
-
-def _early(series: Series) -> Mask:
-    """(n_rows,): the first two of each run."""
-    return series.opening | np.roll(series.opening, 1)
 
 
 def _check(structure: Structure, series: Series) -> None:

@@ -67,6 +67,7 @@ class Runs:
         screened: Whether readings may be set aside, or taken for limits.
         steering: What the user says about the search over a mechanism's ranges.
         logarithms: Whether noise on the logarithm is tried.
+        trusted: (n_rows, 1), the rows that hold no glitch.
         pools: The sensors whose error bars have been pooled.
         late: Whether dead times are tried.
     """
@@ -81,6 +82,7 @@ class Runs:
     screened: bool = True
     steering: Steering = UNSTEERED
     logarithms: bool = True
+    trusted: Mask | np.bool_ = np.False_
     pools: tuple[str, ...] = ()
     late: bool = True
 
@@ -96,6 +98,11 @@ class Runs:
         """Runs whose likelihood is given in full, so that nothing in them is to be read in another way."""
         none = np.zeros_like((series := Series.of(names, runs, split=False)).measured)
         return cls(series, ensemble, none, none, input_moves=(), faults_open=False, screened=False, late=False)
+
+    def trusting_starts(self) -> Self:
+        """With no glitch in the first rows of a run, where a fast reaction leaves readings far from the others."""
+        early = self.given.opening | np.roll(self.given.opening, 1)
+        return replace(self, aside=self.aside & ~early[:, None], trusted=early[:, None])
 
     @property
     def kind(self) -> Kind:
@@ -130,8 +137,10 @@ class Runs:
             return self, read
         if (winner := search([start], [partial(uneven_noise, logarithms=self.logarithms)])[0]) is not start:
             return self, winner.structure
-        if self.screened and not np.array_equal(aside := self._glitches(best), self.aside):
+        if self.screened and not np.array_equal(aside := self._glitches(best) & ~self.trusted, self.aside):
             return replace(self, aside=aside), structure
+        if structure.rules and not best.residuals.acceptable:
+            return None  # A fault would excuse the reactions that the search has yet to find.
         read, doubts = weigh_faults(best) if self.faults_open else (structure, ())
         read = weigh_disturbances(best) if self.faults_open and read is structure and not doubts else read
         closed = replace(self, input_moves=(), faults_open=False, doubts=doubts)

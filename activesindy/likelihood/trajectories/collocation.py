@@ -44,7 +44,9 @@ class Collocation:
         shares = np.concatenate([np.tile(each, len(own)) for own, each in zip(groups, nodes, strict=True)])
 
         arguments, elapsed = intervals.arguments[rows], shares * intervals.spans[rows]
-        reached = field.advance(arguments, elapsed, intervals.tolerance)[0] - shares[:, None] * linear.defects[rows]
+        # A state that relaxes within the interval is left on its course. Otherwise slowing it down would seem to help.
+        bends = linear.defects * np.minimum(np.abs(linear.transitions.diagonal(axis1=1, axis2=2)), 1.0)
+        reached = field.advance(arguments, elapsed, intervals.tolerance)[0] - shares[:, None] * bends[rows]
         arguments[:, :n] = np.where(np.isnan(reached), arguments[:, :n], reached).clip(0)
         arguments[:, field.system.clock] += elapsed
         jacobians = np.nan_to_num(run(field.system.jacobian, arguments, n * n), posinf=0.0, neginf=0.0)
