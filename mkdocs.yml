@@ -48,6 +48,7 @@ nav:
       - Some terms: terms.md
       - The mechanism: mechanisms.md
       - The species: reactions.md
+      - reaction-search.md
       - Rival mechanisms: rivals.md
       - Switches and steady states: events.md
       - inputs.md
@@ -69,6 +70,7 @@ nav:
       - results/verdicts.md
       - results/speed.md
       - results/designs.md
+      - results/networks.md
       - results/entropy.md
       - results/fields.md
       - results/streams.md

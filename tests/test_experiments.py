@@ -153,6 +153,12 @@ def test_mechanism_fits_reach_the_best_optimum_without_a_first_guess(quick):
     assert quick("mechanism_fits").reached.all()
 
 
+def test_reaction_networks_are_found_in_a_few_experiments(quick):
+    last = quick("reaction_networks").dropna()
+    assert (last.error < 2).all()
+    assert last.f1.max() == 1
+
+
 def test_rival_laws_are_told_apart_sooner_by_design_than_by_chance(quick):
     table = quick("rival_laws")
     assert table.reached["fim"] == 1

@@ -42,8 +42,9 @@ class Campaign:
 
     Args:
         space: The experiments that the rig can run. With a `FieldSpace`, a result is a dict of each field's snapshots.
-        library: What is known: a `Library` of terms (or one of PySINDy's), a `Mechanism`, or rival ones in a dict by
-            name. By default, a cubic library that grows. With a `PEtab` problem, every fit includes its measurements.
+        library: What is known: a `Library` of terms (or one of PySINDy's), `Reactions`, a `Mechanism`, or rival
+            ones in a dict by name. By default, a cubic library that grows. With a `PEtab` problem, every fit includes
+            its measurements.
         acquisition: Chooses experiments: "fim", "eig", "pes", "nes", "disagreement", "sobol", "random" or an object.
         seed: Together with the results, it determines everything that the campaign does.
         path: A file in which each change is committed before the call returns. If it exists, the campaign in it is

@@ -201,7 +201,7 @@ def _settled_without_one(runs: Subsets, grouping: Grouping, recent: Sequence[int
     fit = runs.attempt(grouping.current)
     if grouping.upheld or not 3 <= len(recent) <= LOOK_BACK or fit is None or fit.solutions[0].residuals.acceptable:
         return ()
-    if fit.model.structure.rules and len(grouping.current) != LOOK_BACK:
-        return ()  # A few runs seldom show a whole network, so this costly search is made once.
+    if fit.model.structure.rules:
+        return ()  # The run that a network fits worst is, as a rule, the only one that shows some reaction.
     others = grouping.without([max(recent, key=lambda id: runs.score(fit.model, fit.model, id).ratio)]).current
     return others if runs.is_settled(others) else ()

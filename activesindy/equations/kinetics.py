@@ -8,12 +8,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import sympy
 
-from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.data.arrays import Floats, Ints, Mask, plain
 from activesindy.equations.terms import Factor, Form
 
 SATURATION, HILL, INHIBITION, HILL_INHIBITION = "saturation", "Hill", "inhibition", "Hill inhibition"
@@ -22,6 +22,8 @@ OCCUPIED = (SATURATION, HILL)
 """The sites that drive a reaction while their ligand is bound. The others drive it while they are free."""
 COOPERATIVE = (HILL, HILL_INHIBITION)
 MAX_SPECIES = 20
+MOST_MOLECULES = 3
+"""A search changes no species by more in one reaction."""
 GAS_CONSTANT = 8.314462618
 """In J/(mol·K)."""
 
@@ -53,6 +55,18 @@ class ReactionRules:
         for change in self.forbidden:
             allowed &= (changes != change).any(axis=1)
         return allowed
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain dicts and lists."""
+        known = [[change, form.monomial] for change, form in self.known]
+        return dict(plain({**vars(self), "conserved": self.conserved.tolist(), "known": known}))
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any], n_species: int) -> Self:
+        """The inverse of `to_json`."""
+        known = tuple((tuple(change), Form(tuple(monomial), ())) for change, monomial in stored["known"])
+        conserved, forbidden = np.reshape(stored["conserved"], (-1, n_species)), tuple(map(tuple, stored["forbidden"]))
+        return cls(conserved, known, forbidden, stored["temperature"], stored["binding"])
 
 
 def unnamed(form: Form) -> Form:

@@ -9,7 +9,7 @@ import sympy
 
 from activesindy.data.arrays import plain
 from activesindy.equations.balances import Balances, Formulas
-from activesindy.equations.kinetics import MAX_SPECIES, Change, ReactionRules
+from activesindy.equations.kinetics import MAX_SPECIES, MOST_MOLECULES, Change, ReactionRules
 from activesindy.equations.parameters import Known, Parameter, Role, Scope, number_or_range
 from activesindy.equations.reactions import Step, parse_reaction
 from activesindy.equations.structure import Structure
@@ -78,7 +78,7 @@ class Reactions:
             raise ValueError(f"arrhenius names {self.arrhenius!r}, but {known}. Name the temperature in controls.")
         balances = Balances.of(species, self.conserved, self.formulas)
         forbidden = tuple(_change(step, species) for _, step in _steps(self.forbid, species))
-        laws = {}
+        laws: dict[tuple[Change, Form], None] = {}
         for text, step in _steps(self.known, species):
             balances.check(step, text)
             if _change(step, species) in forbidden:
@@ -123,8 +123,8 @@ def _steps(texts: Sequence[str], species: Sequence[str]) -> list[tuple[str, Step
                 )
             if count != int(count):
                 raise ValueError(f"The reaction {text!r} needs whole numbers.")
-        if max(map(abs, step.change.values())) > 2:
-            raise ValueError(f"The reaction {text!r} changes a species by more than two, which only a Mechanism can.")
+        if max(map(abs, step.change.values())) > MOST_MOLECULES:
+            raise ValueError(f"The reaction {text!r} changes a species by more than 3, so state a Mechanism.")
     return steps
 
 

@@ -24,6 +24,8 @@ READINGS_PER_PARAMETER = 12
 """With fewer readings than this for each parameter, the noise is too uncertain to settle anything."""
 SLIGHT = 0.02
 """An unexplained share of a rate of change below this is only a doubt, unless some term would explain it."""
+BELOW_ZERO = 6.0
+"""Noise alone leaves no reading of a concentration so many standard deviations below zero."""
 _MOST_NAMED = 4
 _OF_THE_DESIGN = {Code.UNTESTED, Code.EVEN_SAMPLES}
 """The doubts about where data are lacking, which say nothing against the model."""
@@ -166,6 +168,16 @@ def _termless(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
         yield Finding(Code.NO_TERMS, "doubt", f"No term explains how {', '.join(names)} moves.", names)
 
 
+def _negative(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
+    structure, noise, tested = best.estimate.structure, best.residuals.noise, best.residuals.tested
+    names = tuple(name for name in structure.states if tested[name][0] < -BELOW_ZERO * noise.get(name, np.inf))
+    if names and structure.nonnegative:
+        message = (
+            f"The readings of {', '.join(names)} lie well below zero, where no concentration can. Check the baseline."
+        )
+        yield Finding(Code.WRONG_SIGN, "doubt", message, names)
+
+
 def _patterned(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
     if best.residuals.patterned:
         count = np.ceil(best.residuals.autocorrelation_time)
@@ -273,4 +285,13 @@ def _vague(posterior: Posterior) -> Iterator[Finding]:
         yield Finding(Code.VAGUE, "doubt", message, names)
 
 
-CHECKS: tuple[Check, ...] = (_too_few, _resting, _unexplained, _termless, _patterned, _coordinates, _parameters)
+CHECKS: tuple[Check, ...] = (
+    _too_few,
+    _resting,
+    _unexplained,
+    _termless,
+    _negative,
+    _patterned,
+    _coordinates,
+    _parameters,
+)

@@ -8,7 +8,7 @@ import numpy as np
 
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations.structure import Structure
-from activesindy.inference.prior import coefficient_penalty, log_prior
+from activesindy.inference.prior import coefficient_penalty, log_prior, range_penalty
 from activesindy.likelihood.gaussian import GaussianColumns
 from activesindy.likelihood.protocol import Likelihood, Linearised
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
@@ -202,6 +202,7 @@ class _LocalModel:
         constant, variances = structure.is_constant[columns], axes**2 @ (1 / sizes)
         occam = np.log(sizes).sum() + (coefficient_penalty(offset, variances) + np.log(variances)) @ ~constant
         occam -= 2 * log_prior(structure, estimate.values != 0, estimate.likelihood.has_process_noise)
+        occam += range_penalty(values[constant], variances[constant]) if structure.rules else 0.0
         pressing = constant & (np.abs(values) >= 1) & (values * descent > 0)
         if structure.network:
             pressing |= ~constant & (descent < 0) & (values**2 * information.diagonal() < NO_EFFECT)

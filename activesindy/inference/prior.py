@@ -7,7 +7,7 @@
 - A new shape is a family of a variable, a difference, the time, or a sum. A sum has a geometric number of summands,
   each a signed monomial that may have a shape in turn.
 - A network has a Poisson number of reactions. Each changes every species on its own, and its rate has a Poisson number
-  of factors, among them one for each molecule that it uses up.
+  of factors, among them one for each species that it uses up. Some reactions come with their reverse.
 - A coefficient has a Cauchy prior, as wide as the value at which its term alone would drive the state.
 - Where the order is open, the number of hidden states is geometric.
 - The rig departs from the ideal in each way on its own: by process noise, by each kind of fault, and so on.
@@ -22,11 +22,19 @@ from functools import lru_cache
 
 import numpy as np
 import sympy
-from scipy.special import pdtrc
+from scipy.special import log_ndtr, pdtrc
 
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations.families import Argument, Family
-from activesindy.equations.kinetics import HILL, HILL_INHIBITION, INHIBITION, SATURATION, Change, drivers
+from activesindy.equations.kinetics import (
+    HILL,
+    HILL_INHIBITION,
+    INHIBITION,
+    MOST_MOLECULES,
+    SATURATION,
+    Change,
+    drivers,
+)
 from activesindy.equations.noise import VARIATION
 from activesindy.equations.structure import Structure
 from activesindy.equations.terms import Factor, Form
@@ -55,8 +63,10 @@ FARTHEST = 15.0
 """A variable that lies more times farther from zero than is usual counts as this far."""
 REACTIONS = 2.0
 """How many reactions a network is expected to have for each species."""
-CHANGES = {-2: 0.05, -1: 0.7, 1: 0.7, 2: 0.05}
-"""Summed over the species, the odds that a reaction changes one by so much."""
+CHANGES = {1: 0.7, 2: 0.05, 3: 0.004}
+"""Summed over the species, the odds that a reaction changes one by so much, up or down."""
+LOWER_ORDER = 0.05
+"""The probability that a rate is of the first order in a species of which several molecules are used up."""
 REVERSIBLE = 0.3
 """The odds that a reaction comes with its reverse."""
 FACTORS = 0.6
@@ -67,6 +77,8 @@ COMPETITORS = 0.3
 """Summed over the variables, the odds that one competes for a site."""
 HIDDEN_ODDS = 0.3
 """Each state that a search adds multiplies the odds by this."""
+PLATEAU = 0.25
+"""The change of a coordinate over which a site comes to have an effect."""
 DEPARTURE = 0.1
 """The probability of each departure from an ideal rig."""
 SIZES = 5
@@ -143,17 +155,32 @@ def sharing_penalty(uses: Collection[int]) -> float:
 @lru_cache(maxsize=16384)
 def reaction_penalty(change: Change, form: Form, species: tuple[str, ...], n_inputs: int) -> float:
     """That of the odds of a reaction. It is infinite if the rate would not stop once a reactant has run out."""
-    if any(drivers(form).count(name) < -count for name, count in zip(species, change, strict=True)):
-        return math.inf
-    n_variables = len(species) + n_inputs
-    return law_penalty(form, n_variables) + float(change_penalties(np.array([change]), n_variables)[0])
+    orders, n_variables = np.array([[drivers(form).count(name) for name in species]]), len(species) + n_inputs
+    return law_penalty(form, n_variables) + float(change_penalties(np.array([change]), orders, n_variables)[0])
 
 
-def change_penalties(changes: Ints, n_variables: int) -> Floats:
-    """(k,): the part of that which is due to the changes (k, n_species), and to the factors that they call for."""
+def change_penalties(changes: Ints, orders: Ints, n_variables: int) -> Floats:
+    """(k,): the part of that which is due to the changes, given how many factors of each rate vanish with each species.
+
+    Both are (k, n_species). A reactant needs one such factor, and usually has two if more than one molecule is used up.
+    """
     mean = FACTORS * (1 - SITES[INHIBITION] - SITES[HILL_INHIBITION]) / n_variables
-    enough = np.append(pdtrc([1, 0], mean), np.ones(3))
-    return np.asarray(2 * np.log(enough[changes + 2].prod(axis=1) / _expected(changes)))
+    some, several = pdtrc([0, 1], mean)
+    odds = np.array(
+        [[1, 1, 1], [0, 1 / some, 1 / some], [0, LOWER_ORDER / (some - several), (1 - LOWER_ORDER) / several]]
+    )
+    with np.errstate(divide="ignore"):
+        return np.asarray(-2 * np.log(odds[(-changes).clip(0, 2), orders.clip(0, 2)].prod(axis=1) * _expected(changes)))
+
+
+def range_penalty(coordinates: Floats, variances: Floats) -> float:
+    """What Laplace's approximation misses of the constants (k,) of rate laws that lie near an end of their range.
+
+    There a site has no effect, or one law becomes another. The likelihood is flat, but only as far as that holds.
+    """
+    room = (1 - np.abs(coordinates)).clip(0)
+    flat = np.log(np.maximum(variances / (0.8 * (room + PLATEAU)) ** 2, 1))
+    return float(np.sum(flat - 2 * log_ndtr(room / np.sqrt(variances))))
 
 
 def reversal_credits(changes: Ints) -> Floats:
@@ -171,8 +198,8 @@ def reversal_credit(changes: frozenset[Change]) -> float:
 def _expected(changes: Ints) -> Floats:
     """(k,): how many reactions of a network are expected to make each of the changes (k, n_species)."""
     n = changes.shape[1]
-    odds = np.array([CHANGES.get(count, n) / n for count in range(-2, 3)])
-    return np.asarray(REACTIONS * n * (odds / odds.sum())[changes + 2].prod(axis=1))
+    odds = np.array([CHANGES.get(abs(count), n) / n for count in range(-MOST_MOLECULES, MOST_MOLECULES + 1)])
+    return np.asarray(REACTIONS * n * (odds / odds.sum())[changes + MOST_MOLECULES].prod(axis=1))
 
 
 def law_penalty(form: Form, n_variables: int) -> float:
@@ -223,7 +250,8 @@ def _penalty_of_none(structure: Structure) -> float:
     if structure.network:
         required = _reaction_penalties(structure, structure.found & structure.free & ~structure.optional)
         absent = np.logaddexp(0, -term_penalties(structure)[structure.optional & ~structure.found] / 2).sum()
-        return sum(required) + 2 * absent + (2 + REVERSIBLE) * REACTIONS * len(structure.states) * bool(structure.rules)
+        expected = (1 + REVERSIBLE / 2) * REACTIONS * len(structure.states) if structure.rules else 0.0
+        return float(sum(required) + 2 * (absent + expected))
     absent = np.logaddexp(0, -term_penalties(structure)[structure.optional] / 2).sum()
     forms = {k: term.form for k, term in enumerate(structure.terms) if term.form and not term.optional}
     shaped = forms_penalty(structure, forms.values()) + _coincidence(structure)[structure.rate[[*forms]]].sum()

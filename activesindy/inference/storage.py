@@ -16,6 +16,7 @@ import sympy
 from activesindy.data.findings import VERDICTS, Code, Finding
 from activesindy.equations.delays import Delay
 from activesindy.equations.expressions import parse, spell
+from activesindy.equations.kinetics import ReactionRules
 from activesindy.equations.noise import Fault, NoiseModel, Transform, statements_from_json, statements_to_json
 from activesindy.equations.parameters import Parameter, Role, Scope
 from activesindy.equations.structure import Structure
@@ -168,6 +169,7 @@ def _structure_to_json(structure: Structure) -> Stored:
         "stated": statements_to_json(dict(structure.noise.stated)),
         "discrete": structure.discrete,
         "network": structure.network,
+        "rules": structure.rules and structure.rules.to_json(),
         "volumes": dict(structure.volumes),
         "signed": structure.signed,
         "hidden": dict(structure.hidden),
@@ -213,6 +215,8 @@ def _structure_from_json(stored: Stored) -> Structure:
     structure = Structure(states, inputs, terms, constants, outputs, starts, transforms, noise, name, discrete)
     later = "network", "volumes", "signed", "hidden", "running"
     structure = replace(structure, **{key: stored[key] for key in later if key in stored})
+    if stored.get("rules"):
+        structure = replace(structure, rules=ReactionRules.from_json(stored["rules"], len(states)))
     return replace(structure, events=events, equilibration=stored.get("equilibration"), resets=resets, delays=delays)
 
 

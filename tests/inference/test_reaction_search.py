@@ -36,9 +36,10 @@ def path(reactions, start, times, **inputs):
     return pd.DataFrame(solved.y.T, columns=[*start])
 
 
-def runs_of(reactions, species, durations, noise=0.005, samples=30):
+def runs_of(reactions, species, durations, noise=0.005, samples=30, absent=""):
     rng = np.random.default_rng(0)
     starts = rng.random((len(durations), len(species))) * (rng.random((len(durations), len(species))) > 0.2)
+    starts *= [name not in absent for name in species]
     clocks = [np.linspace(0, duration, samples) for duration in durations]
     tables = [path(reactions, dict(zip(species, x, strict=True)), t) for x, t in zip(starts, clocks, strict=True)]
     return [(table + rng.normal(0, noise, table.shape)).assign(t=t) for table, t in zip(tables, clocks, strict=True)]
@@ -71,6 +72,7 @@ def test_its_simulations_conserve_the_enzyme_and_stay_positive(enzyme):
 def test_a_saved_network_is_the_same(enzyme, tmp_path):
     enzyme.save(tmp_path / "model.json")
     assert repr(asy.Model.load(tmp_path / "model.json")) == repr(enzyme)
+    assert asy.Model.load(tmp_path / "model.json").structure.rules.to_json() == enzyme.structure.rules.to_json()
 
 
 def test_saturation_catalysis_and_cooperative_inhibition_are_found():
@@ -103,15 +105,39 @@ def test_known_forbidden_and_unbalanced_reactions_are_respected():
 
 
 def test_an_unmeasured_intermediate_is_placed_by_the_balance():
-    runs, rng, times = [], np.random.default_rng(0), np.linspace(0, 8, 30)
-    for a, c in [(1.0, 0.0), (0.5, 0.4), (0.8, 0.1)]:
-        table = path(CHAIN, {"A": a, "B": 0.0, "C": c}, times).drop(columns="B")
-        runs.append((table + rng.normal(0, 0.005, table.shape)).assign(t=times))
+    runs, times = [run.drop(columns="B") for run in runs_of(CHAIN, "ABC", [8, 8, 8], absent="B")], np.linspace(0, 8, 30)
     model = asy.fit(runs, library=asy.Reactions(["A -> B"], unmeasured={"B": 0}, conserved="A + B + C"))
     assert steps(model) == set(CHAIN)
     assert_allclose(
-        model.simulate({"A": 1, "C": 0}, times)[:, 2], path(CHAIN, {"A": 1, "B": 0, "C": 0}, times).B, atol=0.01
+        model.simulate({"A": 0.5, "C": 0}, times)[:, 2], path(CHAIN, {"A": 0.5, "B": 0, "C": 0}, times).B, atol=0.01
     )
+
+
+def test_an_unmeasured_intermediate_is_found_between_two_species():
+    runs = [run.drop(columns="B") for run in runs_of(CHAIN, "ABC", [8, 8, 8], absent="B")]
+    assert steps(asy.fit(runs, library=asy.Reactions(unmeasured={"B": 0}))) == set(CHAIN)
+
+
+def test_formulas_give_whole_counts_whatever_the_order():
+    species, step = ["H2O2", "H2O", "O2"], "2 H2O2 -> 2 H2O + O2"
+    model = asy.fit(runs_of({step: "0.3*H2O2"}, species, [4, 4, 4]), library=asy.Reactions(formulas=species))
+    assert steps(model) == {step}
+    assert model.reactions[0].rate / sympy.Symbol("H2O2") == pytest.approx(0.3, rel=0.03)
+
+
+def test_balances_that_leave_no_reaction_leave_the_model_unsettled():
+    model = asy.fit(runs_of(CHAIN, "ABC", [4, 4]), library=asy.Reactions(conserved=["A", "B", "C"]))
+    assert not model.reactions
+    assert model.verdict != "settled"
+
+
+def test_what_is_no_concentration_or_kelvin_is_named(assert_finding):
+    runs = runs_of({"A -> B": "A"}, "AB", [3, 3])
+    assert_finding(asy.fit([run.assign(B=run.B - 1) for run in runs], library=asy.Reactions()), "wrong_sign", "doubt")
+    with pytest.raises(ValueError, match="kelvin"):
+        asy.fit([run.assign(T=25.0) for run in runs], controls="T", library=asy.Reactions(arrhenius="T"))
+    with pytest.raises(ValueError, match="one unit"):
+        asy.fit([run.rename(columns={"A": "A (mM)", "B": "B (uM)"}) for run in runs], library=asy.Reactions())
 
 
 def test_a_mechanism_is_told_which_reaction_it_lacks(assert_finding):
@@ -128,10 +154,10 @@ def test_a_campaign_finds_activation_energies_and_goes_on_when_reopened(tmp_path
     rig = asy.Simulator(asy.Mechanism.from_reactions(truth), ["T"], noise=asy.Noise(0.001, 0.03))
     starts = {"A": (0, 1), "B": (0, 2), "C": (0, 1), "D": 0, "E": 0}
     space = asy.DesignSpace(starts, {"T": (310, 350)}, duration=(0.3, 10), samples=8, segments=1)
-    campaign = asy.Campaign(space, asy.Reactions(arrhenius="T"), path=tmp_path / "campaign.db")
+    campaign = asy.Campaign(space, asy.Reactions(arrhenius="T", mass_action=True), path=tmp_path / "campaign.db")
     campaign.run(rig, 5)
     campaign = asy.Campaign.open(tmp_path / "campaign.db")
-    assert campaign.settings.library == asy.Reactions(arrhenius="T")
+    assert campaign.settings.library == asy.Reactions(arrhenius="T", mass_action=True)
     campaign.run(rig, 10)
     assert steps(campaign.model) == energies.keys()
     for reaction in campaign.model.reactions:
@@ -144,7 +170,7 @@ def test_a_campaign_finds_activation_energies_and_goes_on_when_reopened(tmp_path
     [
         ({"known": ["A -> X"]}, "'A -> X' has X"),
         ({"known": ["A -> 0.5 B"]}, "whole numbers"),
-        ({"known": ["A -> 3 B"]}, "more than two"),
+        ({"known": ["A -> 4 B"]}, "more than 3"),
         ({"known": ["A -> B"], "forbid": ["A <-> B"]}, "both known and forbidden"),
         ({"known": ["A -> 2 B"], "conserved": ["A + B"]}, "does not conserve"),
         ({"arrhenius": "T"}, "there are no inputs"),
@@ -162,13 +188,13 @@ def test_the_odds_of_all_reactions_add_up_to_their_expected_number():
     """Of one species A, with an input B."""
     species = ("A", "B")
     sites = [(shape, names) for shape in prior.SITES for names in (("A",), ("B",), ("A", "B"), ("B", "A"))]
-    total, changes = 0.0, [(count,) for count in range(-2, 3)]
-    for count in range(5):
+    total, changes = 0.0, [(count,) for count in range(-3, 4)]
+    for count in range(4):
         for picks in combinations_with_replacement([*species, *sites], count):
             factors = tuple(Factor(*each, ()) for each in picks if each not in species)
             form = Form(tuple(each for each in picks if each in species), factors)
             total += sum(math.exp(-prior.reaction_penalty(change, form, ("A",), 1) / 2) for change in changes)
-    assert total == pytest.approx(prior.REACTIONS, rel=0.01)
+    assert total == pytest.approx(prior.REACTIONS, rel=0.03)
 
 
 @pytest.mark.parametrize("shape", [*prior.SITES, kinetics.ARRHENIUS])

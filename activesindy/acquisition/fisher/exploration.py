@@ -31,7 +31,7 @@ def exploration(situation: Situation) -> list[Aim]:
         )
         scales = np.maximum(1 - 2 * np.abs(points[:, space.is_duration].sum(axis=1)[:, None] - [0, 0.5, 1]), 0)
         rows = (np.sqrt(scales)[:, :, None] * levels[:, None]).reshape(len(points), size)
-        return rows[:, :, None] * rows[:, None]
+        return np.asarray(rows[:, :, None] * rows[:, None])
 
     known = np.eye(size) + predict(situation.finished).sum(axis=0)
     weight = WEIGHTS[best.estimate.likelihood.has_process_noise or not best.residuals.acceptable]

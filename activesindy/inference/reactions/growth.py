@@ -5,17 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import islice
+from itertools import compress, islice, product
 from operator import attrgetter
 
 import numpy as np
 
 from activesindy.equations.kinetics import unnamed
 from activesindy.inference.optimiser import Estimate
-from activesindy.inference.reactions.regression import Draft, Fitted, NetworkRegression, Reaction, key_of
+from activesindy.inference.reactions.regression import Draft, Fitted, Law, NetworkRegression, Reaction, key_of
 from activesindy.inference.reactions.screen import Screen
 from activesindy.inference.search import MARGIN, Candidate, Edit, Solution
 from activesindy.inference.selection import MOST_MEMBERS, WINDOW, weigh
+from activesindy.inference.trajectories.estimates import of_runs
 
 EXPANSIONS = 4
 """The most drafts whose neighbours are tried about one estimate."""
@@ -26,7 +27,11 @@ NEAR = 8.0
 MERGERS = 2
 """How often the reactions of a fresh start, which change one species each, are chosen anew."""
 LESS_FORCING = 0.1
+"""The share of the process noise that is left when a search is stuck."""
+INTERMEDIATE = 0.2
+"""The share of a new intermediate that is first taken to react between two samples."""
 WORTH_A_REFIT = 1.0
+"""A draft leads if its score is this much lower."""
 
 
 def new_reactions(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
@@ -38,6 +43,38 @@ def masked_reactions(best: Candidate, known: Sequence[Candidate]) -> Iterator[Ed
     """The same with less process noise, which takes up what a model lacks so well that adding it gains little."""
     if best.structure.rules and (best.estimate.likelihood.has_process_noise or best.residuals.jumps):
         yield from islice(_edits(Drafts(best, LESS_FORCING), best, known), 2)
+
+
+def intermediates(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
+    """Lead a reaction through an unmeasured species that none has.
+
+    Making that species gains nothing until something uses it, and nothing can use it until it is made.
+    """
+    if best.structure.rules and best.structure.unread:
+        regression, first = _drafts(best).regression, _drafts(best).leaders[0]
+        for draft in _detours(regression, first.draft, INTERMEDIATE / of_runs(best).series.step):
+            structure, (values,) = regression.structure_of([replace(first, draft=draft)], optional=False)
+            # The prior of its rate constant follows from the species' path, which is still zero.
+            likelihood = of_runs(best.estimate.under(structure, values)).tracking(values, passes=2)
+            yield Edit(Estimate(likelihood.scaled(values), values))
+
+
+def _detours(regression: NetworkRegression, draft: Draft, constant: float) -> Iterator[Draft]:
+    """In each, an idle species takes the reactants of one reaction to the products of the same or of a source."""
+    states, loose = regression.base.states, [*compress(draft, ~regression.held(draft))]
+    idle = [
+        name for k, name in enumerate(states) if name in regression.base.unread and not any(r.change[k] for r in draft)
+    ]
+    pairs = [(sink, source) for sink in loose for source in loose if source is sink or min(source.change) == 0]
+    for name, (sink, source) in product(idle, pairs):
+        own = np.array(states) == name
+        changes = np.array([np.minimum(sink.change, 0) + own, np.maximum(source.change, 0) - own])
+        if min(sink.change) < 0 < max(source.change) and regression.rules.allow(changes).all():
+            one, other = map(Reaction, map(tuple, changes.tolist()), (sink.law, regression.heated(Law((name,)))))
+            yield {each: k for each, k in draft.items() if each not in (sink, source)} | {
+                one: draft[sink],
+                other: constant,
+            }
 
 
 def _edits(drafts: "Drafts", best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
@@ -57,13 +94,16 @@ def with_rivals(best: Candidate, *refitted: Candidate) -> Solution:
     """The solution whose structure has the reactions of the best model and of the networks that rival it."""
     drafts, estimate = _drafts(best), best.estimate
     regression, first = drafts.regression, drafts.leaders[0]
-    exact, gaps = {_key(each.estimate): each.score - best.score for each in refitted}, {}
+    exact = {_key(each.estimate): each.score - best.score for each in refitted}
+    gaps: dict[object, tuple[float, Fitted]] = {}
     for fitted in sorted(drafts.found.values(), key=attrgetter("score")):
         # A rival's own fit outranks the first-order score. One that would still win counts as a tie.
         if (gap := max(exact.get(fitted.key, fitted.score - first.score), 0.0)) < WINDOW:
             gaps.setdefault(_span(fitted.draft), (gap, fitted))
-    gaps.pop(_span(regression.start), None)
+    # A model that lacks a known reaction gives way to its draft.
     own = replace(first, draft=regression.start, stated=0 * first.stated)
+    own = own if own.key == _key(estimate) else first
+    gaps.pop(_span(own.draft), None)
     scores, fits = zip((0.0, own), *sorted(gaps.values(), key=lambda each: each[0])[: MOST_MEMBERS - 1], strict=True)
     structure, members = regression.structure_of(fits, optional=True)
     if not structure.terms:
@@ -78,6 +118,10 @@ def with_rivals(best: Candidate, *refitted: Candidate) -> Solution:
 class Drafts:
     """The best fit of each network that the screen leads to from a model.
 
+    Args:
+        model: Of a structure that has `rules`.
+        forcing: The share of its process noise that is allowed for.
+
     Attributes:
         regression: The data, to first order about the model.
         found: The fits, by their keys.
@@ -90,8 +134,8 @@ class Drafts:
         if forcing < 1 or model.residuals.patterned or not self.regression.start:
             fresh, dispersion = screen.afresh(self.regression.start)
             if forcing < 1 and dispersion > 1:
-                screen = Screen(regression := self.regression.tempered(dispersion))
-                self.regression = regression
+                self.regression = self.regression.tempered(dispersion)
+                screen = Screen(self.regression)
         self.leaders = [self.regression.fit(self.regression.start)]
         self.found = {self._best.key: self._best}
         if fresh:

@@ -20,7 +20,7 @@ from activesindy.equations.reactions import RATE_CONSTANT
 from activesindy.equations.structure import Structure
 from activesindy.equations.terms import Factor, Form, Term
 from activesindy.inference.optimiser import Estimate
-from activesindy.inference.prior import coefficient_penalty, reaction_penalty, reversal_credit
+from activesindy.inference.prior import coefficient_penalty, range_penalty, reaction_penalty, reversal_credit
 from activesindy.inference.trajectories.estimates import of_runs
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 from activesindy.likelihood.trajectories.collocation import Collocation
@@ -29,6 +29,8 @@ from activesindy.likelihood.trajectories.linearisation import Linearisation
 
 MOST_SIGNAL = 1e9
 """The regression is only right to first order, so data that are sharper than this χ² are tempered."""
+MOST_ROWS, MOST_WORK = 3000, 2_000_000
+"""Reactions are screened on so many rows, and on fewer if those times the cube of the species would be more."""
 BINDING = (3e-4, 30.0)
 """The range of a binding constant, against the largest concentration of its ligand."""
 COOPERATIVITY = (1.0, 10.0)
@@ -36,7 +38,7 @@ ACTIVATION = (-5e4, 3e5)
 """The range of an activation energy, in J/mol."""
 USUAL_ACTIVATION = 6e4
 ABSENT = 1e-3
-"""A species that varies by less than this share of its noise is in no rate."""
+"""A species that varies by less than this share of its noise is put in no rate."""
 UNRESOLVED = 0.3
 """Where the model misses an interval, the path within it is so uncertain that this share of the miss may stay."""
 _STEPS, _LONGEST_STEP, _CONVERGED = 10, 0.3, 0.3
@@ -128,6 +130,8 @@ class NetworkRegression:
     Attributes:
         base: The structure with only what the user stated.
         variables: (n_points,) for each name that a rate may use.
+        varying: Those of which the data could show an effect.
+        count: The number of readings.
         stated: (n_stated, n_residuals), the regressors of the user's own parameters, in units of their priors.
         target: (n_residuals,), what those and the reactions are to explain.
         start: The estimate's own draft.
@@ -136,6 +140,7 @@ class NetworkRegression:
     def __init__(self, estimate: Estimate, forcing: float = 1.0) -> None:
         structure, values, likelihood = estimate.structure, estimate.values, of_runs(estimate)
         assert structure.rules
+        likelihood = likelihood.excerpt(min(MOST_ROWS, MOST_WORK // len(structure.states) ** 3))
         self.rules, self.base, self.slope = structure.rules, stated_part(structure), likelihood.slope
         self.count = likelihood.count
         self._values = self.base.adopt(structure, values)
@@ -148,9 +153,10 @@ class NetworkRegression:
         self._points = points = Collocation.of(field, linear)
         variables = dict(zip(structure.basis.variables, points.arguments.T.copy(), strict=False))
         least = dict(zip(structure.states, ABSENT * likelihood.noise.sensor, strict=False))
-        self.variables = {name: x for name, x in variables.items() if x.min() >= 0 and np.ptp(x) > least.get(name, 0)}
-        if temperature := self.rules.temperature:
-            self.variables[temperature] = variables[temperature]
+        self.variables = {name: x for name, x in variables.items() if x.min() >= 0}
+        self.varying = [name for name, x in self.variables.items() if np.ptp(x) > least.get(name, 0)]
+        self._present = {name for name, x in self.variables.items() if x.max() > least.get(name, 0)}
+        temperature = self.rules.temperature
         self._reference = float(f"{self.variables[temperature].mean():.3g}") if temperature else 1.0
         self._ranges: dict[Factor, list[Parameter]] = {}
         self._parts: dict[Part, tuple[Floats, list[Floats]]] = {}
@@ -191,7 +197,9 @@ class NetworkRegression:
         if factor not in self._ranges:
             ends = {"Ea": ACTIVATION, "n": COOPERATIVITY}
             self._ranges[factor] = [
-                Parameter(letter, *ends.get(letter, (end * float(self.variables[name].max()) for end in BINDING)))
+                Parameter(
+                    letter, *ends.get(letter, (end * (float(self.variables[name].max()) or 1.0) for end in BINDING))
+                )
                 for letter, name in constants_of(factor)
             ]
         return self._ranges[factor]
@@ -233,10 +241,10 @@ class NetworkRegression:
         return [self._blocks[each] for each in reactions]
 
     def design(self, draft: Draft) -> tuple[Floats, Floats, Floats]:
-        """A draft's regressors (k, n_residuals) in units of their priors, and each reaction's width.
+        """A draft's regressors (k, n_residuals) in units of their priors, and each reaction's width (n_reactions,).
 
-        The reactions come first, then their coordinates, then the user's parameters. With them comes what the prior
-        adds to the score (k,).
+        The reactions come first, then their coordinates, then the user's parameters. Last comes the pull (k,) of the
+        prior, towards the middle of each range.
         """
         blocks, constants = self.blocks(draft), np.array([*draft.values()])
         widths = PRIOR_WIDTH * np.maximum([scale for _, scale in blocks], constants)
@@ -303,7 +311,7 @@ class NetworkRegression:
         base, listed = self.base, [_numbered(each.draft) for each in fits]
         taken, letters = {*base.basis.arguments, *base.outputs}, dict[str, Iterable[int]]()
         held = dict(zip(listed[0], self.held(fits[0].draft), strict=True))
-        terms, constants, places = [], list[Parameter](), {}
+        terms, constants, places = list[Term](), list[Parameter](), {}
 
         def named(constant: Parameter) -> str:
             names = (f"{constant.name}{number}" for number in letters.setdefault(constant.name, count(1)))
@@ -351,19 +359,20 @@ class NetworkRegression:
         return self._parts[part]
 
     def _draft_of(self, structure: Structure, values: Floats, means: Mapping[int, float]) -> Draft:
-        """Given the mean rate of each reaction that a search found. Known ones that are lacking begin slowly."""
+        """Given the mean rate of each reaction that a search found. A known one joins once its reactants appear."""
         numbers, draft = dict(zip(structure.basis.constants, structure.numbers(values), strict=True)), {}
         for (column, mean), change in zip(means.items(), structure.changes(np.array([*means], int)), strict=True):
             form = structure.terms[column].form
             used = {*form.monomial, *(name for factor in form.factors for name in factor.argument)} if form else {""}
             if form and used <= self.variables.keys() and self.rules.allow(np.array([change]))[0]:
                 parts = (
-                    self.part(shape, argument, *map(numbers.get, names)) for shape, argument, names, _ in form.factors
+                    self.part(shape, argument, *map(numbers.__getitem__, names))
+                    for shape, argument, names, _ in form.factors
                 )
                 law = self.heated(Law.of(form.monomial, parts))
                 draft[Reaction(change, law)] = mean / max(self.rate(law).mean(), 1e-150)
         for change, form in self.rules.known:
-            if change not in [each.change for each in draft] and {*form.monomial} <= self.variables.keys():
+            if change not in [each.change for each in draft] and self._present.issuperset(form.monomial):
                 reaction = Reaction(change, self.heated(Law(form.monomial)))
                 draft[reaction] = 0.1 * self.blocks([reaction])[0][1]
         return draft
@@ -394,6 +403,8 @@ class NetworkRegression:
         covariance, log_determinant = inverse(gram)
         variances = covariance.diagonal()[:size]
         paid = np.sum(coefficient_penalty(constants / new, variances) + np.log(variances))
+        own = slice(size, size + len(owners))
+        paid += range_penalty(-pull[own], covariance.diagonal()[own])
         descent = table @ left * factors + pull
         free = still & ~((np.abs(pull) >= 1) & (pull * descent < 0))
         if (free != still).any():

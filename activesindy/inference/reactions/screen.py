@@ -6,8 +6,8 @@ and species gives the score of every stoichiometry.
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import combinations, combinations_with_replacement, compress
-from typing import NamedTuple
+from itertools import combinations, combinations_with_replacement, compress, product
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +16,16 @@ from scipy.optimize import nnls
 
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations import kinetics
-from activesindy.equations.kinetics import COOPERATIVE, HILL, HILL_INHIBITION, INHIBITION, OCCUPIED, SATURATION
+from activesindy.equations.kinetics import (
+    COOPERATIVE,
+    HILL,
+    HILL_INHIBITION,
+    INHIBITION,
+    MOST_MOLECULES,
+    OCCUPIED,
+    SATURATION,
+    ReactionRules,
+)
 from activesindy.inference.descent import Problem, descend, pruned, survey
 from activesindy.inference.prior import change_penalties, law_penalty, reversal_credits
 from activesindy.inference.reactions.regression import Draft, Law, NetworkRegression, Part, Reaction, inverse
@@ -28,16 +37,19 @@ ADDITIONS, SUBSTITUTES = 60, 6
 FREEDOM = 4.0
 """About what a further constant adds to the score."""
 HIGHEST_ORDER = 3
-FEW_SPECIES = 4
-"""With more, a rate of the highest order is only reached by editing a lower one."""
+FEW_SPECIES, MANY_SPECIES = 4, 8
+"""With more, a rate of the highest order, and then a catalysed saturation, is only reached by editing another."""
 COOPERATION = 3.0
 """The exponent from which the fit of a Hill law begins."""
 ACTIVATIONS = (4e4, 9e4)
+"""The activation energies from which fits begin, in J/mol."""
 SHRINKAGE = 0.02
 """How much a fresh start prefers the likelier of two reactions that fit alike."""
 _RIDGE, _BATCHES, _MOVES = 1e-8, 8, 6
 _COMPLEMENTS = {SATURATION: INHIBITION, INHIBITION: SATURATION, HILL: HILL_INHIBITION, HILL_INHIBITION: HILL}
 _TOGGLED = {SATURATION: HILL, HILL: SATURATION, INHIBITION: HILL_INHIBITION, HILL_INHIBITION: INHIBITION}
+
+Item = TypeVar("Item")
 
 
 class Offers(NamedTuple):
@@ -61,7 +73,7 @@ class Screen:
 
     def __init__(self, regression: NetworkRegression) -> None:
         self._regression, rules = regression, regression.rules
-        self._names = [name for name in regression.variables if name != rules.temperature]
+        self._names = [name for name in regression.varying if name != rules.temperature]
         self._levels = {name: _levels(regression.variables[name]) for name in self._names if rules.binding}
         self._sites = {
             name: [
@@ -74,10 +86,9 @@ class Screen:
         laws = [Law.of(each, ()) for order in orders for each in combinations_with_replacement(self._names, order)]
         laws = [regression.heated(law, energy) for energy in ACTIVATIONS for law in laws]
         laws += [regression.heated(Law((), (part,))) for own in self._sites.values() for part in own]
-        laws += [
-            regression.heated(Law((y,), (own[0],))) for x, own in self._sites.items() for y in self._names if y != x
-        ]
-        self._usual = self._offers([*dict.fromkeys(laws)], 2)
+        catalysts = self._names if len(self._names) <= MANY_SPECIES else []
+        laws += [regression.heated(Law((y,), (own[0],))) for x, own in self._sites.items() for y in catalysts if y != x]
+        self._usual = self._offers([*dict.fromkeys(laws)], wide=False)
 
     def afresh(self, draft: Draft) -> tuple[Draft, float]:
         """Reactions that change one species each, by non-negative least squares, and those of a draft that are known.
@@ -89,6 +100,9 @@ class Screen:
         regression, offers = self._regression, self._usual
         # A stated balance may rule out every such reaction, and then all that it allows are on offer.
         chosen = np.flatnonzero((np.abs(offers.changes).sum(axis=1) == 1) | regression.rules.conserved.any())
+        known = dict(compress(draft.items(), regression.held(draft)))
+        if not len(chosen):
+            return known, 1.0
         lengths, tolls = np.sqrt(offers.norms[chosen]), SHRINKAGE * np.sqrt(offers.penalties[chosen].clip(0))
         mixing, stated = offers.mixing[chosen] / lengths[:, None], regression.stated
         absorbed = inverse(stated @ stated.T)[0] @ stated
@@ -111,7 +125,6 @@ class Screen:
         kept = pruned(
             Problem(precision, vector / dispersion * widths, offers.penalties[chosen], none, 1.0 * ~none, none), ~none
         )
-        known = dict(compress(draft.items(), regression.held(draft)))
         return known | dict(zip(map(offers.reaction, chosen[kept]), constants[kept].tolist(), strict=True)), dispersion
 
     def selections(self, draft: Draft) -> list[tuple[float, Draft]]:
@@ -140,7 +153,7 @@ class Screen:
             required[count : count + len(owners)] = ~loose[owners]
             absent[count : count + len(owners)] = loose[owners]
             paid = penalties + freedom * np.pad(loose, (0, len(table) - size), constant_values=True)
-            return Problem(precision, vector, paid, is_constant, 1.0 * ~is_constant, required), absent
+            return Problem(precision, vector, paid, is_constant, (~is_constant).astype(float), required), absent
 
         def drafted(values: Floats) -> Draft:
             kept = np.flatnonzero(values[:count])
@@ -148,7 +161,7 @@ class Screen:
 
         own, none = is_constant | (np.arange(len(table)) < size), np.zeros(size, dtype=bool)
         whole, (values, toggled) = problem(none)[0], np.empty((2, len(table)))
-        level, found = survey(whole, own, ~own & is_constant, values, toggled)[0], []
+        level, found = survey(whole, own, ~own & is_constant, values, toggled)[0], list[tuple[float, Draft]]()
         for place in np.argsort(toggled)[:SUBSTITUTES]:
             if toggled[place] < WINDOW and place >= size:
                 found.append((toggled[place], {**draft, reactions[place]: widths[place] / PRIOR_WIDTH}))
@@ -174,8 +187,10 @@ class Screen:
         promising = [pair for pair in zip(gains.tolist(), richer, strict=True) if pair[0] > 0]
         simpler = [(0.0, (old, law)) for old in draft for law in self._simpler(old.law)]
         best: dict[object, tuple[float, Reaction, Reaction]] = {}
+        known = {each: {*kinetics.drivers(each.law.form)} for each in compress(draft, regression.held(draft))}
         for gain, (old, law) in sorted(promising + simpler, key=lambda each: -each[0]):
-            if (key := (old, law.form)) not in best:
+            # A known reaction keeps its catalysts, or it would be another.
+            if (key := (old, law.form)) not in best and (old not in known or known[old] == {*kinetics.drivers(key[1])}):
                 new, freedom = old._replace(law=law), FREEDOM * (len(law.coordinates) - len(old.law.coordinates))
                 best[key] = regression.penalty(new) - regression.penalty(old) + freedom - gain, old, new
         return sorted((each for each in best.values() if each[0] < np.inf), key=lambda each: each[0])
@@ -221,23 +236,23 @@ class Screen:
             if shape := _COMPLEMENTS.get(factor.shape):
                 yield self._regression.heated(Law((), (Part(factor._replace(shape=shape), coordinates),)))
 
-    def _offers(self, laws: Sequence[Law], most_products: int) -> Offers:
+    def _offers(self, laws: Sequence[Law], *, wide: bool) -> Offers:
         regression, states = self._regression, self._regression.base.states
         n, rates = len(states), np.reshape([regression.rate(law) for law in laws], (len(laws), -1))
         table = regression.regressors([*rates.repeat(n, axis=0)], np.tile(np.eye(n), (len(laws), 1)))
         grams = (by_law := table.reshape(len(laws), n, -1)) @ by_law.mT
         counts = [tuple(map(kinetics.drivers(law.form).count, states)) for law in laws]
-        own = [_changes(each, most_products) for each in counts]
+        own = [_changes(each, regression.rules, wide) for each in counts]
         norms = np.concatenate([np.sum(each @ gram * each, axis=1) for each, gram in zip(own, grams, strict=True)])
         law, changes = np.repeat(np.arange(len(laws)), [*map(len, own)]), np.vstack(own)
         variables = len(states) + len(regression.base.inputs)
         paid = np.array([law_penalty(each.form, variables) + FREEDOM * len(each.coordinates) for each in laws])
-        penalties = paid[law] + change_penalties(changes, variables)
-        kept = regression.rules.allow(changes) & (norms > 0)
+        penalties = paid[law] + change_penalties(changes, np.array(counts)[law], variables)
+        kept = norms > 0
         law, changes, (offer, species) = law[kept], changes[kept], np.nonzero(changes[kept])
         entries = 1.0 * changes[offer, species], (offer, law[offer] * n + species)
         mixing = sparse.csr_array(entries, shape=(len(law), len(table)))
-        scales = regression.scales(1.0 * changes, np.sqrt(np.mean(rates**2, axis=1))[law])
+        scales = regression.scales(changes.astype(float), np.sqrt(np.mean(rates**2, axis=1))[law])
         return Offers(laws, table, law, changes, mixing, norms[kept], scales, penalties[kept])
 
     def _shortlist(self, draft: Draft, table: Floats, pull: Floats) -> tuple[list[Reaction], Floats, Floats]:
@@ -246,8 +261,10 @@ class Screen:
         weights, variances = covariance @ (table @ target + pull), covariance.diagonal()[:size]
         left, listed = np.vstack([table, target - weights @ table]), dict[Reaction, tuple[Floats, float]]()
         laws = [*dict.fromkeys(law for each in draft for law in (each.law, *self._complements(each.law)))]
-        codes = 5 ** np.arange(len(self._regression.slope))
-        for offers in (self._usual, *([self._offers(laws, 3)] if laws else [])):
+        codes = (2 * MOST_MOLECULES + 1) ** np.arange(len(self._regression.slope))
+        for offers in (self._usual, *([self._offers(laws, wide=True)] if laws else [])):
+            if not len(offers.law):
+                continue
             products = offers.mixing @ (offers.table @ left.T)
             shares = products[:, :-1] @ covariance
             spare = np.abs(offers.norms - np.sum(shares * products[:, :-1], axis=1)) + 1e-12 * offers.norms
@@ -278,29 +295,33 @@ class Screen:
 
 def _varied(ranked: Ints, laws: Ints) -> Ints:
     """Ranked offers, with no more than a few of each law."""
-    seen: dict[int, int] = {}
-    places = [seen.__setitem__(law, seen.get(law, 0) + 1) or seen[law] for law in laws[ranked].tolist()]
-    return ranked[np.less_equal(places, 4)]
+    earlier = np.tril(np.equal.outer(laws[ranked], laws[ranked]), -1).sum(axis=1)
+    return np.asarray(ranked[earlier < SUBSTITUTES])
 
 
 def _challenges(touched: Mask, reactions: Sequence[Reaction]) -> Iterator[tuple[Mask, bool]]:
     """Sets of reactions (size,) to do without, given the species (size, n_species) of each, and whether to ban them."""
     singles = np.eye(len(touched), dtype=bool)
-    yield from ((each, False) for each in (~singles.any(axis=0), singles.any(axis=0), *touched.T))
+    yield from ((each, False) for each in (np.zeros(len(touched), bool), np.ones(len(touched), bool), *touched.T))
     yield from ((each, True) for each in singles)
     for one, other in combinations(range(len(touched)), 2):
         if reactions[one].law.form == reactions[other].law.form:
             yield singles[one] | singles[other], True
 
 
-@lru_cache(maxsize=1024)
-def _changes(drivers: tuple[int, ...], most_products: int) -> Ints:
-    """(k, n_species): those that use up at most two molecules of the `drivers` (n_species,), and make some others."""
-    n = len(drivers)
-    used, made = (_multisets(n, most) for most in (2, most_products))
-    used = used[np.all(used <= drivers, axis=1)]
+@lru_cache(maxsize=4096)
+def _changes(orders: tuple[int, ...], rules: ReactionRules, wide: bool) -> Ints:
+    """(k, n_species): those that the rules allow of a rate with these orders (n_species,) in the species.
+
+    They use up at most two molecules and make two. A `wide` search makes three, and takes the orders lightly. Stated
+    balances leave so few that larger reactions are offered too.
+    """
+    n, balanced = len(orders), bool(rules.conserved.any())
+    counts = [range(1 + (MOST_MOLECULES * (order > 0) if wide or balanced else order)) for order in orders]
+    used, made = np.array([*product(*counts)]), _multisets(n, 2 + (wide or balanced))
+    used = used[used.sum(axis=1) <= (4 if balanced else 2)]
     changes = (made - used[:, None])[used @ made.T == 0]
-    return changes[changes.any(axis=1) & (changes.max(axis=1) <= 2)]
+    return np.asarray(changes[rules.allow(changes)])
 
 
 @lru_cache(maxsize=16)
@@ -315,7 +336,7 @@ def _levels(values: Floats) -> list[float]:
     return [0.01 * values.max(), *np.maximum(np.quantile(values, [0.3, 0.8]), values.max() * np.array([0.04, 0.15]))]
 
 
-def _without(items: Iterable[str] | Iterable[Part], item: object) -> list:
+def _without(items: Iterable[Item], item: Item) -> list[Item]:
     kept = list(items)
     kept.remove(item)
     return kept

@@ -28,6 +28,8 @@ from activesindy.likelihood.trajectories.preparation import prepare
 from activesindy.likelihood.trajectories.series import Series
 
 METHODS = {"likelihood": EnsembleSINDy(), "ensemble": EnsembleSINDy(n_models=100, refine=False)}
+COLDEST = 150.0
+"""A lower temperature is taken to be in °C by mistake."""
 _PLAIN = "Plain Ensemble-SINDy does not check its residuals, and its spread is not a posterior, so it never settles."
 
 
@@ -135,6 +137,9 @@ def _check(structure: Structure, series: Series) -> None:
         raise ValueError(
             f"A run begins at a steady state, which is reached from the starts, but {unstated[0]} has none."
         )
+    name = structure.rules and structure.rules.temperature
+    if name and (coldest := series.controls[:, structure.inputs.index(name)].min()) < COLDEST:
+        raise ValueError(f"Arrhenius factors need kelvin, but {name} is as low as {coldest:g}. Add 273.15 to °C.")
     counts = dict(zip(series.names, series.measured.sum(axis=0).tolist(), strict=True))
     # A hidden state needs something that fixes its scale: a known term that it is in, or a start that was set.
     known = structure.names_in(structure.fixed != 0)

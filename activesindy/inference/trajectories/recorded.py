@@ -65,8 +65,9 @@ def fit(
         states: The measured columns. By default, all columns of numbers that have no other role. A column such
             as `x_dose` holds what was added to `x` just after a row's readings.
         controls: The input columns. Each value is held until the next row, unless the data show a smooth signal.
-        library: What is known: a `Library` of terms (or one of PySINDy's), a `Mechanism`, or rival ones in a dict by
-            name. The default is a cubic library that grows. A state that it names, and that has no column, is hidden.
+        library: What is known: a `Library` of terms (or one of PySINDy's), `Reactions`, a `Mechanism`, or rival
+            ones in a dict by name. The default is a cubic library that grows. A state that it names, and that has no
+            column, is hidden.
         order: That of each measured state's equation: 2 adds the velocity `x_t`, 3 also `x_tt`, and so on. By default
             it is 1, but with no library the data may call for up to four hidden states.
         method: "likelihood", "ensemble" for plain Ensemble-SINDy, or an `EnsembleSINDy` with its options.
@@ -127,6 +128,10 @@ def fit(
     elif isinstance(library, Reactions):
         recording = read(anchored=bool(library.unmeasured))
         structures = [library.structure(recording.states, inputs)]
+        if len(units := {unit for name, unit in recording.units.items() if name in recording.states}) > 1:
+            raise ValueError(
+                f"A reaction counts molecules, so give all species one unit, not {' and '.join(sorted(units))}."
+            )
     else:
         recording = read(anchored=False)
         terms = DEFAULT if library is None else as_library(library, _states(recording, order) + inputs)
