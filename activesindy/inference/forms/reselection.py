@@ -5,7 +5,7 @@ To first order a summand is a column like any other. In a denominator D that of 
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import product
+from itertools import groupby, product
 from typing import NamedTuple
 
 import numpy as np
@@ -60,13 +60,7 @@ def reselected(
         edited: The composites that may gain and lose summands.
     """
     draft, base, library = fitted.draft, regression.base, regression.columns
-    # A factor of a product may be imitating several others, as sin(y) does 1 and cos(2·y).
-    factors = dict.fromkeys(shape for term in draft.terms if term.shapes[1:] for shape in term.shapes)
-    partners = [
-        Term.of(0, (), pair).shapes
-        for pair in product(factors, regression.grammar.plain)
-        if pair[0].argument != pair[1].argument
-    ]
+    partners = _partners(draft, regression.grammar.plain)
     offered = [*zip(plain, strict=True), *partners]
     coordinates = {**{shape: np.zeros(0) for shapes in offered for shape in shapes}, **draft.coordinates}
     terms, term_columns = _uses(regression, draft, offered, coordinates)
@@ -97,7 +91,7 @@ def reselected(
     known, sets = len(library), np.tile(required, (2, 1))
     sets[0, :known] = draft.kept
     sets[:, known : known + last] = [term in draft.terms for term in terms] + [offer.present > 0 for offer in offers]
-    if factors:  # That begins with each factor alone.
+    if partners:  # One more set begins with each factor alone.
         sets = np.vstack([sets, sets[0]])
         sets[-1, known : known + first] = [
             not term.shapes[1:] and (term in draft.terms or any(_is_factor(term, each) for each in draft.terms))
@@ -107,15 +101,25 @@ def reselected(
     scores, values = descend(problem, sets, np.zeros_like(sets), _MOVES)
     chosen, own = sets[scores.argmin()], values[scores.argmin(), known + first : known + last]
     kept = [term for term, taken in zip(terms, chosen[known:], strict=False) if taken]
-    draft = Draft.of(chosen[:known], kept, coordinates)
-    for shape in (each for each in edited if each in draft.coordinates):
-        parts = shape.parts(draft.coordinates[shape])
-        for (_, summand, unit, _), value in (pair for pair in zip(offers, own, strict=True) if pair[0].shape is shape):
-            inner = parts.pop(summand, [0.0])[1:]
-            if value:
-                parts[summand._replace(sign=summand.sign * int(np.sign(value)))] = np.append(abs(value) * unit, inner)
-        if changed := regression.grammar.composed(shape.family, parts):
-            draft = draft.replacing(shape, *changed)
+    return _resummed(regression, Draft.of(chosen[:known], kept, coordinates), [*zip(offers, own, strict=True)])
+
+
+def _partners(draft: Draft, plain: Sequence[Shape]) -> list[tuple[Shape, ...]]:
+    """Other products of each factor of a product. Its partner may imitate several, as sin(y) does 1 and cos(2·y)."""
+    factors = dict.fromkeys(shape for term in draft.terms if term.shapes[1:] for shape in term.shapes)
+    return [Term.of(0, (), pair).shapes for pair in product(factors, plain) if pair[0].argument != pair[1].argument]
+
+
+def _resummed(regression: FormRegression, draft: Draft, chosen: Sequence[tuple[_Offer, float]]) -> Draft:
+    """The draft with the summands that were chosen, given the coefficient of each offer."""
+    for shape, own in groupby(chosen, key=lambda pair: pair[0].shape):
+        if shape in draft.coordinates:
+            parts = shape.parts(draft.coordinates[shape])
+            for (_, summand, unit, _), value in own:
+                inner, sign = parts.pop(summand, [0.0])[1:], summand.sign * int(np.sign(value))
+                parts |= {summand._replace(sign=sign): np.append(abs(value) * unit, inner)} if sign else {}
+            if changed := regression.grammar.composed(shape.family, parts):
+                draft = draft.replacing(shape, *changed)
     return draft
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, combinations, islice, product
+from itertools import combinations, islice
 from operator import itemgetter
 
 import numpy as np
@@ -12,20 +12,18 @@ from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations.composites import Composite
 from activesindy.equations.families import DENOMINATOR, Family
 from activesindy.equations.shapes import Names, Shape
+from activesindy.inference.forms.contexts import Rest
 from activesindy.inference.forms.dictionaries import Dictionary, squares
 from activesindy.inference.forms.drafts import Draft, Term
 from activesindy.inference.forms.grammar import COMMON, FEW_VARIABLES
 from activesindy.inference.forms.regression import Fitted, FormRegression
 from activesindy.inference.prior import coefficient_penalty
-from activesindy.likelihood.gaussian import GaussianColumns
 
-INVOLVED = 3
-"""Known forms fail in an equation whose nonlinear terms need so many numbers, since a composite can have fewer."""
 SEEDS: dict[str, tuple[int, ...]] = {"denominator": (3, 1, 1, 1), "power": (1, 1), "other": (1, 1)}
 """How many composites of each sort are tried: beside all linear terms, beside few, beside those and one other term, and
 in place of any terms."""
 _WAVES = sympy.sin, sympy.cos
-_FEW_TERMS, _SHORT = 5, 3
+_SHORT = 3
 _MOST_RANKED = 600
 
 Proposal = tuple[float, Draft]
@@ -101,7 +99,7 @@ class Screen:
 
         Their grids are too coarse for a promise to say more than which of them is worth a fit.
         """
-        rest = _Rest(self._regression, fitted, equation)
+        rest = Rest(self._regression, fitted, equation)
         involved = rest.involved or self._failing[equation]
         names = [name for name in self._names(rest) if name in rest.variables or self._failing[equation]]
         arguments: list[Names] = [(name,) for name in names if involved or name in rest.shaped]
@@ -138,7 +136,7 @@ class Screen:
         """
         joining, swapping, shortest = list[Proposal](), list[Proposal](), list[Proposal]()
         for equation in self._regression.equations:
-            rest = _Rest(self._regression, fitted, equation)
+            rest = Rest(self._regression, fitted, equation)
             blocks = [*self._offered(fitted.draft, rest)]
             proposals = self._proposals(fitted.draft, rest, rest.contexts, blocks, lambda *both: both)
             joins = (rest.contexts >= rest.contexts[0]).all(axis=1)
@@ -153,7 +151,7 @@ class Screen:
     def _proposals(
         self,
         draft: Draft,
-        rest: "_Rest",
+        rest: Rest,
         contexts: Mask,
         blocks: Sequence[_Block],
         group: Callable[[_Block, Shape], object],
@@ -193,14 +191,14 @@ class Screen:
 
         return proposals
 
-    def _names(self, rest: "_Rest") -> list[str]:
+    def _names(self, rest: Rest) -> list[str]:
         names = self._grammar.names
         return [name for name in names if name in rest.variables or len(names) <= FEW_VARIABLES]
 
     def _wave_factors(self, equation: int) -> list[Term]:
         return [Term(equation, (), (shape,)) for shape in self._waves]
 
-    def _offered(self, draft: Draft, rest: "_Rest") -> Iterator[_Block]:
+    def _offered(self, draft: Draft, rest: Rest) -> Iterator[_Block]:
         """A shape times a sine or a cosine averages out and is never found alone, so a failing equation tries those."""
         names, equation = self._names(rest), rest.equation
         monomials: list[Names] = [(name,) for name in names if len(self._grammar.names) < 2 * FEW_VARIABLES]
@@ -224,7 +222,7 @@ class Screen:
         return self._sums[key]
 
     def _block(self, dictionary: Dictionary, multiplier: Term, draft: Draft) -> _Block:
-        """It is kept, unless the multiplier depends on the draft."""
+        """It is kept, unless the multiplier depends on the draft or it holds composites, which are screened once."""
         if block := self._blocks.get((dictionary, multiplier)):
             return block
         regression, (equation, monomial, others) = self._regression, multiplier
@@ -239,101 +237,9 @@ class Screen:
         block = _Block(
             dictionary, multiplier, columns, table, squares(columns, table), penalty + self._penalties[dictionary]
         )
-        if not any(shape.constants for shape in others):
+        if not (any(shape.constants for shape in others) or isinstance(dictionary.shapes[0], Composite)):
             self._blocks[dictionary, multiplier] = block
         return block
-
-
-class _Rest:
-    """The parts of a draft that a new term in one equation may stand beside. The other equations stay.
-
-    Its items are the library's columns that the equation has, its linear ones that it lacks, and its grown terms.
-
-    Attributes:
-        contexts: (n_contexts, n_items), the sets of items worth trying, the present one first.
-        directions: (n_residuals, n_settled + n_own + 1): orthonormal columns for what stays; then, less their part in
-            those, the items' columns and the target.
-        lean: Three tables like it: all linear items; its own state, without and with 1; and all with each other item.
-        variables: The names in the equation.
-        shaped: Those of which it has a shape with constants.
-        monomials: Those of its terms.
-        factors: Its terms that have one shape, with and without their monomials.
-        involved: Whether its nonlinear terms may be imitating a composite, or hold one.
-    """
-
-    def __init__(self, regression: FormRegression, fitted: Fitted, equation: int) -> None:
-        base, draft, symbols, self.equation = regression.base, fitted.draft, regression.base.basis.symbols, equation
-        self._draft, terms = draft, base.rate[regression.columns]
-        here, degrees = base.equation[regression.columns] == equation, base.basis.complexity[terms]
-        self._terms = [term for term in draft.terms if term.equation == equation]
-        present = [symbols[term] for term in terms[here & draft.kept]] + [term.variables for term in self._terms]
-        known = (symbols[term] for term in np.flatnonzero(base.cells(base.fixed != 0)[equation]))
-        self.variables = set().union({base.states[equation]}, *present, *known)
-        linear = (degrees <= 1) & np.array([symbols[term] <= self.variables for term in terms], dtype=bool)
-        self._columns = np.flatnonzero(here & base.optional[regression.columns] & (draft.kept | linear))
-        count = len(self._columns)
-
-        # A constant's column goes with its shape, or with its term of the library, if only one term has that.
-        constants, places = draft.kept & base.is_constant[regression.columns], np.arange(len(terms))
-        inner = {
-            int(constant): item
-            for item, column in enumerate(self._columns if constants.any() else ())
-            for constant in np.flatnonzero(constants & ~regression.in_use(draft.kept & (places != column)))
-        }
-        item_of = {term: count + place for place, term in enumerate(self._terms)}
-        users = {shape: [term for term in draft.terms if shape in term.shapes] for shape in draft.coordinates}
-        sole = {shape: item_of.get(own[0], -1) if len(own) == 1 else -1 for shape, own in users.items()}
-        tangents = [item for shape, item in sole.items() for _ in shape.constants]
-        items = np.array([*(item_of.get(term, -1) for term in draft.terms), *tangents], dtype=int)
-        grown, staying = fitted.columns[:, draft.kept.sum() :], draft.kept.copy()
-        staying[moving := np.array([*self._columns, *inner], dtype=int)] = False
-        self._items = np.array([*range(count), *inner.values(), *items[items >= 0]], dtype=int)
-        settled = np.hstack([regression.library[:, staying], grown[:, items < 0]])
-        settled = settled @ GaussianColumns.of(settled.T @ settled).root
-        own = np.column_stack([regression.library[:, moving], grown[:, items >= 0], regression.target])
-        left = own - settled @ (settled.T @ own)
-        self.directions, self.n_settled, self._gram = np.hstack([settled, left]), settled.shape[1], own.T @ left
-
-        penalties = [
-            term.penalty(regression.base) + sum(regression.grammar.penalty(s) for s in term.shapes if sole[s] >= 0)
-            for term in self._terms
-        ]
-        self._item_penalties = np.append(regression.penalties[self._columns], penalties)
-        names = [symbols[term] for term in terms[self._columns]] + [term.variables for term in self._terms]
-        kept = np.append(draft.kept[self._columns], np.ones(len(self._terms), dtype=bool))
-        degrees = np.append(degrees[self._columns], np.full(len(self._terms), 2))
-        self.contexts = _contexts(kept, degrees, names)
-        linear, own = degrees <= 1, np.array([each == {base.states[equation]} for each in names], dtype=bool)
-        few = np.array([linear & own, linear & own | (degrees == 0)])
-        self.lean = linear[None], few, linear | np.eye(len(kept), dtype=bool)[~linear]
-
-        shapes = dict.fromkeys(shape for term in self._terms for shape in term.shapes)
-        self.shaped = {name for shape in shapes if shape.constants for name in shape.argument}
-        numbers = np.count_nonzero(degrees > 1) + sum(len(shape.constants) for shape in shapes)
-        self.involved = (
-            numbers >= INVOLVED
-            or (np.count_nonzero(~linear) > 1 and kept.sum() > INVOLVED)
-            or draft.is_composite(equation)
-        )
-        self.monomials = [*regression.monomials(here & draft.kept), *(term.monomial for term in self._terms)]
-        single = [term for term in self._terms if len(term.shapes) == 1]
-        self.factors = [*dict.fromkeys([*(term._replace(monomial=()) for term in single), *single])]
-
-    def solve(self, context: Mask) -> tuple[Floats, Floats, float]:
-        """A map (k, n_own) to orthonormal coordinates for a context, the target (k,) in those, and its score."""
-        used = np.flatnonzero(context[self._items])
-        columns, root = GaussianColumns.of(self._gram[np.ix_(used, used)]), np.zeros((len(used), len(self._items)))
-        root[:, used] = columns.root.T
-        explained = root @ self._gram[:-1, -1]
-        freedom = coefficient_penalty(0 * explained, 1 / (1 + columns.strengths)).sum()
-        return root, explained, float(freedom + self._item_penalties[context].sum() - explained @ explained)
-
-    def keeping(self, context: Mask) -> tuple[Mask, list[Term]]:
-        """The draft's columns and terms, with only those of a context in this equation."""
-        kept = self._draft.kept.copy()
-        kept[self._columns] = context[: len(self._columns)]
-        dropped = [term for term, stays in zip(self._terms, context[len(self._columns) :], strict=True) if not stays]
-        return kept, [term for term in self._draft.terms if term not in dropped]
 
 
 def _sort(family: Family) -> str:
@@ -344,16 +250,3 @@ def _sort(family: Family) -> str:
 def _known(draft: Draft, shapes: Sequence[Shape]) -> dict[Shape, Floats]:
     """The coordinates of a draft's shapes, and of some more that have no constants."""
     return {**dict.fromkeys(shapes, np.zeros(0)), **draft.coordinates}
-
-
-def _contexts(kept: Mask, degrees: Floats, names: Sequence[set[str]]) -> Mask:
-    """The sets of items to try. A shape takes the place of one term, or of the several that imitate it together."""
-    if len(kept) <= _FEW_TERMS:
-        others = np.array(list(product([False, True], repeat=len(kept))), dtype=bool).reshape(2 ** len(kept), -1)
-    else:
-        involved = [np.array([name in own for own in names]) for name in sorted(set().union(*names))]
-        groups = [group & (degrees >= least) for group in (*involved, np.ones_like(kept)) for least in (0, 2, 3)]
-        singles = kept & ~np.eye(len(kept), dtype=bool)[kept][: 2 * _FEW_TERMS]
-        filled = (kept & ~group | (degrees <= degree) for group in groups for degree in (-1, 0, 1))
-        others = np.array([*singles, *filled, kept | (degrees <= 1)])
-    return np.array(list({each.tobytes(): each for each in chain([kept], others)}.values()))
