@@ -78,7 +78,7 @@ class Chains:
                 linear[chain[-1], chain[:count]], linear[chain[:count], chain[:count]] = False, True
                 links[chain[:count], chain[1 : count + 1]] = True
                 for k in range(1, len(chain)):
-                    change[chain[k], chain[max(k - count, 0) : k + 1]] = np.poly(poles[: min(k, count)])[::-1]
+                    change[chain[k], chain[max(k - count, 0) : k + 1]] = np.flip(np.poly(poles[: min(k, count)]))
             yield self._changed(change), Pattern(linear, linear | links)
 
     def structure(self, plain: Structure, pattern: Pattern) -> Structure:
