@@ -15,6 +15,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+from activesindy import plots
+
 ROOT = Path(__file__).parents[1]
 FILE = re.compile(r'^```\w+ title="([^"]+)"\n(.*?)^```', re.MULTILINE | re.DOTALL)
 
@@ -56,3 +58,8 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     assert pictures or not is_tutorial(page), "A tutorial shows a picture."
     for picture in pictures:
         assert Path(picture).exists(), f"The page shows {picture}, which its code does not draw."
+
+
+def test_the_gallery_shows_every_plot():
+    shown = re.findall(r"`asy\.plots\.(\w+)`", (ROOT / "docs" / "gallery.md").read_text("utf-8"))
+    assert sorted(shown) == sorted(plots.__all__)
