@@ -18,7 +18,7 @@ from activesindy.equations.terms import Form, Term
 
 @dataclass(frozen=True)
 class Reactions:
-    """Search for reactions among the states, which are concentrations. It goes where a `Library` goes.
+    """Search for reactions among the states, which are concentrations. Pass it in place of a `Library`.
 
     Args:
         known: Reactions that the network has, as in `["A + B -> C", "C <-> D"]`. Their rates are found.
@@ -26,7 +26,7 @@ class Reactions:
         conserved: Sums that no reaction changes, as in `["E + ES"]`.
         formulas: The chemical formula of every species, as in `{"water": "H2O"}`, or the species if their names are
             their formulas. Every reaction then conserves the elements and the charge.
-        unmeasured: The species that no sensor reads, each with its start in every run: a number or a range.
+        unmeasured: The unmeasured species, each with its initial concentration in every run: a number or a range.
         arrhenius: The input that is the temperature in kelvin. Every rate then has an activation energy in J/mol.
         mass_action: Whether all rates follow mass action. Otherwise they may saturate, cooperate and be inhibited.
     """
@@ -48,7 +48,7 @@ class Reactions:
                 continue
             texts = (given,) if isinstance(given, str) else given
             if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
-                raise TypeError(f"{option} is a list of texts, not {given!r}.")
+                raise TypeError(f"{option} is a list of strings, not {given!r}.")
             object.__setattr__(self, option, tuple(texts))
         if not isinstance(self.unmeasured, Mapping):
             raise TypeError(f"unmeasured gives each species its start, as in {{'I': 0}}, not {self.unmeasured!r}.")

@@ -173,7 +173,7 @@ def _negative(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
     names = tuple(name for name in structure.states if tested[name][0] < -BELOW_ZERO * noise.get(name, np.inf))
     if names and structure.nonnegative:
         message = (
-            f"The readings of {', '.join(names)} lie well below zero, where no concentration can. Check the baseline."
+            f"The readings of {', '.join(names)} lie well below zero, as no concentration can. Check the baseline."
         )
         yield Finding(Code.WRONG_SIGN, "doubt", message, names)
 

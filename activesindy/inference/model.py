@@ -163,7 +163,7 @@ class Model:
 
     @property
     def reactions(self) -> tuple[network.Reaction, ...]:
-        """A network's, each with its `change`, `rate`, `constants` and `probability`. A reversible one is two."""
+        """The reactions of a network, each with its `change`, `rate` and more. A reversible one is two records."""
         if not self.structure.network:
             raise ValueError(
                 "This model has equations but no reactions. Fit with library=Reactions(), or with a mechanism from "
@@ -339,7 +339,7 @@ class Model:
         a fifth item, `dt`, which makes that a discrete system.
 
         Args:
-            state: (n_states,), or a dict by name. Those that it leaves out are as near to rest as they can be.
+            state: (n_states,), or a dict by name. Any that are left out are put as near to a steady state as possible.
             controls: (n_controls,), or a dict by name. By default, each is in the middle of what was `tested`.
             time: The value of t, for equations that use it.
             pade: The order of the Padé approximant that stands for each dead time, with further states. With 0 the
@@ -415,8 +415,8 @@ class Model:
     ) -> None:
         """Write an SBML file with a network's reactions, or with a rate rule for each equation of any other ODE.
 
-        States become species, and inputs and constants become parameters. A name that is no valid id, such as `H+`,
-        gets a like one, and is kept as the element's name.
+        States become species, and inputs and constants become parameters. A name that is not a valid id, such as `H+`,
+        gets a similar id, and is kept as the element's name.
 
         Args:
             path: The file.

@@ -29,10 +29,11 @@ class Reaction:
 
     Attributes:
         step: Its `reactants` and `products`. It prints as "A + B -> C".
-        rate: How often it happens, as a SymPy expression with the fitted numbers in place.
+        rate: Its rate, as a SymPy expression with the fitted numbers in place.
         law: The same with the names of the constants. A rate constant that a search found is called k1, k2 and so on.
         constants: The `value`, `low` and `high` of each of those, by name. The ends are those of a 95% interval.
-        probability: That the network has this step, whatever its rate law. Equivalent networks count as one.
+        probability: The probability that the network has this step, whatever its rate law. Equivalent networks count as
+            one.
         replaceable: Whether an equivalent network, which has the same equations, has another step in its place.
     """
 
@@ -45,7 +46,7 @@ class Reaction:
 
     @property
     def change(self) -> dict[str, float]:
-        """What it makes of each species on balance, as in `{"A": -1, "B": -1, "C": 1}`."""
+        """The net stoichiometry, as in `{"A": -1, "B": -1, "C": 1}`."""
         return self.step.change
 
 

@@ -30,9 +30,9 @@ def step_response(
     """Each sensor's response to a small step of each input, per unit of the step, with a 95% band.
 
     Args:
-        model: One with inputs.
+        model: A model with inputs.
         state: The operating point, as for `Model.linearise`.
-        controls: Likewise.
+        controls: The inputs at the operating point.
         times: (n,), since the step. By default, until the response has settled.
         ax: Axes to draw into: a row for each sensor, and a column for each input.
     """
@@ -62,9 +62,9 @@ def bode(
     """The gain and the phase from each input to each sensor, with 95% bands. The dead time is exact.
 
     Args:
-        model: One with inputs.
+        model: A model with inputs.
         state: The operating point, as for `Model.linearise`.
-        controls: Likewise.
+        controls: The inputs at the operating point.
         frequencies: (n,), in radians per unit of time. By default, from a decade below the poles to a decade above.
         ax: Axes to draw into: two rows for each sensor, and a column for each input.
     """

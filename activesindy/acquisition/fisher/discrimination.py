@@ -86,7 +86,7 @@ class WrongNetwork(Criterion):
         return self.error.size
 
     def describe(self, gain: float) -> str:
-        return "It is predicted to tell the rival networks apart, and to sharpen their constants, best."
+        return "It is predicted to be best at telling the rival networks apart and at estimating their constants."
 
     def __call__(self, information: Floats) -> Floats:
         after = self.known + information * np.outer(self.scale, self.scale)

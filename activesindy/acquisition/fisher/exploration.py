@@ -13,7 +13,7 @@ from activesindy.data.arrays import Floats
 
 WEIGHTS = (0.5, 3.0)
 """What the aim counts for once the model explains the data, and until then."""
-_WORDING = "Its starts and its duration are unlike those so far, so it may show reactions that the model lacks."
+_WORDING = "Its initial state and duration are unlike those so far, so it may reveal reactions that the model lacks."
 
 
 def exploration(situation: Situation) -> list[Aim]:

@@ -106,7 +106,7 @@ def dead_time_findings(best: Solution) -> Iterator[Finding]:
         message = f"{name} acts after a dead time of {_dead_time(best.estimate, name):.3g}."
         yield Finding(Code.DEAD_TIME, "remark", message, (name,))
     for name in (each.subject for each in structure.noise.faults if each.kind == EARLIER and structure.delays):
-        message = f"Before a run {name} was not at its first level. That is allowed for."
+        message = f"Before a run {name} was not at its first level. The fit allows for that."
         yield Finding(Code.DEAD_TIME, "remark", message, (name,))
     if not structure.inputs:
         return

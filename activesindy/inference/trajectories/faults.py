@@ -92,7 +92,7 @@ def describe(structure: Structure, series: Series) -> Iterator[Finding]:
             each = [f"{fault.subject} by about {fault.size:.2g}, for {fault.time:.2g} at a time" for fault in faults]
             message = (
                 f"A random disturbance that does not follow the inputs moves the rate of {listed(each, _MOST_NAMED)}. "
-                "That is allowed for."
+                "The fit allows for that."
             )
             yield Finding(Code.RANDOM_FORCING, "remark", message, subjects)
         elif kind == VARIATION:
