@@ -27,6 +27,7 @@ class Code(StrEnum):
     NO_TERMS = auto()
     CORRELATED_RESIDUALS = auto()
     DISTRUSTED_TERMS = auto()
+    BEST_SIMULATION = auto()
     # Terms that the model may lack, or should not have.
     MISSING_TERMS = auto()
     MISSING_STATE = auto()

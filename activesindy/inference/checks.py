@@ -188,7 +188,8 @@ def _patterned(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
         yield Finding(Code.CORRELATED_RESIDUALS, "remark", message)
 
 
-def _coordinates(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
+def coordinates(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
+    """Say which equations depend on the coordinates of hidden states."""
     structure = best.estimate.structure
     if hidden := tuple(structure.hidden):
         holding = [not names.isdisjoint(hidden) for names in structure.basis.symbols]
@@ -292,6 +293,6 @@ CHECKS: tuple[Check, ...] = (
     _termless,
     _negative,
     _patterned,
-    _coordinates,
+    coordinates,
     _parameters,
 )

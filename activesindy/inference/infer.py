@@ -24,7 +24,7 @@ from activesindy.inference.reactions.growth import with_rivals
 from activesindy.inference.search import Candidate, Move, Solution, by_score, choose_terms, search
 from activesindy.inference.selection import WINDOW
 from activesindy.inference.trajectories.dead_times import with_dead_times_of
-from activesindy.inference.trajectories.orders import OrderSearch, open_loop_shapes, resumed
+from activesindy.inference.trajectories.orders import OrderSearch, is_heap, open_loop_shapes, resumed
 from activesindy.likelihood.quadratic import Quadratic
 from activesindy.progress import showing_steps
 
@@ -185,9 +185,9 @@ def _searched(
     structure = with_dead_times_of(guess.structure, structure) if guess and moves else structure
     finish = partial(_finished, moves=moves, earlier=guess)
     if guess and guess.structure.hidden:
-        starts = next(data.starts(resumed(guess.structure, structure), guess, rng)) if structure.open_order else ()
-        if carried := _chosen(starts):
-            trusted = checks.has_passed(guess)
+        trusted = checks.has_passed(guess)
+        resuming = structure.open_order and (trusted or structure.inputs)
+        if carried := _chosen(next(data.starts(resumed(guess.structure, structure), guess, rng)) if resuming else ()):
             return _distinct(OrderSearch(structure, search(carried, moves)[:1], moves, finish, trusted).ranked())
         guess = guess if structure.hidden else None
     elif guess and structure.growing and guess.structure.shaped:
@@ -225,6 +225,8 @@ def _vetted(candidate: Candidate, earlier: Model | None) -> Candidate:
 def _finished(fits: Sequence[Candidate], moves: Sequence[Move], earlier: Model | None) -> list[Candidate]:
     """The best model that shapes lead to from some fits with the same states, and its rivals."""
     first, structure = fits[0], fits[0].structure
+    if is_heap(first):
+        return [first]
     shapes = [open_loop_shapes] if structure.hidden else MOVES
     found = search([_vetted(each, earlier) for each in fits], shapes)
     if moves and found[0].structure.shaped and (moved := search(found[:1], moves)[0]) is not found[0]:

@@ -1,12 +1,17 @@
 """Plants that are known only by their inputs and sensors."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 import sympy
 from scipy.integrate import solve_ivp
+from scipy.signal import lsim
 
 import activesindy as asy
+from activesindy.data.excerpts import excerpt
+from activesindy.data.trajectory import Trajectory
 from activesindy.equations.chains import Chains
 from activesindy.inference.checks import of_posteriors
 
@@ -110,6 +115,41 @@ def test_a_stated_order_is_kept(assert_found):
     assert_found(fit(steps(plant), order=3), plant, rel=0.05)
     with pytest.raises(ValueError, match="order must be from 1 to 8"):
         fit(steps(SPRING, runs=1), order=0)
+
+
+def test_an_excerpt_has_the_rows_that_move_and_the_inputs_before_them():
+    rng, times = np.random.default_rng(0), np.arange(20_000.0)
+    inputs = rng.normal(size=(len(times), 1)) * (abs(times - 12_000) < 2000)[:, None]
+    parts = excerpt([Trajectory(times, inputs + rng.normal(0, 0.01, inputs.shape), inputs)])
+    assert [part.rows for part in parts] == [range(10_000, 12_000), range(12_000, 14_000)]
+    assert parts[1].before.at([-1.0]) == pytest.approx(inputs[[11_999]])
+    (slow,) = excerpt([Trajectory(times, np.sin(times / 2000)[:, None], (times % 2)[:, None])])
+    assert len(slow.times) == 4000
+    assert slow.controls[:4, 0] == pytest.approx([0.4, 0.6, 0.4, 0.6])
+
+
+def long_record(rows, backlash=0.0, seed=0):
+    """A sampled lag of the second order, behind a valve that may have some play."""
+    rng, valve = np.random.default_rng(seed), [0.0]
+    for level in (inputs := rng.uniform(-1, 1, rows // 10).repeat(10)):
+        valve.append(np.clip(valve[-1], level - backlash, level + backlash))
+    times = 0.2 * np.arange(rows)
+    readings = lsim(([2.0], [1, 1, 2]), valve[1:], times, interp=False)[1]
+    return pd.DataFrame({"t": times, "u": inputs, "y": rng.normal(readings, 0.002)})
+
+
+def test_a_long_recording_is_fitted_on_all_its_rows():
+    model = fit(long_record(10_000))
+    assert (model.states, model.verdict, model.n_readings) == (("y", "z1"), "settled", 10_000)
+
+
+def test_a_plant_that_nothing_explains_gets_the_model_that_simulates_best():
+    model = fit(long_record(600, backlash=0.1))
+    (finding,) = (each for each in model.findings if each.code == "best_simulation")
+    error = model.score(long_record(600, backlash=0.1, seed=1), warmup=20).rmse["y"]
+    assert (model.verdict, len(model.states)) == ("inadequate", 2)
+    assert len(model.summary()) < 8
+    assert float(re.search(r"of ([\d.]+) for y", finding.message)[1]) == pytest.approx(error, rel=0.5)
 
 
 def test_a_rival_order_keeps_the_verdict_open(spring):

@@ -32,6 +32,7 @@ _GROWTH = 1.4
 """Each dead time on the grid is so many times the one before, and at least a sample more."""
 _SHORTEST = 0.3
 """A shorter dead time, in samples, is left to the fit."""
+_INDEPENDENT = 150
 _RIDGE = 1e-10
 
 Complexes = NDArray[np.complex128]
@@ -89,11 +90,13 @@ class Regressions:
         series: With a column for each sensor alone.
         inputs: Those of each run.
         longest: The upper end of the range of a dead time; 0 if none is sought.
+        whitening: Whether the residuals are whitened. If not, they count as few readings, since they move together.
     """
 
     series: Series
     inputs: Sequence[Staircase]
     longest: float = 0.0
+    whitening: bool = True
     _felt: dict[tuple[int, float], Floats] = field(default_factory=dict)
 
     def ranked(self) -> list[LinearModel]:
@@ -115,6 +118,10 @@ class Regressions:
         for column in np.flatnonzero(self._sizes[1, len(lengths) :]) if self.longest else ():
             late = min(late, self._with_dead_time(late, column), key=_score)
         return [prompt, late] if max(late.lags, default=0) > _SHORTEST else [prompt]
+
+    def dead_times(self, model: LinearModel, names: Sequence[str]) -> dict[str, float]:
+        """Those that it has, by the names of the inputs."""
+        return {name: lag * self.series.step for name, lag in zip(names, model.lags, strict=True) if lag}
 
     def chains(self, model: LinearModel) -> Chains:
         """Its linear part, in the units of the data."""
@@ -208,11 +215,11 @@ class Regressions:
         rows = (whitened[..., k:] - whitened[..., :k] @ starts).reshape(-1, table.shape[-1] - k)
         products = rows.T @ rows
         weights = _solved(products[:-1, :-1], products[:-1, -1:])[:, 0]
-        errors = ((table[..., k:] - table[..., :k] @ starts) @ np.append(-weights, 1.0)) * read[..., 0]
-        white, variance = _whitener(errors, read[..., 0])
+        errors = (table[..., k:] - table[..., :k] @ starts) @ np.append(-weights, 1.0)
+        white, variance = _whitener(errors, read[..., 0], COLOUR * self.whitening)
 
         count, size = read.sum(), len(weights) + np.count_nonzero(lags) + (n + (k > n)) * len(read)
-        score = count * (1 + np.log(variance)) + size * np.log(count)
+        score = (count if self.whitening else min(count, _INDEPENDENT)) * (1 + np.log(variance)) + size * np.log(count)
         weights = weights / (1 + weights[sensor * n : (sensor + 1) * n] @ passed)
         residues, own = weights[: -longer.sum()].reshape(-1, n) @ mixing.T, np.zeros(len(longer))
         own[longer] = weights[-longer.sum() :]
@@ -291,9 +298,9 @@ def _solved(products: Floats, sides: Floats) -> Floats:
     return np.asarray(np.linalg.solve(products + ridge * np.eye(products.shape[-1]), sides))
 
 
-def _whitener(errors: Floats, read: Mask) -> tuple[Floats, float]:
+def _whitener(errors: Floats, read: Mask, order: int) -> tuple[Floats, float]:
     """The autoregression of residuals (n_stretches, n_times), as a filter, and the variance that it leaves."""
-    windows = sliding_window_view(errors, 1 + COLOUR, axis=1)[read[:, COLOUR:]][:, ::-1]
+    windows = sliding_window_view(errors, 1 + order, axis=1)[read[:, order:]][:, ::-1]
     products = windows.T @ windows
     white = np.append(1.0, -_solved(products[1:, 1:], products[1:, :1]))
     return white, float(max(white @ products @ white / len(windows), 1e-12))

@@ -1,6 +1,6 @@
 """The search over hidden states. Linear models propose orders, and each is searched and scored like any structure."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,8 +8,10 @@ import numpy as np
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.chains import Chains, Pattern, growing, lengths_of
+from activesindy.equations.flow import VectorField
 from activesindy.equations.structure import Structure
 from activesindy.inference.forms.growth import new_shapes
+from activesindy.inference.model import Model
 from activesindy.inference.optimiser import Estimate, optimise
 from activesindy.inference.search import MARGIN, Candidate, Edit, Move, by_score, choose_terms, search
 from activesindy.inference.selection import WINDOW
@@ -25,8 +27,11 @@ from activesindy.likelihood.trajectories.series import Series
 
 REACH = 0.25
 """A model that trails by more than this for each reading would not catch up with other terms or shapes."""
+MOST_IMITATED = 0.4
+"""An order is tried unless higher ones gain more than this share of what all hidden states do."""
 FEW_CURVES = 1
 """A model with no more nonlinear terms than this would not be simpler in other coordinates."""
+HEAP = 5
 LEAST_ROWS = 15
 """Shorter runs could begin in hidden states that explain anything."""
 READINGS = (other_pasts, curved_inputs, late_curves, noisy_inputs)
@@ -63,6 +68,25 @@ def placed(structure: Structure, series: Series, values: Floats, path: Floats) -
     return Estimate(replace(likelihood, states=path), values)
 
 
+def warmed(structure: Structure, series: Series, earlier: Model) -> Estimate:
+    """The start that an earlier model gives. Any path will do that has its sizes, since that is fitted first."""
+    usual = np.mean([earlier.tested[state] for state in structure.states], axis=1)
+    path = usual + np.outer(np.linspace(-1, 1, len(series)), earlier.rig.sizes(structure.states)[1])
+    start = placed(structure, series, structure.adopt(earlier.structure, earlier.posterior.best), path)
+    return replace(start, likelihood=start.likelihood.with_process_noise(False))
+
+
+def started(plain: Structure, series: Series, chains: Chains, pattern: Pattern, lags: Mapping[str, float]) -> Estimate:
+    """The start that a linear model gives in one form of chains, with these dead times."""
+    for name in plain.inputs:
+        plain = plain.delayed(name, 0.0, longest(series)) if name in lags else plain.prompt(name)
+    values = chains.values(structure := chains.structure(plain, pattern))
+    for delay in structure.delays:
+        column = [each.name for each in structure.parameters].index(delay.time.name)
+        values[column] = structure.parameters[column].nearest(lags[delay.input])
+    return placed(structure, series, values, chains.path)
+
+
 @dataclass(frozen=True, eq=False)
 class OrderSearch:
     """The search from some fits of one order to the best of all orders.
@@ -83,36 +107,51 @@ class OrderSearch:
 
     def ranked(self) -> list[Candidate]:
         """The best model, and then its rivals: other forms in its own coordinates, and the best of each other order."""
-        first, models = _best(self.starts), self._proposals()
+        first = _best(self.starts)
+        # A law of several states, or of none that are driven, can be so far from any polynomial that shapes come first.
+        finished = self.finish(self.starts) if len(self.plain.states) > 1 or not self._driven else None
+        models = self._proposals(finished[0] if finished else first)
         hoped = min((each.score for each in models), default=np.inf)
-        # A law of several states can be so far from any polynomial that its score says nothing until shapes are tried.
-        early = _is_clean(first) or first.score < hoped + self._reach or len(self.plain.states) > 1
-        found = [self.finish(self.starts) if early else [first]]
+        early = finished or _is_clean(first) or first.score < hoped + self._reach
+        found = [finished or (self.finish(self.starts) if early else [first])]
         for model in sorted(models, key=lambda each: sum(each.lengths)):
-            best = _best([own[0] for own in found])
-            if model.score > best.score + self._reach * (1 if _is_clean(best) else 2) or self._is_known(model):
+            if is_heap(best := _best([own[0] for own in found])):
+                break
+            slack = self._reach * self._driven * (1 if _is_clean(best) else 2)
+            if model.score > best.score + slack or self._is_known(model):
                 continue
-            if (read := _excused(best, READINGS)).score < best.score and (_is_clean(read) or read.score < model.score):
+            read = _excused(best, READINGS) if best.score - model.score < 4 * self._reach else best
+            if read.score < best.score and (_is_clean(read) or read.score < model.score):
                 break  # The search is made again once the inputs are read in that way.
-            found.append(self._searched(model, best))
+            favoured = all(
+                model.score < each.score - WINDOW for each in models if sum(each.lengths) < sum(model.lengths)
+            )
+            own = self._searched(model, best, favoured=favoured)
+            # With no input to answer, hidden states can imitate any term, so they have to leave nothing.
+            found += [own] * (self._driven or _is_clean(own[0]) or not own[0].structure.hidden)
         if not early and first.score < _best([own[0] for own in found]).score + self._reach:
             found[0] = self.finish(self.starts)
         found = sorted(self._unexcused(found), key=lambda own: own[0].score)
         others = {lengths_of(own[0].structure): own[0] for own in reversed(found)}
         return [*found[0], *(each for each in others.values() if each is not found[0][0])]
 
-    def _proposals(self) -> list[LinearModel]:
+    def _proposals(self, first: Candidate) -> list[LinearModel]:
         """The best linear model of each order that is likely. One of a lower order may only lack a shape."""
-        first, series = _best(self.starts), self._likelihood.series
-        stepping = np.diff(series.controls, axis=0)[series.connected[:-1]].any()
+        series = self._likelihood.series
+        if is_heap(first) or (_is_clean(first) and not (self._driven or first.structure.hidden)):
+            return []
         stated = series.jumps is not None or series.steady is not None or series.has_starts
         if stated or len(series) < LEAST_ROWS * len(series.stretches) or series.columns(self.plain.states).hidden.any():
             return []
-        ranked = self._regressions.ranked() if stepping or first.structure.hidden or not _is_clean(first) else []
+        if not (ranked := self._regressions.ranked()):
+            return []
+        best, orders = ranked[0], {each.lengths: each for each in reversed(ranked)}.values()
+        # Where there is hardly any noise, each further state gains much by imitating what is not linear.
+        behind = max(self._reach, MOST_IMITATED * (min(orders, key=lambda each: sum(each.lengths)).score - best.score))
         return [
-            model
-            for model in {each.lengths: each for each in reversed(ranked)}.values()
-            if model.score < ranked[0].score + (self._reach if sum(model.lengths) < sum(ranked[0].lengths) else WINDOW)
+            each
+            for each in orders
+            if each.score < best.score + (behind if sum(each.lengths) < sum(best.lengths) else WINDOW)
         ]
 
     def _is_known(self, model: LinearModel) -> bool:
@@ -123,16 +162,27 @@ class OrderSearch:
         late = any(model.lags) and not (first.structure.delays or _is_clean(first))
         return not late and (self.trusted or _is_simple([first]) or not first.structure.hidden)
 
-    def _searched(self, model: LinearModel, other: Candidate) -> list[Candidate]:
-        """The best fit of one order and its rivals, in the first form of chains unless another is clearly better."""
-        forms = self._regressions.chains(model).forms()
-        first = choose_terms(self._start(model, *next(forms)))
-        if not first.score < other.score + 2 * self._reach:
+    def _searched(self, model: LinearModel, other: Candidate, *, favoured: bool) -> list[Candidate]:
+        """The best fit of one order and its rivals, in the first form of chains unless another is clearly better.
+
+        An order that the linear models have not `favoured` over lower ones must beat the `other` fit without shapes.
+        """
+        forms, series = self._regressions.chains(model).forms(), self._likelihood.series
+        first = choose_terms(
+            started(self.plain, series, *next(forms), self._regressions.dead_times(model, self.plain.inputs))
+        )
+        if not first.score < other.score + 2 * self._reach * favoured:
             return [first]
+        if _order(first) > _order(other) and not _follows_inputs(first, other):
+            return [other]
         first = search([first], (*self.moves, other_pasts) if first.structure.delays else self.moves)[0]
+        if is_heap(first) or _excused(first, READINGS).score < first.score - self._reach:
+            return [first]
         if _is_simple(found := self.finish([first])):
             return found
-        rest = sorted((choose_terms(self._start(model, *form, first)) for form in forms), key=by_score)
+        plain, late = self.plain.read_with(first.structure.noise), VectorField(first.structure, first.estimate.values)
+        lags = {each.input: lag for each, lag in zip(first.structure.delays, late.typical_dead_times, strict=True)}
+        rest = sorted((choose_terms(started(plain, series, *form, lags)) for form in forms), key=by_score)
         # A higher order than the best so far has to show promise before much time goes into it.
         higher = _order(first) > _order(other) and other.score < found[0].score + MARGIN
         for each in rest[: 1 if higher else None]:
@@ -141,30 +191,13 @@ class OrderSearch:
                 break
         return found
 
-    def _start(self, model: LinearModel, chains: Chains, pattern: Pattern, timed: Candidate | None = None) -> Estimate:
-        """With the dead times of the linear model, or of a fit."""
-        series, structure = (
-            self._likelihood.series,
-            self.plain.read_with(timed.structure.noise) if timed else self.plain,
-        )
-        lags = {name: lag * series.step for name, lag in zip(structure.inputs, model.lags, strict=True) if lag}
-        if timed:
-            numbers = dict(
-                zip(timed.structure.basis.constants, timed.structure.numbers(timed.estimate.values), strict=True)
-            )
-            lags = {each.input: numbers[each.time.name] for each in timed.structure.delays}
-        for name in structure.inputs:
-            structure = structure.delayed(name, 0.0, longest(series)) if name in lags else structure.prompt(name)
-        values = chains.values(structure := chains.structure(structure, pattern))
-        for delay in structure.delays:
-            column = [each.name for each in structure.parameters].index(delay.time.name)
-            values[column] = structure.parameters[column].nearest(lags[delay.input])
-        return placed(structure, series, values, chains.path)
-
     def _unexcused(self, found: list[list[Candidate]]) -> list[list[Candidate]]:
         """Without the models whose further states only imitate an input between rows, a fault or a disturbance."""
         best = _best([own[0] for own in found])
-        disturbed = best.structure.inputs and best.residuals.ample and best.residuals.large.any()
+        left = best.residuals
+        if is_heap(best):
+            return found
+        disturbed = best.structure.inputs and left.ample and left.large.any() and not left.patterned
         excuses = (*READINGS, rig_faults, *([coloured_noise] if disturbed else ()))
         for simpler in sorted((own[0] for own in found), key=_order):
             if (
@@ -177,6 +210,12 @@ class OrderSearch:
     @property
     def _likelihood(self) -> TrajectoryLikelihood:
         return of_runs(self.starts[0])
+
+    @cached_property
+    def _driven(self) -> bool:
+        """Whether an input changes within a run."""
+        series = self._likelihood.series
+        return bool(np.diff(series.controls, axis=0)[series.connected[:-1]].any())
 
     @property
     def _reach(self) -> float:
@@ -195,6 +234,15 @@ def _best(candidates: Sequence[Candidate]) -> Candidate:
     return min(candidates, key=by_score)
 
 
+def is_heap(fit: Candidate) -> bool:
+    """Whether hidden states and many terms still leave a pattern. More of either would only imitate its cause."""
+    return (
+        bool(fit.structure.hidden)
+        and fit.structure.curved(fit.estimate.values).sum() > HEAP
+        and fit.residuals.patterned
+    )
+
+
 def _order(fit: Candidate) -> int:
     return len(fit.structure.states)
 
@@ -202,6 +250,15 @@ def _order(fit: Candidate) -> int:
 def _excused(fit: Candidate, moves: Sequence[Move]) -> Candidate:
     """The best fit that some moves lead to."""
     return search([Candidate.chosen(fit.estimate)], moves)[0]
+
+
+def _follows_inputs(fit: Candidate, simpler: Candidate) -> bool:
+    """Whether further states could be the plant's. Those that only model a disturbance spoil the free runs."""
+    if fit.residuals.acceptable or not np.ptp(of_runs(fit).series.controls, axis=0).any():
+        return True
+    runs = (of_runs(each).shoot(each.estimate.values) for each in (fit, simpler))
+    own, other = (np.inf if each is None else each.path_deviance() for each in runs)
+    return bool(own < other + REACH * of_runs(fit).count)
 
 
 def _is_clean(fit: Candidate) -> bool:

@@ -27,6 +27,7 @@ from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.inference.model import Model
 from activesindy.inference.petab.problem import PEtab
 from activesindy.inference.trajectories.fitting import TrajectoryFit, discover, resolve_method
+from activesindy.inference.trajectories.plants import identify
 from activesindy.inference.trajectories.range_starts import Steering
 from activesindy.progress import reporting
 
@@ -143,9 +144,16 @@ def fit(
     structures = [each.read_with(each.noise.stating(stated_noise)) for each in structures]
     with reporting(progress):
         rng, steering = np.random.default_rng(seed), Steering.of(guess, time_limit)
-        found = discover(structures, recording.states, recording.runs, rng=rng, method=ensemble, steering=steering)
+        driven = any(np.ptp(each.controls, axis=0).any() for each in recording.runs)
+        if structures[0].open_order and driven and ensemble.refine:
+            steering.check(structures)
+            model = identify(structures[0], recording.states, recording.runs, ensemble, rng)
+        else:
+            model = discover(
+                structures, recording.states, recording.runs, rng=rng, method=ensemble, steering=steering
+            ).model
     remarks = (Finding(Code.TABLE, "remark", note) for note in recording.notes)
-    return replace(found.model.with_findings(*remarks), units=recording.units)
+    return replace(model.with_findings(*remarks), units=recording.units)
 
 
 def refit(model: Model, data: Source | Sequence[Source] | PEtab, **options: Unpack[RecordingOptions]) -> TrajectoryFit:

@@ -17,7 +17,7 @@ from activesindy.inference.optimiser import Estimate, Prior, step
 from activesindy.inference.screening import screened_quadratic, shortlist
 from activesindy.inference.search import FEW_READINGS
 from activesindy.inference.selection import rank
-from activesindy.inference.trajectories.orders import placed
+from activesindy.inference.trajectories.orders import warmed
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
 from activesindy.likelihood.trajectories.preparation import prepare
 from activesindy.likelihood.trajectories.series import Series
@@ -42,7 +42,8 @@ def regression_starts(
 ) -> Iterator[Iterable[Start]]:
     """Groups of starts, the cheapest first."""
     if structure.hidden and guess:
-        yield [_with_hidden_states(structure, series, guess)]
+        _, *others = structure.adopt(guess.structure, guess.posterior.members[:_GUESSES])
+        yield [Start(warmed(structure, series, guess), others)]
         return
     initial = prepare(structure, series, structure.fixed)
     warm = [_warm(initial, guess)] if guess else []
@@ -88,15 +89,6 @@ def _warm(initial: TrajectoryLikelihood, guess: Model) -> Start:
     sensor = [guess.noise.get(name, np.inf) for name in initial.series.names]
     likelihood = initial.with_process_share(0.0, np.clip(sensor, initial.floor.sensor, initial.noise.sensor))
     return Start(Estimate(likelihood.tracking(values), values), others)
-
-
-def _with_hidden_states(structure: Structure, series: Series, guess: Model) -> Start:
-    """An earlier model. Any path will do that has the earlier sizes, since it is fitted first."""
-    values, *others = structure.adopt(guess.structure, guess.posterior.members[:_GUESSES])
-    usual = np.mean([guess.tested[state] for state in structure.states], axis=1)
-    path = usual + np.outer(np.linspace(-1, 1, len(series)), guess.rig.sizes(structure.states)[1])
-    start = placed(structure, series, values, path)
-    return Start(replace(start, likelihood=start.likelihood.with_process_noise(False)), others)
 
 
 def _relaxed(initial: TrajectoryLikelihood, seed: Floats, starts: Sequence[Floats]) -> Estimate:
