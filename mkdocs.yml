@@ -45,6 +45,7 @@ nav:
       - tutorials/shell.md
   - What you know:
       - Nothing: forms.md
+      - The inputs and sensors: plants.md
       - Some terms: terms.md
       - The mechanism: mechanisms.md
       - The species: reactions.md
@@ -71,6 +72,7 @@ nav:
       - results/speed.md
       - results/designs.md
       - results/networks.md
+      - results/plants.md
       - results/entropy.md
       - results/fields.md
       - results/streams.md

@@ -132,6 +132,10 @@ def test_hidden_states_of_a_board_are_learnt_and_a_wrong_model_is_not_settled(qu
     assert "settled" not in set(wrong.verdict)
 
 
+def test_plants_predicts_a_board_from_its_heaters_and_sensors_alone(quick):
+    assert quick("plants").error.max() < 0.3
+
+
 def test_information_along_a_run_peaks_early_only_where_the_run_shrinks(quick):
     early = quick("information_along")["peak early"]
     assert early["Van der Pol, outside"] == 1

@@ -144,12 +144,12 @@ def test_a_long_recording_is_fitted_on_all_its_rows():
 
 
 def test_a_plant_that_nothing_explains_gets_the_model_that_simulates_best():
-    model = fit(long_record(600, backlash=0.1))
+    model = fit(long_record(400, backlash=0.1))
     (finding,) = (each for each in model.findings if each.code == "best_simulation")
     error = model.score(long_record(600, backlash=0.1, seed=1), warmup=20).rmse["y"]
     assert (model.verdict, len(model.states)) == ("inadequate", 2)
     assert len(model.summary()) < 8
-    assert float(re.search(r"of ([\d.]+) for y", finding.message)[1]) == pytest.approx(error, rel=0.5)
+    assert float(re.search(r"is ([\d.]+) for y", finding.message)[1]) == pytest.approx(error, rel=0.5)
 
 
 def test_a_rival_order_keeps_the_verdict_open(spring):

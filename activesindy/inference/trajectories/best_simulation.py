@@ -155,8 +155,8 @@ def how_well(trial: Trial) -> Finding:
     errors = ", ".join(f"{error:.2g} for {name} ({error / spread:.1%} of its spread)" for name, error, spread in sizes)
     message = (
         "No model explains the data to within their noise, so this is the one that simulates best. On rows that its "
-        f"coefficients were not fitted to, its open-loop error has a root mean square of {errors}. Its terms may only imitate the "
-        "true ones, so use it within the tested ranges."
+        f"coefficients were not fitted to, its open-loop RMS error is {errors}. Its terms may only imitate the true "
+        "ones, so use it within the tested ranges."
     )
     return Finding(Code.BEST_SIMULATION, "misfit", message, likelihood.series.names[: len(trial.errors)])
 

@@ -22,6 +22,7 @@ from activesindy.progress import showing_steps
 
 _OF_THE_DATA = {Code.STALE_READINGS, Code.CONSTANT_INPUT, Code.FEEDBACK, Code.SMOOTH_INPUTS, Code.NOISY_INPUT}
 """The findings of the likeliest model that hold for any other."""
+_FEW_CURVES = 2
 
 
 def identify(
@@ -58,9 +59,12 @@ def identify(
 
 
 def _falls_short(fit: TrajectoryFit) -> bool:
-    """Whether ample data refute the model, or leave a pattern that nothing accounts for."""
+    """Whether ample data refute the model, or it leaves a pattern, or an error in spite of many terms."""
     left, codes = fit.solutions[0].residuals, {each.code for each in fit.model.findings}
-    unexplained = left.patterned and bool(codes & {Code.UNEXPLAINED, Code.DISTRUSTED_TERMS})
+    imitating = (
+        fit.model.structure.curved(fit.model.posterior.best).sum() > _FEW_CURVES and fit.model.verdict != "settled"
+    )
+    unexplained = (left.patterned or imitating) and bool(codes & {Code.UNEXPLAINED, Code.DISTRUSTED_TERMS})
     return left.ample and (fit.model.verdict == "inadequate" or unexplained)
 
 
