@@ -81,7 +81,7 @@ def tuned(method, grid, data):
 def methods(only):
     offered = {
         "activesindy": ("activesindy", ours),
-        "NARX": ("sysidentpy", partial(tuned, narx, [*product((3, 5), (2, 3), (10, 20))])),
+        "NARX": ("sysidentpy", partial(tuned, narx, [*product((3, 5, 8), (2, 3), (10, 20, 27))])),
         "N4SID": ("nfoursid", partial(tuned, subspace, [(order,) for order in (1, 2, 3, 4, 6)])),
     }
     return {name: fit for name, (package, fit) in offered.items() if name in only and importlib.util.find_spec(package)}

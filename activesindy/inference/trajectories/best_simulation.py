@@ -137,7 +137,8 @@ def _validated(fit: Estimate) -> Trial:
     for held in (folds == fold for fold in range(FOLDS) if np.isfinite(fit.linearised.deviance())):
         own = optimise(Estimate(replace(likelihood, series=series.without(held[:, None])), fit.values), steps=_REFITS)
         errors[held] = np.nan_to_num(series.readings - of_runs(own).path(own.values), nan=np.inf)[held]
-    return Trial(fit, np.sqrt(np.mean(errors**2, axis=0, where=series.measured & (folds >= 0)[:, None]))[read])
+    judged = series.measured[:, read] & (folds >= 0)[:, None]
+    return Trial(fit, np.sqrt(np.mean(errors[:, read] ** 2, axis=0, where=judged)))
 
 
 def concluded(fit: Estimate) -> Solution:

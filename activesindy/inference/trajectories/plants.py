@@ -59,13 +59,11 @@ def identify(
 
 
 def _falls_short(fit: TrajectoryFit) -> bool:
-    """Whether ample data refute the model, or it leaves a pattern, or an error in spite of many terms."""
-    left, codes = fit.solutions[0].residuals, {each.code for each in fit.model.findings}
-    imitating = (
-        fit.model.structure.curved(fit.model.posterior.best).sum() > _FEW_CURVES and fit.model.verdict != "settled"
-    )
-    unexplained = (left.patterned or imitating) and bool(codes & {Code.UNEXPLAINED, Code.DISTRUSTED_TERMS})
-    return left.ample and (fit.model.verdict == "inadequate" or unexplained)
+    """Whether ample data refute the model, or it leaves an error that has a pattern or that its terms may imitate."""
+    model, left = fit.model, fit.solutions[0].residuals
+    imitating = model.structure.curved(model.posterior.best).sum() > (0 if model.structure.hidden else _FEW_CURVES)
+    unexplained = any(each.code in (Code.UNEXPLAINED, Code.DISTRUSTED_TERMS) for each in model.findings)
+    return left.ample and (model.verdict == "inadequate" or (unexplained and (left.patterned or imitating)))
 
 
 def _model(best: Solution) -> Model:
