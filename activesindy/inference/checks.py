@@ -193,7 +193,7 @@ def coordinates(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
     structure = best.estimate.structure
     if hidden := tuple(structure.hidden):
         holding = [not names.isdisjoint(hidden) for names in structure.basis.symbols]
-        uses = structure.coefficients(best.estimate.values)[:, holding].any(axis=1)
+        uses = np.count_nonzero(structure.coefficients(best.estimate.values)[:, holding], axis=1)
         names = [state for state, own in zip(structure.states, uses, strict=True) if own or state in hidden]
         message = (
             f"The data call for hidden states: {', '.join(hidden)}. Their coordinates are a convention, on which the "

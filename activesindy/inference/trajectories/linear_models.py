@@ -115,7 +115,7 @@ class Regressions:
     def with_lengths(self, lengths: tuple[int, ...], prompt: LinearModel | None = None) -> list[LinearModel]:
         """The model without dead times, and then one with them if that is likelier."""
         late = prompt = prompt or self._prompt(lengths)
-        for column in np.flatnonzero(self._sizes[1, len(lengths) :]) if self.longest else ():
+        for column in np.flatnonzero(self._sizes[1, len(lengths) :]).tolist() if self.longest else ():
             late = min(late, self._with_dead_time(late, column), key=_score)
         return [prompt, late] if max(late.lags, default=0) > _SHORTEST else [prompt]
 
@@ -145,7 +145,7 @@ class Regressions:
         lags, white = (0.0,) * self.series.controls.shape[1], np.ones(1)
         equations = []
         for sensor, length in enumerate(lengths):
-            poles = -np.geomspace(0.05, 0.5, length) + 0j
+            poles = -np.geomspace(0.05, 0.5, length).astype(np.complex128)
             if shorter and shorter.lengths[sensor] == length:
                 equations.append(shorter.equations[sensor])
                 continue
