@@ -72,9 +72,11 @@ def test_choices_of_the_duration_narrow_the_intervals(quick):
     assert intervals["free"].mean() < intervals["fixed"].mean()
 
 
-def test_command_speed_comes_from_leaving_pytorch_unloaded(quick):
-    loads = quick("command_speed")["loads PyTorch"]
-    assert loads.to_dict() == {"import botorch": 1, "init": 0, "tell": 0, "status": 0}
+def test_features_of_the_shell_leave_pytorch_unloaded(quick):
+    loads = quick("features").xs(1, level="size").PyTorch.dropna()
+    assert loads.pop("import botorch")
+    assert len(loads) == 3
+    assert not loads.any()
 
 
 def test_compare_acquisitions_finds_a_designed_experiment_worth_more_than_a_random_one(quick):
