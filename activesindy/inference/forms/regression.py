@@ -228,13 +228,13 @@ class FormRegression:
         widths = PRIOR_WIDTH * self._data.slope[[term.equation for term in draft.terms]] / np.array(sizes)
         if not all(np.abs(block).max() < 1e30 for block in blocks):
             return Fitted(draft, linear, np.zeros(size), widths, np.inf, centre, 0.0, np.inf)
-        weights = _inverse(linear.T @ linear)[0] @ (self.target @ linear)
+        weights = inverse(linear.T @ linear)[0] @ (self.target @ linear)
         left, tangents = self.target - linear @ weights, np.zeros((len(linear), len(centre)))
         for term, block, weight in zip(draft.terms, blocks, weights[draft.kept.sum() :], strict=True):
             for column, place in enumerate((place for shape in term.shapes for place in places[shape]), 1):
                 tangents[:, place] += weight * block[:, column]
         columns = np.hstack([linear, tangents])
-        covariance, log_determinant = _inverse(columns.T @ columns)
+        covariance, log_determinant = inverse(columns.T @ columns)
         descent = left @ tangents - centre
         step, cost = covariance[size:, size:] @ descent, left @ left + weights @ weights + centre @ centre
         variances, constants = covariance.diagonal()[:size], self.base.is_constant[self.columns[draft.kept]]
@@ -256,9 +256,9 @@ def _places(structure: Structure) -> Ints:
     return np.flatnonzero([not term.factors for term in structure.terms] + constants)
 
 
-def _inverse(gram: Floats) -> tuple[Floats, float]:
+def inverse(gram: Floats) -> tuple[Floats, float]:
     """The inverse (k, k) of a Gram matrix with the prior's identity added, and the log of that sum's determinant."""
     # The identity grows with the diagonal's rounding error, so that the sum is sure to be positive.
     root = dpotrf(gram + np.diag(1 + 1e-14 * gram.diagonal()))[0]
-    inverse = dtrtri(root)[0] if len(gram) else root
-    return inverse @ inverse.T, 2 * float(np.log(root.diagonal()).sum())
+    half = dtrtri(root)[0] if len(gram) else root
+    return half @ half.T, 2 * float(np.log(root.diagonal()).sum())

@@ -9,7 +9,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import sympy
-from scipy.linalg.lapack import dpotrf, dtrtri
 
 from activesindy.data.arrays import Floats, Mask
 from activesindy.equations import kinetics
@@ -19,6 +18,7 @@ from activesindy.equations.parameters import Parameter
 from activesindy.equations.reactions import RATE_CONSTANT
 from activesindy.equations.structure import Structure
 from activesindy.equations.terms import Factor, Form, Term
+from activesindy.inference.forms.regression import inverse
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.prior import coefficient_penalty, range_penalty, reaction_penalty, reversal_credit
 from activesindy.inference.trajectories.estimates import of_runs
@@ -384,10 +384,10 @@ class NetworkRegression:
         gram, vector, old = table @ table.T, table @ self.target + pull, np.array([*draft.values()])
         if not np.isfinite(gram.sum()):
             return Fitted(draft, np.zeros(len(self.stated)), np.inf, np.inf, {}, 0.0)
-        still = np.zeros(len(table), dtype=bool)
-        still[size : size + len(owners)] = np.array([each in moving for each in draft], dtype=bool)[owners]
+        sought = np.zeros(len(table), dtype=bool)
+        sought[size : size + len(owners)] = np.array([each in moving for each in draft], dtype=bool)[owners]
         weights = np.zeros(len(table))
-        weights[~still] = inverse(gram[~still][:, ~still])[0] @ vector[~still]
+        weights[~sought] = inverse(gram[~sought][:, ~sought])[0] @ vector[~sought]
         backwards = (weights[:size] <= 0) & ~self.held(draft)
         if backwards.any():
             worst = np.argmin(np.where(backwards, weights[:size] * np.sqrt(gram.diagonal()[:size]), np.inf))
@@ -406,9 +406,9 @@ class NetworkRegression:
         own = slice(size, size + len(owners))
         paid += range_penalty(-pull[own], covariance.diagonal()[own])
         descent = table @ left * factors + pull
-        free = still & ~((np.abs(pull) >= 1) & (pull * descent < 0))
-        if (free != still).any():
-            covariance = inverse(gram * np.outer(free | ~still, free | ~still))[0]
+        free = sought & ~((np.abs(pull) >= 1) & (pull * descent < 0))
+        if (free != sought).any():
+            covariance = inverse(gram * np.outer(free | ~sought, free | ~sought))[0]
         step = covariance @ (descent * free)
         steps = {
             each: step[size : size + len(owners)][owners == place]
@@ -424,14 +424,6 @@ class NetworkRegression:
 def stated_part(structure: Structure) -> Structure:
     """A network without the reactions that a search put into it."""
     return structure.keeping(~structure.found)
-
-
-def inverse(gram: Floats) -> tuple[Floats, float]:
-    """The inverse (k, k) of a Gram matrix with the prior's identity added, and the log of that sum's determinant."""
-    # The identity grows with the diagonal's rounding error, so that the sum is sure to be positive.
-    root = dpotrf(gram + np.diag(1 + 1e-14 * gram.diagonal()))[0]
-    half = dtrtri(root)[0] if len(gram) else root
-    return half @ half.T, 2 * float(np.log(root.diagonal()).sum())
 
 
 def _weighed(linear: Linearisation, likelihood: TrajectoryLikelihood, forcing: float) -> Linearisation:

@@ -27,8 +27,9 @@ from activesindy.equations.kinetics import (
     ReactionRules,
 )
 from activesindy.inference.descent import Problem, descend, pruned, survey
+from activesindy.inference.forms.regression import inverse
 from activesindy.inference.prior import change_penalties, law_penalty, reversal_credits
-from activesindy.inference.reactions.regression import Draft, Law, NetworkRegression, Part, Reaction, inverse
+from activesindy.inference.reactions.regression import Draft, Law, NetworkRegression, Part, Reaction
 from activesindy.inference.selection import WINDOW
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 

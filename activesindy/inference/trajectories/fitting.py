@@ -54,6 +54,7 @@ class TrajectoryFit(Fit):
     def states(self) -> tuple[Floats, ...]:
         """For each run, its estimated true states (n_samples, n_states)."""
         states = self.likelihood.states[self.likelihood.series.original]
+        states = states.clip(min=0) if self.model.structure.nonnegative else states
         return tuple(np.split(states, np.cumsum([len(run.times) for run in self.runs])[:-1]))
 
     def continuing(self, run: int) -> Self:
