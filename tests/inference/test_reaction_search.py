@@ -176,7 +176,7 @@ def test_a_campaign_finds_activation_energies_and_goes_on_when_reopened(tmp_path
         ({"arrhenius": "T"}, "there are no inputs"),
         ({"unmeasured": ["X"]}, "its start"),
         ({"unmeasured": {"X": -1}}, "below zero"),
-        ({"forbid": [1]}, "list of texts"),
+        ({"forbid": [1]}, "list of strings"),
     ],
 )
 def test_bad_options_are_named(options, cause):
