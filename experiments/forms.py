@@ -96,6 +96,8 @@ def judge(side, truth, points):
 
 def scored(system, equations):
     """Whether equations have the true form, and whether they predict the rates of change along other runs."""
+    if equations.keys() != system.equations.keys():  # No system here has a hidden state.
+        return {"form": False, "within 2%": False}
     points = pd.concat(record(system, 1000, 16, noise=0.0))
     with np.errstate(all="ignore"):
         scores = [judge(equations[state], parsed(side, points), points) for state, side in system.equations.items()]
