@@ -94,8 +94,10 @@ class Prior:
     def of(cls, estimate: Estimate) -> Self:
         """The usual one, over the parameters that an estimate has."""
         columns = estimate.structure.fitted(estimate.values)
-        widths = PRIOR_WIDTH * estimate.likelihood.scale[columns]
-        return cls(columns, estimate.structure.priors[0, columns], np.diag(widths))
+        (means, stated), constant = estimate.structure.priors[:, columns], estimate.structure.is_constant[columns]
+        return cls(
+            columns, means, np.diag(np.where(constant, stated, PRIOR_WIDTH * estimate.likelihood.scale[columns]))
+        )
 
     def over(self, kept: Mask) -> Self:
         """That of some (k,) of its parameters, if they are independent."""

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from activesindy.data.arrays import Floats, Ints, Mask
+from activesindy.equations.parameters import USUAL_PRIOR
 from activesindy.equations.structure import Structure
 
 PRIOR_WIDTH = 20.0
@@ -72,7 +73,9 @@ def parameter_scale(structure: Structure, coefficients: Floats, values: Floats |
     A rate constant has that of the species which it moves most. Opposed reactions may be far faster than any net
     change, so it is also no less than its value in θ. That makes its prior even in the log from there up.
     """
-    scale = np.abs(structure.by_term(coefficients, structure.coordinates(structure.priors[1]) / PRIOR_WIDTH))
+    # However flat a prior is, the range bounds the posterior.
+    widths = np.minimum(structure.coordinates(structure.priors[1]), USUAL_PRIOR[1])
+    scale = np.abs(structure.by_term(coefficients, widths / PRIOR_WIDTH))
     if not structure.network:
         return scale
     columns, states, weights = structure.entries

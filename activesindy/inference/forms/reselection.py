@@ -99,6 +99,8 @@ def reselected(
         ]
     sets = np.vstack([sets, pruned(problem, np.ones_like(required))]) if plain else sets
     scores, values = descend(problem, sets, np.zeros_like(sets), _MOVES)
+    if not np.isfinite(values[scores.argmin()]).all():  # A shape far out in its range may overflow.
+        return draft
     chosen, own = sets[scores.argmin()], values[scores.argmin(), known + first : known + last]
     kept = [term for term, taken in zip(terms, chosen[known:], strict=False) if taken]
     return _resummed(regression, Draft.of(chosen[:known], kept, coordinates), [*zip(offers, own, strict=True)])
