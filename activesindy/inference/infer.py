@@ -184,8 +184,8 @@ def _searched(
     carried, moves = list[Candidate](), data.moves(structure)
     structure = with_dead_times_of(guess.structure, structure) if guess and moves else structure
     finish = partial(_finished, moves=moves, earlier=guess)
+    trusted = guess is not None and checks.has_passed(guess)
     if guess and guess.structure.hidden:
-        trusted = checks.has_passed(guess)
         resuming = structure.open_order and (trusted or structure.inputs)
         if carried := _chosen(next(data.starts(resumed(guess.structure, structure), guess, rng)) if resuming else ()):
             return _distinct(OrderSearch(structure, search(carried, moves)[:1], moves, finish, trusted).ranked())
@@ -203,7 +203,7 @@ def _searched(
             break
     if not (fits := [*own[:1], *carried]):
         return []
-    found = OrderSearch(structure, fits, moves, finish).ranked() if structure.open_order else finish(fits)
+    found = OrderSearch(structure, fits, moves, finish, trusted).ranked() if structure.open_order else finish(fits)
     if structure.rules:
         return [replace(with_rivals(*found), optima=optima)]
     return [replace(each, optima=optima) for each in _distinct(sorted([*found, *own[1:]], key=by_score))]

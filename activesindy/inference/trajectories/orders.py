@@ -96,7 +96,7 @@ class OrderSearch:
         starts: Fits that have the same states. The user's own, or those of an earlier model.
         moves: Those to make on each order before orders are compared.
         finish: The rest of the search, which is only made for the orders that could win.
-        trusted: Whether the starts have the best coordinates for their order already.
+        trusted: Whether an earlier model passed its checks. Then only residuals reopen its order and its coordinates.
     """
 
     plain: Structure
@@ -138,7 +138,7 @@ class OrderSearch:
     def _proposals(self, first: Candidate) -> list[LinearModel]:
         """The best linear model of each order that is likely. One of a lower order may only lack a shape."""
         series = self._likelihood.series
-        if is_heap(first) or (_is_clean(first) and not (self._driven or first.structure.hidden)):
+        if is_heap(first) or (_is_clean(first) and (self.trusted or not (self._driven or first.structure.hidden))):
             return []
         stated = series.jumps is not None or series.steady is not None or series.has_starts
         if stated or len(series) < LEAST_ROWS * len(series.stretches) or series.columns(self.plain.states).hidden.any():
