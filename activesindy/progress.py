@@ -1,6 +1,7 @@
 """What is said on stderr while a fit, a campaign or a compilation keeps the user waiting."""
 
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,9 +14,15 @@ from tqdm.auto import tqdm
 DELAY = 3.0
 """The seconds for which a fit, or any bar in a log, shows nothing."""
 
+
+class _Bar(tqdm):
+    # The usual lock is shared with forked processes, and one that is killed while it holds that hangs all others.
+    _lock = threading.RLock()
+
+
 _counter = ContextVar[Any]("counter", default=None)
 _shown = ContextVar("shown", default=frozenset({"fits", "compilation"}))
-_say_once = cache(lambda message: tqdm.write(message, file=sys.stderr))
+_say_once = cache(lambda message: _Bar.write(message, file=sys.stderr))
 
 
 class _Log:
@@ -32,7 +39,7 @@ class _Log:
 
 def progress_bar(*items: Any, **options: Any) -> Any:
     """A `tqdm` on a terminal, and a few plain lines anywhere else."""
-    return tqdm(*items, **options, **({} if sys.stderr.isatty() else {"file": _Log(), "ncols": 0, "position": 0}))
+    return _Bar(*items, **options, **({} if sys.stderr.isatty() else {"file": _Log(), "ncols": 0, "position": 0}))
 
 
 @contextmanager

@@ -33,7 +33,7 @@ def recording(samples):
 
 def pysindy_seconds(fit):
     """One 100-model ensemble fit to the same runs and library."""
-    terms = np.vstack([fit.model.basis.evaluate(run.states) for run in fit.runs])
+    terms = np.vstack([fit.model.basis.evaluate(np.hstack([run.states, run.controls])) for run in fit.runs])
     slopes = np.vstack([pysindy.SmoothedFiniteDifference()(run.states, run.times) for run in fit.runs])
     ensemble = pysindy.EnsembleOptimizer(pysindy.STLSQ(0.05, alpha=0, unbias=False), bagging=True, n_models=100)
     with warnings.catch_warnings(action="ignore"):

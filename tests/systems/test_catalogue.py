@@ -82,7 +82,7 @@ def test_a_record_needs_no_arguments(system):
     ("make", "message"),
     [
         (lambda: asy.systems.lorenz96(3), "at least 4"),
-        (lambda: asy.systems.sir(noise=-1), "share"),
+        (lambda: asy.systems.sir(noise=-1), "fraction"),
         (lambda: replace(asy.systems.sir(), noise=0.02), "from_equations"),
         (lambda: replace(asy.systems.sir(), equations={"s": "0"}), "space has states"),
         (lambda: asy.systems.sir().record([1, 2, 3]), "shapes"),

@@ -41,7 +41,9 @@ def weigh_faults(best: Solution) -> tuple[Structure, tuple[Finding, ...]]:
     if not faulty or faulty.residuals.patterned or not faulty.residuals.acceptable:
         return sound, ()
     faults, gain = faulty.structure.noise.faults[len(sound.noise.faults) :], best.score - faulty.score
-    if gain < -CLOSE or _follows_inputs(faults, of_runs(best).series):
+    # A fault that loses only matters if it would change the terms.
+    matters = faulty.identity[1] != start.identity[1]
+    if gain <= -CLOSE * matters or _follows_inputs(faults, of_runs(best).series):
         return sound, ()
     rival = min(_rivals(best, faulty), key=attrgetter("lead"), default=None)
     rival = rival if rival and gain > min(rival.lead, 0) else None
@@ -52,8 +54,7 @@ def weigh_faults(best: Solution) -> tuple[Structure, tuple[Finding, ...]]:
     chosen, close = faulty.structure if lead > 0 else sound, rival if rival and rival.lead < CLOSE else None
     if lead > 0 and _is_one_event(faulty):
         return sound, (_doubt(faults, close),)
-    # A fault that would leave the terms as they are need not be told from none.
-    if (close and gain > 0) or (lead < CLOSE and faulty.identity[1] != start.identity[1]):
+    if (close and gain > 0) or (lead < CLOSE and matters):
         return chosen.read_with(chosen.noise._replace(disputed=faults)), (_doubt(faults, close),)
     return chosen, ()
 
