@@ -71,6 +71,7 @@ nav:
       - results/verdicts.md
       - results/speed.md
       - results/designs.md
+      - results/forms.md
       - results/networks.md
       - results/plants.md
       - results/entropy.md

@@ -13,17 +13,17 @@ import pytest
 
 from activesindy.acquisition import ACQUISITIONS
 
-FOLDER = Path(__file__).parents[1] / "experiments"
-STUDIES = sorted({script.stem for script in FOLDER.glob("*.py")} - {"options"})
+ROOT = Path(__file__).parents[1]
+STUDIES = {path.stem: f"experiments.{path.parent.name}.{path.stem}" for path in ROOT.glob("experiments/*/*.py")}
 
 
 @pytest.fixture
 def quick(tmp_path, monkeypatch):
     def run(name):
         monkeypatch.chdir(tmp_path)
-        monkeypatch.syspath_prepend(FOLDER)
+        monkeypatch.syspath_prepend(ROOT)
         monkeypatch.setattr(sys, "argv", [name, "--quick"])
-        found = import_module(name).main()
+        found = import_module(STUDIES[name]).main()
         assert len(found), "Whatever is said of all rows would hold of an empty table."
         return found
 
@@ -242,3 +242,9 @@ def test_stream_switching_of_speed_is_found_and_beats_one_batch(quick):
 
 def test_every_study_has_a_finding():
     assert not [study for study in STUDIES if not any(f"_{study}_" in test for test in globals())]
+
+
+@pytest.mark.parametrize("study", sorted(STUDIES.values()))
+def test_a_study_lies_in_the_folder_of_the_page_that_gives_its_command(study):
+    pages = ROOT.glob(f"docs/**/{study.split('.')[1]}.md")
+    assert any(f"python -m {study}" in page.read_text() for page in pages)

@@ -22,7 +22,7 @@ import activesindy as asy
 from activesindy.inference.trajectories.multistart import Multistart
 from experiments.options import read_options
 
-EXAMPLES = Path(__file__).parents[1] / "docs/examples"
+EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 REACHED = 2.0
 """How far below the published log-likelihood a fit may end."""
 ENOUGH = 5
