@@ -51,7 +51,7 @@ def _choose(acquisition: Acquisition, situation: Situation) -> Proposal:
         point = avoiding(gentle_points(region, rng), np.vstack([situation.pending, situation.failed]))[0]
         return Proposal(point, _without_a_model(space))
     if not space.dimension:
-        proposal = Proposal(_some_safe(region.members(rng), safe, situation)[0], "No setting is free.")
+        proposal = Proposal(_some_safe(region.members(rng), safe, situation)[0], "Every setting is fixed.")
     elif isinstance(function := acquisition.build(situation), Drawn):
         proposal = Proposal(_some_safe(function.points, safe, situation)[0], function.reason)
     elif not callable(function):

@@ -42,7 +42,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     terms.add_argument("--reactions", action="store_true", help="the states are concentrations: find the reactions")
     tables = "a file with [mechanism], [rivals], [reactions] or [library]"
     terms.add_argument("--equations", type=Path, metavar="TOML", help=tables)
-    terms.add_argument("--order", type=int, help="2 adds a velocity x_t for each x, 3 also x_tt; 1 hides no states")
+    terms.add_argument("--order", type=int, help="2 adds a velocity x_t for each x, 3 also x_tt; 1 adds no states")
 
     search = parser.add_argument_group("the search for a mechanism's constants")
     search.add_argument("--guess", **LIST, type=_guess, metavar="NAME=VALUE", help="one more start, as in k=0.3")
@@ -95,9 +95,10 @@ def fit(arguments: argparse.Namespace) -> None:
     if arguments.save:
         model.save(arguments.save)
     print(notation.in_shell_terms(model))
-    summary = model.summary()
-    if (model.structure.free & ~model.structure.is_constant).any() and not summary.empty:
-        print(f"\n{summary.to_string(index=False, float_format=f'{{:.{model.digits + 1}g}}'.format)}")
+    tables = [model.summary()] if (model.structure.free & ~model.structure.is_constant).any() else []
+    tables += [model.linear_summary().reset_index()] if model.structure.hidden or model.structure.delays else []
+    for table in (each for each in tables if not each.empty):
+        print(f"\n{table.to_string(index=False, float_format=f'{{:.{model.digits + 1}g}}'.format)}")
     if arguments.sbml:
         model.to_sbml(arguments.sbml)
     if arguments.graph:

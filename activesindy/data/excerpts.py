@@ -25,8 +25,10 @@ def excerpt(runs: Sequence[Trajectory]) -> Sequence[Trajectory]:
     table = pd.DataFrame(np.vstack([np.hstack([run.states, run.controls]) for run in runs]))
     table = ((table - table.mean()) / table.std()).interpolate(limit_direction="both").fillna(0.0)
     swings = [*map(_swing, table.to_numpy().T[: runs[0].states.shape[1]])]
-    if (stride := min(min(swings) // FINE, len(table) // (WINDOW * WINDOWS))) > 1:
-        return excerpt([_thinned(run, stride) for run in runs])
+    for stride in range(min(min(swings) // FINE, len(table) // (WINDOW * WINDOWS)), 1, -1):
+        # Sensors that are read in turn must each keep their share of the rows.
+        if np.all(_counts(thinned := [_thinned(run, stride) for run in runs]) >= _counts(runs) / stride / 2):
+            return excerpt(thinned)
     length = max(WINDOW, SWINGS * max(swings))
     if len(table) <= 2 * length * WINDOWS:
         return runs
@@ -40,6 +42,11 @@ def excerpt(runs: Sequence[Trajectory]) -> Sequence[Trajectory]:
         chosen.append(int(np.argmax(np.where(np.isin(np.arange(len(windows)), chosen), -1, distances * motion))))
         distances = np.minimum(distances, np.linalg.norm(features - features[chosen[-1]], axis=1))
     return [_part(run, slice(rows[0], rows[-1] + 1)) for run, rows in map(windows.__getitem__, sorted(chosen))]
+
+
+def _counts(runs: Sequence[Trajectory]) -> Floats:
+    """(n_sensors,): how many readings each has."""
+    return np.asarray(sum(np.isfinite(run.states).sum(axis=0) for run in runs))
 
 
 def _swing(readings: Floats) -> int:

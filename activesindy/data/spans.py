@@ -1,6 +1,7 @@
 """Where the data were along each variable, and where a prediction leaves that."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from activesindy.data.arrays import Floats
 
 Interval = tuple[float, float]
+Ranges = Mapping[str, Interval]
 
 GAP = 0.25
 """A stretch without data is a gap if it takes up this share of the range."""
@@ -47,8 +49,9 @@ class Span(tuple[float, float]):
     def __str__(self) -> str:
         form = f".{digits(3, self)}g"
         gaps = " or ".join(f"{begin:{form}} and {end:{form}}" for begin, end in self.gaps)
-        if self.gaps == (tuple(self),):
-            return f"only at {gaps}"
+        levels = [begin for begin, _ in self.gaps]
+        if self.gaps == tuple(pairwise([*levels, self[1]])) and levels[:1] == [self[0]]:
+            return f"only at {', '.join(f'{level:{form}}' for level in levels)} and {self[1]:{form}}"
         return f"from {self[0]:{form}} to {self[1]:{form}}" + (f" (but not between {gaps})" if gaps else "")
 
 

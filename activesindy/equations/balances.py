@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import null_space
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.reactions import Step, parse_side, write_side
@@ -44,6 +45,13 @@ class Balances(NamedTuple):
         weights = np.array([[own.get(name, 0.0) for name in species] for own in sums.values()], dtype=float)
         return cls(tuple(species), tuple(sums), weights.reshape(len(sums), len(species)))
 
+    def among(self, count: int) -> Self:
+        """Those of the first so many species, if any amount of the others may be made or used."""
+        if count == len(self.species):
+            return self
+        weights = null_space(self.weights[:, count:].T).T @ self.weights[:, :count]
+        return type(self)(self.species[:count], ("the elements",) * len(weights), weights)
+
     def check(self, step: Step, text: str) -> None:
         """Refuse a step that changes a sum, and name it by its `text`."""
         before, after = (self.weights @ [dict(side).get(name, 0) for name in self.species] for side in step)
@@ -58,8 +66,8 @@ def composition(formula: str) -> dict[str, float]:
     """How much of each element a formula has, and its "charge". Any capitalised word counts as an element."""
     text = _SUPERSCRIPTS.sub(r"^\g<0>", formula.strip())
     text = _PHASE.sub("", unicodedata.normalize("NFKC", text).replace("−", "-"))
-    if re.fullmatch(r"[A-Z][a-z]?\d[+-]", text):
-        raise ValueError(f"The digit in {formula!r} may be a count or a charge. Write as in Fe^3+ or I3^-.")
+    if re.fullmatch(r"([A-Z][a-z]?|[^^]*\d)\d[+-]", text):
+        raise ValueError(f"The digit in {formula!r} may be a count or a charge. Write as in Fe^3+ or SO4^2-.")
     parts: dict[str, float] = defaultdict(float)
     if charge := _CHARGE.search(text):
         sign, size = charge["sign"] or charge["leading"] or charge["signs"], charge["before"] or charge["after"] or 1

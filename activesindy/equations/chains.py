@@ -54,6 +54,16 @@ class Chains:
             change[chain] = [row @ np.linalg.matrix_power(rates[:, : len(rates)], k) for k in range(len(chain))]
         return cls(lengths, rates, path)._changed(change, np.pad(offsets, (0, len(rates) - len(offsets))))
 
+    def lagging(self, column: int, time: float, sensor: int, levels: Floats) -> Self:
+        """With one input, whose `levels` are (n_rows,), behind a first-order lag that lengthens a sensor's chain."""
+        n, count = len(self.rates), len(self.lengths)
+        rates = np.pad(np.insert(self.rates, n, self.rates[:, n + column], axis=1), ((0, 1), (0, 0)))
+        rates[:, n + 1 + column] = 0.0
+        rates[n, [n, n + 1 + column]] = -1 / time, 1 / time
+        lengths = tuple(length + (k == sensor) for k, length in enumerate(self.lengths))
+        path, sensing = np.column_stack([self.path, levels]), np.eye(count, n + 1)
+        return self.observed(lengths, rates, path, sensing, np.zeros(count))
+
     def forms(self) -> Iterator[tuple[Self, Pattern]]:
         """The `observed` model, which suits forces; then the forms that suit feedback of the readings, and cascades."""
         n, chains = len(self.rates), places(self.lengths)

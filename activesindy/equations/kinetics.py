@@ -1,7 +1,7 @@
 """The rate laws that a search may give a reaction, and the rules that say which reactions it may add.
 
-A law is a `Form`: a monomial, times the share of each of some binding sites that is occupied or free, and perhaps an
-Arrhenius factor. The argument of a site is its ligand, and then any others that compete for it.
+A law is a `Form`: a monomial, times the share of each of some binding sites that is occupied or free, and perhaps
+fractional powers and an Arrhenius factor. The argument of a site is its ligand, and then its competitors.
 """
 
 import math
@@ -17,9 +17,10 @@ from activesindy.data.arrays import Floats, Ints, Mask, plain
 from activesindy.equations.terms import Factor, Form
 
 SATURATION, HILL, INHIBITION, HILL_INHIBITION = "saturation", "Hill", "inhibition", "Hill inhibition"
-ARRHENIUS = "Arrhenius"
+ARRHENIUS, ORDER = "Arrhenius", "fractional order"
 OCCUPIED = (SATURATION, HILL)
 """The sites that drive a reaction while their ligand is bound. The others drive it while they are free."""
+DRIVING = (*OCCUPIED, ORDER)
 COOPERATIVE = (HILL, HILL_INHIBITION)
 MAX_SPECIES = 20
 MOST_MOLECULES = 3
@@ -69,20 +70,15 @@ class ReactionRules:
         return cls(conserved, known, forbidden, stored["temperature"], stored["binding"])
 
 
-def unnamed(form: Form) -> Form:
-    """A law without the names of its constants, which is the same for all reactions that follow it."""
-    return Form(form.monomial, tuple(factor._replace(constants=()) for factor in form.factors))
-
-
 def drivers(form: Form) -> list[str]:
     """The variables with which a rate vanishes, each as often as it is a factor. A reaction can use up only these."""
-    return [*form.monomial, *(factor.argument[0] for factor in form.factors if factor.shape in OCCUPIED)]
+    return [*form.monomial, *(factor.argument[0] for factor in form.factors if factor.shape in DRIVING)]
 
 
 def constants_of(factor: Factor) -> Iterator[tuple[str, str]]:
     """The letter of each constant of a factor, with the variable that it belongs to."""
-    if factor.shape == ARRHENIUS:
-        yield "Ea", factor.argument[0]
+    if factor.shape in (ARRHENIUS, ORDER):
+        yield "Ea" if factor.shape == ARRHENIUS else "m", factor.argument[0]
         return
     yield from (("K", name) for name in factor.argument)
     if factor.shape in COOPERATIVE:
@@ -95,8 +91,8 @@ def rate_of(form: Form, reference: float = 1.0) -> sympy.Expr:
     parts: list[sympy.Expr] = [*map(sympy.Symbol, form.monomial)]
     for shape, argument, names, _ in form.factors:
         (x, *others), (first, *rest) = map(sympy.Symbol, argument), map(sympy.Symbol, names)
-        if shape == ARRHENIUS:
-            parts.append(sympy.exp(first / GAS_CONSTANT * (1 / reference - 1 / x)))
+        if shape in (ARRHENIUS, ORDER):
+            parts.append(x**first if shape == ORDER else sympy.exp(first / GAS_CONSTANT * (1 / reference - 1 / x)))
             continue
         power = rest[-1] if shape in COOPERATIVE else 1
         competition = 1 + sum(other / constant for other, constant in zip(others, rest, strict=False))
@@ -115,6 +111,8 @@ def expand_factor(
     if factor.shape == ARRHENIUS:
         warmth = (1 / reference - 1 / x) / GAS_CONSTANT
         return np.exp(numbers[0] * warmth), [warmth]
+    if factor.shape == ORDER:
+        return x ** numbers[0], [np.log(np.maximum(x, math.ulp(0)))]
     power = numbers[-1] if factor.shape in COOPERATIVE else 1.0
     ratios = [other / constant for other, constant in zip(others, numbers[1:], strict=False)]
     bound = (x / numbers[0]) ** power

@@ -52,6 +52,8 @@ def _pysindy_terms(library: Any, symbols: list[sympy.Symbol]) -> list[sympy.Expr
         check_size(1, math.comb(len(symbols) + library.degree, len(symbols)))
         powers = pysindy.PolynomialLibrary(**library.get_params()).fit(np.zeros((1, len(symbols)))).powers_
         return [sympy.Mul(*(x ** int(k) for x, k in zip(symbols, row, strict=True))) for row in powers]
+    if isinstance(library, type):
+        raise TypeError(f"library is the class {library.__name__}. Call it, as in {library.__name__}().")
     raise TypeError(
         f"library must be a Library, or a polynomial or Fourier library of PySINDy, not {type(library).__name__}."
     )

@@ -204,7 +204,9 @@ class Mechanism:
         delays = self._delays([*whole.basis.terms, *outputs.values()], inputs)
         outputs = {output: named(side, delays) for output, side in outputs.items()}
         whole = replace(whole, terms=tuple(term._replace(rate=named(term.rate, delays)) for term in whole.terms))
-        if self.corrections is not None:
+        if isinstance(self.corrections, Reactions):
+            whole = _corrected(whole, self.corrections.structure(self.states, inputs, [*self.constants]))
+        elif self.corrections is not None:
             whole = _corrected(whole, self.corrections.structure(self.states, inputs))
         ordered = sorted([*constants, *whole.constants], key=lambda constant: not constant.shared)
         whole = replace(whole, constants=tuple(ordered), outputs=outputs, starts=starts, name=name)
@@ -277,7 +279,8 @@ class Mechanism:
             raise TypeError(f"corrections is a Library, such as Library(2), or Reactions, not {self.corrections!r}.")
         if isinstance(self.corrections, Reactions) and self.corrections.unmeasured:
             raise ValueError(
-                "A mechanism names all its species itself. Give those in unmeasured in species and starts."
+                "Reactions(unmeasured=…) cannot be used as corrections. List those species in species=, and give "
+                "their initial values in starts=."
             )
         names = [*self._defined, *(self.corrections.constants if self.corrections else ())]
         if twice := [name for name in names if names.count(name) > 1]:

@@ -220,5 +220,5 @@ def laid_out(field: VectorField, runs: Schedule, values: Floats | None = None) -
         before = np.nan * runs.controls[:, 0] if runs.before is None else runs.before
         table[0, :, (own := n - len(structure.hidden)) : n] = [*structure.hidden.values()]
         if not structure.running:
-            table[0, :, :n] = at_rest(field, table[0, :, :own], before, runs.controls[:, 0])
+            table[0, :, :n] = at_rest(field, table[0, :, :own], before, runs.controls[:, 0])[0]
     return table

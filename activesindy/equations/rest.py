@@ -10,12 +10,12 @@ from activesindy.data.arrays import Floats
 from activesindy.equations.chains import lengths_of, places
 from activesindy.equations.flow import VectorField
 
-_STEPS = 4
+_STEPS, _MOST_STEPS = 4, 40
 _NUDGE = 1e-5
 
 
-def at_rest(field: VectorField, readings: Floats, before: Floats, first: Floats) -> Floats:
-    """The states (batch, n_states) at which no sensor moves or begins to.
+def at_rest(field: VectorField, readings: Floats, before: Floats, first: Floats) -> tuple[Floats, Floats]:
+    """The states (batch, n_states) and inputs (batch, n_controls) at which no sensor moves or begins to.
 
     Args:
         field: Equations whose last states are `hidden`.
@@ -35,14 +35,20 @@ def at_rest(field: VectorField, readings: Floats, before: Floats, first: Floats)
             states[:, count:] -= _step(field.jacobian(states, inputs)[:, linked, count:], rates)
         return field.slope(states, inputs)[:, ends]
 
-    inputs = np.where(unknown, first, before)
+    inputs, radius = np.where(unknown, first, before), np.ones((len(states), 1))
     with np.errstate(all="ignore"):
-        for _ in range(_STEPS * bool(unknown.any())):
-            rates, nudges = still(inputs), _NUDGE * (1 + np.abs(inputs))
-            slopes = np.dstack([still(inputs + nudges * each) - rates for each in np.eye(inputs.shape[1])])
-            inputs = inputs - _step(slopes * (unknown / nudges)[:, None], rates)
+        for _ in range(_MOST_STEPS * bool(unknown.any())):
+            rates, sizes = still(inputs), 1 + np.abs(inputs)
+            slopes = np.dstack([still(inputs + _NUDGE * sizes * each) - rates for each in np.eye(inputs.shape[1])])
+            step = _step(slopes * (unknown / (_NUDGE * sizes))[:, None], rates)
+            # Where an input has no slope, as V² at 0, Newton's step has no bound.
+            step /= np.maximum(np.abs(step / sizes).max(axis=1, keepdims=True) / radius, 1)
+            nearer = np.linalg.norm(still(inputs - step), axis=1) < np.linalg.norm(rates, axis=1)
+            inputs, radius = inputs - step * nearer[:, None], radius * np.where(nearer, 2, 0.25)[:, None]
+            if np.all(np.abs(step) < _NUDGE**2 * sizes):
+                break
         still(inputs)
-    return states
+    return states, inputs
 
 
 def with_hidden(field: VectorField, start: Any, controls: Floats) -> Any:
@@ -61,7 +67,7 @@ def with_hidden(field: VectorField, start: Any, controls: Floats) -> Any:
     if not given.keys() >= {*own}:
         return start
     readings = np.array([[given[name] for name in own]], dtype=float)
-    states = at_rest(field, readings, np.nan * controls[None], controls[None])[0]
+    states = at_rest(field, readings, np.nan * controls[None], controls[None])[0][0]
     return dict(zip(structure.states, states, strict=True)) | given
 
 

@@ -169,6 +169,7 @@ def _stopping(text: str, step: Step, rate: sympy.Expr, made: Collection[str], un
             raise ValueError(
                 f"{subject} is not 0 when {name} is used up. For mass action multiply it by {own}, and for order zero "
                 f"by {own}/(K + {own}) with a small K."
+                + "".join(f" Its {each} is no species or constant." for each in unknown[:1])
             )
         stopping *= as_number(sympy.Symbol(name) > 0)
     if stopping != rate and not rate.has(*(sympy.Symbol(name) for name, _ in step.reactants)):

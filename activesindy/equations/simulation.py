@@ -18,7 +18,7 @@ from activesindy.equations import explicit, pieces
 from activesindy.equations.delays import felt
 from activesindy.equations.equilibration import earlier_inputs, steady_starts
 from activesindy.equations.flow import VectorField
-from activesindy.equations.rest import with_hidden
+from activesindy.equations.rest import at_rest, with_hidden
 from activesindy.equations.smooth import MOST_STEPS
 from activesindy.equations.switches import Event, through_switches
 
@@ -86,7 +86,10 @@ def _late(
 ) -> Floats:
     """`integrate` with dead times. Before the first time the inputs are at rest."""
     (at, held), (places, lags) = given, sources(field)
-    before = earlier_inputs(field.structure, held[:1])[1][0]
+    before = earlier_inputs(structure := field.structure, held[:1])[1][0]
+    if any(each.found for each in structure.delays):
+        readings = start[None, : len(start) - len(structure.hidden)]
+        before = at_rest(field, readings, np.nan * held[:1], held[:1])[1][0]
     unfolded, (grid, levels), rows = as_felt(field, given.after(Staircase.always(before)), at)
 
     def smooth(t: float) -> list[float]:
@@ -217,12 +220,7 @@ def prepare(
     names, inputs = field.basis.states, field.basis.inputs
     if np.asarray(times).dtype.kind in "mM":
         raise TypeError("times must be numbers in the equations' unit. A fit counts dates in seconds.")
-    start = with_hidden(field, start, np.zeros(len(inputs)))
-    unset = [name for name in field.structure.known_starts if isinstance(start, Mapping) and name not in start]
-    stated = {**dict.fromkeys(unset, 0.0), **start} if isinstance(start, Mapping) else start
-    at, first = np.asarray(times, dtype=float), np.atleast_1d(ordered(stated, names, "start"))
-    if first.shape != (len(names),) or not np.isfinite(first).all():
-        raise ValueError(f"start must be one finite number for each of {', '.join(names)}, not {start!r}.")
+    at = np.asarray(times, dtype=float)
     finite = at[:-1] if at.ndim == 1 and len(at) > 1 and at[-1] == np.inf and not field.structure.discrete else at
     if at.ndim != 1 or not len(at) or not np.isfinite(finite).all() or np.any(np.diff(at) <= 0):
         raise ValueError("times must be a list of finite numbers that increase. For a steady state, end it with inf.")
@@ -234,6 +232,14 @@ def prepare(
         held = np.tile(held, (len(at), 1)) if held.size == len(inputs) else held.reshape(-1, 1)
     if held.shape != (len(at), len(inputs)) or not np.isfinite(held).all():
         raise ValueError(f"controls must be finite, with the shape {(len(at), len(inputs))}; it has {held.shape}.")
+    if isinstance(start, Mapping) and field.structure.hidden:
+        ordered(start, names[: -len(field.structure.hidden)], "start")
+    start = with_hidden(field, start, held[0])
+    unset = [name for name in field.structure.known_starts if isinstance(start, Mapping) and name not in start]
+    stated = {**dict.fromkeys(unset, 0.0), **start} if isinstance(start, Mapping) else start
+    first = np.atleast_1d(ordered(stated, names, "start"))
+    if first.shape != (len(names),) or not np.isfinite(first).all():
+        raise ValueError(f"start must be one finite number for each of {', '.join(names)}, not {start!r}.")
     states = np.full((len(at), len(names)), np.nan)
     if unset:
         first = begun(field, np.append(first, held[0]), np.isin(names, unset), sizes)

@@ -29,7 +29,7 @@ class StateSpace(_Matrices):
     With no controls, B and D have one column of zeros, since python-control refuses some systems that have none.
 
     Attributes:
-        dead_times: That of each late input, by name. It is no item of the tuple.
+        dead_times: The dead time of each delayed input, by name. The tuple still unpacks as A, B, C, D.
     """
 
     dead_times: Mapping[str, float] = {}

@@ -32,6 +32,11 @@ class Form(NamedTuple):
     monomial: tuple[str, ...]
     factors: tuple[Factor, ...]
 
+    @property
+    def kind(self) -> Self:
+        """What it is, whatever its constants are called."""
+        return self._replace(factors=tuple(each.kind for each in self.factors))
+
 
 class Term(NamedTuple):
     """It adds coefficient × weight × rate to the equation of each state in its stoichiometry.

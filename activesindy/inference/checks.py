@@ -7,11 +7,12 @@ from itertools import compress
 import numpy as np
 
 from activesindy.data.findings import SETTLED, Code, Finding, objections
+from activesindy.data.spans import Ranges
 from activesindy.equations.structure import Structure
 from activesindy.equations.text import difference, listed
 from activesindy.inference.discrepancy import discrepancy
 from activesindy.inference.equivalence import distinct_networks
-from activesindy.inference.forms.rivals import rival_forms
+from activesindy.inference.forms.rivals import FREE_ODDS, rival_forms
 from activesindy.inference.identifiability import at_bounds, other_optima, undetermined
 from activesindy.inference.model import Model
 from activesindy.inference.outside import guessed_numbers, imitated_terms, missing_terms
@@ -30,7 +31,6 @@ _MOST_NAMED = 4
 _OF_THE_DESIGN = {Code.UNTESTED, Code.EVEN_SAMPLES}
 """The doubts about where data are lacking, which say nothing against the model."""
 
-Ranges = Mapping[str, tuple[float, float]]
 Check = Callable[[Solution, Sequence[Posterior]], Iterator[Finding]]
 """From the best solution and all posteriors, its own first, to what is wrong with it."""
 
@@ -67,10 +67,7 @@ def check(best: Solution, posteriors: Sequence[Posterior], earlier: Model | None
 def _settled(bounds: Mapping[str, float]) -> Finding:
     """What is said of a model if nothing stands against it, given how large a term each equation could still lack."""
     ranked = sorted(bounds, key=bounds.__getitem__, reverse=True)
-    shares = listed(
-        [f"{100 * bounds[state]:.2g}% for {state}" if bounds[state] < 1 else f"all for {state}" for state in ranked],
-        _MOST_NAMED,
-    )
+    shares = listed([f"{float(f'{100 * min(bounds[state], 1):.2g}'):g}% for {state}" for state in ranked], _MOST_NAMED)
     message = f"{SETTLED.message} A missing term could still make up this much of the rate of change: {shares}."
     return replace(SETTLED, message=message, subjects=tuple(ranked)) if bounds else SETTLED
 
@@ -106,10 +103,9 @@ def dropped(first: Solution, best: Solution, structures: Sequence[Structure]) ->
     if names := tuple(map(used.label, np.flatnonzero((first.posterior.best != 0) & (best.posterior.best == 0)))):
         message = f"Left out as insignificant, given the correlated residuals: {listed(names, _MOST_NAMED)}."
         yield Finding(Code.DISTRUSTED_TERMS, "remark", message, names)
-    if used.rules:
+    if used.rules or used.hidden:
         return
     offered = next(structure for structure in structures if structure.name == used.name)
-    offered = used if used.hidden else offered
     lost = offered.rate[np.flatnonzero(offered.free[: len(offered.terms)] & ~used.free[: len(offered.terms)])]
     if names := tuple(offered.basis.names[rate] for rate in np.unique(lost)):
         message = f"Left out because they are undefined for part of the data: {listed(names, 2 * _MOST_NAMED)}."
@@ -178,6 +174,16 @@ def _negative(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
         yield Finding(Code.WRONG_SIGN, "doubt", message, names)
 
 
+def _idle_reactions(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
+    structure = best.estimate.structure
+    present = structure.changes(np.flatnonzero(structure.found & (best.estimate.values != 0)))
+    for change, form in structure.rules.known if structure.rules else ():
+        if change not in present:
+            together = " and ".join(dict.fromkeys(form.monomial))
+            message = f"The known reaction of {together} is left out, because a reactant was absent in every run."
+            yield Finding(Code.UNDETERMINED_CONSTANT, "doubt", message, form.monomial)
+
+
 def _patterned(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
     if best.residuals.patterned:
         count = np.ceil(best.residuals.autocorrelation_time)
@@ -198,7 +204,7 @@ def coordinates(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
         message = (
             f"The data call for hidden states: {', '.join(hidden)}. Their coordinates are a convention, on which the "
             f"terms and coefficients of {', '.join(names)} depend. Predictions do not, nor do the poles, gains and "
-            "dead times of linear_summary."
+            "dead times."
         )
         yield Finding(Code.HIDDEN_STATES, "remark", message, hidden)
 
@@ -272,8 +278,10 @@ def _rival_structures(posteriors: Sequence[Posterior], close: Sequence[Posterior
 
 
 def _rival_orders(best: Posterior, others: Sequence[Posterior]) -> Iterator[Finding]:
-    for other in (each for each in others if each.weights.sum() * SETTLING_ODDS > best.weights.sum()):
-        own, rival = (f"{len(each.structure.states)} ({each.weights.sum():.0%})" for each in (best, other))
+    # A dead time imitates any fast lag, whose large coefficients the prior charges for one by one.
+    odds = FREE_ODDS if any(each.found for each in best.structure.delays) else SETTLING_ODDS
+    for other in (each for each in others if each.weights.sum() * odds > best.weights.sum()):
+        own, rival = (f"{len(each.structure.states)} ({100 * each.weights.sum():.3g}%)" for each in (best, other))
         message = f"The data do not yet say whether the number of states is {own} or {rival}."
         yield Finding(Code.RIVAL_ORDERS, "doubt", message)
 
@@ -292,6 +300,7 @@ CHECKS: tuple[Check, ...] = (
     _unexplained,
     _termless,
     _negative,
+    _idle_reactions,
     _patterned,
     coordinates,
     _parameters,

@@ -1,7 +1,7 @@
 """Different reaction networks that have the same equations, which no data can tell apart."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, combinations_with_replacement, islice, product
 
@@ -11,6 +11,7 @@ import sympy
 
 from activesindy.data.arrays import Floats
 from activesindy.data.findings import Code, Finding
+from activesindy.data.spans import Ranges
 from activesindy.equations.reactions import Step, added
 from activesindy.equations.structure import Structure
 from activesindy.equations.text import listed
@@ -23,8 +24,6 @@ _MOST_NAMED = 3
 _MOST_MERGED = 4
 _WHOLE = 9.0
 """The χ² within which rate constants are in a whole ratio."""
-
-Ranges = Mapping[str, tuple[float, float]]
 
 
 def distinct_networks(posteriors: Sequence[Posterior], tested: Ranges) -> tuple[list[Posterior], list[Finding]]:

@@ -40,7 +40,7 @@ def undetermined(posterior: Posterior) -> Iterator[Finding]:
             message = f"The data determine only a combination of {both}. Fix one, or measure another variable."
             yield Finding(Code.CONFOUNDED_CONSTANTS, "doubt", message, names)
         else:
-            message = f"The data say hardly more about {names[0]} than its range does."
+            message = f"The data do not narrow the range of {names[0]}."
             yield Finding(Code.UNDETERMINED_CONSTANT, "doubt", message, names)
     named, vague = {index for group in groups for index in group}, []
     for index, (constant, (low, high)) in enumerate(zip(constants, posterior.intervals[places], strict=True)):

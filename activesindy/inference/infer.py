@@ -24,7 +24,7 @@ from activesindy.inference.reactions.growth import with_rivals
 from activesindy.inference.search import Candidate, Move, Solution, by_score, choose_terms, search
 from activesindy.inference.selection import WINDOW
 from activesindy.inference.trajectories.dead_times import with_dead_times_of
-from activesindy.inference.trajectories.orders import OrderSearch, is_heap, open_loop_shapes, resumed
+from activesindy.inference.trajectories.orders import OrderSearch, is_overfitted, open_loop_shapes, resumed
 from activesindy.likelihood.quadratic import Quadratic
 from activesindy.progress import showing_steps
 
@@ -204,9 +204,13 @@ def _searched(
     if not (fits := [*own[:1], *carried]):
         return []
     found = OrderSearch(structure, fits, moves, finish, trusted).ranked() if structure.open_order else finish(fits)
-    if structure.rules:
-        return [replace(with_rivals(*found), optima=optima)]
-    return [replace(each, optima=optima) for each in _distinct(sorted([*found, *own[1:]], key=by_score))]
+    if not structure.rules:
+        return [replace(each, optima=optima) for each in _distinct(sorted([*found, *own[1:]], key=by_score))]
+    # Each optimum of the stated constants may call for other reactions.
+    others = (finish([Candidate.chosen(each.estimate)]) for each in (_distinct(own)[1:] if structure.complete else ()))
+    searches = {each[0].estimate: each for each in (found, *others)}
+    leaders = _distinct(sorted((each[0] for each in searches.values()), key=by_score))
+    return [replace(with_rivals(*searches[each.estimate]), optima=optima) for each in leaders]
 
 
 def _size(candidate: Candidate) -> int:
@@ -225,7 +229,7 @@ def _vetted(candidate: Candidate, earlier: Model | None) -> Candidate:
 def _finished(fits: Sequence[Candidate], moves: Sequence[Move], earlier: Model | None) -> list[Candidate]:
     """The best model that shapes lead to from some fits with the same states, and its rivals."""
     first, structure = fits[0], fits[0].structure
-    if is_heap(first):
+    if is_overfitted(first):
         return [first]
     shapes = [open_loop_shapes] if structure.hidden else MOVES
     found = search([_vetted(each, earlier) for each in fits], shapes)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -64,7 +65,11 @@ class LinearAnalysis:
 
         found = self.band(numbers)
         columns = {"value": found.median, "low": found.low, "high": found.high}
-        return pd.DataFrame(columns, pd.Index(names, name="quantity"))
+        table = pd.DataFrame(columns, pd.Index(names, name="quantity"))
+        # An input that never varied has no term, which is not to say that it has no effect.
+        still = np.ptp(self.ranges[:, len(structure.states) :], axis=0) == 0
+        untested = compress(structure.inputs, still & (not structure.complete))
+        return table.drop([f"gain {name} to {sensor}" for name in untested for sensor in self.outputs if steady])
 
     @cached_property
     def _nudged(self) -> list[LinearPlant]:

@@ -283,7 +283,8 @@ class Model:
             times: (n_samples,), increasing. A map takes one step from each to the next. For an ODE, a last time of
                 `inf` gives the steady state.
             controls: (n_samples, n_controls), each row held until the next; constant levels; or a function of time.
-                Before the first time, a delayed input is at its first level or at its `equilibration`.
+                Before the first time, an input whose dead time was found is at the level that holds the plant still.
+                One with a stated dead time is at its `equilibration`, or else at its first level.
 
         Returns:
             The states, (n_samples, n_states).
@@ -344,6 +345,9 @@ class Model:
             time: The value of t, for equations that use it.
             pade: The order of the Padé approximant that stands for each dead time, with further states. With 0 the
                 dead times are left out, and by default a warning says so too.
+
+        Returns:
+            A (n, n), B (n, n_controls), C (n_measured, n) and D (n_measured, n_controls), for n states in all.
         """
         if not (pade is None or (isinstance(pade, Integral) and 0 <= pade <= MOST_PADE)):
             raise ValueError(f"pade is an order from 0 to {MOST_PADE}, not {pade!r}.")
@@ -369,8 +373,10 @@ class Model:
             raise ValueError(f"linear_summary is for ODEs, and this model is of a {self.kind}.")
         return self.about(state, controls, time).table()
 
-    def about(self, state: ArrayLike | None, controls: ArrayLike | None, time: float = 0.0) -> LinearAnalysis:
-        """The linear plant at a point with its uncertainty, on which `linearise` and the plots of responses rest."""
+    def about(
+        self, state: ArrayLike | None = None, controls: ArrayLike | None = None, time: float = 0.0
+    ) -> LinearAnalysis:
+        """The linearisation at an operating point, with its uncertainty. The arguments are those of `linearise`."""
         if self.kind == "field":
             raise ValueError("linearise is for ODEs and maps, and this model is of a field.")
         ranges = np.transpose([self.tested.get(name, (0.0, 0.0)) for name in self.basis.variables]).astype(float)
@@ -429,8 +435,11 @@ class Model:
         if self.kind != "ode" or structure.delays:
             cause = "has a dead time" if structure.delays else f"is of a {self.kind}"
             raise ValueError(f"Only ODEs without dead times export to SBML, and this model {cause}.")
+        if isinstance(start, Mapping) and (unknown := [name for name in start if name not in self.states]):
+            raise ValueError(f"start names {unknown[0]!r}, but the states are {', '.join(self.states)}.")
         middles = {name: float(np.mean(self.tested.get(name, 0.0))) for name in self.basis.variables}
-        usual = {state: middles[state] for state in self.states if state not in structure.known_starts}
+        implied = {*structure.known_starts, *structure.hidden}
+        usual = {state: middles[state] for state in self.states if state not in implied}
         given: Any = {**usual, **(start or {})} if start is None or isinstance(start, Mapping) else start
         inputs: Any = middles if controls is None else controls
         states, _, held = prepare(self.field, given, [0.0], inputs, self.magnitudes)
@@ -501,7 +510,7 @@ class Model:
         if timed or self.structure.events:
             raise ValueError(f"{export} does not support equations that depend on the time t. Use simulate.")
         if self.structure.delays:
-            raise ValueError(f"{export} has no place for a dead time, which these equations have. Use simulate.")
+            raise ValueError(f"{export} does not support dead times. Use simulate, or linearise(pade=3).")
 
     def _remarks(self) -> list[str]:
         return [*self.notes, *([f"Tested for {in_words(self.tested)}."] if self.tested else [])]

@@ -31,6 +31,7 @@ from activesindy.equations.kinetics import (
     HILL_INHIBITION,
     INHIBITION,
     MOST_MOLECULES,
+    ORDER,
     SATURATION,
     Change,
     drivers,
@@ -71,8 +72,8 @@ REVERSIBLE = 0.3
 """The odds that a reaction comes with its reverse."""
 FACTORS = 0.6
 """How many factors a rate is expected to have, if it needs none."""
-SITES = {SATURATION: 0.17, HILL: 0.06, INHIBITION: 0.11, HILL_INHIBITION: 0.06}
-"""The probability that a factor is each kind of binding site. Otherwise it is a concentration."""
+SITES = {SATURATION: 0.17, HILL: 0.06, INHIBITION: 0.11, HILL_INHIBITION: 0.06, ORDER: 0.02}
+"""The probability that a factor is each kind of binding site, or a power. Otherwise it is a concentration."""
 COMPETITORS = 0.3
 """Summed over the variables, the odds that one competes for a site."""
 HIDDEN_ODDS = 0.3

@@ -71,6 +71,7 @@ class Candidate:
         retune: Whether the noise is estimated, or stays as it is.
         origin: See `Solution`.
         vetted: Whether its terms passed every check on fewer data, so that a search need not look as far.
+        passed: The fits in its structure that the search stood on before it.
         neighbours: The refitted edits of each move that has been made from it.
     """
 
@@ -79,6 +80,7 @@ class Candidate:
     retune: bool = True
     origin: Estimate | None = None
     vetted: bool = False
+    passed: tuple[Estimate, ...] = ()
     neighbours: dict[Move, list["Candidate"]] = field(default_factory=dict)
 
     @classmethod
@@ -126,6 +128,10 @@ class Candidate:
         # A rival's own fit outranks the first-order score. One that would still win counts as a tie.
         for rival in self.neighbours.get(other_terms, ()):
             gaps[rival.identity[1]] = rival.score - self.score, rival.estimate.values
+        # Their constants may lie too far off for the first order to show how well they fit.
+        for earlier in self.passed:
+            if (gap := earlier.score - self.score) < gaps.get(key := self._terms(earlier.values), (np.inf,))[0]:
+                gaps[key] = gap, earlier.values
         gaps.pop(self.identity[1], None)
         rivals = sorted(((max(gap, 0.0), each) for gap, each in gaps.values() if gap < WINDOW), key=lambda r: r[0])
         kept_gaps, kept = zip(*[(0.0, self.estimate.values), *rivals][:MOST_MEMBERS], strict=True)
@@ -155,7 +161,7 @@ def search(starts: Iterable[Candidate], moves: Sequence[Move] = ()) -> list[Cand
             return sorted([best, *others], key=by_score)
         if winner.structure is best.structure:
             settled = Candidate.fitted(winner.estimate, [*best.ranking[0][:MOST_REFITS]], retune=best.retune)
-            known[best.structure] = winner = replace(settled, origin=best.origin)
+            known[best.structure] = winner = replace(settled, origin=best.origin, passed=(*best.passed, best.estimate))
         best = winner
 
 

@@ -231,7 +231,8 @@ def _term_from_json(rate: sympy.Expr, changes: Mapping[str, float], known: Store
         return Term(rate, tuple(changes.items()))
     (low, high), form = known["bounds"], known["form"]
     coefficient = Parameter.coefficient(-math.inf if low is None else low, math.inf if high is None else high)
-    return Term(rate, tuple(changes.items()), coefficient, known["optional"], form and _form_from_json(*form))
+    catalysts = tuple(known["catalysts"].items()) if "catalysts" in known else None
+    return Term(rate, (*changes.items(),), coefficient, known["optional"], form and _form_from_json(*form), catalysts)
 
 
 def _form_from_json(monomial: Sequence[str], factors: Sequence[Any]) -> Form:

@@ -107,7 +107,7 @@ def waterfall(model: Model, *, ax: Axes | None = None) -> Figure:
         )
     panel.set_yscale("symlog", linthresh=1)
     panel.set(ylim=(-0.3, max(2 * deviances.max(), 10)), ylabel="deviance above the best")
-    panel.set_xlabel(f"fits that ran to their end, from {optima.tried} starts")
+    panel.set_xlabel(f"converged fits, from {optima.tried} starts")
     panel.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
     return figure
 

@@ -86,7 +86,7 @@ def test_formulas(formula, parts):
     assert composition(formula) == parts
 
 
-@pytest.mark.parametrize("formula", ["Fe3+", "water", "Ca(OH", "OH)2", "", "H2 O", "H)(O"])
+@pytest.mark.parametrize("formula", ["Fe3+", "SO42-", "Fe(CN)63-", "water", "Ca(OH", "OH)2", "", "H2 O", "H)(O"])
 def test_a_formula_that_is_unclear_is_refused(formula):
     with pytest.raises(ValueError, match=r"formula|digit"):
         composition(formula)

@@ -173,5 +173,27 @@ def test_the_search_adds_what_a_network_lacks_within_its_balances():
 def test_reactions_are_only_added_to_a_network_and_its_own_species():
     with pytest.raises(ValueError, match="only be added to a network"):
         asy.Mechanism({"x": "-x"}, corrections=asy.Reactions()).structure()
-    with pytest.raises(ValueError, match="species and starts"):
+    with pytest.raises(ValueError, match="List those species"):
         replace(BINDING, corrections=asy.Reactions(unmeasured={"I": 0}))
+
+
+def test_added_reactions_may_use_any_amount_of_a_held_species():
+    options = {"formulas": ["CO2", "H2O", "H2CO3"], "corrections": asy.Reactions()}
+    hydration = asy.Mechanism.from_reactions({"CO2 + H2O -> H2CO3": "k*CO2*H2O"}, {"k": RANGE, "H2O": 55}, **options)
+    assert hydration.structure().rules.allow(np.array([[1, -1], [1, 0], [2, -1]])).tolist() == [True, False, False]
+
+
+def test_stated_reactions_keep_their_catalysts_when_stored():
+    rates = {"A -> B": "k*A*P", "S + 2 P -> 3 P": "S*P**2/(1 + P**2)", "P + B -> P": "B*tanh(P)"}
+    structure = asy.Mechanism.from_reactions(rates, {"k": 0.3}).structure()
+    model = asy.Model((Posterior.point(structure, structure.fixed, 0.0),), (), {}, {})
+    assert [str(each.step) for each in asy.Model.from_json(model.to_json()).reactions] == [*rates]
+
+
+def test_a_search_for_further_reactions_keeps_the_other_optimum():
+    times = np.linspace(0, 10, 101)
+    product = 1 - (2 * np.exp(-0.5 * times) - 0.5 * np.exp(-2 * times)) / 1.5
+    options = {"starts": {"A": 1, "B": 0, "C": 0}, "corrections": asy.Reactions(conserved="A + B + C")}
+    chain = asy.Mechanism.from_reactions({"A -> B": "a*A", "B -> C": "b*B"}, {"a": RANGE, "b": RANGE}, **options)
+    model = asy.fit(pd.DataFrame({"t": times, "C": np.random.default_rng(0).normal(product, 0.003)}), library=chain)
+    assert "several_optima" in {finding.code for finding in model.findings}

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.linalg import expm
+from scipy.signal import lfilter, lsim
 
 import activesindy as asy
 from activesindy.data.findings import Code
@@ -154,3 +155,26 @@ def test_a_missing_state_is_not_excused_as_a_disturbance(others):
     model = fit(data.assign(y=np.random.default_rng(0).normal(exact[:, 0], 0.02)), library=asy.Library(1))
     assert model.verdict != "settled"
     assert not model.structure.noise.disturbances
+
+
+def test_a_periodic_input_leaves_a_dead_time_open_by_whole_periods():
+    times, keep = np.arange(800.0), np.exp(-0.2)
+    levels = np.array([0, 1, 0.3, -0.8, 0.6])[np.arange(800) // 10 % 5]
+    readings = np.random.default_rng(0).normal(lfilter([0, 1 - keep], [1, -keep], np.roll(levels, 55)), 0.02)
+    assert codes(fit(pd.DataFrame({"t": times, "u": levels, "y": readings})[408:]))["possible_dead_time"] == "doubt"
+
+
+@pytest.mark.parametrize("seed", [3, 5])
+def test_a_dead_time_that_may_hide_a_lag_is_not_settled(seed):
+    levels = np.repeat([0.0, 10, -10, 5, -5, 0], [30, 120, 120, 100, 100, 80])
+    felt = np.roll(levels.repeat(2), 13)
+    response = lsim(([0.8], np.polymul([60, 1], [8, 1])), felt, np.arange(1100.0), interp=False)[1][::2]
+    readings = np.random.default_rng(seed).normal(80 + response, 0.3)
+    model = fit(pd.DataFrame({"t": 2.0 * np.arange(550), "u": 50 + levels, "y": readings}))
+    assert model.verdict == "undecided"
+    assert model.simulate({"y": 80.0}, [0, 10, 400], [60.0])[:, 0] == pytest.approx([80, 80, 88], abs=0.2)
+
+
+def test_an_input_that_was_not_declared_is_pointed_out():
+    data = record(300).assign(u=np.repeat([0.0, 1, 0.5], 100))
+    assert any("u changes only in steps" in note for note in asy.fit(data, library=asy.Library(1)).notes)

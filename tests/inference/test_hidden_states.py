@@ -169,3 +169,19 @@ def test_a_campaign_settles_on_a_hidden_state_and_foresees_its_runs(reset, tmp_p
         campaign, state = asy.Campaign.open(tmp_path / "plant.db"), path[-1]
     assert experiment.expected.median == pytest.approx(path[:, :1], abs=0.03)
     assert (campaign.model.states, campaign.model.verdict) == (("y", "z1"), "settled")
+
+
+def test_an_excerpt_keeps_sensors_that_are_read_in_turn():
+    times = np.arange(9000.0)
+    readings = np.where(times[:, None] % 2 == [0, 1], np.sin(times / 2000)[:, None], np.nan)
+    for part in excerpt([Trajectory(times, readings, 0 * times[:, None])]):
+        assert np.isfinite(part.states).mean(axis=0) == pytest.approx([0.5, 0.5], abs=0.01)
+
+
+def test_a_heater_with_a_square_law_gets_one_hidden_state_and_rests_at_any_voltage():
+    times, volts = np.arange(400) * 0.5, np.repeat([1, 2, 0.5, 1.5, 2.5, 1, 0.2, 2, 1.2, 2.2], 40)
+    path = respond({"y": "0.5*u**2 - 0.5*(y - w)", "w": "0.1*y - 0.2*w"}, volts, [2.0, 1.0], times)
+    model = fit(pd.DataFrame({"t": times, "u": volts, "y": np.random.default_rng(0).normal(path[:, 0], 0.03)}))
+    assert model.states == ("y", "z1")
+    assert model.simulate({"y": 2.0}, times[:6], [1.0])[:, 0] == pytest.approx(2.0, abs=0.01)
+    assert model.simulate({"y": 2.0}, times[:2], [0.0])[1, 0] == pytest.approx(path[0, 0] - 0.22, abs=0.02)

@@ -232,3 +232,18 @@ def test_a_long_step_does_not_take_a_saturated_reactant_below_zero():
     field = VectorField(structure, np.ones(1))
     ends, _ = field.advance(field.arguments([[0.7]]), np.array([2.0]), np.array([1e-3]))
     assert abs(ends[0, 0]) < 1e-3
+
+
+def test_a_known_reaction_whose_reactant_never_appears_is_named(assert_finding):
+    runs = [run.assign(C=0.0) for run in runs_of({"A -> B": "1.0*A"}, "AB", [4, 4, 4])]
+    assert_finding(asy.fit(runs, library=asy.Reactions(["A + C -> B"])), "undetermined_constant")
+
+
+def test_a_fractional_order_is_found():
+    model = asy.fit(runs_of({"A -> B": "0.3*A**1.5"}, "AB", [10] * 4, noise=0.002), library=asy.Reactions())
+    assert model.reactions[0].constants["m1"].value == pytest.approx(1.5, abs=0.03)
+
+
+def test_conserved_sums_are_counts_where_that_is_possible():
+    model = asy.fit(runs_of({"A + B -> C": "2*A*B"}, "ABC", [3] * 4), library=asy.Reactions())
+    assert [note.split(" is ")[0] for note in model.notes if "conserved" in note] == ["A + C", "B + C"]

@@ -1,12 +1,13 @@
 """Why equations that fit all the snapshots may still not be the field's own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 import sympy
 
 from activesindy.data.arrays import Floats, Ints
 from activesindy.data.findings import Code, Finding
+from activesindy.data.spans import Ranges
 from activesindy.equations.basis import Basis
 from activesindy.equations.fields.fourier import multipliers_of
 from activesindy.equations.fields.jet import Jet
@@ -23,8 +24,6 @@ SAME_TERM = 0.02
 GROWING = 0.05
 """A wave grows if the real part of its rate is this share of the whole."""
 _TRIALS = 1000
-
-Ranges = Mapping[str, tuple[float, float]]
 
 
 def collinear_terms(structure: Structure, row: int, equation: Equation, tested: Ranges) -> Iterator[Finding]:

@@ -14,6 +14,7 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations.shapes import Names, Shape
 from activesindy.equations.structure import Structure
+from activesindy.inference.damping import damped
 from activesindy.inference.forms.drafts import Draft, Term, drafted, expression_of, grown, unshaped
 from activesindy.inference.forms.grammar import Grammar
 from activesindy.inference.optimiser import Estimate
@@ -25,7 +26,7 @@ MOST_SIGNAL = 1e8
 """The regression is only right to first order, so data that are sharper than this χ² are tempered."""
 MOST_COLUMNS = 300
 """Of a larger library, only the linear terms and those in use are weighed against the grown ones."""
-_STEPS, _RESTATING_STEPS = 10, 3
+_RESTATING_STEPS = 3
 _NUDGE, _LONGEST_STEP, _CONVERGED = 1e-6, 0.4, 0.1
 
 
@@ -136,20 +137,11 @@ class FormRegression:
 
         The coefficients are solved for at each step, which straightens the valleys.
         """
-        best, fraction = self._solve(replace(draft, kept=self.in_use(draft.kept))), 1.0
-        for _ in range(_STEPS):
-            if not best.gain * fraction > _CONVERGED or best.score - 2 * best.gain > bar:
-                break
-            trial = self._solve(
-                best.draft.moved(fraction * best.step * min(1, _LONGEST_STEP / np.abs(best.step).max()))
-            )
-            if trial.cost < best.cost:
-                best, fraction, progress = trial, min(2 * fraction, 1.0), best.cost - trial.cost
-                if progress < _CONVERGED:
-                    break
-            else:
-                fraction /= 4
-        return best
+
+        def moved(best: Fitted, fraction: float) -> Fitted:
+            return self._solve(best.draft.moved(fraction * best.step * min(1, _LONGEST_STEP / np.abs(best.step).max())))
+
+        return damped(self._solve(replace(draft, kept=self.in_use(draft.kept))), moved, _CONVERGED, bar)
 
     def restates(self, one: Fitted, other: Fitted) -> bool:
         """Whether one draft is only another way to write the other, as 1 − K/(K + x) is for x/(K + x)."""

@@ -10,7 +10,6 @@ from operator import attrgetter
 
 import numpy as np
 
-from activesindy.equations.kinetics import unnamed
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.reactions.regression import Draft, Fitted, Law, NetworkRegression, Reaction, key_of
 from activesindy.inference.reactions.screen import Screen
@@ -198,7 +197,7 @@ def _key(estimate: Estimate) -> tuple[object, ...]:
     """As `key_of`."""
     structure = estimate.structure
     columns = np.flatnonzero(structure.found & (estimate.values != 0))
-    forms = (unnamed(form) for column in columns if (form := structure.terms[column].form))
+    forms = (form.kind for column in columns if (form := structure.terms[column].form))
     return tuple(sorted(zip(structure.changes(columns), forms, strict=True)))
 
 

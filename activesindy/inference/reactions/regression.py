@@ -18,6 +18,7 @@ from activesindy.equations.parameters import Parameter
 from activesindy.equations.reactions import RATE_CONSTANT
 from activesindy.equations.structure import Structure
 from activesindy.equations.terms import Factor, Form, Term
+from activesindy.inference.damping import damped
 from activesindy.inference.forms.regression import inverse
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.prior import coefficient_penalty, range_penalty, reaction_penalty, reversal_credit
@@ -33,7 +34,7 @@ MOST_ROWS, MOST_WORK = 3000, 2_000_000
 """Reactions are screened on so many rows, and on fewer if those times the cube of the species would be more."""
 BINDING = (3e-4, 30.0)
 """The range of a binding constant, against the largest concentration of its ligand."""
-COOPERATIVITY = (1.0, 10.0)
+COOPERATIVITY, ORDERS = (1.0, 10.0), (0.2, 3.0)
 ACTIVATION = (-5e4, 3e5)
 """The range of an activation energy, in J/mol."""
 USUAL_ACTIVATION = 6e4
@@ -41,7 +42,7 @@ ABSENT = 1e-3
 """A species that varies by less than this share of its noise is put in no rate."""
 UNRESOLVED = 0.3
 """Where the model misses an interval, the path within it is so uncertain that this share of the miss may stay."""
-_STEPS, _LONGEST_STEP, _CONVERGED = 10, 0.3, 0.3
+_LONGEST_STEP, _CONVERGED = 0.3, 0.3
 
 
 class Part(NamedTuple):
@@ -195,7 +196,7 @@ class NetworkRegression:
     def ranges(self, factor: Factor) -> list[Parameter]:
         """The constants of a factor, under their letters."""
         if factor not in self._ranges:
-            ends = {"Ea": ACTIVATION, "n": COOPERATIVITY}
+            ends = {"Ea": ACTIVATION, "n": COOPERATIVITY, "m": ORDERS}
             self._ranges[factor] = [
                 Parameter(
                     letter, *ends.get(letter, (end * (float(self.variables[name].max()) or 1.0) for end in BINDING))
@@ -285,23 +286,16 @@ class NetworkRegression:
 
         The rate constants are solved for at each step, and the constants of the other reactions to first order.
         """
-        best, fraction = self._solve(draft, draft if moving is None else moving), 1.0
-        for _ in range(_STEPS):
-            if not best.gain * fraction > _CONVERGED or best.score - 2 * best.gain > bar:
-                break
+
+        def moved(best: Fitted, fraction: float) -> Fitted:
             length = fraction * min(1, _LONGEST_STEP / max(np.abs(step).max() for step in best.steps.values()))
-            moved = {
+            new = {
                 each: each._replace(law=each.law.at((each.law.coordinates + length * step).clip(-1, 1).tolist()))
                 for each, step in best.steps.items()
             }
-            trial = self._solve({moved.get(each, each): k for each, k in best.draft.items()}, {*moved.values()})
-            if trial.cost < best.cost:
-                best, fraction, progress = trial, min(2 * fraction, 1.0), best.cost - trial.cost
-                if progress < _CONVERGED:
-                    break
-            else:
-                fraction /= 4
-        return best
+            return self._solve({new.get(each, each): k for each, k in best.draft.items()}, {*new.values()})
+
+        return damped(self._solve(draft, draft if moving is None else moving), moved, _CONVERGED, bar)
 
     def structure_of(self, fits: Sequence[Fitted], *, optional: bool) -> tuple[Structure, Floats]:
         """The structure that has the reactions of all the drafts, and the θ (n_drafts, n_parameters) of each.

@@ -17,12 +17,15 @@ from scipy.optimize import nnls
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations import kinetics
 from activesindy.equations.kinetics import (
+    ARRHENIUS,
     COOPERATIVE,
+    DRIVING,
     HILL,
     HILL_INHIBITION,
     INHIBITION,
     MOST_MOLECULES,
     OCCUPIED,
+    ORDER,
     SATURATION,
     ReactionRules,
 )
@@ -209,6 +212,7 @@ class Screen:
                     yield Law.of(monomial, [*parts, site])
             if name in monomial and name in self._levels:
                 yield Law.of(_without(monomial, name), [*parts, part(SATURATION, [name], 4 * self._levels[name][-1])])
+                yield from (Law.of(_without(monomial, name), [*parts, part(ORDER, [name], m)]) for m in (0.6, 1.5))
         for site in (each for each in parts if each.factor.shape in _TOGGLED):
             (shape, argument, *_), numbers, others = site.factor, self._regression.numbers(site), _without(parts, site)
             if shape not in COOPERATIVE:
@@ -218,13 +222,16 @@ class Screen:
                 yield Law.of(monomial, [*others, part(shape, [*argument, name], *more)])
 
     def _simpler(self, law: Law) -> Iterator[Law]:
-        """The inverse edits."""
+        """The inverse edits, and the swap of a saturation with a fractional order."""
         part, (monomial, parts) = self._regression.part, law
         yield from (Law.of(_without(monomial, name), parts) for name in dict.fromkeys(monomial))
-        for site in (each for each in parts if each.factor.shape in _TOGGLED):
+        for site in (each for each in parts if each.factor.shape != ARRHENIUS):
             (shape, argument, *_), numbers, others = site.factor, self._regression.numbers(site), _without(parts, site)
-            for order in range(1 + (shape in OCCUPIED) + (shape == HILL)):
+            for order in range(1 + (shape in DRIVING) + (shape in (HILL, ORDER))):
                 yield Law.of([*monomial, *argument[:1] * order], others)
+            if shape in DRIVING and (levels := self._levels.get(argument[0])):
+                rival = part(SATURATION, argument, levels[-1]) if shape == ORDER else part(ORDER, argument[:1], 0.5)
+                yield Law.of(monomial, [*others, rival])
             if shape in COOPERATIVE:
                 yield Law.of(monomial, [*others, part(_TOGGLED[shape], argument, *numbers[:-1])])
             for place, name in enumerate(argument[1:], 1):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import sympy
+from scipy.optimize import linprog
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.basis import Basis
@@ -27,7 +28,8 @@ def conserved(best: Solution, likelihood: TrajectoryLikelihood) -> list[str]:
     if likelihood.structure.network:
         return _moieties(best.posterior)
     totals = _totals(likelihood.structure.states, likelihood.series, likelihood.noise.sensor)
-    if totals or not best.residuals.acceptable or likelihood.structure.basis.timed or likelihood.structure.discrete:
+    structure = likelihood.structure
+    if totals or not best.residuals.acceptable or structure.basis.timed or structure.discrete or structure.hidden:
         return totals
     return _quadratics(best.posterior, np.array([*best.residuals.tested.values()]).T, likelihood)
 
@@ -36,7 +38,13 @@ def _moieties(posterior: Posterior) -> list[str]:
     """The sums of several species that no reaction of a network changes."""
     structure = posterior.structure
     changes = structure.changes(np.flatnonzero(posterior.best[: len(structure.terms)]))
-    sums = (np.array(each, dtype=float).ravel() for each in sympy.Matrix(changes).nullspace())
+    # A chemist counts what is there, so the smallest sums with no negative weight come first.
+    n, balance = len(structure.states), {"A_eq": changes, "b_eq": np.zeros(len(changes))}
+    counted = (linprog(np.ones(n), bounds=[(low, None) for low in own], **balance).x for own in np.eye(n) if changes)
+    signed = (np.array(each, dtype=float).ravel() for each in sympy.Matrix(changes).nullspace())
+    sums = list[Floats]()
+    for weights in (*(each.round(9) for each in counted if each is not None), *signed):
+        sums += [weights] * int(np.linalg.matrix_rank(np.array([*sums, weights]), 1e-6) > len(sums))
     basis = Library(1, constant=False).bind(structure.states)
     return [_spelled(basis, weights) for weights in sums if np.count_nonzero(weights) > 1]
 

@@ -28,6 +28,8 @@ from activesindy.likelihood.trajectories.term_sensitivities import TermSensitivi
 
 MOST_SAMPLES = 200
 """A dead time is sought up to so many samples, and up to half the longest run."""
+REPEATED = 1e-3
+"""An input repeats if it differs from its past by less than this share of its variance."""
 CLOSE = 2 * np.log(SETTLING_ODDS)
 """A model with a dead time and one without are both alive if their scores are nearer than this."""
 
@@ -94,7 +96,8 @@ def other_pasts(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
     swings = dict(zip(structure.inputs, series.controls.std(axis=0).tolist(), strict=True))
     faults = {each.input: Fault(EARLIER, each.input, swings[each.input]) for each in structure.delays}
     unknown = any(run.before is None or np.isnan(run.before.levels).any() for run in series.runs)
-    if faults and unknown and not (_is_clean(best) or any(each.kind == EARLIER for each in structure.noise.faults)):
+    estimated = any(each.kind == EARLIER for each in structure.noise.faults)
+    if faults and unknown and not (estimated or _leaves_only_noise(best)):
         yield Edit(best.estimate.under(structure.read_with(structure.noise.adding(*faults.values()))))
 
 
@@ -105,8 +108,14 @@ def dead_time_findings(best: Solution) -> Iterator[Finding]:
     for name in sorted(found):
         message = f"{name} acts after a dead time of {_dead_time(best.estimate, name):.3g}."
         yield Finding(Code.DEAD_TIME, "remark", message, (name,))
+        if period := _period(of_runs(best).series, structure.inputs.index(name)):
+            message = (
+                f"{name} repeats with a period of {period:.3g}, so its dead time may be longer by whole periods. "
+                "Record the beginning of the signal, or add a step to it."
+            )
+            yield Finding(Code.POSSIBLE_DEAD_TIME, "doubt", message, (name,))
     for name in (each.subject for each in structure.noise.faults if each.kind == EARLIER and structure.delays):
-        message = f"Before a run {name} was not at its first level. The fit allows for that."
+        message = f"The level of {name} before each run was estimated, since the data contradict its first value."
         yield Finding(Code.DEAD_TIME, "remark", message, (name,))
     if not structure.inputs:
         return
@@ -128,11 +137,22 @@ def dead_time_findings(best: Solution) -> Iterator[Finding]:
             yield Finding(Code.POSSIBLE_DEAD_TIME, "doubt", message, (name,))
 
 
+def _period(series: Series, column: int) -> float | None:
+    """The shortest time after which an input repeats in every run, if nothing says what it was before them."""
+    if any(run.held for run in series.runs):
+        return None
+    runs, variance = [run.controls[:, column] for run in series.runs], series.controls[:, column].var()
+    shifts = range(1, round(longest(series) / series.step) + 1)
+    gaps = np.array([np.mean(np.concatenate([levels[k:] - levels[:-k] for levels in runs]) ** 2) for k in shifts])
+    repeats = np.flatnonzero((gaps < REPEATED * variance) & (np.maximum.accumulate(gaps) > variance))
+    return float((repeats[0] + 1) * series.step) if len(repeats) else None
+
+
 def _likeliest(best: Candidate, names: Sequence[str]) -> dict[str, tuple[float, float]]:
     """The `_scan` of some inputs. A fit that leaves nothing else can only hide a dead time shorter than a sample."""
     likelihood, step = of_runs(best), of_runs(best).series.step
     short = _scan(best, {name: np.array([0, step]) for name in names if _dead_time(best.estimate, name) is None})
-    if _is_clean(best):
+    if _leaves_only_noise(best):
         return short
     grid: Floats = np.arange(1.0 + round(longest(likelihood.series) / step)) * step
     wide = _scan(best, dict.fromkeys(names, grid), afresh=True)
@@ -209,7 +229,7 @@ def _is_felt(estimate: Estimate, name: str) -> bool:
     return name in structure.names_in(estimate.values != 0) or any(x.has(sympy.Symbol(name)) for x in structure.sides)
 
 
-def _is_clean(best: Candidate) -> bool:
+def _leaves_only_noise(best: Candidate) -> bool:
     left = best.residuals
     return left.acceptable and not (left.patterned or left.resting or of_runs(best).is_forced)
 

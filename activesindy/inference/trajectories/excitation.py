@@ -86,13 +86,15 @@ def _follows_states(best: Solution, logged: Series, column: int, rows: slice, *,
         return False
     if _is_closed_loop(logged, column):
         return True
-    own, gains = _unexplained(levels, states)
+    # A controller sees no hidden state, and one such as y′ − b·u follows the input by its definition.
+    own, gains = _unexplained(levels, states[:, : len(structure.states) - len(structure.hidden)])
     # A controller passes on the noise of the sensors. That of the log only tells something if the system felt it.
     noise = np.linalg.norm(gains * (likelihood.noise.sensor * ~likelihood.series.hidden)[: len(gains)])
     if lapped and len(np.unique(levels)) > len(basis.terms):
         numbers = structure.numbers(best.estimate.values)
         terms = basis.evaluate(np.hstack([states, logged.controls[rows]]), 0.0, numbers)
-        usable = np.isfinite(terms).all(axis=0) & np.array([each.isdisjoint(basis.inputs) for each in names])
+        unseen = {*basis.inputs, *structure.hidden}
+        usable = np.isfinite(terms).all(axis=0) & np.array([each.isdisjoint(unseen) for each in names])
         own = min(own, _unexplained(levels, terms[:, usable])[0])
     if own > OWN_SHARE[1] * levels.std():
         return False

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from activesindy.data.arrays import Floats
-from activesindy.equations.chains import Chains, Pattern, growing, lengths_of
+from activesindy.equations.chains import MOST_HIDDEN, Chains, Pattern, growing, lengths_of, places
 from activesindy.equations.flow import VectorField
 from activesindy.equations.structure import Structure
 from activesindy.inference.forms.growth import new_shapes
@@ -18,9 +19,9 @@ from activesindy.inference.selection import WINDOW
 from activesindy.inference.trajectories.dead_times import curved_inputs, late_curves, longest, other_pasts
 from activesindy.inference.trajectories.disturbances import coloured_noise
 from activesindy.inference.trajectories.estimates import of_runs
-from activesindy.inference.trajectories.linear_models import LinearModel, Regressions
+from activesindy.inference.trajectories.linear_models import FASTEST, LinearModel, Regressions
 from activesindy.inference.trajectories.noise_moves import noisy_inputs, rig_faults
-from activesindy.likelihood.trajectories.inputs import staircases
+from activesindy.likelihood.trajectories.inputs import felt_inputs, staircases
 from activesindy.likelihood.trajectories.likelihood import PROCESS_SEED, TrajectoryLikelihood
 from activesindy.likelihood.trajectories.preparation import prepare
 from activesindy.likelihood.trajectories.series import Series
@@ -31,12 +32,16 @@ MOST_IMITATED = 0.4
 """An order is tried unless higher ones gain more than this share of what all hidden states do."""
 FEW_CURVES = 1
 """A model with no more nonlinear terms than this would not be simpler in other coordinates."""
-HEAP = 5
+MOST_CURVES = 5
+LAG_SHARE = 1 / 3
+"""A lag that a dead time may hide is first taken to be this share of it, or of the slowest time constant."""
 LEAST_ROWS = 15
 """Shorter runs could begin in hidden states that explain anything."""
 READINGS = (other_pasts, curved_inputs, late_curves, noisy_inputs)
 """The moves that read the inputs in another way."""
 
+Lags = Mapping[str, float]
+"""Dead times, by the names of the inputs."""
 Finish = Callable[[Sequence[Candidate]], list[Candidate]]
 """From some fits with the same states to the best model that a search reaches, and then its rivals."""
 
@@ -76,7 +81,7 @@ def warmed(structure: Structure, series: Series, earlier: Model) -> Estimate:
     return replace(start, likelihood=start.likelihood.with_process_noise(False))
 
 
-def started(plain: Structure, series: Series, chains: Chains, pattern: Pattern, lags: Mapping[str, float]) -> Estimate:
+def started(plain: Structure, series: Series, chains: Chains, pattern: Pattern, lags: Lags) -> Estimate:
     """The start that a linear model gives in one form of chains, with these dead times."""
     for name in plain.inputs:
         plain = plain.delayed(name, 0.0, longest(series)) if name in lags else plain.prompt(name)
@@ -115,7 +120,7 @@ class OrderSearch:
         early = finished or _is_clean(first) or first.score < hoped + self._reach
         found = [finished or (self.finish(self.starts) if early else [first])]
         for model in sorted(models, key=lambda each: sum(each.lengths)):
-            if is_heap(best := _best([own[0] for own in found])):
+            if is_overfitted(best := _best([own[0] for own in found])):
                 break
             slack = self._reach * self._driven * (1 if _is_clean(best) else 2)
             if model.score > best.score + slack or self._is_known(model):
@@ -126,24 +131,23 @@ class OrderSearch:
             favoured = all(
                 model.score < each.score - WINDOW for each in models if sum(each.lengths) < sum(model.lengths)
             )
-            own = self._searched(model, best, favoured=favoured)
+            own = self._searched(*self._start(model), best, favoured=favoured)
             # With no input to answer, hidden states can imitate any term, so they have to leave nothing.
             found += [own] * (self._driven or _is_clean(own[0]) or not own[0].structure.hidden)
         if not early and first.score < _best([own[0] for own in found]).score + self._reach:
             found[0] = self.finish(self.starts)
+        found += self._shortened(found, models)
+        found += self._lagged(found)
         found = sorted(self._unexcused(found), key=lambda own: own[0].score)
         others = {lengths_of(own[0].structure): own[0] for own in reversed(found)}
         return [*found[0], *(each for each in others.values() if each is not found[0][0])]
 
     def _proposals(self, first: Candidate) -> list[LinearModel]:
         """The best linear model of each order that is likely. One of a lower order may only lack a shape."""
-        series = self._likelihood.series
-        if is_heap(first) or (_is_clean(first) and (self.trusted or not (self._driven or first.structure.hidden))):
+        closed = self.trusted or not (self._driven or first.structure.hidden)
+        if is_overfitted(first) or (closed and _is_clean(first)):
             return []
-        stated = series.jumps is not None or series.steady is not None or series.has_starts
-        if stated or len(series) < LEAST_ROWS * len(series.stretches) or series.columns(self.plain.states).hidden.any():
-            return []
-        if not (ranked := self._regressions.ranked()):
+        if not (self._is_open and (ranked := self._regressions.ranked())):
             return []
         best, orders = ranked[0], {each.lengths: each for each in reversed(ranked)}.values()
         # Where there is hardly any noise, each further state gains much by imitating what is not linear.
@@ -154,6 +158,28 @@ class OrderSearch:
             if each.score < best.score + (behind if sum(each.lengths) < sum(best.lengths) else WINDOW)
         ]
 
+    def _shortened(self, found: list[list[Candidate]], models: Sequence[LinearModel]) -> Iterator[list[Candidate]]:
+        """The fits of the orders that the regressions passed over, below that of a good fit or of a failed proposal."""
+        best, tried = _best([own[0] for own in found]), {lengths_of(own[0].structure) for own in found}
+        failed = self._driven and models and not (best.structure.hidden or _is_clean(best))
+        lengths = min((each.lengths for each in models), key=sum) if failed else lengths_of(best.structure)
+        while (failed or _is_clean(best)) and not self.trusted and sum(lengths) > len(lengths) + 1:
+            shorter = (tuple(n - (k == sensor) for k, n in enumerate(lengths)) for sensor in range(len(lengths)))
+            model = min(chain(*map(self._regressions.with_lengths, filter(all, shorter))), key=by_score)
+            if (lengths := model.lengths) not in tried and np.isfinite(model.score):
+                yield (own := self._searched(*self._start(model), best, favoured=False))
+                best = _best([best, own[0]])
+
+    def _lagged(self, found: list[list[Candidate]]) -> Iterator[list[Candidate]]:
+        """The fits in which a lag takes over part of a dead time. The regressions cannot tell those two apart."""
+        best, fits = _best([own[0] for own in found]), sorted((own[0] for own in found), key=by_score, reverse=True)
+        orders = {_order(each): each for each in fits if 0 <= _order(best) - _order(each) <= 1}
+        for _, fit in sorted(orders.items()) if self._is_open and _is_clean(best) else ():
+            if fit.structure.delays and len(fit.structure.hidden) < MOST_HIDDEN:
+                for start in _with_lags(fit):
+                    yield (own := self._searched(*start, best, favoured=bool(best.structure.shaped)))
+                    best = _best([best, own[0]])
+
     def _is_known(self, model: LinearModel) -> bool:
         """Whether the starts stand for this model already."""
         first = _best(self.starts)
@@ -162,26 +188,26 @@ class OrderSearch:
         late = any(model.lags) and not (first.structure.delays or _is_clean(first))
         return not late and (self.trusted or _is_simple([first]) or not first.structure.hidden)
 
-    def _searched(self, model: LinearModel, other: Candidate, *, favoured: bool) -> list[Candidate]:
+    def _start(self, model: LinearModel) -> tuple[Chains, Lags]:
+        return self._regressions.chains(model), self._regressions.dead_times(model, self.plain.inputs)
+
+    def _searched(self, chains: Chains, lags: Lags, other: Candidate, *, favoured: bool) -> list[Candidate]:
         """The best fit of one order and its rivals, in the first form of chains unless another is clearly better.
 
         An order that the linear models have not `favoured` over lower ones must beat the `other` fit without shapes.
         """
-        forms, series = self._regressions.chains(model).forms(), self._likelihood.series
-        first = choose_terms(
-            started(self.plain, series, *next(forms), self._regressions.dead_times(model, self.plain.inputs))
-        )
+        forms, series = chains.forms(), self._likelihood.series
+        first = choose_terms(started(self.plain, series, *next(forms), lags))
         if not first.score < other.score + 2 * self._reach * favoured:
             return [first]
         if _order(first) > _order(other) and not _follows_inputs(first, other):
             return [other]
         first = search([first], (*self.moves, other_pasts) if first.structure.delays else self.moves)[0]
-        if is_heap(first) or _excused(first, READINGS).score < first.score - self._reach:
+        if is_overfitted(first) or _excused(first, READINGS).score < first.score - self._reach:
             return [first]
         if _is_simple(found := self.finish([first])):
             return found
-        plain, late = self.plain.read_with(first.structure.noise), VectorField(first.structure, first.estimate.values)
-        lags = {each.input: lag for each, lag in zip(first.structure.delays, late.typical_dead_times, strict=True)}
+        plain, lags = self.plain.read_with(first.structure.noise), _dead_times(first)
         rest = sorted((choose_terms(started(plain, series, *form, lags)) for form in forms), key=by_score)
         # A higher order than the best so far has to show promise before much time goes into it.
         higher = _order(first) > _order(other) and other.score < found[0].score + MARGIN
@@ -195,7 +221,7 @@ class OrderSearch:
         """Without the models whose further states only imitate an input between rows, a fault or a disturbance."""
         best = _best([own[0] for own in found])
         left = best.residuals
-        if is_heap(best):
+        if is_overfitted(best):
             return found
         disturbed = best.structure.inputs and left.ample and left.large.any() and not left.patterned
         excuses = (*READINGS, rig_faults, *([coloured_noise] if disturbed else ()))
@@ -210,6 +236,14 @@ class OrderSearch:
     @property
     def _likelihood(self) -> TrajectoryLikelihood:
         return of_runs(self.starts[0])
+
+    @cached_property
+    def _is_open(self) -> bool:
+        """Whether the runs allow for hidden states."""
+        series = self._likelihood.series
+        stated = series.jumps is not None or series.steady is not None or series.has_starts
+        short = len(series) < LEAST_ROWS * len(series.stretches)
+        return not (stated or short or series.columns(self.plain.states).hidden.any())
 
     @cached_property
     def _driven(self) -> bool:
@@ -234,13 +268,33 @@ def _best(candidates: Sequence[Candidate]) -> Candidate:
     return min(candidates, key=by_score)
 
 
-def is_heap(fit: Candidate) -> bool:
+def is_overfitted(fit: Candidate) -> bool:
     """Whether hidden states and many terms still leave a pattern. More of either would only imitate its cause."""
     return (
         bool(fit.structure.hidden)
-        and fit.structure.curved(fit.estimate.values).sum() > HEAP
+        and fit.structure.curved(fit.estimate.values).sum() > MOST_CURVES
         and fit.residuals.patterned
     )
+
+
+def _dead_times(fit: Candidate) -> Lags:
+    lags = VectorField(fit.structure, fit.estimate.values).typical_dead_times
+    return {each.input: lag for each, lag in zip(fit.structure.delays, lags, strict=True)}
+
+
+def _with_lags(fit: Candidate) -> Iterator[tuple[Chains, Lags]]:
+    """For each dead time of a fit, its linear part with a first-order lag in place of some of that time."""
+    likelihood, field, lags = of_runs(fit), VectorField(fit.structure, fit.estimate.values), _dead_times(fit)
+    path, inputs, lengths = likelihood.states, felt_inputs(field, likelihood.series), lengths_of(fit.structure)
+    rates = np.linalg.lstsq(np.column_stack([path, inputs, np.ones(len(path))]), field.slope(path, inputs))[0].T
+    slowest = 1 / np.abs(np.linalg.eigvals(rates[:, : len(rates)])).min()
+    for name, lag in lags.items():
+        column, time = fit.structure.inputs.index(name), LAG_SHARE * min(lag, slowest)
+        effects = np.abs(rates[:, len(rates) + column]) / likelihood.slope
+        sensor = int(np.argmax([effects[own].max() for own in places(lengths)]))
+        if time * FASTEST > likelihood.series.step and effects.any():
+            chains = Chains(lengths, rates, path).lagging(column, time, sensor, inputs[:, column])
+            yield chains, {**lags, name: lag - time}
 
 
 def _order(fit: Candidate) -> int:

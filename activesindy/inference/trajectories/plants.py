@@ -22,7 +22,8 @@ from activesindy.progress import showing_steps
 
 _OF_THE_DATA = {Code.STALE_READINGS, Code.CONSTANT_INPUT, Code.FEEDBACK, Code.SMOOTH_INPUTS, Code.NOISY_INPUT}
 """The findings of the likeliest model that hold for any other."""
-_FEW_CURVES = 2
+_MOST_CURVED = 2
+"""More nonlinear terms may be imitating what a model lacks."""
 
 
 def identify(
@@ -35,8 +36,9 @@ def identify(
     """Search on an excerpt and fit the winner on all rows. It is the likeliest model, if that explains the data."""
 
     def confirmed(model: Model) -> TrajectoryFit:
-        known = replace(plain, open_order=False).read_with(plain.noise, model.structure.transforms)
-        known = resumed(model.structure, known) if model.structure.hidden else known
+        undecided = any(each.code is Code.RIVAL_ORDERS for each in model.findings)
+        known = replace(plain, open_order=undecided).read_with(plain.noise, model.structure.transforms)
+        known = resumed(model.structure, known) if model.structure.hidden and not undecided else known
         return discover([known], names, runs, rng=rng, guess=model, method=ensemble)
 
     searched = fit = discover([plain], names, part := excerpt(runs), rng=rng, method=ensemble)
@@ -61,7 +63,7 @@ def identify(
 def _falls_short(fit: TrajectoryFit) -> bool:
     """Whether ample data refute the model, or it leaves an error that has a pattern or that its terms may imitate."""
     model, left = fit.model, fit.solutions[0].residuals
-    imitating = model.structure.curved(model.posterior.best).sum() > (0 if model.structure.hidden else _FEW_CURVES)
+    imitating = model.structure.curved(model.posterior.best).sum() > (0 if model.structure.hidden else _MOST_CURVED)
     unexplained = any(each.code in (Code.UNEXPLAINED, Code.DISTRUSTED_TERMS) for each in model.findings)
     return left.ample and (model.verdict == "inadequate" or (unexplained and (left.patterned or imitating)))
 

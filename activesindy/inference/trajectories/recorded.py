@@ -1,6 +1,6 @@
 """`fit`: the equations of recordings that already exist."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -26,6 +26,7 @@ from activesindy.equations.structure import Structure
 from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.inference.model import Model
 from activesindy.inference.petab.problem import PEtab
+from activesindy.inference.trajectories.excitation import STEPS
 from activesindy.inference.trajectories.fitting import TrajectoryFit, discover, resolve_method
 from activesindy.inference.trajectories.plants import identify
 from activesindy.inference.trajectories.range_starts import Steering
@@ -128,6 +129,8 @@ def fit(
         structures = [_started_by(recording, each, rivals[each.name].default_starts) for each in structures]
     elif isinstance(library, Reactions):
         recording = read(anchored=bool(library.unmeasured))
+        if read_too := [name for name in library.unmeasured if name in recording.states]:
+            raise ValueError(f"{read_too[0]} has readings, so leave it out of unmeasured, or its column out of states.")
         structures = [library.structure(recording.states, inputs)]
         if len(units := {unit for name, unit in recording.units.items() if name in recording.states}) > 1:
             raise ValueError(
@@ -152,7 +155,7 @@ def fit(
             model = discover(
                 structures, recording.states, recording.runs, rng=rng, method=ensemble, steering=steering
             ).model
-    remarks = (Finding(Code.TABLE, "remark", note) for note in recording.notes)
+    remarks = (Finding(Code.TABLE, "remark", note) for note in (*recording.notes, *_stepped(recording, model)))
     return replace(model.with_findings(*remarks), units=recording.units)
 
 
@@ -170,6 +173,14 @@ def refit(model: Model, data: Source | Sequence[Source] | PEtab, **options: Unpa
             lambda columns: reader(optional=columns, conditions=labels, steady=structure.complete), stated
         )
     return discover([structure], recording.states, recording.runs, rng=np.random.default_rng(0), guess=model)
+
+
+def _stepped(recording: Recording, model: Model) -> Iterator[str]:
+    """Notes on the states that look like inputs: they move in a few steps, and no term explains that."""
+    moves = np.vstack([np.diff(run.states, axis=0) != 0 for run in recording.runs]).mean(axis=0)
+    for name, share in zip(recording.states, moves, strict=True):
+        if 0 < share < STEPS and model.equations.get(name) == 0:
+            yield f"{name} changes only in steps. If it is an input, name it with controls=."
 
 
 def _with_bars(read: Callable[[Sequence[str]], Recording], noise: NoiseOption) -> Recording:
