@@ -5,7 +5,6 @@ the import of BoTorch that stands beside them. Their memory is that of the whole
 allocates. Compilation is not timed.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -177,18 +176,20 @@ FEATURES = {
 """Each takes the inputs, and gives a function to call or the arguments of a Python process."""
 
 
+LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(*resource.getrusage(resource.RUSAGE_CHILDREN)[:3])
+"""
+"""A process inherits the peak memory of the one that starts it, so a small one does that. This needs Linux."""
+
+
 def in_process(arguments):
-    """This needs a POSIX system."""
-    words = [sys.executable, "-X", "importtime", *arguments]
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        errors, (_, status, usage) = process.stderr.read(), os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(errors[-1000:])
-    return {
-        "seconds": usage.ru_utime + usage.ru_stime,
-        "MB": usage.ru_maxrss / 1e3,
-        "PyTorch": "torch" in errors.split(),
-    }
+    words = [sys.executable, "-c", LAUNCHER, sys.executable, "-X", "importtime", *arguments]
+    if (done := subprocess.run(words, capture_output=True, text=True, check=False)).returncode:
+        raise RuntimeError(done.stderr[-2000:])
+    user, system, kilobytes = map(float, done.stdout.split())
+    return {"seconds": user + system, "MB": kilobytes / 1e3, "PyTorch": "torch" in done.stderr.split()}
 
 
 def measure(feature, inputs):

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 
 import numpy as np
 
 from activesindy.data.arrays import Floats
+from activesindy.data.findings import Code
 from activesindy.equations.chains import MOST_HIDDEN, Chains, Pattern, growing, lengths_of, places
 from activesindy.equations.flow import VectorField
 from activesindy.equations.structure import Structure
@@ -16,9 +17,10 @@ from activesindy.inference.model import Model
 from activesindy.inference.optimiser import Estimate, optimise
 from activesindy.inference.search import MARGIN, Candidate, Edit, Move, by_score, choose_terms, search
 from activesindy.inference.selection import WINDOW
-from activesindy.inference.trajectories.dead_times import curved_inputs, late_curves, longest, other_pasts
+from activesindy.inference.trajectories.dead_times import CLOSE, curved_inputs, late_curves, longest, other_pasts
 from activesindy.inference.trajectories.disturbances import coloured_noise
 from activesindy.inference.trajectories.estimates import of_runs
+from activesindy.inference.trajectories.excuses import additions
 from activesindy.inference.trajectories.linear_models import FASTEST, LinearModel, Regressions
 from activesindy.inference.trajectories.noise_moves import noisy_inputs, rig_faults
 from activesindy.likelihood.trajectories.inputs import felt_inputs, staircases
@@ -124,6 +126,8 @@ class OrderSearch:
                 break
             slack = self._reach * self._driven * (1 if _is_clean(best) else 2)
             if model.score > best.score + slack or self._is_known(model):
+                continue
+            if sum(model.lengths) > _order(best) and model.score > best.score and not _may_lack_state(best):
                 continue
             read = _excused(best, READINGS) if best.score - model.score < 4 * self._reach else best
             if read.score < best.score and (_is_clean(read) or read.score < model.score):
@@ -313,6 +317,13 @@ def _follows_inputs(fit: Candidate, simpler: Candidate) -> bool:
     runs = (of_runs(each).shoot(each.estimate.values) for each in (fit, simpler))
     own, other = (np.inf if each is None else each.path_deviance() for each in runs)
     return bool(own < other + REACH * of_runs(fit).count)
+
+
+@lru_cache(maxsize=1)
+def _may_lack_state(fit: Candidate) -> bool:
+    """A regression can gain from further states by imitating a nonlinear term. A score test about the fit cannot."""
+    lags = (each for each in additions(fit.estimate) if each.code is Code.MISSING_STATE)
+    return not _is_clean(fit) or of_runs(fit).is_forced or any(each.lead < CLOSE for each in lags)
 
 
 def _is_clean(fit: Candidate) -> bool:
