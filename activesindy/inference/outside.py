@@ -95,7 +95,10 @@ def _suggestion(
             return reactions
     if (wide := replace(narrow.offering(rates, states), network=False)).free.sum() > _LARGEST_SEARCH:
         return None
-    gain, after = _gain(best, replace(wide, growing=scope or dict.fromkeys(states, narrow.basis.arguments)))
+    # Functions of sums are too many to try in every check, and too flexible to name as the cause.
+    simple = tuple(each for each in wide.families if each.of != ("sum",))
+    growing = scope or dict.fromkeys(states, narrow.basis.arguments)
+    gain, after = _gain(best, replace(wide, growing=growing, families=simple))
     # Where no term can hold a constant, the best shape has to be on offer from the start.
     if not isinstance(best.estimate.likelihood, Extensible) and (terms := likeliest_shape(after, states)):
         gain, after = max((gain, after), _gain(best, wide.adding(terms)), key=lambda pair: pair[0])

@@ -32,7 +32,11 @@ def shortlist(likelihood: Likelihood, values: Floats, starts: Sequence[Floats] =
 
 def screened_quadratic(likelihood: Likelihood, values: Floats, starts: Sequence[Floats] = ()) -> Quadratic:
     """The evidence about θ (n_parameters,) on its `shortlist`, for which other θ may suggest terms."""
-    listed = shortlist(likelihood, values, starts)
+    return listed_quadratic(likelihood, values, shortlist(likelihood, values, starts))
+
+
+def listed_quadratic(likelihood: Likelihood, values: Floats, listed: Mask) -> Quadratic:
+    """The evidence about θ on a shortlist (n_parameters,) that was made before."""
     if isinstance(likelihood, Divisible) and not np.array_equal(listed, likelihood.structure.free):
         return likelihood.quadratic_on(values, np.flatnonzero(listed))
     return likelihood.quadratic(values)

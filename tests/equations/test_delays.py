@@ -75,7 +75,7 @@ def test_a_fitted_dead_time_is_printed_stored_simulated_and_predicted(tmp_path):
     steps = Staircase(TIMES, LEVELS[:, None])
     assert model.simulate([0.0], TIMES, steps.at) == pytest.approx(again, abs=1e-5)
     assert model.predict(data, warmup=12).y.to_numpy() == pytest.approx(exact, abs=0.01)
-    with pytest.raises(ValueError, match="no place for a dead time"):
+    with pytest.raises(ValueError, match="does not support dead times"):
         model.to_numpy()
 
 

@@ -184,7 +184,7 @@ def test_added_reactions_may_use_any_amount_of_a_held_species():
 
 
 def test_stated_reactions_keep_their_catalysts_when_stored():
-    rates = {"A -> B": "k*A*P", "S + 2 P -> 3 P": "S*P**2/(1 + P**2)", "P + B -> P": "B*tanh(P)"}
+    rates = {"A -> B": "k*A*P", "S + 2 P -> 3 P": "S*P**2/(1 + P**2)", "B + P -> P": "B*tanh(P)"}
     structure = asy.Mechanism.from_reactions(rates, {"k": 0.3}).structure()
     model = asy.Model((Posterior.point(structure, structure.fixed, 0.0),), (), {}, {})
     assert [str(each.step) for each in asy.Model.from_json(model.to_json()).reactions] == [*rates]

@@ -236,7 +236,7 @@ def test_a_long_step_does_not_take_a_saturated_reactant_below_zero():
 
 def test_a_known_reaction_whose_reactant_never_appears_is_named(assert_finding):
     runs = [run.assign(C=0.0) for run in runs_of({"A -> B": "1.0*A"}, "AB", [4, 4, 4])]
-    assert_finding(asy.fit(runs, library=asy.Reactions(["A + C -> B"])), "undetermined_constant")
+    assert_finding(asy.fit(runs, library=asy.Reactions(["A + C -> B"])), "undetermined_constant", "doubt")
 
 
 def test_a_fractional_order_is_found():

@@ -169,8 +169,10 @@ def _unbiased(source: sympy.Expr, variances: dict[sympy.Symbol, sympy.Dummy]) ->
     if not (polynomial or _is_smooth(source, [*variances])):
         return source
     for field, variance in variances.items():
-        steps = range(sympy.degree(source, field) // 2 + 1 if polynomial else 2)
-        source = sympy.Add(*((-variance / 2) ** k / math.factorial(k) * source.diff(field, 2 * k) for k in steps))
+        terms = [source]
+        for k in range(1, sympy.degree(source, field) // 2 + 1 if polynomial else 2) if source.has(field) else ():
+            terms.append(-variance / (2 * k) * terms[-1].diff(field).diff(field))
+        source = sympy.Add(*terms)
     return source
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import sympy
 
 from activesindy.data.arrays import Floats, Ints, Mask
-from activesindy.equations.composites import Composite
+from activesindy.equations.composites import Composite, Summand
 from activesindy.equations.families import DENOMINATOR, Family
 from activesindy.equations.shapes import Names, Shape
 from activesindy.inference.forms.contexts import Rest
@@ -65,7 +65,7 @@ class Screen:
     def simplifications(self, draft: Draft) -> Iterator[Draft]:
         """The draft without each shape, with a denominator for each other power, and with each other sum negated.
 
-        A sigmoid of the negated sum is 1 less itself, which may save a term.
+        A sigmoid of the negated sum is 1 less itself, which may save a term. Products are also multiplied out.
         """
         for old, coordinates in draft.coordinates.items():
             yield draft.without(old)
@@ -75,6 +75,23 @@ class Screen:
                 family, parts = (DENOMINATOR, parts) if sort == "power" else (old.family, negated)
                 if family in self._grammar.operators and (new := self._grammar.composed(family, parts)):
                     yield draft.replacing(old, *new)
+        for pair in dict.fromkeys(term.shapes for term in draft.terms if DENOMINATOR in self._grammar.operators):
+            if len({shape.argument for shape in pair if shape.constants and not shape.argument[1:]}) == 2:
+                yield from self._multiplied_out(draft, pair)
+
+    def _multiplied_out(self, draft: Draft, pair: Sequence[Shape]) -> Iterator[Draft]:
+        """With one denominator for a product of two shapes, as x·y/(1 + x + y + x·y) for two saturations."""
+        variables, names = self._regression.variables, [shape.argument[0] for shape in pair]
+        values = (self._regression.product((), [shape], draft.coordinates) for shape in pair)
+        rising = [name for name, own in zip(names, values, strict=True) if np.cov(own, variables[name])[0, 1] > 0]
+        monomials = [(), *zip(names, strict=True), tuple(sorted(names))]
+        parts = {Summand(1, own): 1 / np.abs(self._regression.product(own, (), {})).mean()[None] for own in monomials}
+        if {*names} <= {*self._grammar.names} and (new := self._grammar.composed(DENOMINATOR, parts)):
+            terms = [
+                Term.of(each.equation, (*each.monomial, *rising), new[:1]) if each.shapes == pair else each
+                for each in draft.terms
+            ]
+            yield Draft.of(draft.kept, terms, {**draft.coordinates, new[0]: new[1]})
 
     def substitutions(self, draft: Draft, count: int) -> Iterator[Draft]:
         """The draft with other shapes in place of each: the `count` most like it, and the edits of a composite."""

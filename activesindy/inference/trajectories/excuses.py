@@ -13,8 +13,8 @@ from activesindy.data.findings import Code, Finding
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.prior import departure_penalty
 from activesindy.inference.trajectories.estimates import linearisation, of_runs
-from activesindy.inference.trajectories.fault_screen import Hypothesis, diagnose, weigh
-from activesindy.likelihood.gaussian import integrated_out
+from activesindy.inference.trajectories.fault_screen import diagnose, over_sizes
+from activesindy.likelihood.gaussian import GaussianColumns
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 from activesindy.likelihood.trajectories.discrepancy import Discrepancy
 from activesindy.likelihood.trajectories.likelihood import MOST_SCREENED, TrajectoryLikelihood
@@ -87,20 +87,25 @@ def _scores(likelihood: TrajectoryLikelihood, values: Floats) -> Iterator[tuple[
     terms, prior = fitted.term_sensitivities(values, linear), Discrepancy.over(fitted)
     lags, features = _lags(terms.variables, fitted.series), prior.features(terms.variables)
     known = np.concatenate([linear.residuals[..., None], linear.exogenous * PRIOR_WIDTH * fitted.scale[columns]], -1)
-    places = 1 + len(columns) + np.arange(lags[0, 0].size).reshape(lags.shape[2:])
-    smooth = Hypothesis((), places.max() + 1 + np.arange(features.shape[-1]), departure_penalty(1, n))
-    offered, count = np.dstack([lags.reshape(*lags.shape[:2], -1), features]), fitted.count - linear.unknown_starts
+    known, count = np.nan_to_num(known.reshape(-1, known.shape[-1])), fitted.count - linear.unknown_starts
+    adapting = known[:, 1:] @ GaussianColumns.of(known[:, 1:].T @ known[:, 1:]).root
+    errors = known[:, 0] - adapting @ (known[:, 0] @ adapting)
+    plain = count * math.log(max(total := errors @ known[:, 0], 1e-12 * count))
+    yield from ((_NOTHING, plain), (_FAULTS, plain - faults.gain))
+
+    def gains(offered: Floats, equation: int) -> Floats:
+        """(...): that of each group of terms (3, n_rows, ..., m) in an equation, once the parameters have adapted."""
+        table = terms.regressors(offered.reshape(*offered.shape[:2], -1) * prior.amplitude[equation], equation)
+        table = np.nan_to_num(table.reshape(len(known), -1), copy=False)
+        own, taken = (each.reshape(*offered.shape[2:], -1) for each in (table.T.copy(), table.T @ adapting))
+        return over_sizes(own @ own.mT - taken @ taken.mT, (errors @ table).reshape(offered.shape[2:]), total, count)[0]
+
+    penalty = departure_penalty(1, n * lags.shape[2]) + 2 * np.log(lags.shape[3])
     for equation in np.flatnonzero(prior.amplitude).tolist():
-        table = np.concatenate([known, terms.regressors(offered * prior.amplitude[equation], equation)], axis=-1)
-        table, state = np.nan_to_num(table.reshape(-1, table.shape[-1])), structure.states[equation]
-        left = integrated_out(table.T @ table, slice(1, 1 + len(columns)))
-        plain = count * math.log(max(left[0, 0], 1e-12 * count))
-        yield from ((_NOTHING, plain), (_FAULTS, plain - faults.gain))
-        yield (state,), plain - weigh(left, count, smooth)[0]
-        for name, choices in zip(structure.basis.variables, places, strict=True):
-            penalty = departure_penalty(1, n * len(places)) + 2 * np.log(len(choices))
-            gains = np.array([weigh(left, count, Hypothesis((), each, penalty))[0] for each in choices])
-            yield (name, state), plain - 2 * float(np.logaddexp.reduce(gains / 2))
+        state, lagged = structure.states[equation], 2 * np.logaddexp.reduce(gains(lags, equation) / 2, axis=1)
+        yield (state,), plain + departure_penalty(1, n) - float(gains(features, equation))
+        for name, gain in zip(structure.basis.variables, lagged.tolist(), strict=True):
+            yield (name, state), plain + penalty - gain
 
 
 def _lags(variables: Floats, series: Series) -> Floats:

@@ -76,14 +76,27 @@ def diagnose(likelihood: TrajectoryLikelihood, values: Floats, linear: Linearisa
 
 
 def weigh(products: Floats, count: int, hypothesis: Hypothesis) -> tuple[float, float]:
-    """The drop in score that a hypothesis earns over all `SIZES`, and its size. The noise's scale is free."""
+    """The drop in score that a hypothesis earns, and its size, given the inner products of all columns."""
     across = products[hypothesis.columns]
-    sized = GaussianColumns.of(across[:, hypothesis.columns]).scaled(SIZES)
-    explained = sized.explained(np.outer(SIZES, across[:, 0])) / max(products[0, 0], 1e-12 * count)
+    gain, size = over_sizes(across[:, hypothesis.columns], across[:, 0], products[0, 0], count)
+    return float(gain - hypothesis.penalty), float(size)
+
+
+def over_sizes(gram: Floats, score: Floats, total: float, count: int) -> tuple[Floats, Floats]:
+    """The drop in score (...) that some columns earn over all `SIZES`, and their size. The noise's scale is free.
+
+    Args:
+        gram: (..., m, m), their inner products.
+        score: (..., m), those with the residuals.
+        total: The χ² of the residuals.
+        count: How many of those are free.
+    """
+    sized = GaussianColumns.of(gram[..., None, :, :]).scaled(SIZES)
+    explained = sized.explained(SIZES[:, None] * score[..., None, :]) / max(total, 1e-12 * count)
     gains = -count * np.log(np.maximum(1 - explained, 1e-12)) - sized.log_determinant
-    odds = np.exp((gains - gains.max()) / 2)
+    odds = np.exp((gains - (best := gains.max(axis=-1))[..., None]) / 2)
     # The mean square allows for how uncertain the size is, as Student's t would.
-    return float(gains.max() + 2 * np.log(odds.mean()) - hypothesis.penalty), float(odds @ SIZES**2 / odds.sum()) ** 0.5
+    return best + 2 * np.log(odds.mean(axis=-1)), np.sqrt(odds @ SIZES**2 / odds.sum(axis=-1))
 
 
 def _bias(products: Floats, left: Floats, terms: Ints, hypotheses: Sequence[Hypothesis], weighed: Floats) -> Floats:

@@ -14,7 +14,7 @@ from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.inference.infer import Start
 from activesindy.inference.model import Model
 from activesindy.inference.optimiser import Estimate, Prior, step
-from activesindy.inference.screening import screened_quadratic, shortlist
+from activesindy.inference.screening import listed_quadratic, shortlist
 from activesindy.inference.search import FEW_READINGS
 from activesindy.inference.selection import rank
 from activesindy.inference.trajectories.orders import warmed
@@ -108,9 +108,10 @@ def _relaxed(initial: TrajectoryLikelihood, seed: Floats, starts: Sequence[Float
         moved = step(Estimate(likelihood.with_process_share(unit * share), values), Prior.independent(columns, widths))
         assert isinstance(moved.likelihood, TrajectoryLikelihood)
         likelihood, values = moved.likelihood, moved.values
+    listed = shortlist(likelihood.with_process_share(unit * SPARSE[0]), values, starts)
     for share in SPARSE:
         likelihood = likelihood.with_process_share(unit * share)
-        values = rank(screened_quadratic(likelihood, values, starts), structure, starts, about=values)[0][0]
+        values = rank(listed_quadratic(likelihood, values, listed), structure, starts, about=values)[0][0]
         likelihood, starts = likelihood.tracking(values), [values]
     if len(likelihood.series) < len(initial.series):
         likelihood = replace(initial, noise=likelihood.noise).tracking(values, passes=3)
