@@ -16,23 +16,22 @@ from activesindy.inference import checks
 from activesindy.inference.forms.drafts import unshaped
 from activesindy.inference.model import Kind, Model
 from activesindy.inference.moves import MOVES, explains
-from activesindy.inference.optima import NO_OPTIMA, Optima, despite_failure, failure
+from activesindy.inference.optima import DISTINCT, NO_OPTIMA, Optima, despite_failure, failure
 from activesindy.inference.optimiser import Estimate, retune
 from activesindy.inference.posterior import Posterior
 from activesindy.inference.profiles import profiled
 from activesindy.inference.reactions.growth import with_rivals
 from activesindy.inference.search import Candidate, Move, Solution, by_score, choose_terms, search
 from activesindy.inference.selection import WINDOW
+from activesindy.inference.trajectories.chain_starts import resumed
 from activesindy.inference.trajectories.dead_times import with_dead_times_of
-from activesindy.inference.trajectories.orders import OrderSearch, is_overfitted, open_loop_shapes, resumed
+from activesindy.inference.trajectories.orders import OrderSearch, is_overfitted, open_loop_shapes
 from activesindy.likelihood.quadratic import Quadratic
 from activesindy.progress import showing_steps
 
 MOST_REVISIONS = 7
 MOST_OPTIMA = 3
 _DISCOUNTING_ROUNDS = 3
-DISTINCT = 4.0
-"""Two optima are distinct if a constant differs by this many of its standard errors in each."""
 
 
 class Start(NamedTuple):

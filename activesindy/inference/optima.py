@@ -10,6 +10,9 @@ import pandas as pd
 from activesindy.data.arrays import Floats, Ints
 from activesindy.data.findings import Code, Finding
 
+DISTINCT = 4.0
+"""Two optima are distinct if a constant differs by this many of its standard errors in each."""
+
 Outcome = Literal["finished", "failed", "cut off"]
 
 _OF_THE_READING = {Code.TABLE, Code.STALE_READINGS, Code.CENSORED, Code.CONSTANT_INPUT, Code.GLITCHES}

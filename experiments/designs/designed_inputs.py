@@ -5,6 +5,7 @@ from dataclasses import replace
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 import activesindy as asy
 from activesindy.comparison import Holdout
@@ -73,7 +74,8 @@ def measure(seeds, rounds):
 def ratios(losses):
     """The designed loss over each other one: a geometric mean over lengths and seeds, with a 95% interval."""
     logs = np.log(losses.drop(columns="designed").rdiv(losses.designed, axis=0)).groupby(["start", "seed"]).mean()
-    mean, margin = logs.groupby("start").mean().stack(), 2.1 * logs.groupby("start").sem().stack()
+    starts = logs.groupby("start")
+    mean, margin = starts.mean().stack(), stats.t.ppf(0.975, starts.size().min() - 1) * starts.sem().stack()
     return np.exp(pd.DataFrame({"ratio": mean, "low": mean - margin, "high": mean + margin}))
 
 
@@ -91,9 +93,9 @@ def draw(results):
 
 
 def main():
-    options = read_options(__doc__)
+    options = read_options(__doc__, seeds=10)
 
-    results = pd.DataFrame(measure(1, [3]) if options.quick else measure(20, [2, 4, 8]))
+    results = pd.DataFrame(measure(1, [3]) if options.quick else measure(options.seeds, [2, 4, 8]))
     results.to_csv(options.out / "designed_inputs.csv", index=False)
     medians = dict.fromkeys(["relative_error", "l2_loss", "interval", "prediction_error", "horizon"], "median")
     print(results.groupby(["start", "length", "input"]).agg(medians | {"exact": "sum"}).round(4).to_string())

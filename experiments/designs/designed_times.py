@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 import activesindy as asy
 from experiments.options import read_options
@@ -33,14 +34,15 @@ def measure(rigs, counts, seeds, budget):
 
 
 def main():
-    options = read_options(__doc__)
+    options = read_options(__doc__, seeds=10)
 
-    results = pd.concat(measure(systems()[-1:], [13], 1, 3) if options.quick else measure(systems(), [13, 41], 20, 4))
+    cases = (systems()[-1:], [13], 1, 3) if options.quick else (systems(), [13, 41], options.seeds, 4)
+    results = pd.concat(measure(*cases))
     results.to_csv(options.out / "designed_times.csv", index=False)
     for column in ("error_bound", "relative_error", "l2_loss"):
         paired = results.pivot(index=["samples", "system", "seed"], columns="times", values=column)
         logs = np.log(paired.designed / paired.even).groupby(["samples", "system"])
-        mean, margin = logs.mean(), 2.1 * logs.sem()
+        mean, margin = logs.mean(), stats.t.ppf(0.975, options.seeds - 1) * logs.sem()
         print(f"Designed {column} ÷ even, as a geometric mean with a 95% interval:")
         print(np.exp(pd.DataFrame({"ratio": mean, "low": mean - margin, "high": mean + margin})).round(2))
     return results

@@ -58,7 +58,7 @@ def one_search_step(options: argparse.Namespace) -> None:
 
 def main() -> pd.DataFrame:
     rigs = ["lorenz", "van_der_pol", "sir"]
-    options = read_options(__doc__, acquisitions=list(RIVALS), systems=rigs, seeds=6, step_seeds=20, budget=5, jobs=1)
+    options = read_options(__doc__, acquisitions=list(RIVALS), systems=rigs, seeds=4, step_seeds=10, budget=5, jobs=1)
     if options.quick:
         vars(options).update(acquisitions=["fim"], systems=["linear_oscillator"], seeds=2, step_seeds=2, budget=2)
     options.out /= "fim_metrics_quick" if options.quick else "fim_metrics"  # A later run resumes from this folder.

@@ -36,9 +36,9 @@ def measure(system, safe, stated, seed, budget):
 
 
 def main():
-    options = read_options(__doc__)
+    options = read_options(__doc__, seeds=5)
 
-    chosen, seeds, budget = ([next(rigs())], 1, 2) if options.quick else (rigs(), 10, 6)
+    chosen, seeds, budget = ([next(rigs())], 1, 2) if options.quick else (rigs(), options.seeds, 6)
     cases = ((*rig, stated, seed) for rig in chosen for stated in (False, True) for seed in range(seeds))
     results = pd.DataFrame(row for case in cases for row in measure(*case, budget))
     results.to_csv(options.out / "safe_limits.csv", index=False)

@@ -68,9 +68,10 @@ def searches(campaign, seed, quick):
 
 
 def main():
-    options = read_options(__doc__)
+    options = read_options(__doc__, seeds=6)
     system, space = problem()
-    seeds, budget, acquisitions = (1, 2, ["random"]) if options.quick else (10, 3, ["random", "sobol", "pes", "fim"])
+    full = options.seeds, 3, ["random", "sobol", "pes", "fim"]
+    seeds, budget, acquisitions = (1, 2, ["random"]) if options.quick else full
 
     outcomes, choices = [], []
     for seed in range(seeds):

@@ -55,11 +55,11 @@ def compare(system, times, readings, where, seed):
 
 
 def main():
-    options = read_options(__doc__)
+    options = read_options(__doc__, seeds=6)
 
     rows = []
     for name in ["Kuramoto–Sivashinsky"] if options.quick else CASES:
-        for seed in [1] if options.quick else range(20):
+        for seed in [1] if options.quick else range(options.seeds):
             system, times, readings, where = CASES[name](seed)
             sampler, models = compare(system, times, readings, where, seed)
             case = {"system": name, "seed": seed, "samples": len(sampler.times), "of": len(times)}

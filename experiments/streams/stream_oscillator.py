@@ -58,8 +58,9 @@ def without_reset(times, states, library, settings):
 
 
 def main():
-    options = read_options(__doc__)
-    seeds, rows, cases = (1, 400, [(0.01, 3)]) if options.quick else (20, 2500, [(0, 5), (0.01, 3), (0.05, 3)])
+    options = read_options(__doc__, seeds=5)
+    full = options.seeds, 2500, [(0, 5), (0.01, 3), (0.05, 3)]
+    seeds, rows, cases = (1, 400, [(0.01, 3)]) if options.quick else full
     grid = (0.01, 1.0) if options.quick else asy.streaming.ftrl.GRID
 
     times = STEP * np.arange(2 * rows)

@@ -216,6 +216,12 @@ def test_a_ping_pong_enzyme_with_a_competitive_inhibitor_is_found():
     assert len(terms(model)) == 2
 
 
+def test_two_saturations_are_multiplied_out_into_the_law_of_a_two_substrate_enzyme():
+    rate = "2*a*b/(0.5 + 0.8*a + 1.2*b + a*b)"
+    enzyme = law({"a": f"u - {rate}", "b": f"0.4 - {rate}"}, {"a": (0.1, 5), "b": (0.1, 5)}, 8.0, {"u": (0, 0.8)}, 0.01)
+    assert fitted(enzyme, 8).constants.value.to_dict() == pytest.approx({"w_a": 1.6, "w_b": 2.4, "w_a_b": 2}, rel=0.2)
+
+
 def test_terms_over_one_denominator_print_as_one_fraction():
     equations = {"x": "(0.4 + 2*x**2)/(1 + x**2 + 3*y) - 0.4*x", "y": "1.2*x**2/(1 + x**2 + 3*y) - 0.5*y"}
     model = fitted(law(equations, {"x": (0, 4), "y": (0, 3)}, 6.0, noise=0.005), 8)

@@ -16,10 +16,10 @@ from activesindy.inference.forms.growth import new_shapes
 from activesindy.inference.optimiser import Estimate, optimise
 from activesindy.inference.search import Candidate, Edit, Move, Solution, search
 from activesindy.inference.selection import weigh
+from activesindy.inference.trajectories.chain_starts import started
 from activesindy.inference.trajectories.dead_times import longest
 from activesindy.inference.trajectories.estimates import linearisation, of_runs
 from activesindy.inference.trajectories.linear_models import LinearModel, Regressions
-from activesindy.inference.trajectories.orders import started
 from activesindy.likelihood.trajectories.inputs import staircases
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
 from activesindy.likelihood.trajectories.noise import resolved

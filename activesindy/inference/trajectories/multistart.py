@@ -8,7 +8,7 @@ import numpy as np
 import scipy  # It loads scipy.stats, which is slow, on first use.
 
 from activesindy.data.arrays import Floats, Ints, Mask
-from activesindy.inference.optima import Optima, Outcome
+from activesindy.inference.optima import DISTINCT, Optima, Outcome
 from activesindy.inference.optimiser import Prior
 from activesindy.inference.trajectories.open_loop import Fits, batches, descend
 from activesindy.likelihood.trajectories.shooting import Shooting
@@ -35,8 +35,6 @@ REDRAWN = (0.1, 0.4)
 """The least and the greatest share of its constants that are drawn anew to vary a fit."""
 SWAPS = 4
 """How many exchanges of two constants are fitted."""
-DISTINCT = 4.0
-"""Two optima are distinct if a constant differs by this many of its standard errors in each."""
 _SAME, _SAME_COST = 1e-3, 2.0
 _IDLE = 0.15
 _SCREENED_ROWS = 240

@@ -1,32 +1,28 @@
 """The search over hidden states. Linear models propose orders, and each is searched and scored like any structure."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import chain
 
 import numpy as np
 
-from activesindy.data.arrays import Floats
 from activesindy.data.findings import Code
-from activesindy.equations.chains import MOST_HIDDEN, Chains, Pattern, growing, lengths_of, places
-from activesindy.equations.flow import VectorField
+from activesindy.equations.chains import MOST_HIDDEN, Chains, lengths_of
 from activesindy.equations.structure import Structure
 from activesindy.inference.forms.growth import new_shapes
-from activesindy.inference.model import Model
-from activesindy.inference.optimiser import Estimate, optimise
+from activesindy.inference.optimiser import optimise
 from activesindy.inference.search import MARGIN, Candidate, Edit, Move, by_score, choose_terms, search
 from activesindy.inference.selection import WINDOW
+from activesindy.inference.trajectories.chain_starts import Lags, dead_times_of, started, with_lags
 from activesindy.inference.trajectories.dead_times import CLOSE, curved_inputs, late_curves, longest, other_pasts
 from activesindy.inference.trajectories.disturbances import coloured_noise
 from activesindy.inference.trajectories.estimates import of_runs
 from activesindy.inference.trajectories.excuses import additions
-from activesindy.inference.trajectories.linear_models import FASTEST, LinearModel, Regressions
+from activesindy.inference.trajectories.linear_models import LinearModel, Regressions
 from activesindy.inference.trajectories.noise_moves import noisy_inputs, rig_faults
-from activesindy.likelihood.trajectories.inputs import felt_inputs, staircases
-from activesindy.likelihood.trajectories.likelihood import PROCESS_SEED, TrajectoryLikelihood
-from activesindy.likelihood.trajectories.preparation import prepare
-from activesindy.likelihood.trajectories.series import Series
+from activesindy.likelihood.trajectories.inputs import staircases
+from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
 
 REACH = 0.25
 """A model that trails by more than this for each reading would not catch up with other terms or shapes."""
@@ -35,24 +31,13 @@ MOST_IMITATED = 0.4
 FEW_CURVES = 1
 """A model with no more nonlinear terms than this would not be simpler in other coordinates."""
 MOST_CURVES = 5
-LAG_SHARE = 1 / 3
-"""A lag that a dead time may hide is first taken to be this share of it, or of the slowest time constant."""
 LEAST_ROWS = 15
 """Shorter runs could begin in hidden states that explain anything."""
 READINGS = (other_pasts, curved_inputs, late_curves, noisy_inputs)
 """The moves that read the inputs in another way."""
 
-Lags = Mapping[str, float]
-"""Dead times, by the names of the inputs."""
 Finish = Callable[[Sequence[Candidate]], list[Candidate]]
 """From some fits with the same states to the best model that a search reaches, and then its rivals."""
-
-
-def resumed(earlier: Structure, plain: Structure) -> Structure:
-    """The structure that a search gave hidden states, with what the user's says of the rig and of the shapes."""
-    return growing(replace(earlier, families=plain.families, domain=plain.domain, running=False)).read_with(
-        plain.noise, plain.transforms
-    )
 
 
 def open_loop_shapes(best: Candidate, tried: Sequence[Candidate]) -> Iterator[Edit]:
@@ -63,35 +48,6 @@ def open_loop_shapes(best: Candidate, tried: Sequence[Candidate]) -> Iterator[Ed
         if np.isfinite(free.score) and not (start := Candidate(free)).residuals.jumps:
             return (edit._replace(retune=True) for edit in new_shapes(start, [start]))
     return new_shapes(best, tried)
-
-
-def placed(structure: Structure, series: Series, values: Floats, path: Floats) -> Estimate:
-    """A start at θ (n_parameters,), from a rough path (n_rows, n_states) that is then fitted to the readings."""
-    for _ in range(2):  # The first finds the sizes of the hidden states.
-        likelihood = prepare(structure, series, values, path).with_process_share(PROCESS_SEED)
-        # The heavy tail would excuse the rough path.
-        smoothed = likelihood.states + likelihood.expand(values).gaussian().smoothed.deviations
-        path = np.where(np.isfinite(smoothed), smoothed, likelihood.states)
-    return Estimate(replace(likelihood, states=path), values)
-
-
-def warmed(structure: Structure, series: Series, earlier: Model) -> Estimate:
-    """The start that an earlier model gives. Any path will do that has its sizes, since that is fitted first."""
-    usual = np.mean([earlier.tested[state] for state in structure.states], axis=1)
-    path = usual + np.outer(np.linspace(-1, 1, len(series)), earlier.rig.sizes(structure.states)[1])
-    start = placed(structure, series, structure.adopt(earlier.structure, earlier.posterior.best), path)
-    return replace(start, likelihood=start.likelihood.with_process_noise(False))
-
-
-def started(plain: Structure, series: Series, chains: Chains, pattern: Pattern, lags: Lags) -> Estimate:
-    """The start that a linear model gives in one form of chains, with these dead times."""
-    for name in plain.inputs:
-        plain = plain.delayed(name, 0.0, longest(series)) if name in lags else plain.prompt(name)
-    values = chains.values(structure := chains.structure(plain, pattern))
-    for delay in structure.delays:
-        column = [each.name for each in structure.parameters].index(delay.time.name)
-        values[column] = structure.parameters[column].nearest(lags[delay.input])
-    return placed(structure, series, values, chains.path)
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,7 +136,7 @@ class OrderSearch:
         orders = {_order(each): each for each in fits if 0 <= _order(best) - _order(each) <= 1}
         for _, fit in sorted(orders.items()) if self._is_open and _is_clean(best) else ():
             if fit.structure.delays and len(fit.structure.hidden) < MOST_HIDDEN:
-                for start in _with_lags(fit):
+                for start in with_lags(fit):
                     yield (own := self._searched(*start, best, favoured=bool(best.structure.shaped)))
                     best = _best([best, own[0]])
 
@@ -211,7 +167,7 @@ class OrderSearch:
             return [first]
         if _is_simple(found := self.finish([first])):
             return found
-        plain, lags = self.plain.read_with(first.structure.noise), _dead_times(first)
+        plain, lags = self.plain.read_with(first.structure.noise), dead_times_of(first)
         rest = sorted((choose_terms(started(plain, series, *form, lags)) for form in forms), key=by_score)
         # A higher order than the best so far has to show promise before much time goes into it.
         higher = _order(first) > _order(other) and other.score < found[0].score + MARGIN
@@ -279,26 +235,6 @@ def is_overfitted(fit: Candidate) -> bool:
         and fit.structure.curved(fit.estimate.values).sum() > MOST_CURVES
         and fit.residuals.patterned
     )
-
-
-def _dead_times(fit: Candidate) -> Lags:
-    lags = VectorField(fit.structure, fit.estimate.values).typical_dead_times
-    return {each.input: lag for each, lag in zip(fit.structure.delays, lags, strict=True)}
-
-
-def _with_lags(fit: Candidate) -> Iterator[tuple[Chains, Lags]]:
-    """For each dead time of a fit, its linear part with a first-order lag in place of some of that time."""
-    likelihood, field, lags = of_runs(fit), VectorField(fit.structure, fit.estimate.values), _dead_times(fit)
-    path, inputs, lengths = likelihood.states, felt_inputs(field, likelihood.series), lengths_of(fit.structure)
-    rates = np.linalg.lstsq(np.column_stack([path, inputs, np.ones(len(path))]), field.slope(path, inputs))[0].T
-    slowest = 1 / np.abs(np.linalg.eigvals(rates[:, : len(rates)])).min()
-    for name, lag in lags.items():
-        column, time = fit.structure.inputs.index(name), LAG_SHARE * min(lag, slowest)
-        effects = np.abs(rates[:, len(rates) + column]) / likelihood.slope
-        sensor = int(np.argmax([effects[own].max() for own in places(lengths)]))
-        if time * FASTEST > likelihood.series.step and effects.any():
-            chains = Chains(lengths, rates, path).lagging(column, time, sensor, inputs[:, column])
-            yield chains, {**lags, name: lag - time}
 
 
 def _order(fit: Candidate) -> int:

@@ -14,10 +14,10 @@ from activesindy.inference.ensemble import EnsembleSINDy
 from activesindy.inference.model import Model
 from activesindy.inference.search import Solution
 from activesindy.inference.trajectories.best_simulation import Contest, concluded, how_well, refitted
+from activesindy.inference.trajectories.chain_starts import resumed, warmed
 from activesindy.inference.trajectories.criteria import with_density
 from activesindy.inference.trajectories.fitting import TrajectoryFit, discover
 from activesindy.inference.trajectories.observations import Runs
-from activesindy.inference.trajectories.orders import resumed, warmed
 from activesindy.progress import showing_steps
 
 _OF_THE_DATA = {Code.STALE_READINGS, Code.CONSTANT_INPUT, Code.FEEDBACK, Code.SMOOTH_INPUTS, Code.NOISY_INPUT}

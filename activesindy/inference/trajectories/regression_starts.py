@@ -17,7 +17,7 @@ from activesindy.inference.optimiser import Estimate, Prior, step
 from activesindy.inference.screening import listed_quadratic, shortlist
 from activesindy.inference.search import FEW_READINGS
 from activesindy.inference.selection import rank
-from activesindy.inference.trajectories.orders import warmed
+from activesindy.inference.trajectories.chain_starts import warmed
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
 from activesindy.likelihood.trajectories.preparation import prepare
 from activesindy.likelihood.trajectories.series import Series
