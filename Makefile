@@ -2,6 +2,7 @@ PYTHON ?= python3
 TORCH ?= 2.13.0
 BIN := .venv/bin
 LOWEST := .venv-lowest
+PAGES := tests/test_docs.py tests/test_experiments.py
 
 .PHONY: demo test test-lowest lint docs
 
@@ -9,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/activesindy demo
 
 test: .venv/installed
-	$(BIN)/pytest -q -n 2 --dist worksteal -k 'not docs/tutorials/'
+	$(BIN)/pytest -q -n 2 --dist worksteal $(addprefix --ignore=,$(PAGES))
 
 # Every dependency at the lower bound that pyproject.toml states. For torch's own, add TORCH=2.6.
 test-lowest: $(LOWEST)/installed
@@ -21,9 +22,9 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The tutorials run here, so `make test` leaves them out.
+# The code of the pages and the studies behind their figures run here, so `make test` leaves them out.
 docs: .venv/installed
-	$(BIN)/pytest -q -n 2 --dist worksteal tests/test_docs.py -k docs/tutorials/
+	$(BIN)/pytest -q -n 2 --dist worksteal $(PAGES)
 	$(BIN)/mkdocs build --strict
 
 .venv/installed: pyproject.toml

@@ -78,7 +78,7 @@ def test_a_dead_time_that_the_data_hint_at_leaves_the_model_undecided():
 def test_a_recording_may_begin_just_after_a_step():
     model = fit(record(late=2.5, before=-1.0))
     assert_covers(model, y=-1, u=2, L_u=2.5)
-    assert any("was not at its first level" in note for note in model.notes)
+    assert any("before each run was estimated" in note for note in model.notes)
 
 
 @pytest.mark.parametrize("reset", [True, False])

@@ -81,8 +81,12 @@ class Grammar:
         return self._composite(family, summands)
 
     def composed(self, family: Family, parts: Parts) -> tuple[Composite, Floats] | None:
-        """A new shape that is a family of this sum, with its coordinates. None if it may not be finite."""
-        return (shape.anew(), shape.coordinates(parts)) if (shape := self._composite(family, parts)) else None
+        """A new shape that is a family of this sum, with its coordinates.
+
+        None if it may not be finite, or if it only restates a product, as 1/(x + x·y) does.
+        """
+        shape = None if family.is_power and _share_a_factor(parts) else self._composite(family, parts)
+        return (shape.anew(), shape.coordinates(parts)) if shape else None
 
     def monomials(self, names: Iterable[str], degree: int) -> list[Names]:
         """Those of some variables up to a degree, 1 among them."""
@@ -146,7 +150,11 @@ def _is_trivial(family: Family, summands: tuple[Summand, ...]) -> bool:
     """Whether a family of a sum only restates a shape of one variable, or a product of two."""
     if family.expression.func is sympy.exp:
         return len(summands) > 1 or (len(summands[0].monomial) == 1)
-    return family.is_power and (len(summands) < 2 or bool(set.intersection(*({*each.monomial} for each in summands))))
+    return family.is_power and (len(summands) < 2 or _share_a_factor(summands))
+
+
+def _share_a_factor(summands: Collection[Summand]) -> bool:
+    return bool(summands and set.intersection(*({*each.monomial} for each in summands)))
 
 
 def _knots(x: Floats, count: int) -> Floats:

@@ -135,7 +135,7 @@ class OrderSearch:
         best, fits = _best([own[0] for own in found]), sorted((own[0] for own in found), key=by_score, reverse=True)
         orders = {_order(each): each for each in fits if 0 <= _order(best) - _order(each) <= 1}
         for _, fit in sorted(orders.items()) if self._is_open and _is_clean(best) else ():
-            if fit.structure.delays and len(fit.structure.hidden) < MOST_HIDDEN:
+            if fit.structure.delays and len(fit.structure.hidden) < MOST_HIDDEN and np.isfinite(fit.score):
                 for start in with_lags(fit):
                     yield (own := self._searched(*start, best, favoured=bool(best.structure.shaped)))
                     best = _best([best, own[0]])
