@@ -240,8 +240,10 @@ def test_a_known_reaction_whose_reactant_never_appears_is_named(assert_finding):
 
 
 def test_a_fractional_order_is_found():
-    model = asy.fit(runs_of({"A -> B": "0.3*A**1.5"}, "AB", [10] * 4, noise=0.002), library=asy.Reactions())
-    assert model.reactions[0].constants["m1"].value == pytest.approx(1.5, abs=0.03)
+    rng, times = np.random.default_rng(0), np.linspace(0, 4, 30)
+    runs = [path({"A -> B": "0.3*A**0.5"}, {"A": start, "B": 0}, times) for start in (0.8, 1.5, 3)]
+    model = asy.fit([(run + rng.normal(0, 0.002, run.shape)).assign(t=times) for run in runs], library=asy.Reactions())
+    assert model.reactions[0].constants["m1"].value == pytest.approx(0.5, abs=0.02)
 
 
 def test_conserved_sums_are_counts_where_that_is_possible():

@@ -47,6 +47,8 @@ COOPERATION = 3.0
 """The exponent from which the fit of a Hill law begins."""
 ACTIVATIONS = (4e4, 9e4)
 """The activation energies from which fits begin, in J/mol."""
+LASTING = 0.01
+"""A fractional order needs a species that stays above this share of its peak. At zero a root stalls the integrator."""
 SHRINKAGE = 0.02
 """How much a fresh start prefers the likelier of two reactions that fit alike."""
 _RIDGE, _BATCHES, _MOVES = 1e-8, 8, 6
@@ -79,6 +81,7 @@ class Screen:
         self._regression, rules = regression, regression.rules
         self._names = [name for name in regression.varying if name != rules.temperature]
         self._levels = {name: _levels(regression.variables[name]) for name in self._names if rules.binding}
+        self._lasting = {name for name in self._levels if (x := regression.variables[name]).min() > LASTING * x.max()}
         self._sites = {
             name: [
                 *(regression.part(shape, [name], level) for shape in (SATURATION, INHIBITION) for level in levels),
@@ -212,6 +215,7 @@ class Screen:
                     yield Law.of(monomial, [*parts, site])
             if name in monomial and name in self._levels:
                 yield Law.of(_without(monomial, name), [*parts, part(SATURATION, [name], 4 * self._levels[name][-1])])
+            if name in monomial and name in self._lasting:
                 yield from (Law.of(_without(monomial, name), [*parts, part(ORDER, [name], m)]) for m in (0.6, 1.5))
         for site in (each for each in parts if each.factor.shape in _TOGGLED):
             (shape, argument, *_), numbers, others = site.factor, self._regression.numbers(site), _without(parts, site)
@@ -229,9 +233,10 @@ class Screen:
             (shape, argument, *_), numbers, others = site.factor, self._regression.numbers(site), _without(parts, site)
             for order in range(1 + (shape in DRIVING) + (shape in (HILL, ORDER))):
                 yield Law.of([*monomial, *argument[:1] * order], others)
-            if shape in DRIVING and (levels := self._levels.get(argument[0])):
-                rival = part(SATURATION, argument, levels[-1]) if shape == ORDER else part(ORDER, argument[:1], 0.5)
-                yield Law.of(monomial, [*others, rival])
+            if shape == ORDER and (levels := self._levels.get(argument[0])):
+                yield Law.of(monomial, [*others, part(SATURATION, argument, levels[-1])])
+            if shape in OCCUPIED and argument[0] in self._lasting:
+                yield Law.of(monomial, [*others, part(ORDER, argument[:1], 0.5)])
             if shape in COOPERATIVE:
                 yield Law.of(monomial, [*others, part(_TOGGLED[shape], argument, *numbers[:-1])])
             for place, name in enumerate(argument[1:], 1):
