@@ -66,8 +66,8 @@ class Reactions:
         """None are stated: the search names those that it needs."""
         return {}
 
-    def structure(self, states: Sequence[str], inputs: Sequence[str] = (), constants: Sequence[str] = ()) -> Structure:
-        """The search bound to the names of one system. Inputs and `constants` that have formulas are held species."""
+    def structure(self, states: Sequence[str], inputs: Sequence[str] = (), fixed: Sequence[str] = ()) -> Structure:
+        """The search bound to the names of one system. Inputs and `fixed` names with formulas are held species."""
         species = tuple(dict.fromkeys([*states, *self.unmeasured]))
         if len(species) > MAX_SPECIES:
             raise ValueError(f"There are {len(species)} species, and the limit of the search is {MAX_SPECIES}.")
@@ -76,7 +76,7 @@ class Reactions:
         if self.arrhenius is not None and self.arrhenius not in inputs:
             known = f"the inputs are {', '.join(inputs)}" if inputs else "there are no inputs"
             raise ValueError(f"arrhenius names {self.arrhenius!r}, but {known}. Name the temperature in controls.")
-        held = [name for name in (*inputs, *constants) if name in self.formulas]
+        held = [name for name in (*inputs, *fixed) if name in self.formulas]
         balances = Balances.of([*species, *held], self.conserved, self.formulas).among(len(species))
         forbidden = tuple(_change(step, species) for _, step in _steps(self.forbid, species))
         laws: dict[tuple[Change, Form], None] = {}
