@@ -25,9 +25,10 @@ def excerpt(runs: Sequence[Trajectory]) -> Sequence[Trajectory]:
     table = pd.DataFrame(np.vstack([np.hstack([run.states, run.controls]) for run in runs]))
     table = ((table - table.mean()) / table.std()).interpolate(limit_direction="both").fillna(0.0)
     swings = [*map(_swing, table.to_numpy().T[: runs[0].states.shape[1]])]
+    counts = _counts(runs)
     for stride in range(min(min(swings) // FINE, len(table) // (WINDOW * WINDOWS)), 1, -1):
         # Sensors that are read in turn must each keep their share of the rows.
-        if np.all(_counts(thinned := [_thinned(run, stride) for run in runs]) >= _counts(runs) / stride / 2):
+        if np.all(_counts(thinned := [_thinned(run, stride) for run in runs]) >= counts / stride / 2):
             return excerpt(thinned)
     length = max(WINDOW, SWINGS * max(swings))
     if len(table) <= 2 * length * WINDOWS:

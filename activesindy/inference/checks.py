@@ -175,9 +175,10 @@ def _negative(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
 
 
 def _idle_reactions(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
-    structure = best.estimate.structure
+    if not (rules := (structure := best.estimate.structure).rules):
+        return
     present = structure.changes(np.flatnonzero(structure.found & (best.estimate.values != 0)))
-    for change, form in structure.rules.known if structure.rules else ():
+    for change, form in rules.known:
         if change not in present:
             together = " and ".join(dict.fromkeys(form.monomial))
             message = f"The known reaction of {together} is left out, because a reactant was absent in every run."

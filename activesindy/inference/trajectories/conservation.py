@@ -38,10 +38,11 @@ def _moieties(posterior: Posterior) -> list[str]:
     """The sums of several species that no reaction of a network changes."""
     structure = posterior.structure
     changes = structure.changes(np.flatnonzero(posterior.best[: len(structure.terms)]))
+    if not (signed := [np.array(each, dtype=float).ravel() for each in sympy.Matrix(changes).nullspace()]):
+        return []
     # A chemist counts what is there, so the smallest sums with no negative weight come first.
     n, balance = len(structure.states), {"A_eq": changes, "b_eq": np.zeros(len(changes))}
-    counted = (linprog(np.ones(n), bounds=[(low, None) for low in own], **balance).x for own in np.eye(n) if changes)
-    signed = (np.array(each, dtype=float).ravel() for each in sympy.Matrix(changes).nullspace())
+    counted = (linprog(np.ones(n), bounds=[(low, None) for low in own], **balance).x for own in np.eye(n))
     sums = list[Floats]()
     for weights in (*(each.round(9) for each in counted if each is not None), *signed):
         sums += [weights] * int(np.linalg.matrix_rank(np.array([*sums, weights]), 1e-6) > len(sums))
