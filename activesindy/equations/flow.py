@@ -10,7 +10,7 @@ from activesindy.equations import pieces
 from activesindy.equations.basis import run
 from activesindy.equations.compiling import compiled
 from activesindy.equations.signals import UNUSED, Moments, Parts, Signal, cut
-from activesindy.equations.smooth import MOST_STEPS, Intervals, SmoothField
+from activesindy.equations.smooth import MOST_STEPS, Expansion, Intervals, SmoothField
 
 PIECES = -2
 """The count of steps that marks an interval which meets a switch, or ends at a steady state."""
@@ -68,6 +68,15 @@ class VectorField(SmoothField):
         ends[broken] = pieces.advance(self, arguments[broken], spans[broken], tolerance, most_steps)[0]
         intervals.steps[broken] = PIECES * np.isfinite(ends[broken, 0])
         return ends, intervals._replace(spans=spans)
+
+    def expand_intervals(
+        self, arguments: Floats, spans: Floats, tolerance: Floats, parts: Parts | None, columns: Ints, runs: ArrayLike
+    ) -> tuple[Expansion, Intervals]:
+        """`advance`, with the `sensitivities` of the ends."""
+        if parts is None and not (self.structure.discrete or pieces.broken(self, arguments, spans).any()):
+            return self.expand_smoothly(arguments, spans, tolerance, MOST_STEPS, columns, runs)
+        ends, intervals = self.advance(arguments, spans, tolerance, parts=parts)
+        return Expansion(ends, *self.sensitivities(intervals, columns, runs)), intervals
 
     def sensitivities(self, intervals: Intervals, columns: Ints, runs: ArrayLike = -1) -> tuple[Floats, Floats]:
         if intervals.parts is not None:

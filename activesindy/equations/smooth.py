@@ -123,12 +123,14 @@ class SmoothField:
 
     def expand_smoothly(
         self, arguments: Floats, spans: Floats, tolerance: Floats, most_steps: int, columns: Ints, runs: ArrayLike
-    ) -> Expansion:
-        """The ends of `advance_smoothly` with their `sensitivities`. A stiff interval is integrated only once."""
+    ) -> tuple[Expansion, Intervals]:
+        """`advance_smoothly`, with the `sensitivities` of the ends. A stiff interval is integrated only once."""
         ends, steps = explicit.advance(self.system, arguments, spans, tolerance, self.explicit_steps(most_steps))
         steps[stiff := (steps == 0) & self.may_be_stiff] = IMPLICIT
-        ends[stiff], *derivatives = self._differentiate(Intervals(arguments, spans, steps, tolerance), columns, runs)
-        return Expansion(ends, *derivatives)
+        intervals = Intervals(arguments, spans, steps, tolerance)
+        ends[stiff], *derivatives = self._differentiate(intervals, columns, runs)
+        steps[np.isnan(ends[:, 0])] = 0
+        return Expansion(ends, *derivatives), intervals
 
     def _differentiate(self, intervals: Intervals, columns: Ints, runs: ArrayLike) -> tuple[Floats, Floats, Floats]:
         """The ends (n_stiff, n_states) of the implicit intervals, and the `sensitivities` of all."""

@@ -25,6 +25,8 @@ READINGS_PER_PARAMETER = 12
 """With fewer readings than this for each parameter, the noise is too uncertain to settle anything."""
 SLIGHT = 0.02
 """An unexplained share of a rate of change below this is only a doubt, unless some term would explain it."""
+IMITABLE = 0.5
+"""A searched equation is not settled while a missing term could make up a larger share of its rate of change."""
 BELOW_ZERO = 6.0
 """Noise alone leaves no reading of a concentration so many standard deviations below zero."""
 _MOST_NAMED = 4
@@ -47,6 +49,7 @@ def check(best: Solution, posteriors: Sequence[Posterior], earlier: Model | None
         found += [
             *test.findings,
             _settled(test.bounds or _absent_terms(best)),
+            *_imitations(best, test.bounds),
             *(guessed_numbers(best) if best.residuals.acceptable else ()),
         ]
         known = earlier is not None and has_passed(earlier) and earlier.posterior.has_terms_of(best.posterior)
@@ -70,6 +73,18 @@ def _settled(bounds: Mapping[str, float]) -> Finding:
     shares = listed([f"{float(f'{100 * min(bounds[state], 1):.2g}'):g}% for {state}" for state in ranked], _MOST_NAMED)
     message = f"{SETTLED.message} A missing term could still make up this much of the rate of change: {shares}."
     return replace(SETTLED, message=message, subjects=tuple(ranked)) if bounds else SETTLED
+
+
+def _imitations(best: Solution, bounds: Mapping[str, float]) -> Iterator[Finding]:
+    """Name the searched equations whose terms could make up for most of any smooth law, so that their fit says little."""
+    structure = best.estimate.structure
+    searched = () if structure.hidden or structure.unread or structure.complete else structure.growing
+    if names := tuple(state for state in searched if bounds.get(state, 0.0) > IMITABLE):
+        message = (
+            f"The terms for {', '.join(names)} are flexible enough to imitate another law, which could make up over "
+            f"{IMITABLE:.0%} of the rate of change."
+        )
+        yield Finding(Code.POSSIBLE_DISCREPANCY, "doubt", message, names)
 
 
 def _absent_terms(best: Solution) -> dict[str, float]:

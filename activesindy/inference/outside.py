@@ -15,7 +15,7 @@ from activesindy.equations.library import Library
 from activesindy.equations.parameters import Parameter
 from activesindy.equations.structure import Structure
 from activesindy.equations.text import listed, term_names
-from activesindy.inference.forms.fixed import likeliest_shape
+from activesindy.inference.forms.fixed import likeliest_shapes
 from activesindy.inference.moves import MOVES, explains
 from activesindy.inference.optimiser import CONVERGED, optimise
 from activesindy.inference.posterior import SETTLING_ODDS
@@ -99,8 +99,8 @@ def _suggestion(
     simple = tuple(each for each in wide.families if each.of != ("sum",))
     growing = scope or dict.fromkeys(states, narrow.basis.arguments)
     gain, after = _gain(best, replace(wide, growing=growing, families=simple))
-    # Where no term can hold a constant, the best shape has to be on offer from the start.
-    if not isinstance(best.estimate.likelihood, Extensible) and (terms := likeliest_shape(after, states)):
+    # Where no term can hold a constant, the best shapes have to be on offer from the start.
+    if not isinstance(best.estimate.likelihood, Extensible) and (terms := likeliest_shapes(after, states)):
         gain, after = max((gain, after), _gain(best, wide.adding(terms)), key=lambda pair: pair[0])
     return _named(best, gain, after, margin)
 

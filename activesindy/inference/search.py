@@ -171,8 +171,8 @@ def choose_terms(start: Estimate, hints: Sequence[Floats] = (), *, retune: bool 
 
 
 def other_terms(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
-    """The move that adds, drops and swaps the optional terms of a structure."""
-    if not np.isfinite(best.quadratic.vector.sum()):  # A start may overflow.
+    """The move that adds, drops and swaps the optional terms of a structure. Reactions have moves of their own."""
+    if best.structure.rules or not np.isfinite(best.quadratic.vector.sum()):  # A start may overflow.
         return
     present, few = best.structure.active(best.estimate.values), best.estimate.likelihood.count < FEW_READINGS
     for member, gap in zip(*best.ranking, strict=True):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import combinations_with_replacement, product
 from typing import NamedTuple
 
@@ -151,6 +152,12 @@ class Jet:
 
 def partial(expression: sympy.Expr, symbol: sympy.Symbol) -> sympy.Expr:
     """The derivative by one real variable, jumps aside."""
+    factor, rest = expression.as_independent(symbol, as_Add=False)
+    return factor * _partial(rest, symbol)
+
+
+@lru_cache(maxsize=4096)
+def _partial(expression: sympy.Expr, symbol: sympy.Symbol) -> sympy.Expr:
     if not expression.has(sympy.Abs, sympy.sign, sympy.Heaviside):
         return expression.diff(symbol)
     real = {each: sympy.Dummy(real=True) for each in expression.free_symbols | {symbol}}

@@ -12,7 +12,7 @@ from sympy.codegen.rewriting import create_expand_pow_optimization
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.expressions import spell
-from activesindy.equations.fields.jet import MAX_ORDER, Jet, Orders
+from activesindy.equations.fields.jet import MAX_ORDER, Jet, Orders, partial
 from activesindy.equations.library import Library
 from activesindy.equations.structure import Structure
 
@@ -171,7 +171,7 @@ def _unbiased(source: sympy.Expr, variances: dict[sympy.Symbol, sympy.Dummy]) ->
     for field, variance in variances.items():
         terms = [source]
         for k in range(1, sympy.degree(source, field) // 2 + 1 if polynomial else 2) if source.has(field) else ():
-            terms.append(-variance / (2 * k) * terms[-1].diff(field).diff(field))
+            terms.append(-variance / (2 * k) * partial(partial(terms[-1], field), field))
         source = sympy.Add(*terms)
     return source
 

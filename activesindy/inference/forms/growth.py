@@ -46,8 +46,10 @@ def new_shapes(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
         # Shapes that were added one by one may imitate a few that only help together.
         linear = regression.fit(Draft.of(~regression.base.optional[regression.columns], [], {}))
         drafts.restart(reselected(regression, linear, regression.grammar.plain))
+    # Hidden states that answer no input can imitate any composite by themselves.
+    anchored = best.structure.inputs or not best.structure.hidden
     # While known forms bring a clear gain with few terms, the search will come back here with a better linearisation.
-    if doubted and (drafts.crowded or drafts.best > seeds[0].score - MARGIN):
+    if doubted and anchored and (drafts.crowded or drafts.best > seeds[0].score - MARGIN):
         drafts.compose()
     # Residuals that move together are tempered, but a form that removes much of them removes the reason for that too.
     if best.residuals.patterned and (cure := drafts.below(CURE * seeds[0].cost)) and cure.score > drafts.best:

@@ -193,7 +193,8 @@ class Screen:
         def proposals(chosen: Iterable[int]) -> Iterator[Proposal]:
             rows: Ints = np.fromiter(chosen, int)
             best, seen = scores[rows].min(axis=0, initial=np.inf), set()
-            for index in np.argsort(best)[: _MOST_RANKED * bool(len(rows))]:
+            leading = np.argpartition(best, min(_MOST_RANKED, len(best) - 1))[: _MOST_RANKED * bool(len(rows))]
+            for index in leading[np.argsort(best[leading])]:
                 place = ends.searchsorted(index, side="right") - 1
                 block, entry = blocks[place], index - ends[place]
                 shape, coordinates = block.dictionary.entry(entry)

@@ -22,6 +22,8 @@ from activesindy.likelihood.trajectories.series import Series
 
 LAGS = 8
 """So many time constants are tried for a missing state, from half a step to twice the longest run."""
+FEW_CAUSES = 8
+"""With more variables, a missing state may only lag behind those that the equation has."""
 
 _Names = tuple[str, ...] | None
 """What is added to a model: a term as (state,), a lagging state as (cause, state), or one of these two."""
@@ -101,10 +103,13 @@ def _scores(likelihood: TrajectoryLikelihood, values: Floats) -> Iterator[tuple[
         return over_sizes(own @ own.mT - taken @ taken.mT, (errors @ table).reshape(offered.shape[2:]), total, count)[0]
 
     penalty = departure_penalty(1, n * lags.shape[2]) + 2 * np.log(lags.shape[3])
+    variables = np.array(structure.basis.variables)
     for equation in np.flatnonzero(prior.amplitude).tolist():
-        state, lagged = structure.states[equation], 2 * np.logaddexp.reduce(gains(lags, equation) / 2, axis=1)
+        state, own = structure.states[equation], structure.stoichiometry(np.arange(structure.size))[equation] * values
+        causes = np.isin(variables, [state, *structure.names_in(own != 0)]) | (len(variables) <= FEW_CAUSES)
+        lagged = 2 * np.logaddexp.reduce(gains(lags[:, :, causes], equation) / 2, axis=1)
         yield (state,), plain + departure_penalty(1, n) - float(gains(features, equation))
-        for name, gain in zip(structure.basis.variables, lagged.tolist(), strict=True):
+        for name, gain in zip(variables[causes].tolist(), lagged.tolist(), strict=True):
             yield (name, state), plain + penalty - gain
 
 

@@ -83,7 +83,7 @@ class OrderSearch:
             slack = self._reach * self._driven * (1 if _is_clean(best) else 2)
             if model.score > best.score + slack or self._is_known(model):
                 continue
-            if sum(model.lengths) > _order(best) and model.score > best.score and not _may_lack_state(best):
+            if sum(model.lengths) > _order(best) and not _may_lack_state(best):
                 continue
             read = _excused(best, READINGS) if best.score - model.score < 4 * self._reach else best
             if read.score < best.score and (_is_clean(read) or read.score < model.score):

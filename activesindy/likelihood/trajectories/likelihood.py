@@ -166,8 +166,8 @@ class TrajectoryLikelihood:
         field, intervals = paths.field, paths.intervals.take(real)
         if not np.isfinite(paths.states[real].sum()):
             return None
-        noise, defects = Noise(self.noise.sensor, 0 * self.floor.process), np.zeros(self.states.shape)
-        linear = Linearisation.along(field, intervals, defects, series, self.spread, noise, columns)
+        noise = Noise(self.noise.sensor, 0 * self.floor.process)
+        linear = Linearisation.along(field, intervals, series, self.spread, noise, columns)
         linear = linear.with_path_noise(self.floor.sensor)
         return linear if np.isfinite(linear.noise.sensor.sum() + linear.misfits[series.measured].sum()) else None
 

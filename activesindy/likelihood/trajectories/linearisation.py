@@ -11,7 +11,7 @@ from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations.compiling import compiled
 from activesindy.equations.equilibration import earlier_inputs, steady_starts
 from activesindy.equations.flow import VectorField
-from activesindy.equations.smooth import Intervals
+from activesindy.equations.smooth import Expansion, Intervals
 from activesindy.equations.structure import Structure
 from activesindy.likelihood import kalman
 from activesindy.likelihood.elimination import Eliminated
@@ -89,24 +89,33 @@ class Linearisation(Eliminated):
         """Linearise about a path (n_rows, n_states), for the parameters in `columns`."""
         arguments, parts = along_path(field, states, series)
         tolerance = INTEGRATION_ERROR * noise.over(series.step) * series.finest[: states.shape[1]]
-        ends, intervals = field.advance(arguments, series.durations, tolerance, parts=parts)
-        ends[:-1] -= states[1:] if series.jumps is None else (states - series.jumps[:, : states.shape[1]])[1:]
-        return cls.along(field, intervals, ends, series, spread, noise, columns)
+        ends, intervals = field.expand_intervals(arguments, series.durations, tolerance, parts, columns, series.run)
+        ends.values[:-1] -= states[1:] if series.jumps is None else (states - series.jumps[:, : states.shape[1]])[1:]
+        return cls._of(field, intervals, ends, series, spread, noise, columns)
 
     @classmethod
     def along(
+        cls, field: VectorField, intervals: Intervals, series: Series, spread: Floats, noise: Noise, columns: Ints
+    ) -> Self:
+        """Linearise about free runs that are integrated already."""
+        defects = np.zeros((len(series), len(noise.process)))
+        ends = Expansion(defects, *field.sensitivities(intervals, columns, series.run))
+        return cls._of(field, intervals, ends, series, spread, noise, columns)
+
+    @classmethod
+    def _of(
         cls,
         field: VectorField,
         intervals: Intervals,
-        defects: Floats,
+        ends: Expansion,
         series: Series,
         spread: Floats,
         noise: Noise,
         columns: Ints,
     ) -> Self:
-        """Linearise about intervals that are integrated already, given their defects (n_rows, n_states)."""
+        """Given how far the intervals end from the path, to first order."""
+        defects, transitions, sensitivities = ends
         structure, n, arguments = field.structure, defects.shape[1], intervals.arguments.reshape(len(series), -1)
-        transitions, sensitivities = field.sensitivities(intervals, columns, series.run)
         finite = _finite_intervals(series.connected, defects, transitions, sensitivities)
         tail = heavy_tail(defects, usual_variance(structure, series, noise))
 

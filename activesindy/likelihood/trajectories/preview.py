@@ -154,7 +154,7 @@ class Preview:
 
     def expand(self, values: Floats, prediction: Prediction, columns: Ints) -> Linearisation:
         """The likelihood of the predicted readings, in the parameters in `columns`, with the runs laid end to end."""
-        intervals, field, n = prediction.intervals, VectorField(self._read, values), len(self.tolerance)
+        intervals, field = prediction.intervals, VectorField(self._read, values)
         (batch, n_rows), names = intervals.spans.shape, self.structure.observables
         readings, none = prediction.readings.reshape(batch * n_rows, -1), np.zeros(batch * n_rows)
         start, variance = np.full((2, *readings.shape), np.nan)
@@ -173,7 +173,7 @@ class Preview:
         )
         sides, profile = np.zeros_like(readings), np.ones_like(readings)
         series = Series(names, (), rows, readings, sides, none, none, *steps, profile, start, variance)
-        return Linearisation.along(field, intervals, np.zeros((len(none), n)), series, self.spread, self.noise, columns)
+        return Linearisation.along(field, intervals, series, self.spread, self.noise, columns)
 
     def regression(self, values: Floats, prediction: Prediction, columns: Ints) -> RunRegression:
         """The runs as regressions on the shared parameters in `columns` (k,)."""
