@@ -122,6 +122,10 @@ class Candidate:
         level = min((s for m, s in zip(members, scores, strict=True) if self._terms(m) == own), default=np.inf)
         return members, scores - level
 
+    def needs_retuning(self, gain: float) -> bool:
+        """Whether an edit that lowers its χ² by so much may have other noise. Process noise hides most of a gain."""
+        return gain > MARGIN or self.estimate.likelihood.has_process_noise or not self.residuals.acceptable
+
     def solution(self) -> Solution:
         """With the posterior over the terms of its structure."""
         gaps = {self._terms(member): (gap, member) for member, gap in zip(*self.ranking, strict=True)}

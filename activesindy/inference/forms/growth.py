@@ -61,8 +61,7 @@ def new_shapes(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
             whole = old is not None and len(old.structure.shaped) == len(seed.draft.terms)
             if not (old and whole) or fitted.score < seed.score - WORTH_A_REFIT:
                 start = best.estimate.under(*regression.structure_of(fitted))
-                # A form that fits no better than the present one has no other noise either.
-                yield Edit(start, fitted.score - seeds[0].score, retune=fitted.cost < seeds[0].cost - MARGIN)
+                yield Edit(start, fitted.score - seeds[0].score, best.needs_retuning(seeds[0].cost - fitted.cost))
             elif old is not best:
                 yield Edit(old.estimate, fitted.score - seeds[0].score)
 

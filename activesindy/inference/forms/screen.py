@@ -186,7 +186,7 @@ class Screen:
             shared = root @ own
             spare = 1 + np.maximum(norms - np.einsum("ij,ij->j", shared, shared), 1e-12 * norms)
             gains = (pulls - explained @ shared) ** 2 / spare
-            row[:] = score + penalties + coefficient_penalty(0 * spare, 1 / spare) - gains
+            row[:] = score + penalties + coefficient_penalty(np.zeros(1), 1 / spare) - gains
         scores -= rest.solve(contexts[0])[2]
         ends = np.cumsum([0, *(len(block.norms) for block in blocks)])
 

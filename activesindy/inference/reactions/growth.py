@@ -86,8 +86,7 @@ def _edits(drafts: "Drafts", best: Candidate, known: Sequence[Candidate]) -> Ite
     for fitted in stops if _key(best.estimate) == first.key else [*stops, first]:
         if fitted.draft and fitted.key not in tried:
             structure, (values,) = drafts.regression.structure_of([fitted], optional=False)
-            # A network that fits no better than a sound one has no other noise either.
-            retune = fitted.cost < first.cost - MARGIN or not best.residuals.acceptable
+            retune = best.needs_retuning(first.cost - fitted.cost)
             yield Edit(best.estimate.under(structure, values), fitted.score - first.score, retune)
 
 

@@ -107,7 +107,8 @@ class OrderSearch:
         closed = self.trusted or not (self._driven or first.structure.hidden)
         if is_overfitted(first) or (closed and _is_clean(first)):
             return []
-        if not (self._is_open and (ranked := self._regressions.ranked())):
+        hopeful = self._is_open and (first.structure.hidden or _may_lack_state(first))
+        if not (hopeful and (ranked := self._regressions.ranked())):
             return []
         best, orders = ranked[0], {each.lengths: each for each in reversed(ranked)}.values()
         # Where there is hardly any noise, each further state gains much by imitating what is not linear.
