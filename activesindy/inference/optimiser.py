@@ -164,7 +164,9 @@ def retune(estimate: Estimate) -> Estimate:
     """`optimise` with the noise: once with process noise and once without, and keep the likelier."""
     best, first = replace(estimate, score=np.inf), estimate.likelihood.has_process_noise
     for present in (first, not first):
-        start = replace(best, likelihood=best.likelihood.with_process_noise(present))
+        # A stiff network would spend its few steps on shrinking a fresh seed of the noise that it has already.
+        kept = present and first and estimate.structure.rules
+        start = best if kept else replace(best, likelihood=best.likelihood.with_process_noise(present))
         best = min(best, optimise(start, noise=True, bar=best.score), key=lambda fit: fit.score)
     return best
 
