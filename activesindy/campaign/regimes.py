@@ -92,6 +92,7 @@ def regroup(runs: Subsets, grouping: Grouping) -> Grouping:
         grouping = replace(grouping, regimes=grouping.regimes[:-1], watching=True)
     if not runs.present(grouping.current):
         grouping = Grouping()
+    grouping = replace(grouping, watching=grouping.watching or runs.was_settled(grouping.current))
     placed = set(chain(*grouping.regimes))
     grouping = grouping.admitting([id for id, entry in runs.entries.items() if entry.vouched and id not in placed])
     fresh = [id for id in runs.entries if id not in {*chain(*grouping.regimes), *grouping.aside}]
@@ -103,7 +104,7 @@ def regroup(runs: Subsets, grouping: Grouping) -> Grouping:
     # The first part of a batch may settle, and then the rest is judged by that.
     for place in range(not recordings, len(experiments)):
         if not watching:
-            watching = runs.is_settled(trusted := grouping.current + tuple(experiments[:place]))
+            watching = _can_judge(runs, trusted := grouping.current + tuple(experiments[:place]))
     grouping = grouping.admitting(experiments).in_order(runs)
     recent = _recent(runs, grouping, experiments)
     if not watching and not runs.is_settled(grouping.current):
@@ -116,7 +117,7 @@ def regroup(runs: Subsets, grouping: Grouping) -> Grouping:
         if judged.wanted or len(judged.regimes) > len(grouping.regimes):
             return judged
         grouping = judged.admitting(judged.doubtful).in_order(runs)
-    if not (grouping.watching or runs.is_settled(grouping.current)):
+    if not (grouping.watching or _can_judge(runs, grouping.current)):
         return grouping
     return _judged(runs, grouping, runs.fitted_summaries(grouping.current), recent, ())
 
@@ -160,6 +161,14 @@ def _judged(
 def same_terms(one: Model, other: Model) -> bool:
     """Whether two models differ at most in their coefficients."""
     return one.posterior.has_terms_of(other.posterior)
+
+
+def _can_judge(runs: Subsets, ids: Ids) -> bool:
+    """Whether later runs are held against the fit of these, though it may be untested in parts of the space.
+
+    That of a network is not, since a start in such a part often shows a new reaction.
+    """
+    return runs.is_settled(ids) and not runs.fit(ids).model.structure.rules
 
 
 def _is_foreign(runs: Subsets, trusted: Ids, id: int) -> bool:

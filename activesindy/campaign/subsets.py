@@ -68,6 +68,10 @@ class Subsets:
     def is_settled(self, ids: Ids) -> bool:
         return (fit := self.attempt(ids)) is not None and fit.model.verdict == "settled"
 
+    def was_settled(self, ids: Ids) -> bool:
+        """Whether the warm start is the model of these runs, and was tested throughout the space."""
+        return self.start is not None and self.start.verdict == "settled" and self.present(ids) == self.behind_start
+
     def have_a_model(self, ids: Ids, trusted: Ids) -> bool:
         """Whether some runs have a model of their own, which leaves little more than the trusted runs' noise."""
         own, reference = self.attempt(ids), self.reference(trusted)

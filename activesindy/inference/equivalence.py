@@ -18,6 +18,8 @@ from activesindy.equations.text import listed
 from activesindy.inference.posterior import SETTLING_ODDS, Posterior
 
 _ROUNDING = 1e-7
+_NEAR = 0.02
+"""Fitted to the same data, equivalent networks differ by less than this share of any rate of change."""
 _POINTS = 64
 _MOST_SETS = 2000
 _MOST_NAMED = 3
@@ -46,7 +48,7 @@ def distinct_networks(posteriors: Sequence[Posterior], tested: Ranges) -> tuple[
         message = f"No data can rule out these networks, which have the same equations: {listed(swaps, _MOST_NAMED)}."
         found.append(Finding(Code.EQUIVALENT_NETWORKS, "remark", message, tuple(replaceable)))
         close = np.flatnonzero(best.weights[1:] * SETTLING_ODDS > best.weights[0]) + 1
-        same = [index for index in close.tolist() if _reproduces(structure, best.members[index], best, tested)]
+        same = [index for index in close.tolist() if _reproduces(structure, best.members[index], best, tested, _NEAR)]
         weights = np.append(best.weights[[0, *same]].sum(), np.delete(best.weights, [0, *same]))
         best = replace(best, members=np.delete(best.members, same, axis=0), weights=weights)
     return [best, *(each for each in others if each.structure.name not in names)], found
@@ -120,8 +122,11 @@ def _combinations(
             yield step, share
 
 
-def _reproduces(structure: Structure, values: Floats, best: Posterior, tested: Ranges) -> bool:
-    """Whether some θ near `values` (n_parameters,) gives the very equations of the best, with no more unknowns."""
+def _reproduces(structure: Structure, values: Floats, best: Posterior, tested: Ranges, near: float = np.inf) -> bool:
+    """Whether some θ gives the very equations of the best, with no more unknowns.
+
+    It is sought from `values` (n_parameters,), unless their rates differ by more than the share `near`.
+    """
     target, columns = best.structure, structure.fitted(values)
     settings = [
         (set(each.states), each.inputs, each.outputs, each.starts, each.events, each.delays, each.equilibration)
@@ -148,7 +153,7 @@ def _reproduces(structure: Structure, values: Floats, best: Posterior, tested: R
         return np.ravel(np.nan_to_num((slopes(structure, theta) - wanted) / sizes).clip(-1e6, 1e6))
 
     steps = np.zeros(len(columns))
-    if len(columns):
+    if len(columns) and np.abs(gaps(steps)).max() < near:
         steps = scipy.optimize.least_squares(gaps, steps, gtol=1e-14, max_nfev=20).x
     return bool(np.abs(gaps(steps)).max() < _ROUNDING)
 

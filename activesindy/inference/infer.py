@@ -30,6 +30,8 @@ from activesindy.likelihood.quadratic import Quadratic
 from activesindy.progress import showing_steps
 
 MOST_REVISIONS = 7
+NETWORK_REVISIONS = 2
+"""A network that so many revisions have not mended lacks reactions, and more would only set their effects aside."""
 MOST_OPTIMA = 3
 _DISCOUNTING_ROUNDS = 3
 
@@ -145,12 +147,11 @@ def solve(
     """`infer` without the verdict: the data as they were read in the end, and the optima, the best first."""
     with np.errstate(all="ignore"):  # Rivals may overflow. They then score infinity, and lose.
         solutions = _solve(structures, data, guess, rng)
-        for _ in range(MOST_REVISIONS):
+        for count in range(MOST_REVISIONS):
             # What a fit leaves says nothing about the data if a better one may exist.
             best = solutions[0]
-            unfinished = best.optima.outcome != "finished" or (
-                best.estimate.structure.rules and best.residuals.patterned
-            )
+            wanting = best.residuals.patterned or (count >= NETWORK_REVISIONS and not best.residuals.acceptable)
+            unfinished = best.optima.outcome != "finished" or (best.estimate.structure.rules and wanting)
             if unfinished or (revised := data.revised(best)) is None:
                 break
             (data, read), guess = revised, _model(solutions, structures, data.kind)

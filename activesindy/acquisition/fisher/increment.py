@@ -11,6 +11,9 @@ from activesindy.acquisition.fisher.criteria import Aim
 from activesindy.acquisition.gradients import differentiable
 from activesindy.data.arrays import Floats
 
+_ROUNDING = 1e-12
+"""A run that nearly diverges has so much information that, without this ridge, rounding would leave it singular."""
+
 
 class FIMIncrement(AcquisitionFunction):
     """M(I + I_new) − M(I), summed over aims. The q points and the pending ones are scored together.
@@ -82,6 +85,7 @@ class FIMIncrement(AcquisitionFunction):
         gains = np.empty((len(self._aims), batch))
         for gain, aim, promised, before in zip(gains, self._aims, self._promised, self._before, strict=True):
             new = aim.information(points.reshape(batch * q, dimension)).reshape(batch, q, *promised.shape).sum(axis=1)
+            new *= 1 + _ROUNDING * np.eye(len(promised))
             finite = np.isfinite(new).all(axis=(1, 2))
             gain[~finite] = aim.weight * aim.criterion.penalty(before)
             gain[finite] = aim.weight * (aim.criterion(promised + new[finite]) - before)

@@ -46,7 +46,9 @@ def likeliest_shapes(best: Candidate, states: Sequence[str]) -> list[Term]:
         return []
     wide = best.estimate.under(structure.adding(term for own in powers.values() for term in own))
     places = np.arange(len(structure.terms), len(wide.structure.terms)).reshape(len(ranges), DEGREE + 1, len(states))
-    found = [each for name, own in zip(ranges, places, strict=True) for each in _screened(wide, name, ranges[name], own)]
+    found = [
+        each for name, own in zip(ranges, places, strict=True) for each in _screened(wide, name, ranges[name], own)
+    ]
     leaders = sorted(found, key=itemgetter(0))[:MOST_REFITS]
     terms = (term for _, shape, coordinates in leaders for term in _terms(shape, coordinates, states))
     return [term for term in terms if term.rate not in basis.terms]
@@ -64,7 +66,9 @@ def _frame(low: float, high: float) -> tuple[sympy.Rational, sympy.Rational]:
     return round((low + high) / 2 / float(unit)) * unit, unit
 
 
-def _screened(wide: Estimate, name: str, ends: tuple[float, float], powers: Ints) -> Iterator[tuple[float, Shape, Floats]]:
+def _screened(
+    wide: Estimate, name: str, ends: tuple[float, float], powers: Ints
+) -> Iterator[tuple[float, Shape, Floats]]:
     """The best score and coordinates of each shape of a variable that a search would keep.
 
     `powers` (DEGREE + 1, n_states) are the columns of its powers in the equations that are in question.
