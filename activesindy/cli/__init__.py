@@ -25,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     try:
         arguments.run(arguments)
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        return 141
     except (ValueError, OSError) as error:
         print(f"activesindy: {error}", file=sys.stderr)
         return 1

@@ -76,7 +76,7 @@ def _settled(bounds: Mapping[str, float]) -> Finding:
 
 
 def _imitations(best: Solution, bounds: Mapping[str, float]) -> Iterator[Finding]:
-    """Name the searched equations whose terms could make up for most of any smooth law, so that their fit says little."""
+    """Name the searched equations whose terms could make up for most of any smooth law. Their fit says little."""
     structure = best.estimate.structure
     searched = () if structure.hidden or structure.unread or structure.complete else structure.growing
     if names := tuple(state for state in searched if bounds.get(state, 0.0) > IMITABLE):

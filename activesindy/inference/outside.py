@@ -18,7 +18,7 @@ from activesindy.equations.text import listed, term_names
 from activesindy.inference.forms.fixed import likeliest_shapes
 from activesindy.inference.moves import MOVES, explains
 from activesindy.inference.optimiser import CONVERGED, optimise
-from activesindy.inference.posterior import SETTLING_ODDS
+from activesindy.inference.posterior import CLOSE
 from activesindy.inference.search import Candidate, Solution, by_score, choose_terms, search
 from activesindy.likelihood.protocol import Extensible
 
@@ -71,7 +71,7 @@ def guessed_numbers(best: Solution) -> Iterator[Finding]:
     before, after = optimise(estimate.under(narrow.adding(()))), choose_terms(estimate.under(wide, values))
     idle = (estimate.values != 0)[: len(terms)] & (after.estimate.values == 0)[: len(terms)]
     idle &= [term.rate not in freed for term in narrow.terms]
-    if idle.any() and after.score < before.score + 2 * np.log(SETTLING_ODDS):
+    if idle.any() and after.score < before.score + CLOSE:
         names = tuple(map(narrow.label, np.flatnonzero(idle)))
         guessed = listed([narrow.basis.names[narrow.basis.terms.index(rate)] for rate in freed], 3)
         message = (

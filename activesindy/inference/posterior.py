@@ -15,6 +15,8 @@ from activesindy.likelihood.quadratic import Quadratic
 
 SETTLING_ODDS = 20.0
 """The best model must be this many times likelier than any rival."""
+CLOSE = 2 * np.log(SETTLING_ODDS)
+"""The same as a difference of scores: explanations that are nearer than this are both alive."""
 Z_95 = 1.959964
 
 

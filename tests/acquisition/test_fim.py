@@ -5,7 +5,8 @@ import pytest
 import torch
 
 import activesindy as asy
-from activesindy.acquisition.fisher.criteria import RelativeError
+from activesindy.acquisition.fisher.criteria import Aim, RelativeError
+from activesindy.acquisition.fisher.increment import FIMIncrement
 from activesindy.inference.posterior import Posterior
 from activesindy.likelihood.quadratic import Quadratic
 from activesindy.likelihood.trajectories.preview import Preview
@@ -100,3 +101,9 @@ def test_a_surrogate_learns_the_plain_gain_so_that_nes_averages_once():
     situation = threshold(0.08)
     surrogate, plain = asy.NES(queries=0).surrogate(situation), asy.FIM().build(replace(situation, robust=False))
     np.testing.assert_allclose(surrogate.gains[2:], plain(torch.tensor(surrogate.points[2:, None])))
+
+
+def test_information_beyond_the_precision_of_floats_is_still_scored():
+    criterion = RelativeError(np.arange(2), np.eye(2), np.eye(2))
+    aim = Aim(criterion, lambda points: np.full((len(points), 2, 2), 1e20))
+    assert FIMIncrement([aim], np.zeros((0, 1)), lambda: np.zeros((0, 2, 2))).gain(np.zeros((1, 1, 1))) > 0

@@ -249,3 +249,14 @@ def test_a_fractional_order_is_found():
 def test_conserved_sums_are_counts_where_that_is_possible():
     model = asy.fit(runs_of({"A + B -> C": "2*A*B"}, "ABC", [3] * 4), library=asy.Reactions())
     assert [note.split(" is ")[0] for note in model.notes if "conserved" in note] == ["A + C", "B + C"]
+
+
+def test_a_reaction_that_a_new_start_reveals_is_not_taken_for_an_outlier():
+    rig = asy.Simulator(asy.Mechanism.from_reactions({"A -> B": "A", "2 B -> B": "0.05*B**2"}), noise=0.005)
+    space = asy.DesignSpace({"A": (0, 30), "B": (0, 30)}, duration=(0.1, 4), samples=30)
+    campaign = asy.Campaign(space, asy.Reactions(mass_action=True))
+    dilute = runs_of({"A -> B": "A"}, "AB", [4, 2, 3], noise=0.05)
+    campaign.add([run.assign(A=run.A / 10, B=run.B / 10) for run in dilute])
+    campaign.run(rig, 3, until=None)
+    assert not campaign.history.reason.str.contains("repeats").any()
+    assert steps(campaign.model) == {"A -> B", "2 B -> B"}

@@ -14,7 +14,7 @@ from activesindy.equations.noise import EARLIER, Fault, Transform
 from activesindy.equations.signals import Signal
 from activesindy.equations.structure import Structure
 from activesindy.inference.optimiser import Estimate
-from activesindy.inference.posterior import SETTLING_ODDS
+from activesindy.inference.posterior import CLOSE
 from activesindy.inference.prior import departure_penalty
 from activesindy.inference.search import MARGIN, Candidate, Edit, Solution, by_score, choose_terms, search
 from activesindy.inference.trajectories.estimates import of_runs
@@ -30,8 +30,6 @@ MOST_SAMPLES = 200
 """A dead time is sought up to so many samples, and up to half the longest run."""
 REPEATED = 1e-3
 """An input repeats if it differs from its past by less than this share of its variance."""
-CLOSE = 2 * np.log(SETTLING_ODDS)
-"""A model with a dead time and one without are both alive if their scores are nearer than this."""
 
 
 def longest(series: Series) -> float:

@@ -11,7 +11,7 @@ from activesindy.equations.noise import DISTURBANCE, GAIN, VARIATION, Fault
 from activesindy.equations.structure import Structure
 from activesindy.equations.text import listed
 from activesindy.inference.outside import missing_terms
-from activesindy.inference.posterior import SETTLING_ODDS
+from activesindy.inference.posterior import CLOSE
 from activesindy.inference.search import Candidate, Solution, search
 from activesindy.inference.trajectories.estimates import linearisation, of_runs
 from activesindy.inference.trajectories.excuses import Rival, rivals_of_faults
@@ -20,8 +20,6 @@ from activesindy.likelihood.trajectories.faults import FaultyLinearisation, vari
 from activesindy.likelihood.trajectories.sensor_faults import SENSOR_FAULTS
 from activesindy.likelihood.trajectories.series import Series
 
-CLOSE = 2 * np.log(SETTLING_ODDS)
-"""Explanations whose scores are nearer than this are both alive."""
 LARGE_VARIATION = 0.1
 """Parameters that vary by a larger share, or over fewer than `FEW_RUNS`, may be hiding a term or a change."""
 FEW_RUNS = 4

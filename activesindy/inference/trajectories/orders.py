@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import chain
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from activesindy.equations.chains import MOST_HIDDEN, Chains, lengths_of
 from activesindy.equations.structure import Structure
 from activesindy.inference.forms.growth import new_shapes
 from activesindy.inference.optimiser import optimise
+from activesindy.inference.posterior import CLOSE
 from activesindy.inference.search import MARGIN, Candidate, Edit, Move, by_score, choose_terms, search
 from activesindy.inference.selection import WINDOW
 from activesindy.inference.trajectories.chain_starts import Lags, dead_times_of, started, with_lags
-from activesindy.inference.trajectories.dead_times import CLOSE, curved_inputs, late_curves, longest, other_pasts
+from activesindy.inference.trajectories.dead_times import curved_inputs, late_curves, longest, other_pasts
 from activesindy.inference.trajectories.disturbances import coloured_noise
 from activesindy.inference.trajectories.estimates import of_runs
 from activesindy.inference.trajectories.excuses import additions
@@ -35,6 +37,7 @@ LEAST_ROWS = 15
 """Shorter runs could begin in hidden states that explain anything."""
 READINGS = (other_pasts, curved_inputs, late_curves, noisy_inputs)
 """The moves that read the inputs in another way."""
+_LACKING = WeakKeyDictionary[Candidate, bool]()
 
 Finish = Callable[[Sequence[Candidate]], list[Candidate]]
 """From some fits with the same states to the best model that a search reaches, and then its rivals."""
@@ -256,11 +259,12 @@ def _follows_inputs(fit: Candidate, simpler: Candidate) -> bool:
     return bool(own < other + REACH * of_runs(fit).count)
 
 
-@lru_cache(maxsize=1)
 def _may_lack_state(fit: Candidate) -> bool:
     """A regression can gain from further states by imitating a nonlinear term. A score test about the fit cannot."""
-    lags = (each for each in additions(fit.estimate) if each.code is Code.MISSING_STATE)
-    return not _is_clean(fit) or of_runs(fit).is_forced or any(each.lead < CLOSE for each in lags)
+    if fit not in _LACKING:
+        lags = (each for each in additions(fit.estimate) if each.code is Code.MISSING_STATE)
+        _LACKING[fit] = not _is_clean(fit) or of_runs(fit).is_forced or any(each.lead < CLOSE for each in lags)
+    return _LACKING[fit]
 
 
 def _is_clean(fit: Candidate) -> bool:
