@@ -12,6 +12,7 @@ from activesindy.equations.structure import Structure
 from activesindy.equations.text import difference, listed
 from activesindy.inference.discrepancy import discrepancy
 from activesindy.inference.equivalence import distinct_networks
+from activesindy.inference.forms.imitation import imitations
 from activesindy.inference.forms.rivals import FREE_ODDS, rival_forms
 from activesindy.inference.identifiability import at_bounds, other_optima, undetermined
 from activesindy.inference.model import Model
@@ -25,8 +26,6 @@ READINGS_PER_PARAMETER = 12
 """With fewer readings than this for each parameter, the noise is too uncertain to settle anything."""
 SLIGHT = 0.02
 """An unexplained share of a rate of change below this is only a doubt, unless some term would explain it."""
-IMITABLE = 0.5
-"""A searched equation is not settled while a missing term could make up a larger share of its rate of change."""
 BELOW_ZERO = 6.0
 """Noise alone leaves no reading of a concentration so many standard deviations below zero."""
 _MOST_NAMED = 4
@@ -49,11 +48,11 @@ def check(best: Solution, posteriors: Sequence[Posterior], earlier: Model | None
         found += [
             *test.findings,
             _settled(test.bounds or _absent_terms(best)),
-            *_imitations(best, test.bounds),
             *(guessed_numbers(best) if best.residuals.acceptable else ()),
         ]
         known = earlier is not None and has_passed(earlier) and earlier.posterior.has_terms_of(best.posterior)
         scope = _curves(best.posterior) if known and test.log_odds < 0 else None
+        found += () if objections(found) else imitations(best)
     # A discrepancy says where a term is missing, and the search may say which.
     if (
         objections(found) <= {Code.DISCREPANCY, Code.POSSIBLE_DISCREPANCY}
@@ -73,18 +72,6 @@ def _settled(bounds: Mapping[str, float]) -> Finding:
     shares = listed([f"{float(f'{100 * min(bounds[state], 1):.2g}'):g}% for {state}" for state in ranked], _MOST_NAMED)
     message = f"{SETTLED.message} A missing term could still make up this much of the rate of change: {shares}."
     return replace(SETTLED, message=message, subjects=tuple(ranked)) if bounds else SETTLED
-
-
-def _imitations(best: Solution, bounds: Mapping[str, float]) -> Iterator[Finding]:
-    """Name the searched equations whose terms could make up for most of any smooth law. Their fit says little."""
-    structure = best.estimate.structure
-    searched = () if structure.hidden or structure.unread or structure.complete else structure.growing
-    if names := tuple(state for state in searched if bounds.get(state, 0.0) > IMITABLE):
-        message = (
-            f"The terms for {', '.join(names)} are flexible enough to imitate another law, which could make up over "
-            f"{IMITABLE:.0%} of the rate of change."
-        )
-        yield Finding(Code.POSSIBLE_DISCREPANCY, "doubt", message, names)
 
 
 def _absent_terms(best: Solution) -> dict[str, float]:

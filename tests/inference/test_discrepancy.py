@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.integrate import odeint
 from scipy.stats import multivariate_normal
@@ -95,3 +96,15 @@ def test_a_term_that_makes_up_for_a_guessed_number_is_doubted(half, rate, doubte
     library = asy.Library(0, ["s", "s/(0.5 + s)"]).structure(("s",), ())
     found = list(guessed_numbers(discover([library], ["s"], runs, rng=rng).solutions[0]))
     assert [finding.code for finding in found] == ["guessed_number"] * doubted
+
+
+def test_terms_that_only_imitate_a_law_outside_the_grammar_are_not_settled():
+    rng, times = np.random.default_rng(7), np.linspace(0, 6, 41)
+
+    def run(start, u):
+        level = odeint(lambda h, _: (u - 0.25 * np.sqrt(h)) / (2 * h - h**2), start, times)[:, 0]
+        return pd.DataFrame({"t": times, "u": u, "h": rng.normal(level, 0.004)})
+
+    model = asy.fit([*map(run, [0.3, 1.7] * 4, [0.16, 0.3, 0.3, 0.16, 0.2, 0.26, 0.26, 0.2])], controls="u")
+    assert model.verdict == "undecided"
+    assert "may only approximate a law" in str(model)
