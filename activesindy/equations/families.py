@@ -132,7 +132,7 @@ _FREQUENCY = {"w": ("pi/span", "1.3/step")}
 _FORCING = {"w": ("2*pi/span", "1.5/step")}
 _PHASE = {"p": (-2.0, 2.0)}
 _PLACE = {"c": ("low + span/30", "high - span/30")}
-_STEP = {"c": ("low - span/4", "high + span/4"), "w": ("span/120", "span/3")}
+_STEP = {"c": ("low", "high"), "w": ("span/120", "span/3")}
 _BAND = {"c": ("size/30", "0.9*size")}
 
 DENOMINATOR = Family("1/x", of="sum")
