@@ -56,7 +56,7 @@ def failure(searches: Mapping[str, Optima], best: str) -> Finding | None:
         which = f" for {', '.join(cut)}" if len(searches) > 1 else ""
         said, remedy = f"The time limit ended the search{which} before its starts agreed", "Allow more time"
     elif own.outcome == "failed":
-        said = f"The search failed: only {own.counts[0]} of {own.tried} starts reached this fit"
+        said = f"The search failed: only {own.counts[:1].sum()} of {own.tried} starts reached this fit"
         remedy = "Try another seed"
     else:
         return None
