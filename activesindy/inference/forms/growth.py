@@ -46,8 +46,10 @@ def new_shapes(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
         # Shapes that were added one by one may imitate a few that only help together.
         linear = regression.fit(Draft.of(~regression.base.optional[regression.columns], [], {}))
         drafts.restart(reselected(regression, linear, regression.grammar.plain))
+    # Hidden states that answer no input can imitate any composite by themselves.
+    anchored = best.structure.inputs or not best.structure.hidden
     # While known forms bring a clear gain with few terms, the search will come back here with a better linearisation.
-    if doubted and _may_compose(best, known) and (drafts.crowded or drafts.best > seeds[0].score - MARGIN):
+    if doubted and anchored and (drafts.crowded or drafts.best > seeds[0].score - MARGIN):
         drafts.compose()
     # Residuals that move together are tempered, but a form that removes much of them removes the reason for that too.
     if best.residuals.patterned and (cure := drafts.below(CURE * seeds[0].cost)) and cure.score > drafts.best:
@@ -62,14 +64,6 @@ def new_shapes(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
                 yield Edit(start, fitted.score - seeds[0].score, best.needs_retuning(seeds[0].cost - fitted.cost))
             elif old is not best:
                 yield Edit(old.estimate, fitted.score - seeds[0].score)
-
-
-def _may_compose(best: Candidate, known: Sequence[Candidate]) -> bool:
-    """Whether composites are worth a screen. They are not if they have just lost beside a model that fits alike."""
-    if best.structure.hidden and not best.structure.inputs:
-        return False  # Hidden states that answer no input can imitate any composite by themselves.
-    composed = any(factor.summands for term in best.structure.shaped for factor in term.factors)
-    return composed or not any(new_shapes in each.neighbours and each.score < best.score + MARGIN for each in known)
 
 
 class _Drafts:

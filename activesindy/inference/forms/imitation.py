@@ -34,10 +34,8 @@ def imitations(best: Solution) -> Iterator[Finding]:
     if structure.hidden or not (structure.growing and structure.shaped and isinstance(estimate.likelihood, Extensible)):
         return
     regression = FormRegression(estimate, best.residuals.autocorrelation_time)
-    fitted, margin = (
-        regression.fit(regression.draft_of(estimate)),
-        2 * np.log(settling_odds(structure, estimate.values)),
-    )
+    fitted = regression.fit(regression.draft_of(estimate))
+    margin = 2 * np.log(settling_odds(structure, estimate.values))
     for equation in dict.fromkeys(term.equation for term in fitted.draft.terms):
         rest, state = Rest(regression, fitted, equation), structure.states[equation]
         names = [name for name in regression.grammar.names if name in rest.variables]
