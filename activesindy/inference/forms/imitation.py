@@ -52,7 +52,8 @@ def imitations(best: Solution) -> Iterator[Finding]:
 def _smooth_score(regression: FormRegression, rest: Rest, names: Sequence[str]) -> float:
     """That of the series in place of an equation's terms, as `Rest.solve` would give it."""
     variables = map(regression.variables.__getitem__, names)
-    tables = (chebvander(np.interp(x, (x.min(), x.max()), (-1, 1)), _ORDERS[-1]) for x in variables)
+    scaled = (np.interp(x, (x.min(), x.max()), (-1, 1)) for x in variables)
+    tables = (np.asarray(chebvander(x, _ORDERS[-1]), dtype=float) for x in scaled)
     columns = regression.regressors(reduce(_products, tables), rest.equation) / PRIOR_WIDTH
     settled, target = rest.directions[:, : rest.n_settled], rest.directions[:, -1]
     taken = settled.T @ columns
