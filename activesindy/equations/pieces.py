@@ -147,9 +147,8 @@ class _Walk:
         if self.columns is None:
             self.arguments[rows, :n] = self.field.advance_smoothly(*piece)[0]
         else:
-            self.arguments[rows, :n], *derivatives = self.field.expand_smoothly(*piece, self.columns, self.runs[rows])[
-                0
-            ]
+            expansion = self.field.expand_smoothly(*piece, self.columns, self.runs[rows])[0]
+            self.arguments[rows, :n], *derivatives = expansion
             self._chain(rows, *derivatives)
 
     def jump(self, rows: Ints, event: Event, again: Mask) -> None:

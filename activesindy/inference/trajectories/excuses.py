@@ -104,9 +104,10 @@ def _scores(likelihood: TrajectoryLikelihood, values: Floats) -> Iterator[tuple[
 
     penalty = departure_penalty(1, n * lags.shape[2]) + 2 * np.log(lags.shape[3])
     variables = np.array(structure.basis.variables)
+    present = structure.stoichiometry(np.arange(structure.size)) * values != 0
     for equation in np.flatnonzero(prior.amplitude).tolist():
-        state, own = structure.states[equation], structure.stoichiometry(np.arange(structure.size))[equation] * values
-        causes = np.isin(variables, [state, *structure.names_in(own != 0)]) | (len(variables) <= FEW_CAUSES)
+        state = structure.states[equation]
+        causes = np.isin(variables, [state, *structure.names_in(present[equation])]) | (len(variables) <= FEW_CAUSES)
         lagged = 2 * np.logaddexp.reduce(gains(lags[:, :, causes], equation) / 2, axis=1)
         yield (state,), plain + departure_penalty(1, n) - float(gains(features, equation))
         for name, gain in zip(variables[causes].tolist(), lagged.tolist(), strict=True):
