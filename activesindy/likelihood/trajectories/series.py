@@ -12,6 +12,7 @@ from scipy.ndimage import maximum_filter
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.data.doses import Doses
 from activesindy.data.trajectory import Trajectory
+from activesindy.equations.compiling import compiled
 from activesindy.equations.noise import NoiseModel
 from activesindy.equations.signals import Signal
 
@@ -317,12 +318,20 @@ def spread_of(deviation: Floats, mean: Floats) -> Floats:
     return np.where(deviation > 1e-9 * np.abs(mean), deviation, np.where(mean != 0, np.abs(mean), 1e-30))
 
 
+@compiled
 def difference_weights(points: Floats) -> Floats:
     """The divided difference on each row of points (n, order + 1), scaled to pass white noise unchanged."""
-    stencils = (points - points[:, :1]) / np.maximum(np.ptp(points, axis=1, keepdims=True), 1e-300)
-    gaps = stencils[:, :, None] - stencils[:, None] + np.eye(points.shape[1])
-    weights = 1 / np.prod(np.where(gaps != 0, gaps, 1e-12), axis=-1)
-    return np.asarray(weights / np.linalg.norm(weights, axis=1, keepdims=True))
+    weights = np.ones(points.shape)
+    for row in range(len(points)):
+        span, squares = max(points[row].max() - points[row].min(), 1e-300), 0.0
+        for i in range(points.shape[1]):
+            for j in range(points.shape[1]):
+                gap = (points[row, i] - points[row, j]) / span if i != j else 1.0
+                weights[row, i] /= gap if gap else 1e-12
+            squares += weights[row, i] ** 2
+        for i in range(points.shape[1]):
+            weights[row, i] /= np.sqrt(squares)
+    return weights
 
 
 def _with_doses(runs: Sequence[Trajectory], names: Sequence[str]) -> tuple[Floats, Ints, Mask, Floats]:
