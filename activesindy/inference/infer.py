@@ -114,8 +114,14 @@ def infer(
         guess: An earlier model, to start from.
         rng: Draws the starts.
     """
+    return judge(structures, *solve(structures, data, guess, rng), guess)
+
+
+def judge(
+    structures: Sequence[Structure], data: Observations, solutions: Sequence[Solution], guess: Model | None = None
+) -> Fit:
+    """The second half of `infer`: weigh and check what `solve` returned."""
     with np.errstate(all="ignore"):
-        data, solutions = solve(structures, data, guess, rng)
         first, *rivals = _weighed(solutions)
         # A published problem's likelihood is that of its open-loop runs, however slight the process noise.
         forced = first.estimate.likelihood.has_process_noise and first.estimate.structure.noise.literal
