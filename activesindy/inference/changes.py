@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.linalg.lapack import dgesv
 from scipy.special import betainc, chdtrc
 
 from activesindy.data.arrays import Floats, Ints, Mask
@@ -79,22 +80,23 @@ class ChangeTest:
                 a run's own constants. A parameter on which neither side has information takes no part.
         """
         width = PRIOR_WIDTH * np.maximum(before.scale, after.scale)
-        first, second = (side.information * np.outer(width, width) for side in (before, after))
+        units = width[:, None] * width
+        first, second = before.information * units, after.information * units
         first_score, second_score = ((side.vector - side.information @ values) * width for side in (before, after))
-        ridge = np.diag(1 + _ROUNDING * np.abs(first.diagonal() + second.diagonal()))
-        first, score = first + ridge, first_score + second_score
-        solved = np.linalg.solve(first + second, np.column_stack([score, second]))
-        common, absorbed, earlier = solved[:, 0], solved[:, 1:], np.linalg.solve(first, first_score)
+        first.flat[:: len(width) + 1] += 1 + _ROUNDING * np.abs(first.diagonal() + second.diagonal())
+        score = first_score + second_score
+        solved, both_log_det = _solved(first + second, np.column_stack([score, second]))
+        common, absorbed, (earlier, first_log_det) = solved[:, 0], solved[:, 1:], _solved(first, first_score)
         # What the common θ leaves to a change, in the form that does not cancel.
         information, remaining = absorbed.T @ first, first @ common - first_score
         information = (information + information.T) / 2
 
         def alternative(columns: Ints, share: float) -> Alternative:
-            weights, own = GaussianColumns.of(information[np.ix_(columns, columns)], _ROUNDING), remaining[columns]
+            weights, own = GaussianColumns.of(information[columns][:, columns], _ROUNDING), remaining[columns]
             change = np.zeros(len(values))
-            change[columns] = weights.mean(own)
+            change[columns] = mean = weights.mean(own)
             start = values + width * (common - absorbed @ change)
-            gain, freedom, occam = map(float, (weights.explained(own), weights.freedom, weights.log_determinant))
+            gain, freedom, occam = map(float, (own @ mean, weights.freedom, weights.log_determinant))
             return Alternative(start, start + width * change, gain, max(freedom, 1.0), -2 * np.log(share), occam)
 
         candidates = np.flatnonzero(changeable & (width > 0))
@@ -106,7 +108,7 @@ class ChangeTest:
         )
         together = values + width * common, float(score @ common)
         alone = values + width * earlier, float(first_score @ earlier)
-        return cls(*together, *alone, _log_det(first + second) - _log_det(first), alternatives)
+        return cls(*together, *alone, both_log_det - first_log_det, alternatives)
 
     @property
     def likeliest(self) -> Alternative:
@@ -118,5 +120,7 @@ class ChangeTest:
         return min(alternative.p_value(dispersion) for alternative in self.alternatives)
 
 
-def _log_det(matrix: Floats) -> float:
-    return float(np.linalg.slogdet(matrix)[1])
+def _solved(matrix: Floats, sides: Floats) -> tuple[Floats, float]:
+    """The solution of linear equations, and the log determinant of their matrix, from one factorisation."""
+    factors, _, solution, _ = dgesv(matrix, sides)
+    return solution, float(np.log(np.abs(factors.diagonal())).sum())
