@@ -7,8 +7,9 @@ have further terms, since a model that is nearly right, or that drifts, fits eac
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import combinations_with_replacement, pairwise
 from typing import NamedTuple
 
@@ -63,11 +64,11 @@ def find_split(likelihood: WindowLikelihood, values: Floats, level: float, confi
     best = max(gains, key=gains.__getitem__)
     if (plain := _RowTest(window, best)).p_value() > level:
         return None
-    wider, refitted, penalty = _likeliest_unchanged(likelihood, values)
-    rival = _RowTest(_LinearWindow(wider, refitted, path), best)
-    # Where the states have never been, further terms mimic any change, but the change may be the simpler cause.
-    if rival.p_value() > level and not (confirmed and plain.sparse_cost + threshold < rival.cost + penalty):
-        return None
+    for wider, refitted, penalty in _unchanged_models(likelihood, values):
+        rival = _RowTest(_LinearWindow(wider, refitted, path), best)
+        # Where the states have never been, further terms mimic any change, but the change may be the simpler cause.
+        if rival.p_value() > level and not (confirmed and plain.sparse_cost + threshold < rival.cost + penalty):
+            return None
     first, last = _plausible(gains)
     earliest = max((row + 1 for row in gains if row < first), default=first)
     return Split(best, earliest, min((row - 1 for row in gains if row > last), default=last))
@@ -101,7 +102,7 @@ def _search(window: "_LinearWindow", promising: float) -> dict[int, float]:
     whole = window.until(last)
     unbroken = ChangeTest.of(whole, whole.tempered(np.inf), window.values, window.changeable).explained
     while new := {round(row) for row in rows} - gains.keys():
-        gains |= {row: _RowTest(window, row).explained - unbroken for row in sorted(new)}
+        gains |= {row: _RowTest(window, row).explained - unbroken for row in sorted(new, reverse=True)}
         best = max(gains, key=gains.__getitem__)
         # A change at rest shows only once the system moves, so the peak may lie at the edge of a plateau.
         marks = {best, *_plausible(gains)} if gains[best] > promising else set()
@@ -109,13 +110,14 @@ def _search(window: "_LinearWindow", promising: float) -> dict[int, float]:
     return gains
 
 
-def _likeliest_unchanged(likelihood: WindowLikelihood, values: Floats) -> tuple[WindowLikelihood, Floats, float]:
-    """The best single model of the recent samples, searched from θ with more terms on offer and all `MOVES` allowed.
+def _unchanged_models(likelihood: WindowLikelihood, values: Floats) -> Iterator[tuple[WindowLikelihood, Floats, float]]:
+    """The best single model of the recent samples with more terms on offer, and then with all `MOVES` allowed too.
 
     Those are monomials of two degrees more, and the step of each input over an interval, in case it is not truly held.
-    A monitor that is to follow drift also gets the model's terms times the time.
+    A monitor that is to follow drift also gets the model's terms times the time. The moves cost far more than those
+    terms, and are only made once the second model is asked for.
 
-    Returns:
+    Yields:
         Its likelihood, its θ, and −2 log of its prior odds against the given model. Further terms that it does not use
         have a scale of 0, and so take no part in a test.
     """
@@ -125,12 +127,14 @@ def _likeliest_unchanged(likelihood: WindowLikelihood, values: Floats) -> tuple[
     steps = np.diff(series.controls, axis=0, append=series.controls[-1:])
     series = replace(series, controls=np.hstack([series.controls, steps]), times=series.times - series.times[-1])
     start = Estimate(replace(likelihood, series=series), values).under(wide)
-    best = search([Candidate.fitted(start, retune=False)], MOVES)[0].estimate
-    assert isinstance(best.likelihood, WindowLikelihood)
-    kept = best.structure.active(best.values)
-    kept[: len(best.structure.terms)] |= [term[:2] in narrow.columns for term in best.structure.terms]
-    penalty = 2 * (log_prior(start.structure, start.values != 0) - log_prior(best.structure, best.values != 0))
-    return replace(best.likelihood, scale=best.likelihood.scale * kept), best.values, penalty
+    found = Candidate.fitted(start, retune=False)
+    for moves in ((), MOVES):
+        best = (found := search([found], moves)[0]).estimate
+        assert isinstance(best.likelihood, WindowLikelihood)
+        kept = best.structure.active(best.values)
+        kept[: len(best.structure.terms)] |= [term[:2] in narrow.columns for term in best.structure.terms]
+        penalty = 2 * (log_prior(start.structure, start.values != 0) - log_prior(best.structure, best.values != 0))
+        yield replace(best.likelihood, scale=best.likelihood.scale * kept), best.values, penalty
 
 
 @lru_cache(maxsize=16)
@@ -143,6 +147,13 @@ def _richer(narrow: Structure, drifting: tuple[int, ...]) -> Structure:
             rates += [sympy.Mul(*factors) for factors in combinations_with_replacement(symbols, degree)]
     wide = replace(narrow, inputs=(*narrow.inputs, *steps), growing=dict.fromkeys(states, basis.variables))
     return wide.offering(rates, states)
+
+
+class _Tail(NamedTuple):
+    """The normal equations of the rows after some row. Each is the information, with the score as a last column."""
+
+    fresh: Floats  # (n_parameters, n_parameters + 1), if the parameters act from that row's interval on
+    share: Floats  # the same shape: their part in those of the whole window, which has no jump
 
 
 class _LinearWindow:
@@ -158,46 +169,79 @@ class _LinearWindow:
         if path is not None:
             on_path = replace(likelihood, states=path).expand(values, columns)
             self.linear = replace(self.linear, sensitivities=on_path.sensitivities)
-        self.information, self.score = self.linear.normal_equations()
-        self.values = np.pad(values[columns], (0, self.n_states))
+        self.values = np.append(values[columns], np.zeros(self.n_states))
         self.changeable = np.arange(len(self.values)) < len(columns)
         self.scale = np.append(likelihood.scale[columns], np.sqrt(self.linear.chain.start_variance) / PRIOR_WIDTH)
-
-    def quadratic(self, information: Floats, score: Floats) -> Quadratic:
-        return Quadratic(information, score + information @ self.values, self.scale)
+        self._whole = self._products(*self.linear.normal_equations())
+        self._tails = {len(self.linear.series) - 1: _Tail(0 * self._whole, 0 * self._whole)}
 
     def until(self, row: int) -> Quadratic:
         """That of the archive and the rows up to and including `row`."""
-        later, own = self.linear.normal_equations_from(row + 1), slice(len(self.score))
-        information, score = np.zeros((len(self.values), len(self.values))), np.zeros(len(self.values))
-        information[own, own], score[own] = self.information - later[0], self.score - later[1]
-        return self.quadratic(information, score)
+        return self._quadratic(self._whole - self._tail(row).share)
 
-    def regressors_after(self, row: int) -> Floats:
-        """(n_residuals, n_parameters): those of the later rows, if the parameters act from this row's interval on."""
-        linear, (n_rows, n, width) = self.linear, self.linear.sensitivities[row:].shape
-        sensitivities = np.zeros((n_rows, n, width + n))
-        sensitivities[..., :width], sensitivities[0, :, width:] = linear.sensitivities[row:], np.eye(n)
+    def after(self, row: int) -> Quadratic:
+        """That of the later rows, if the parameters act from this row's interval on."""
+        return self._quadratic(self._tail(row).fresh)
+
+    def regressors_between(self, first: int, last: int) -> tuple[Floats, Floats]:
+        """The effects of the parameters, if they act from the interval after the `first` row on.
+
+        Returns:
+            The regressors (n_residuals, n_parameters) of the later rows up to the `last`, and what is left over as a
+            jump (n_states, n_parameters) in the interval after that.
+        """
+        linear, n, rows = self.linear, self.n_states, np.arange(first, last + 2) % len(self.linear.series)
+        sensitivities = np.zeros((len(rows), n, len(self.values)))
+        sensitivities[:-2, :, :-n], sensitivities[0, :, -n:] = linear.sensitivities[first:last], np.eye(n)
         chain = linear.chain._replace(
-            transitions=linear.transitions[row:], interval_variance=linear.chain.interval_variance[row:]
+            transitions=linear.transitions[rows], interval_variance=linear.chain.interval_variance[rows]
         )
-        filtered = kalman.Filtered(*(part[row:] for part in linear.filtered))
-        return kalman.whiten(chain, filtered, sensitivities, sensitivities[:, :0].copy())[1:].reshape(-1, width + n)
+        # A further row, which is read with unit noise and corrects nothing, shows what is left over.
+        filtered = linear.filtered._replace(
+            gains=linear.filtered.gains[rows], precisions=linear.filtered.precisions[rows]
+        )
+        filtered.gains[-1], filtered.precisions[-1] = 0.0, 1.0
+        regressors = kalman.whiten(chain, filtered, sensitivities, sensitivities[:, :0].copy())
+        return regressors[1:-1].reshape(-1, len(self.values)), regressors[-1]
 
     def likeliest_jump(self) -> int:
         """The interval in which a jump of the states would explain most."""
         score, information = self.linear.smoothed.interval_score, self.linear.smoothed.interval_information
         return int(np.argmax(np.sum(score**2 / np.where(information > 0, information, np.inf), axis=1)))
 
+    def _tail(self, row: int) -> _Tail:
+        """It extends the nearest later one, so that a scan from the last row back passes over each row once."""
+        if row not in self._tails:
+            later = self._tails[last := min(known for known in self._tails if known > row)]
+            carry, rows = np.eye(len(self.values) + 1), slice(row + 1, last + 1)
+            matrix, carry[-1 - self.n_states : -1, :-1] = self.regressors_between(row, last)
+            own = self._products(matrix.T @ matrix, self.linear.residuals[rows].ravel() @ matrix)
+            share = self._products(*self.linear.normal_equations_of(rows))
+            self._tails[row] = _Tail(own + carry[:-1, :-1].T @ later.fresh @ carry, share + later.share)
+        return self._tails[row]
+
+    def _products(self, information: Floats, score: Floats) -> Floats:
+        """The normal equations of the first few parameters, laid out as in a `_Tail`."""
+        products, own = np.zeros((len(self.values), len(self.values) + 1)), slice(len(score))
+        products[own, own], products[own, -1] = information, score
+        return products
+
+    def _quadratic(self, products: Floats) -> Quadratic:
+        information = products[:, :-1]
+        return Quadratic(information, products[:, -1] + information @ self.values, self.scale)
+
 
 class _RowTest:
     """The change test at one row. The states may jump there whether or not the coefficients change."""
 
     def __init__(self, window: _LinearWindow, row: int) -> None:
-        self.window, self.row = window, row
-        self.matrix, self.errors = window.regressors_after(row), window.linear.residuals[row + 1 :].ravel()
-        after = window.quadratic(self.matrix.T @ self.matrix, self.errors @ self.matrix)
-        self.test = ChangeTest.of(window.until(row), after, window.values, window.changeable)
+        self.window, self.row, self.errors = window, row, window.linear.residuals[row + 1 :].ravel()
+        self.test = ChangeTest.of(window.until(row), window.after(row), window.values, window.changeable)
+
+    @cached_property
+    def matrix(self) -> Floats:
+        """(n_residuals, n_parameters): the regressors of the later rows."""
+        return self.window.regressors_between(self.row, len(self.window.linear.series) - 1)[0]
 
     @property
     def explained(self) -> float:

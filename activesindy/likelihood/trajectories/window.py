@@ -1,6 +1,7 @@
 """The likelihood of a stream: that of its recent rows, times the Gaussian summary of all earlier ones."""
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -35,14 +36,14 @@ class WindowLinearisation(Linearisation):
         return super().deviance() - forgotten + self.archived_deviance
 
     def normal_equations(self) -> tuple[Floats, Floats]:
-        information, score = self.normal_equations_from(0)
+        information, score = self.normal_equations_of(slice(None))
         return information + self.archived_information, score + self.archived_score
 
-    def normal_equations_from(self, row: int) -> tuple[Floats, Floats]:
-        """The share of the rows from `row` on in the information (k, k) and the score (k,)."""
-        regressors, residuals = self.regressors[row:], self.residuals[row:]
+    def normal_equations_of(self, rows: slice) -> tuple[Floats, Floats]:
+        """The share of some rows in the information (k, k) and the score (k,)."""
+        regressors, residuals = self.regressors[rows], self.residuals[rows]
         if self.weights[0] < 1:
-            roots = np.sqrt(self.weights[row:, None])
+            roots = np.sqrt(self.weights[rows, None])
             regressors, residuals = regressors * roots[..., None], residuals * roots
         matrix = regressors.reshape(residuals.size, self.sensitivities.shape[-1])
         return matrix.T @ matrix, residuals.ravel() @ matrix
@@ -109,7 +110,7 @@ class WindowLikelihood(TrajectoryLikelihood):
         archive = self.archive if structure.terms is self.structure.terms else None
         return replace(super().under(structure, values), archive=archive)
 
-    @property
+    @cached_property
     def _earlier(self) -> ArchivedRows | None:
         """The archive, weighted as it is at the last row."""
         return self.archive and self.archive.faded(np.exp(-len(self.series) / self.memory))
