@@ -15,10 +15,10 @@ from activesindy.equations.noise import NoiseModel, Transform
 from activesindy.equations.structure import Structure
 from activesindy.inference.checks import of_posteriors
 from activesindy.inference.ensemble import EnsembleSINDy
-from activesindy.inference.infer import infer, solve
+from activesindy.inference.infer import infer, judge, solve
 from activesindy.inference.model import Model
 from activesindy.inference.optimiser import Estimate, optimise
-from activesindy.inference.search import Solution, choose_terms
+from activesindy.inference.search import Candidate, Solution, search
 from activesindy.inference.trajectories.estimates import of_runs
 from activesindy.inference.trajectories.noise_moves import smooth_inputs
 from activesindy.inference.trajectories.observations import Runs
@@ -182,7 +182,8 @@ class InformationLearner:
         cut = len(state.recent) // 2 if len(state.recent) >= self.capacity else 0
         # What goes into the first archive can never be read differently, so that review is always a full one.
         quick = self._updated(filtered) if filtered and (state.archive or not cut) else None
-        if found := quick or self._refitted():
+        solved = None if quick else self._solved()
+        if found := quick or (solved and _with_predictor(solved[1][0])):
             best, predictor = found
             likelihood, values = best.estimate.likelihood, best.estimate.values
             assert isinstance(likelihood, WindowLikelihood)
@@ -190,7 +191,7 @@ class InformationLearner:
             last = FilterState.at(path[-1] + states.means[-1], states.covariances[-1])
             same = np.array_equal(self.coefficients != 0, predictor.field.coefficients != 0)
             if (cut and not state.archive) or (state.archive and not same):
-                state.objections = state.objections or self._objections()
+                state.objections = state.objections or self._objections(solved)
             state.archive = likelihood.archived(values, cut) if cut else state.archive
             state.tracking = Tracking(predictor, path, last, len(path), same and _is_clear(best))
         state.recent = state.recent[cut:].copy()
@@ -205,26 +206,24 @@ class InformationLearner:
             return None
         predictor = tracking.predictor
         values = predictor.progress(filtered.series, tracking.path).within(filtered.structure)
-        best = choose_terms(optimise(Estimate(filtered, values), noise=True, steps=2), retune=False).solution()
+        fit = optimise(Estimate(filtered, values), noise=True, steps=2)
+        best = search([Candidate(fit if fit.converged else optimise(fit), retune=False)])[0].solution()
         # Early in a regime, process noise or a sensor that seems to read only noise may mean a wrong optimum.
         left = best.residuals
         usable = not left.patterned and (state.archive or (left.acceptable and not left.resting))
-        if not (usable and np.isfinite(best.score)):
-            return None
-        return best, Predictor.of(best, predictor.smooth)
+        return (best, Predictor.of(best, predictor.smooth)) if usable and np.isfinite(best.score) else None
 
-    def _refitted(self) -> tuple[Solution, Predictor] | None:
+    def _solved(self) -> tuple[Window, list[Solution]] | None:
         """All that `infer` does but the verdict. None if there are too few readings."""
-        if (window := self._window(len(self.state.recent))) is None:
-            return None
-        best = solve([self._structure], window, None, np.random.default_rng(0))[1][0]
-        structure = best.estimate.structure
-        return best, Predictor.of(best, np.isin(structure.inputs, [each.input for each in structure.transforms]))
+        window = self._window(len(self.state.recent))
+        return window and solve([self._structure], replace(window, outdated=True), None, np.random.default_rng(0))
 
-    def _objections(self) -> tuple[Finding, ...]:
+    def _objections(self, solved: tuple[Window, list[Solution]] | None) -> tuple[Finding, ...]:
         """An archive can weigh no term from outside the library, so those are tried while the samples are at hand."""
-        findings = self.model().findings if self.setup.memory == np.inf else ()
-        return tuple(finding for finding in findings if finding.code in _OUTSIDE_THE_LIBRARY)
+        if self.setup.memory < np.inf:
+            return ()
+        model = judge([self._structure], *solved).model if solved else self.model()
+        return tuple(finding for finding in model.findings if finding.code in _OUTSIDE_THE_LIBRARY)
 
     def _end(self, split: Split) -> Ending:
         """Close the regime. Samples that could belong to either side go to neither."""
@@ -267,6 +266,11 @@ class InformationLearner:
         discrete = self.setup.structure.discrete
         times = np.arange(len(table), dtype=float) if discrete else table[:, 0]
         return Trajectory(times, readings, inputs, f"the last {len(table):,} samples", held=discrete)
+
+
+def _with_predictor(best: Solution) -> tuple[Solution, Predictor]:
+    structure = best.estimate.structure
+    return best, Predictor.of(best, np.isin(structure.inputs, [each.input for each in structure.transforms]))
 
 
 def _is_clear(best: Solution) -> bool:

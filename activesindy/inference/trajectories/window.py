@@ -63,6 +63,7 @@ class Window:
     memory: float  # see `WindowLikelihood`
     progress: Progress | None  # What to start from. An archive needs it.
     kind: Kind  # "ode" or "map"
+    outdated: bool = False  # whether the model of the progress has failed on these samples
 
     def moves(self, structure: Structure) -> tuple[()]:
         return ()
@@ -79,13 +80,15 @@ class Window:
             if likelihood.count >= 2 * FEW_READINGS and not structure.discrete:
                 yield [warm.pop()]
         groups = [[_map_start(structure, series)]] if structure.discrete else self.runs.starts(structure, None, rng)
+        # A search from the wrong terms takes many rounds, so an outdated model only joins the second group.
+        waiting = self.outdated and not structure.discrete
         for group in groups:
-            yield chain(warm, map(self._with_archive, group))
-            warm = []
+            yield chain(() if waiting else warm, map(self._with_archive, group))
+            warm, waiting = warm if waiting else [], False
 
     def revised(self, best: Solution) -> tuple[Self, Structure] | None:
         revised = replace(self.runs, logarithms=False).revised(best)  # The filter between fits has no such noise.
-        return revised and (replace(self, runs=revised[0], progress=Progress.of(best)), revised[1])
+        return revised and (replace(self, runs=revised[0], progress=Progress.of(best), outdated=False), revised[1])
 
     def extra_covariance(self, best: Solution) -> float:
         return 0.0
