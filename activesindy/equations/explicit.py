@@ -132,6 +132,19 @@ def rollout(system: Rates, arguments: Floats, spans: Floats, tolerance: Floats, 
 
 
 @compiled
+def _sparse(program: Program, n_outputs: int) -> tuple[Program, Ints]:
+    """The program without the outputs that have no summand, and the places of those that it keeps."""
+    code, numbers, outputs, registers, weights = program
+    kept, places, renumbered, count = np.empty(n_outputs, np.int64), np.full(n_outputs, -1), outputs.copy(), 0
+    for summand, output in enumerate(outputs):
+        if places[output] < 0:
+            kept[count], places[output] = output, count
+            count += 1
+        renumbered[summand] = places[output]
+    return Program(code, numbers, renumbered, registers, weights), kept[:count]
+
+
+@compiled
 def _pull_back(
     system: Rates,
     by_theta: ParameterJacobian,
@@ -141,43 +154,61 @@ def _pull_back(
     by_state: Floats,
     by_term: Floats,
 ) -> None:
-    """Run `_march` in reverse. `by_state` (n·n, LANES) and `by_term` (n·n_columns, LANES) receive the derivatives."""
+    """Run `_march` in reverse. `by_state` (n·n, LANES) and `by_term` (n·n_columns, LANES) receive the derivatives.
+
+    `memory` (4, n_registers, LANES) holds the arguments for each stage of a step. The first are as `_march` left them.
+    """
     n, lanes, (columns, states, registers, weights) = visited.shape[1], len(step), by_theta
-    jacobian, clock, width = system.jacobian, system.clock, len(by_term) // n
-    work = np.zeros((4, n * n, LANES))
-    local, later, by_rate, by_stage = work[0], work[1], work[2], work[3]
+    (jacobian, entries), clock, width = _sparse(system.jacobian, n * n), system.clock, len(by_term) // n
+    local, by_rate = np.zeros((4, len(entries), LANES)), np.zeros((4, n, LANES))
+    by_stage, total = np.zeros((n, LANES)), np.zeros((n, LANES))
     by_state[:] = 0.0
     by_term[:] = 0.0
     for i in range(n):
         by_state[i * n + i] = 1.0
-    for count in range(len(visited) - 1, -1, -1):
-        stage = count % 4
-        for i in range(n):
-            for lane in range(lanes):
-                memory[i, lane] = visited[count, i, lane]
-        for lane in range(0 if stage % 2 else lanes):
-            memory[clock, lane] -= step[lane] / 2
-        execute(jacobian, memory, local, lanes)
-        weight, node = _WEIGHTS[stage], _NODES[(stage + 1) % 4]
-        for entry in range(n * n):
-            if stage == 3:
+    for first in range(len(visited) - 4, -1, -4):
+        for stage in range(3, -1, -1):
+            for i in range(n):
                 for lane in range(lanes):
-                    later[entry, lane] = by_state[entry, lane]
+                    memory[stage, i, lane] = visited[first + stage, i, lane]
             for lane in range(lanes):
-                by_rate[entry, lane] = step[lane] * (weight * later[entry, lane] + node * by_stage[entry, lane])
-                by_stage[entry, lane] = 0.0
+                memory[stage, clock, lane] = memory[(stage + 1) % 4, clock, lane] - (1 - stage % 2) * step[lane] / 2
+            execute(jacobian, memory[stage], local[stage], lanes)
+        # Each state of the end is followed through a whole step, so that its derivatives stay in the cache.
         for i in range(n):
-            for j in range(n):
+            total[:] = by_stage[:] = 0.0
+            for stage in range(3, -1, -1):
+                weight, node = _WEIGHTS[stage], _NODES[(stage + 1) % 4]
                 for k in range(n):
                     for lane in range(lanes):
-                        by_stage[i * n + j, lane] += by_rate[i * n + k, lane] * local[k * n + j, lane]
+                        by_rate[stage, k, lane] = step[lane] * (
+                            weight * by_state[i * n + k, lane] + node * by_stage[k, lane]
+                        )
+                        by_stage[k, lane] = 0.0
+                for entry in range(len(entries)):
+                    k, j = divmod(entries[entry], n)
+                    for lane in range(lanes):
+                        by_stage[j, lane] += by_rate[stage, k, lane] * local[stage, entry, lane]
+                for j in range(n):
+                    for lane in range(lanes):
+                        total[j, lane] += by_stage[j, lane]
+            for j in range(n):
                 for lane in range(lanes):
-                    by_state[i * n + j, lane] += by_stage[i * n + j, lane]
+                    by_state[i * n + j, lane] += total[j, lane]
             for summand in range(len(columns)):
-                target, source = i * width + columns[summand], i * n + states[summand]
-                register, factor = registers[summand], weights[summand]
+                target, k, register, factor = (
+                    i * width + columns[summand],
+                    states[summand],
+                    registers[summand],
+                    weights[summand],
+                )
                 for lane in range(lanes):
-                    by_term[target, lane] += factor * by_rate[source, lane] * memory[register, lane]
+                    by_term[target, lane] += factor * (
+                        by_rate[0, k, lane] * memory[0, register, lane]
+                        + by_rate[1, k, lane] * memory[1, register, lane]
+                        + by_rate[2, k, lane] * memory[2, register, lane]
+                        + by_rate[3, k, lane] * memory[3, register, lane]
+                    )
 
 
 @compiled
@@ -189,7 +220,7 @@ def differentiate(
     Rows with no steps get zeros.
     """
     transitions, sensitivities = np.zeros((len(spans), n * n)), np.zeros((len(spans), n * width))
-    memory, step = np.empty((len(system.slope.numbers), LANES)), np.empty(LANES)
+    memory, step = np.empty((4, len(system.slope.numbers), LANES)), np.empty(LANES)
     by_state, by_term = np.empty((n * n, LANES)), np.empty((n * width, LANES))
     n_steps, alike, remaining = np.int64(1), np.empty(len(steps), np.int64), True
     while remaining:
@@ -203,8 +234,9 @@ def differentiate(
             chunk = rows[first : first + LANES]
             for lane in range(len(chunk)):
                 step[lane] = spans[chunk[lane]] / n_steps
-            gather(arguments, chunk, memory)
-            _march(system, memory, step[: len(chunk)], n_steps, visited)
+            for stage in range(4):
+                gather(arguments, chunk, memory[stage])
+            _march(system, memory[0], step[: len(chunk)], n_steps, visited)
             _pull_back(system, by_theta, memory, step[: len(chunk)], visited, by_state, by_term)
             scatter(by_state, chunk, transitions)
             scatter(by_term, chunk, sensitivities)

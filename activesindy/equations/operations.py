@@ -13,6 +13,8 @@ from activesindy.data.arrays import Floats, Ints
 from activesindy.equations.compiling import compiled
 
 LANES = 64
+_BLOCK = 32
+"""A wide table is transposed so many columns at a time, which stay in the cache."""
 
 Op = IntEnum(
     "Op",
@@ -111,9 +113,10 @@ def gather(table: Floats, rows: Ints, into: Floats) -> None:
 
 @compiled
 def scatter(source: Floats, rows: Ints, table: Floats) -> None:
-    for lane in range(len(rows)):
-        for column in range(table.shape[1]):
-            table[rows[lane], column] = source[column, lane]
+    for first in range(0, table.shape[1], _BLOCK):
+        for lane in range(len(rows)):
+            for column in range(first, min(first + _BLOCK, table.shape[1])):
+                table[rows[lane], column] = source[column, lane]
 
 
 @compiled

@@ -226,8 +226,9 @@ class SmoothField:
         """Turn derivatives by the values of constants into those by their coordinates, in place."""
         structure = self.structure
         if structure.constants:
-            own = structure.is_constant[columns]
-            sensitivities[..., own] *= structure.slopes(arguments, runs)[:, None, columns[own] - len(structure.terms)]
+            own, slopes = structure.is_constant[columns], np.ones((len(arguments), len(columns)))
+            slopes[:, own] = structure.slopes(arguments, runs)[:, columns[own] - len(structure.terms)]
+            sensitivities *= slopes[:, None]
         return sensitivities
 
 

@@ -58,5 +58,5 @@ class TermSensitivities:
 
     def joint_regressors(self, terms: Floats) -> Floats:
         """The same for k changes (3, n_rows, n_states, k), each of which adds a term to every equation."""
-        sensitivities = np.ascontiguousarray((self.weights @ terms).sum(axis=0))
+        sensitivities = self.weights[0] @ terms[0] + self.weights[1] @ terms[1] + self.weights[2] @ terms[2]
         return self.linear.whiten(sensitivities, sensitivities[:, :0].copy())
