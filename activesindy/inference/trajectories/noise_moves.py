@@ -11,6 +11,7 @@ from activesindy.equations.flow import VectorField
 from activesindy.equations.noise import EARLIER, FORCING, GAIN, Curve, Fault, Noise, NoiseModel, Transform
 from activesindy.equations.structure import Structure
 from activesindy.inference.optimiser import Estimate, optimise
+from activesindy.inference.prior import departure_penalty
 from activesindy.inference.search import Candidate, Edit, choose_terms
 from activesindy.inference.trajectories.estimates import linearisation, of_runs
 from activesindy.inference.trajectories.fault_screen import Diagnosis, diagnose
@@ -104,7 +105,9 @@ def uneven_noise(best: Candidate, _: Sequence[Candidate], *, logarithms: bool) -
 
 def _likeliest(old: NoiseModel, judged: Sequence[Scatter], logarithms: bool) -> NoiseModel:
     found = {each.sensor: kind for each in judged if (kind := each.likeliest(logarithms=logarithms)).gain > 0}
-    found = found if sum(kind.gain for kind in found.values()) > UNEVEN else {}
+    # Among many sensors some gain by chance, which the prior charges for.
+    if found and sum(kind.gain for kind in found.values()) <= max(UNEVEN, departure_penalty(len(found), len(judged))):
+        found = {}
     return old._replace(
         proportional=tuple((name, kind.ratio) for name, kind in found.items() if kind.name == "proportional"),
         logarithmic=(*old.as_given().logarithmic, *(name for name, kind in found.items() if kind.name == "log")),
