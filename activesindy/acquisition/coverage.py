@@ -1,13 +1,16 @@
 """Where the data could not have refuted a model, and what an experiment is worth for trying to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 from typing import Self
 
 import numpy as np
 from scipy.linalg import cho_factor, eigh, solve_triangular
 
-from activesindy.acquisition.fisher.criteria import Criterion
+from activesindy.acquisition.fisher.criteria import Aim, Criterion
+from activesindy.acquisition.fisher.matrices import Rollouts
 from activesindy.acquisition.search.cube import sobol_points
 from activesindy.acquisition.search.failures import FailureMap
 from activesindy.acquisition.search.region import Region
@@ -21,7 +24,7 @@ from activesindy.inference.search import Solution
 from activesindy.inference.trajectories.estimates import of_runs
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 from activesindy.likelihood.trajectories.discrepancy import Discrepancy
-from activesindy.likelihood.trajectories.preview import Prediction, Preview
+from activesindy.likelihood.trajectories.preview import Preview, RunRegression
 from activesindy.likelihood.trajectories.term_sensitivities import TermSensitivities
 
 PROBES = 16
@@ -46,7 +49,8 @@ class Coverage:
     columns: Ints  # (k,), the fitted parameters that all runs share
     root: Floats  # (k + prior.size, m), a root of their joint posterior covariance with the discrepancy's weights
     probes: Floats  # (n, dimension), the experiments
-    errors: Floats  # (n, n_readings, m), what each column of `root` does to their readings, against what is tolerated
+    information: Floats  # (n, k + prior.size, k + prior.size), that of each, against the variance that is tolerated
+    gaps: Floats  # (n,), the variance of each one's predicted readings, against the same
     aliased: bool  # whether the sample times could have been uneven, but never were
 
     @classmethod
@@ -65,19 +69,17 @@ class Coverage:
             root[: len(columns)] *= PRIOR_WIDTH * fitted.scale[columns, None]
             shared = structure.shared[columns]
             root, columns = root[np.append(shared, np.ones(prior.size, dtype=bool))], columns[shared]
-            sensitivities = np.nan_to_num(_regressors(preview, values, prediction, prior, columns))
+            runs = preview.regression(values, prediction, columns)
+            rows = np.dstack([runs.regressors, runs.by_run(prior.regressors(_terms(values, runs)))])
+            rows[~np.isfinite(rows)] = 0.0
         # What lies within the noise of one experiment is as well known as that experiment could make it.
-        readings = np.isfinite(prediction.readings).sum(axis=(1, 2))
+        readings, information = np.isfinite(prediction.readings).sum(axis=(1, 2)), rows.mT @ rows
         share = CURVED_SHARE if _has_power_of_input(structure, values) else UNKNOWN_SHARE
-        tolerated = share**2 * np.sum(sensitivities[..., len(columns) :] ** 2, axis=(1, 2)) + readings
-        errors = sensitivities @ root / np.sqrt(tolerated)[:, None, None]
+        tolerated = share**2 * np.einsum("nii->ni", information)[:, len(columns) :].sum(axis=1) + readings
+        information /= tolerated[:, None, None]
+        gaps = np.tensordot(information, root @ root.T)
         aliased = bool(space.clock.dimension) and not any(_is_uneven(run.times) for run in fitted.series.runs)
-        return cls(preview, values, prior, columns, root, probes, errors, aliased)
-
-    @property
-    def gaps(self) -> Floats:
-        """(n,): the variance of each probe's predicted readings, against what is tolerated."""
-        return np.asarray(np.einsum("nij,nij->n", self.errors, self.errors))
+        return cls(preview, values, prior, columns, root, probes, information, gaps, aliased)
 
     def findings(self) -> list[Finding]:
         """What keeps the model from being settled."""
@@ -94,22 +96,29 @@ class Coverage:
             found.append(Finding(Code.EVEN_SAMPLES, "doubt", message))
         return found
 
-    def refutation(self) -> "Refutation":
-        """The criterion of the experiment that would close the widest gaps."""
-        weights = self.gaps / np.sum(self.gaps**2)
-        rows = (self.errors * np.sqrt(weights)[:, None, None]).reshape(-1, self.root.shape[1])
-        size = rows.shape[1]
-        variances, axes = eigh(rows.T @ rows, subset_by_index=(max(size - DIRECTIONS, 0), size - 1))
-        return Refutation(self, self.root @ axes, variances)
+    def refutation(self, rollouts: Sequence[Rollouts], weight: float) -> Aim:
+        """The aim of closing the widest gaps. If other aims have `rollouts` of this model, it reads those."""
+        variance = self.root.T @ np.tensordot(self.gaps / np.sum(self.gaps**2), self.information, 1) @ self.root
+        shares, axes = eigh(variance, subset_by_index=(max(len(variance) - DIRECTIONS, 0), len(variance) - 1))
+        same = (each for each in rollouts if np.array_equal(each.values, self.values))
+        runs = next(same, Rollouts(self.preview, self.values, self.columns))
+        return Aim(Refutation(shares), partial(self.information_along, self.root @ axes, runs), weight)
+
+    def information_along(self, directions: Floats, runs: Rollouts, points: Floats) -> Floats:
+        """(n, m, m): that of the runs at points (n, dimension) on changes (k + prior.size, m); NaN if one diverges."""
+        regression, count = runs.regression(prediction := runs.predict(points)), len(self.columns)
+        rows = regression.by_run(self.prior.regressors(_terms(self.values, regression), directions[count:]))
+        rows += regression.regressors @ (np.equal.outer(runs.columns, self.columns) @ directions[:count])
+        if self.aliased:
+            rows[~_is_uneven(self.preview.space.settings(points).times)] = 0.0
+        return np.where(prediction.diverged[:, None, None], np.nan, rows.mT @ rows)
 
 
 @dataclass(frozen=True, eq=False)
 class Refutation(Criterion):
     """−log of the share of the probes' variance that would remain, with the least tested ones counting most."""
 
-    coverage: Coverage  # what is known
-    directions: Floats  # (k + prior.size, size), the independent changes of θ and δ that make up most of the variance
-    shares: Floats  # (size,), how much of it each makes up
+    shares: Floats  # (size,), how much of it each of the independent changes of θ and δ that matter most makes up
 
     @property
     def size(self) -> int:
@@ -121,15 +130,6 @@ class Refutation(Criterion):
     def __call__(self, information: Floats) -> Floats:
         remaining = np.linalg.inv(np.eye(self.size) + information).diagonal(axis1=-2, axis2=-1)
         return np.asarray(-np.log(np.maximum(1 - (1 - remaining) @ self.shares, 1e-12)))
-
-    def information(self, points: Floats) -> Floats:
-        """(n, size, size): that of the runs at points (n, dimension) on the directions; NaN where one diverges."""
-        known = self.coverage
-        prediction = known.preview.predict(known.values, points)
-        rows = _regressors(known.preview, known.values, prediction, known.prior, known.columns, self.directions)
-        if known.aliased:
-            rows[~_is_uneven(known.preview.space.settings(points).times)] = 0.0
-        return np.where(prediction.diverged[:, None, None], np.nan, rows.mT @ rows)
 
 
 def _probes(preview: Preview, values: Floats, worked: Floats, failed: Floats) -> Floats:
@@ -146,21 +146,8 @@ def _probes(preview: Preview, values: Floats, worked: Floats, failed: Floats) ->
     return points[credible & stays_safe(space, states)][:PROBES]
 
 
-def _regressors(
-    preview: Preview,
-    values: Floats,
-    prediction: Prediction,
-    prior: Discrepancy,
-    columns: Ints,
-    directions: Floats | None = None,
-) -> Floats:
-    """(batch, n_readings, ...): those of the `columns` and of δ, or of directions among both, in predicted runs."""
-    runs, count = preview.regression(values, prediction, columns), len(columns)
-    sensitivities = TermSensitivities.of(VectorField(preview.structure, values), runs.linear)
-    shared = runs.linear.regressors[..., :count]
-    if directions is None:
-        return runs.by_run(np.concatenate([shared, prior.regressors(sensitivities)], axis=-1))
-    return runs.by_run(shared @ directions[:count] + prior.regressors(sensitivities, directions[count:]))
+def _terms(values: Floats, runs: RunRegression) -> TermSensitivities:
+    return TermSensitivities.of(VectorField(runs.linear.structure, values), runs.linear)
 
 
 def _covariance_root(information: Floats) -> Floats:

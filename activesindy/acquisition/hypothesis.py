@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from activesindy.acquisition.fisher.matrices import noise_aware, predicted
+from activesindy.acquisition.fisher.matrices import Rollouts
 from activesindy.acquisition.gradients import differentiable
 from activesindy.data.arrays import Floats
 from activesindy.data.space import DesignSpace
@@ -77,8 +77,8 @@ class Hypothesis:
         NaN for a run that diverges.
         """
         preview, own = self._preview, self._laplace
-        matrix = noise_aware(preview, own.columns)
-        return _at_each_point(lambda points: predicted(preview, matrix, own.values, points) / self._scales, X)
+        runs = Rollouts(preview, own.values, own.columns)
+        return _at_each_point(lambda points: runs.information(points) / self._scales, X)
 
     def __repr__(self) -> str:
         return f"Hypothesis({dict(zip(self.names, self.values.tolist(), strict=True))})"

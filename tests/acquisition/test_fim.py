@@ -36,7 +36,7 @@ def test_the_predicted_information_is_that_of_a_finite_difference_jacobian(situa
     jacobian = np.column_stack([(run(h) - run(-h)) / 2e-4 for h in 1e-4 * np.eye(2 + len(columns))])
     expected = np.linalg.inv(np.linalg.inv(jacobian.T @ jacobian)[2:, 2:])
     preview, values = Preview.of(situation.space, fit.likelihood), model.posterior.best
-    predicted = preview.information(values, preview.predict(values, point[None]), columns)[0]
+    predicted = preview.regression(values, preview.predict(values, point[None]), columns).information[0]
     np.testing.assert_allclose(np.linalg.eigvals(np.linalg.solve(expected, predicted)).real, 1, atol=0.03)
 
 

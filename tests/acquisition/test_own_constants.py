@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import activesindy as asy
-from activesindy.acquisition.coverage import Coverage, Refutation
+from activesindy.acquisition.coverage import Coverage
+from activesindy.acquisition.fisher.matrices import Rollouts
 
 CHAIN = asy.Mechanism({"a": "u - k*a", "b": "k*a - d*b"}, {"k": (1.4, 1.6), "d": (0.05, 2)}, per_run=["k"])
 SPACE = asy.DesignSpace({"a": (0, 2), "b": (0, 1)}, {"u": (0, 1)}, 2, duration=4.0, samples=17)
@@ -36,9 +37,9 @@ def test_information_is_that_of_generalised_least_squares(coverage):
     (rows, covariance), preview, values = covariances(coverage), coverage.preview, coverage.values
     exact = rows.mT @ np.linalg.solve(covariance, rows)
     assert (exact < 0.98 * rows.mT @ rows).any()
-    np.testing.assert_allclose(preview.information(values, preview.predict(values, POINTS), coverage.columns), exact)
-    along_d = Refutation(coverage, np.eye(len(coverage.root), 1), np.ones(1))
-    np.testing.assert_allclose(along_d.information(POINTS), exact)
+    runs = Rollouts(preview, values, coverage.columns)
+    np.testing.assert_allclose(runs.information(POINTS), exact)
+    np.testing.assert_allclose(coverage.information_along(np.eye(len(coverage.root), 1), runs, POINTS), exact)
 
 
 def test_other_readings_lie_at_their_mahalanobis_distance(coverage):

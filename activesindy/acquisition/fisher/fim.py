@@ -12,9 +12,10 @@ from activesindy.acquisition.fisher.discrimination import WrongNetwork, discrimi
 from activesindy.acquisition.fisher.exploration import exploration
 from activesindy.acquisition.fisher.first import before_any_model
 from activesindy.acquisition.fisher.goals import toward_goal
-from activesindy.acquisition.fisher.matrices import Matrix, noise_aware, predicted, realised, regression
+from activesindy.acquisition.fisher.matrices import ExactStateRollouts, Rollouts
 from activesindy.acquisition.fisher.separation import separation
 from activesindy.acquisition.protocol import Situation
+from activesindy.data.arrays import Ints
 from activesindy.inference.search import Solution
 from activesindy.inference.trajectories.estimates import of_runs
 from activesindy.likelihood.trajectories.preview import Preview
@@ -76,28 +77,28 @@ class FIM:
         others = discrimination(situation.space, solutions) if self.metric == RELATIVE_ERROR and solutions else []
         others += separation(situation.space, solutions[0]) if self.metric == RELATIVE_ERROR and solutions else []
         others += exploration(situation) if self.metric == RELATIVE_ERROR else []
+        previews = {solution: Preview.of(situation.space, of_runs(solution)) for _, solution, _ in rivals}
+        targets = {solution: self._target(solution, preview) for solution, preview in previews.items()}
+        kind = ExactStateRollouts if self.matrix == "regression" else Rollouts
+        rollouts = [kind(previews[each], member, targets[each][1]) for _, each, member in rivals]
         if self.metric == RELATIVE_ERROR and situation.coverage:
-            refutation = situation.coverage.refutation()
-            others.append(Aim(refutation, refutation.information, REFUTING_WEIGHT))
+            others.append(situation.coverage.refutation(rollouts, REFUTING_WEIGHT))
         if not rivals:
             aims = others or before_any_model(situation)
             finished = partial(aims[0].information, situation.finished)
             return FIMIncrement(aims, situation.pending, finished, misses=misses)
-        previews = {solution: Preview.of(situation.space, of_runs(solution)) for _, solution, _ in rivals}
-        targets = {solution: self._target(solution, preview) for solution, preview in previews.items()}
-        total = sum(weight for weight, *_ in rivals)
+        total, best = sum(weight for weight, *_ in rivals), rivals[0][1]
         aims = [
-            Aim(targets[each][0], partial(predicted, previews[each], targets[each][1], member), weight / total)
-            for weight, each, member in rivals
+            Aim(targets[each][0], runs.information, weight / total)
+            for (weight, each, _), runs in zip(rivals, rollouts, strict=True)
         ]
-        _, best, values = rivals[0]
-        finished = partial(realised, previews[best], targets[best][1], values, of_runs(best), len(situation.finished))
+        finished = partial(rollouts[0].realised, of_runs(best), len(situation.finished))
         size = aims[0].criterion.size
         entries = size * max(size, situation.space.samples * len(best.estimate.structure.states))
         return FIMIncrement([*aims, *others], situation.pending, finished, max(_ENTRIES_AT_ONCE // entries, 16), misses)
 
-    def _target(self, solution: Solution, preview: Preview) -> tuple[Criterion, Matrix]:
-        """The criterion, and the kind of information that it reads."""
+    def _target(self, solution: Solution, preview: Preview) -> tuple[Criterion, Ints]:
+        """The criterion, and the parameters whose information it reads."""
         posterior, quadratic, structure = solution.posterior, solution.quadratic, preview.structure
         if (
             self.metric == RELATIVE_ERROR
@@ -105,21 +106,21 @@ class FIM:
         ):
             error = toward_goal(RelativeError.of(posterior, quadratic), preview, posterior.best)
             if structure.rules and solution.residuals.acceptable and not preview.space.goal:
-                return WrongNetwork.of(error, solution), noise_aware(preview, error.columns)
-            return error, noise_aware(preview, error.columns)
+                return WrongNetwork.of(error, solution), error.columns
+            return error, error.columns
 
         # With no term found yet there is no relative error, and any information will do.
         name = "log_determinant" if self.metric == RELATIVE_ERROR else self.metric
+        columns, fitted = quadratic.among(structure.free & structure.shared), of_runs(solution)
         if self.matrix == "regression":
-            matrix, fitted = regression(preview), of_runs(solution)
-            known = realised(preview, matrix, posterior.best, fitted, len(fitted.series.runs)).sum(axis=0)
+            runs = ExactStateRollouts(preview, posterior.best, columns)
+            known = runs.realised(fitted, len(fitted.series.runs)).sum(axis=0)
             scale = np.sqrt(len(fitted.series) / np.where(known.diagonal() > 0, known.diagonal(), 1.0))
             known = known * np.outer(scale, scale) + 1e-6 * np.eye(len(scale))
         else:
-            columns = quadratic.among(structure.free & structure.shared)
-            matrix, scale, known = noise_aware(preview, columns), quadratic.scale[columns], quadratic.precision(columns)
+            scale, known = quadratic.scale[columns], quadratic.precision(columns)
         wording = f"It has the best predicted change in the FIM's {name.replace('_', ' ')}, a score of {{:.3g}}."
-        return Spectral(information.METRICS[name], known, scale, wording), matrix
+        return Spectral(information.METRICS[name], known, scale, wording), columns
 
 
 def _has_unknowns(solution: Solution) -> bool:

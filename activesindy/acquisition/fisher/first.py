@@ -1,13 +1,11 @@
 """What an experiment is worth before there are any data."""
 
-from functools import partial
-
 import numpy as np
 
 from activesindy import information
 from activesindy.acquisition.fisher.criteria import Aim, RelativeError, Spectral
 from activesindy.acquisition.fisher.goals import toward_goal
-from activesindy.acquisition.fisher.matrices import noise_aware, predicted
+from activesindy.acquisition.fisher.matrices import Rollouts
 from activesindy.acquisition.protocol import Situation
 from activesindy.acquisition.search.cube import sobol_points
 from activesindy.data.arrays import Floats
@@ -35,8 +33,8 @@ def _over_ranges(situation: Situation, structure: Structure, count: int) -> list
     probes, criterion, aims = sobol_points(_PROBES, space.dimension, rng), RelativeError.of_ranges(structure), []
     for values in structure.at(draws):
         if preview := Preview.guessed(space, structure, values, probes):
-            predict = partial(predicted, preview, noise_aware(preview, criterion.columns), values)
-            aims.append(Aim(toward_goal(criterion, preview, values), predict, 1 / DRAWS))
+            runs = Rollouts(preview, values, criterion.columns)
+            aims.append(Aim(toward_goal(criterion, preview, values), runs.information, 1 / DRAWS))
     return aims
 
 

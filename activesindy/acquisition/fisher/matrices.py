@@ -1,41 +1,53 @@
 """The Fisher information that experiments would bring."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from activesindy.data.arrays import Floats, Ints
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
-from activesindy.likelihood.trajectories.preview import Prediction, Preview
-
-Matrix = Callable[[Floats, Prediction], Floats]
-"""The information (batch, k, k) in runs under θ."""
+from activesindy.likelihood.trajectories.preview import Prediction, Preview, RunRegression
 
 
-def noise_aware(preview: Preview, columns: Ints) -> Matrix:
-    """The exact information of noisy readings on the parameters in `columns`: what the fit would get from the runs."""
-    return lambda values, prediction: preview.information(values, prediction, columns)
+class Rollouts:
+    """Runs under θ, and what a fit would learn from their noisy readings of the shared parameters in `columns` (k,).
+
+    Several aims may read the same batch of runs in turn, so the latest is kept.
+    """
+
+    def __init__(self, preview: Preview, values: Floats, columns: Ints) -> None:
+        self.preview, self.values, self.columns = preview, values, columns
+        self._prediction: tuple[Floats, Prediction] | None = None
+        self._regression: tuple[Prediction, RunRegression] | None = None
+
+    def predict(self, points: Floats) -> Prediction:
+        """The runs at points (n, dimension)."""
+        if self._prediction is None or not np.array_equal(points, self._prediction[0]):
+            self._prediction = points.copy(), self.preview.predict(self.values, points)
+        return self._prediction[1]
+
+    def regression(self, prediction: Prediction) -> RunRegression:
+        if self._regression is None or prediction is not self._regression[0]:
+            self._regression = prediction, self.preview.regression(self.values, prediction, self.columns)
+        return self._regression[1]
+
+    def information(self, points: Floats) -> Floats:
+        """(n, k, k): that of the runs at points (n, dimension); NaN where one diverges."""
+        prediction = self.predict(points)
+        return np.where(prediction.diverged[:, None, None], np.nan, self._matrix(prediction))
+
+    def realised(self, fitted: TrajectoryLikelihood, count: int) -> Floats:
+        """(count, k, k): that of the first runs of a fit, along their estimated states."""
+        return np.array([self._matrix(self.preview.retrace(self.values, fitted, run))[0] for run in range(count)])
+
+    def _matrix(self, prediction: Prediction) -> Floats:
+        return self.regression(prediction).information
 
 
-def regression(preview: Preview) -> Matrix:
-    """ΘᵀΘ, the information of exact states and noisy derivatives. It is the same for every equation."""
-    basis, count = preview.structure.basis, len(preview.structure.basis.variables)
+class ExactStateRollouts(Rollouts):
+    """With ΘᵀΘ as the information, which is that of exact states and noisy derivatives, in any one equation."""
 
-    def matrix(_: Floats, prediction: Prediction) -> Floats:
-        arguments = prediction.intervals.arguments
+    def _matrix(self, prediction: Prediction) -> Floats:
+        basis, arguments = self.preview.structure.basis, prediction.intervals.arguments
+        count = len(basis.variables)
         rows = basis.evaluate(arguments[..., :count], arguments[..., count], arguments[..., count + 1 :])
         rows[np.isnan(prediction.readings).all(axis=-1) | ~np.isfinite(rows).all(axis=-1)] = 0.0
         return rows.mT @ rows
-
-    return matrix
-
-
-def predicted(preview: Preview, matrix: Matrix, values: Floats, points: Floats) -> Floats:
-    """(n, k, k): the information at points (n, dimension) under θ; NaN where the run diverges."""
-    prediction = preview.predict(values, points)
-    return np.where(prediction.diverged[:, None, None], np.nan, matrix(values, prediction))
-
-
-def realised(preview: Preview, matrix: Matrix, values: Floats, fitted: TrajectoryLikelihood, count: int) -> Floats:
-    """(count, k, k): the information in the first runs of a fit, along their estimated states."""
-    return np.array([matrix(values, preview.retrace(values, fitted, run))[0] for run in range(count)])

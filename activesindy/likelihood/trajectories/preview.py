@@ -62,6 +62,12 @@ class RunRegression:
         """(batch, n_readings, n_shared)."""
         return self.by_run(self.linear.regressors[..., : self.n_shared])
 
+    @property
+    def information(self) -> Floats:
+        """(batch, n_shared, n_shared): what the fit would learn from each run."""
+        rows = self.regressors
+        return rows.mT @ rows
+
     def by_run(self, rows: Floats) -> Floats:
         """(batch, n_readings, m): any regressors or residuals (n_rows, n_observables, m) of `linear`, freed likewise.
 
@@ -179,11 +185,6 @@ class Preview:
         """The runs as regressions on the shared parameters in `columns` (k,)."""
         linear = self.expand(values, prediction, np.append(columns, self._own_columns))
         return RunRegression(linear, len(prediction.diverged), len(columns))
-
-    def information(self, values: Floats, prediction: Prediction, columns: Ints) -> Floats:
-        """(batch, k, k): what the fit would learn of the shared parameters in `columns` (k,) from each run."""
-        rows = self.regression(values, prediction, columns).regressors
-        return rows.mT @ rows
 
     def distance(self, values: Floats, prediction: Prediction, other: Floats, columns: Ints, root: Floats) -> Floats:
         """(batch,): the χ² that other readings would have under this model, once its parameters have adapted.
