@@ -1,10 +1,6 @@
 """Where hidden states begin if nothing says so: as if the plant had been held still at its sensors' values."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
-import pandas as pd
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.chains import lengths_of, places
@@ -51,24 +47,10 @@ def at_rest(field: VectorField, readings: Floats, before: Floats, first: Floats)
     return states, inputs
 
 
-def with_hidden(field: VectorField, start: Any, controls: Floats) -> Any:
-    """A user's states, in order or by name, with the hidden ones that they leave out `at_rest`.
-
-    The first `controls` (n_controls,) are a guess of those that held the plant there.
-    """
-    structure = field.structure
-    own = structure.states[: len(structure.states) - len(structure.hidden)]
-    if not structure.hidden:
-        return start
-    if isinstance(start, Mapping) or (isinstance(start, pd.Series) and start.index.isin(own).any()):
-        given = dict(start)
-    else:
-        given = dict(zip(own, np.ravel(start), strict=True)) if np.size(start) == len(own) else {}
-    if not given.keys() >= {*own}:
-        return start
-    readings = np.array([[given[name] for name in own]], dtype=float)
-    states = at_rest(field, readings, np.nan * controls[None], controls[None])[0][0]
-    return dict(zip(structure.states, states, strict=True)) | given
+def held_still(field: VectorField, readings: Floats, first: Floats) -> tuple[Floats, Floats]:
+    """`at_rest` for one run with readings (n_sensors,), of whose inputs only the `first` (n_controls,) are known."""
+    states, inputs = at_rest(field, readings[None], np.nan * first[None], first[None])
+    return states[0], inputs[0]
 
 
 def _step(slopes: Floats, errors: Floats) -> Floats:

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.flow import VectorField
-from activesindy.equations.simulation import ordered, sources
+from activesindy.equations.initial import ordered
+from activesindy.equations.simulation import sources
 
 MOST_PADE = 10
 

@@ -26,9 +26,10 @@ from activesindy.equations.basis import Basis
 from activesindy.equations.delays import written
 from activesindy.equations.expressions import spell_with
 from activesindy.equations.flow import VectorField
+from activesindy.equations.initial import Inputs, initial_state, ordered, sampled_inputs
 from activesindy.equations.latex import aligned
 from activesindy.equations.noise import Fault, Noise, statements_from_json, statements_to_json
-from activesindy.equations.simulation import Inputs, integrate, iterate, ordered, prepare
+from activesindy.equations.simulation import integrate, iterate
 from activesindy.equations.state_space import MOST_PADE, DiscreteStateSpace, StateSpace
 from activesindy.equations.structure import Structure
 from activesindy.equations.text import occasions, reactions, right_sides
@@ -295,7 +296,7 @@ class Model:
             states = iterate(self.field, start, times, controls)
         else:
             states = integrate(self.field, start, times, controls, self.magnitudes)
-        held = prepare(self.field, start, times, controls, self.magnitudes)[2]
+        held = sampled_inputs(self.field, times, controls).levels
         self.rig.warn_if_untested(self.basis.variables, np.hstack([states, held]))
         return states
 
@@ -442,8 +443,9 @@ class Model:
         usual = {state: middles[state] for state in self.states if state not in implied}
         given: Any = {**usual, **(start or {})} if start is None or isinstance(start, Mapping) else start
         inputs: Any = middles if controls is None else controls
-        states, _, held = prepare(self.field, given, [0.0], inputs, self.magnitudes)
-        first = states[0].clip(min=0) if structure.nonnegative else states[0]
+        held = sampled_inputs(self.field, [0.0], inputs).levels
+        first = initial_state(self.field, given, held[0], self.magnitudes)[0]
+        first = first.clip(min=0) if structure.nonnegative else first
         following = isinstance(given, Mapping) and structure.equilibration is None
         assigned = [k for k in structure.known_starts if following and k not in (*given, *structure.fixed_starts)]
         levels = dict(zip(self.basis.variables, [*first, *held[0]], strict=True))

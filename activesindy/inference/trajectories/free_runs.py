@@ -17,8 +17,9 @@ from activesindy.data.staircase import Staircase
 from activesindy.data.starts import ADDED_ROW
 from activesindy.data.trajectory import Recording, Trajectory
 from activesindy.equations.flow import VectorField
-from activesindy.equations.rest import with_hidden
-from activesindy.equations.simulation import as_felt, begun, integrate
+from activesindy.equations.initial import begun
+from activesindy.equations.rest import held_still
+from activesindy.equations.simulation import as_felt, integrate
 from activesindy.equations.structure import Structure
 from activesindy.inference.posterior import Posterior
 from activesindy.inference.trajectories.following import Rig, follow, series_of
@@ -118,8 +119,7 @@ def _warmed_up(
     unknown = [state for state in structure.states if state in run.start or state not in structure.known_starts]
     first = dict(zip(names, run.states[0], strict=True)) | {state: value for state, (value, _) in run.start.items()}
     if warmup <= 1 or not np.isfinite(run.states[1:count]).any():
-        read = {name: value for name, value in first.items() if np.isfinite(value)}
-        first = with_hidden(field, read, run.controls[0])
+        first = _with_hidden(field, first, run.controls[0])
     unread = [state for state in unknown if np.isnan(first.get(state, np.nan))]
     if not unread and (warmup <= 1 or not np.isfinite(run.states[:count]).any()):
         variables = np.append([first.get(state, np.nan) for state in structure.states], run.controls[0])
@@ -146,3 +146,12 @@ def _warmed_up(
         raise ValueError(f"The equations cannot be solved over the warm-up of {run.label}.")
     assert isinstance(best.likelihood, TrajectoryLikelihood)
     return VectorField(best.structure, best.values), best.likelihood.states[best.likelihood.series.original][:count]
+
+
+def _with_hidden(field: VectorField, start: dict[str, float], inputs: Floats) -> dict[str, float]:
+    """A start with the hidden states that it lacks at rest, provided that it has all the other states."""
+    structure, known = field.structure, {name: value for name, value in start.items() if np.isfinite(value)}
+    readings = np.array([known.get(state, np.nan) for state in structure.states if state not in structure.hidden])
+    if not structure.hidden or np.isnan(readings).any():
+        return known
+    return dict(zip(structure.states, held_still(field, readings, inputs)[0], strict=True)) | known
