@@ -4,14 +4,15 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from itertools import compress, islice, product
 from operator import attrgetter
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from activesindy.inference.optimiser import Estimate
-from activesindy.inference.reactions.regression import Draft, Fitted, Law, NetworkRegression, Reaction, key_of
+from activesindy.inference.reactions.laws import Law
+from activesindy.inference.reactions.regression import Draft, Fitted, NetworkRegression, Reaction, key_of
 from activesindy.inference.reactions.screen import Screen
 from activesindy.inference.search import MARGIN, Candidate, Edit, Solution
 from activesindy.inference.selection import MOST_MEMBERS, WINDOW, weigh
@@ -25,7 +26,7 @@ NEAR = 8.0
 """A draft that comes this near to the best has all its constants fitted."""
 MERGERS = 2
 """How often the reactions of a fresh start, which change one species each, are chosen anew."""
-LESS_FORCING = 0.1
+LESS_PROCESS_NOISE = 0.1
 """The share of the process noise that is left when a search is stuck."""
 INTERMEDIATE = 0.2
 """The share of a new intermediate that is first taken to react between two samples."""
@@ -39,9 +40,9 @@ def new_reactions(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]
 
 
 def masked_reactions(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
-    """The same with less process noise, which takes up what a model lacks so well that adding it gains little."""
+    """`new_reactions` with less process noise. That noise can absorb a missing reaction, which then gains little."""
     if best.structure.rules and (best.estimate.likelihood.has_process_noise or best.residuals.jumps):
-        yield from islice(_edits(Drafts(best, LESS_FORCING), best, known), 2)
+        yield from islice(_edits(Drafts(best, LESS_PROCESS_NOISE), best, known), 2)
 
 
 def intermediates(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
@@ -60,7 +61,7 @@ def intermediates(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
 
 def _detours(regression: NetworkRegression, draft: Draft, constant: float) -> Iterator[Draft]:
     """In each, an idle species takes the reactants of one reaction to the products of the same or of a source."""
-    states, loose = regression.base.states, [*compress(draft, ~regression.held(draft))]
+    states, loose = regression.base.states, [*compress(draft, ~regression.is_known(draft))]
     idle = [
         name for k, name in enumerate(states) if name in regression.base.unread and not any(r.change[k] for r in draft)
     ]
@@ -69,11 +70,10 @@ def _detours(regression: NetworkRegression, draft: Draft, constant: float) -> It
         own = np.array(states) == name
         changes = np.array([np.minimum(sink.change, 0) + own, np.maximum(source.change, 0) - own])
         if min(sink.change) < 0 < max(source.change) and regression.rules.allow(changes).all():
-            one, other = map(Reaction, map(tuple, changes.tolist()), (sink.law, regression.heated(Law((name,)))))
-            yield {each: k for each, k in draft.items() if each not in (sink, source)} | {
-                one: draft[sink],
-                other: constant,
-            }
+            laws = sink.law, regression.laws.with_arrhenius(Law((name,)))
+            making, using = map(Reaction, map(tuple, changes.tolist()), laws)
+            kept = {each: k for each, k in draft.items() if each not in (sink, source)}
+            yield kept | {making: draft[sink], using: constant}
 
 
 def _edits(drafts: "Drafts", best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
@@ -120,7 +120,7 @@ class Drafts:
 
     Args:
         model: Of a structure that has `rules`.
-        forcing: The share of its process noise that is allowed for.
+        process_share: The share of its process noise that is allowed for.
 
     Attributes:
         regression: The data, to first order about the model.
@@ -128,12 +128,12 @@ class Drafts:
         leaders: The model's own draft, and each that has led since.
     """
 
-    def __init__(self, model: Candidate, forcing: float = 1.0) -> None:
-        self.regression = NetworkRegression(model.estimate, forcing)
+    def __init__(self, model: Candidate, process_share: float = 1.0) -> None:
+        self.regression = NetworkRegression(model.estimate, process_share)
         screen, fresh = Screen(self.regression), None
-        if forcing < 1 or model.residuals.patterned or not self.regression.start:
+        if process_share < 1 or model.residuals.patterned or not self.regression.start:
             fresh, dispersion = screen.afresh(self.regression.start)
-            if forcing < 1 and dispersion > 1:
+            if process_share < 1 and dispersion > 1:
                 self.regression = self.regression.tempered(dispersion)
                 screen = Screen(self.regression)
         self.leaders = [self.regression.fit(self.regression.start)]
@@ -145,7 +145,7 @@ class Drafts:
                 draft = screen.selections(parent.draft)[0][1]
                 parent = self.regression.fit(draft)
             self._note(parent)
-        for _ in range(EXPANSIONS if forcing == 1 else 2):
+        for _ in range(EXPANSIONS if process_share == 1 else 2):
             before = self._best
             self._select(screen)
             self._edit(screen)
@@ -169,7 +169,7 @@ class Drafts:
             if change > NEAR or count == EDITS:
                 return
             # Earlier edits may have moved the numbers of this reaction, or removed it.
-            draft, rate = dict(self._best.draft), self.regression.rate
+            draft, rate = dict(self._best.draft), self.regression.laws.rate
             if present := next((each for each in draft if each.key == old.key), None):
                 constant = draft.pop(present) * rate(present.law).mean() / (rate(new.law).mean() + 1e-150)
                 count += self._try({**draft, new: constant}, [new])
@@ -191,11 +191,21 @@ class Drafts:
             self.leaders.append(fitted)
 
 
-_drafts = lru_cache(maxsize=2)(Drafts)
+_LATEST = WeakKeyDictionary[Candidate, Drafts]()
+
+
+def _drafts(model: Candidate) -> Drafts:
+    """The `Drafts` about a model. They are large, so only the latest two are kept, and no longer than their models."""
+    if (drafts := _LATEST.pop(model, None)) is None:
+        drafts = Drafts(model)
+    for older in [*_LATEST][:-1]:
+        _LATEST.pop(older, None)
+    _LATEST[model] = drafts
+    return drafts
 
 
 def _key(estimate: Estimate) -> tuple[object, ...]:
-    """As `key_of`."""
+    """The `key_of` the reactions that a search put into an estimate."""
     structure = estimate.structure
     columns = np.flatnonzero(structure.found & (estimate.values != 0))
     forms = (form.kind for column in columns if (form := structure.terms[column].form))
@@ -203,7 +213,7 @@ def _key(estimate: Estimate) -> tuple[object, ...]:
 
 
 def _span(draft: Draft) -> frozenset[object]:
-    """What is the same for networks whose equations can be: the space that the changes of each law span."""
+    """The space that the changes of each law span. Networks that can have the same equations share it."""
     changes = defaultdict(list)
     for each in draft:
         # Rates that have constants of their own are never quite the same, so only their size is arbitrary.

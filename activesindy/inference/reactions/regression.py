@@ -1,4 +1,4 @@
-"""Fit networks to the likelihood as linearised about one estimate. That takes no integration, and a millisecond."""
+"""Fit reaction networks to the likelihood as linearised about one estimate, which needs no integration."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
@@ -13,15 +13,16 @@ import sympy
 from activesindy.data.arrays import Floats, Mask
 from activesindy.equations import kinetics
 from activesindy.equations.flow import VectorField
-from activesindy.equations.kinetics import ARRHENIUS, Change, constants_of
+from activesindy.equations.kinetics import Change
 from activesindy.equations.parameters import Parameter
 from activesindy.equations.reactions import RATE_CONSTANT
 from activesindy.equations.structure import Structure
-from activesindy.equations.terms import Factor, Form, Term
+from activesindy.equations.terms import Form, Term
 from activesindy.inference.damping import damped
 from activesindy.inference.forms.regression import inverse
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.prior import coefficient_penalty, range_penalty, reaction_penalty, reversal_credit
+from activesindy.inference.reactions.laws import Law, RateLaws
 from activesindy.inference.trajectories.estimates import of_runs
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 from activesindy.likelihood.trajectories.collocation import Collocation
@@ -32,76 +33,40 @@ MOST_SIGNAL = 1e9
 """The regression is only right to first order, so data that are sharper than this χ² are tempered."""
 MOST_ROWS, MOST_WORK = 3000, 2_000_000
 """Reactions are screened on so many rows, and on fewer if those times the cube of the species would be more."""
-BINDING = (3e-4, 30.0)
-"""The range of a binding constant, against the largest concentration of its ligand."""
-COOPERATIVITY, ORDERS = (1.0, 10.0), (0.2, 3.0)
-ACTIVATION = (-5e4, 3e5)
-"""The range of an activation energy, in J/mol."""
-USUAL_ACTIVATION = 6e4
 ABSENT = 1e-3
 """A species that varies by less than this share of its noise is put in no rate."""
 UNRESOLVED = 0.3
-"""Where the model misses an interval, the path within it is so uncertain that this share of the miss may stay."""
+"""This share of the defect of an interval counts as noise, since the path within that interval is uncertain."""
 _LONGEST_STEP, _CONVERGED = 0.3, 0.3
 
 
-class Part(NamedTuple):
-    """A factor of a rate law, with the coordinates of its constants."""
-
-    factor: Factor
-    coordinates: tuple[float, ...]
-
-
-class Law(NamedTuple):
-    """A rate law with its numbers, but for the rate constant."""
-
-    monomial: tuple[str, ...]
-    parts: tuple[Part, ...] = ()
-
-    @classmethod
-    def of(cls, monomial: Iterable[str], parts: Iterable[Part]) -> "Law":
-        return cls(tuple(sorted(monomial)), tuple(sorted(parts)))
-
-    @property
-    def form(self) -> Form:
-        return Form(self.monomial, tuple(part.factor for part in self.parts))
-
-    @property
-    def coordinates(self) -> list[float]:
-        return [each for part in self.parts for each in part.coordinates]
-
-    def at(self, coordinates: Iterable[float]) -> "Law":
-        new = iter(coordinates)
-        return Law.of(self.monomial, (Part(factor, tuple(next(new) for _ in old)) for factor, old in self.parts))
-
-
 class Reaction(NamedTuple):
-    """A reaction that is being weighed."""
+    """A candidate reaction, without its rate constant."""
 
     change: Change
     law: Law
 
     @property
     def key(self) -> tuple[Change, Form]:
-        """What it is, whatever its numbers."""
+        """What identifies it, apart from the values of its constants."""
         return self.change, self.law.form
 
 
 Draft = Mapping[Reaction, float]
-"""A network: its reactions with their rate constants."""
+"""A candidate network that is only fitted to first order: its reactions with their rate constants."""
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """A draft at its best numbers.
+    """A draft with its fitted constants.
 
     Attributes:
         draft: The reactions.
         stated: (n_stated,), the change of each parameter that the user stated, in units of its prior's deviation.
         cost: The χ², with the prior's penalty on the constants.
-        score: That with the prior's penalties and with what the parameters' freedom costs, as in `optimise`.
-        steps: Gauss and Newton's next for the coordinates of each reaction that may move.
-        gain: What they promise.
+        score: −2 log posterior probability up to a constant, as in `optimise`.
+        steps: The next Gauss–Newton step in the coordinates of each reaction that may move.
+        gain: The drop in cost that those steps predict.
     """
 
     draft: Draft
@@ -117,7 +82,7 @@ class Fitted:
 
 
 def key_of(draft: Iterable[Reaction]) -> tuple[tuple[Change, Form], ...]:
-    """What a network is, whatever its numbers."""
+    """What identifies a network, apart from the values of its constants."""
     return tuple(sorted(reaction.key for reaction in draft))
 
 
@@ -126,19 +91,19 @@ class NetworkRegression:
 
     Args:
         estimate: Of a structure that has `rules`.
-        forcing: The share of its process noise that is allowed for.
+        process_share: The share of its process noise that is allowed for.
 
     Attributes:
         base: The structure with only what the user stated.
-        variables: (n_points,) for each name that a rate may use.
-        varying: Those of which the data could show an effect.
+        laws: Builds and evaluates rate laws on the data.
+        varying: The variables that vary enough for the data to show their effect.
         count: The number of readings.
         stated: (n_stated, n_residuals), the regressors of the user's own parameters, in units of their priors.
         target: (n_residuals,), what those and the reactions are to explain.
         start: The estimate's own draft.
     """
 
-    def __init__(self, estimate: Estimate, forcing: float = 1.0) -> None:
+    def __init__(self, estimate: Estimate, process_share: float = 1.0) -> None:
         structure, values, likelihood = estimate.structure, estimate.values, of_runs(estimate)
         assert structure.rules
         likelihood = likelihood.excerpt(min(MOST_ROWS, MOST_WORK // len(structure.states) ** 3))
@@ -150,17 +115,14 @@ class NetworkRegression:
         own[structure.is_constant] = [constant in self.base.constants for constant in structure.constants]
         self._volumes = np.array([structure.volumes.get(state, 1.0) for state in structure.states])
         columns, field = np.flatnonzero(own)[self._fitted], VectorField(structure, values)
-        linear = _weighed(likelihood.expand(values, columns), likelihood, forcing)
+        linear = _weighed(likelihood.expand(values, columns), likelihood, process_share)
         self._points = points = Collocation.of(field, linear)
         variables = dict(zip(structure.basis.variables, points.arguments.T.copy(), strict=False))
         least = dict(zip(structure.states, ABSENT * likelihood.noise.sensor, strict=False))
-        self.variables = {name: x for name, x in variables.items() if x.min() >= 0}
-        self.varying = [name for name, x in self.variables.items() if np.ptp(x) > least.get(name, 0)]
-        self._present = {name for name, x in self.variables.items() if x.max() > least.get(name, 0)}
-        temperature = self.rules.temperature
-        self._reference = float(f"{self.variables[temperature].mean():.3g}") if temperature else 1.0
-        self._ranges: dict[Factor, list[Parameter]] = {}
-        self._parts: dict[Part, tuple[Floats, list[Floats]]] = {}
+        usable = {name: x for name, x in variables.items() if x.min() >= 0}
+        self.laws = RateLaws(usable, len(points.rows), self.rules.temperature)
+        self.varying = [name for name, x in usable.items() if np.ptp(x) > least.get(name, 0)]
+        self._present = {name for name, x in usable.items() if x.max() > least.get(name, 0)}
         self._blocks: dict[Reaction, tuple[Floats, float]] = {}
 
         found = np.flatnonzero(structure.found & (values != 0))
@@ -173,50 +135,11 @@ class NetworkRegression:
         self.start = self._draft_of(structure, values, dict(zip(found.tolist(), rates.mean(axis=1), strict=True)))
 
     def tempered(self, factor: float) -> Self:
-        """That of `factor` times fewer data."""
+        """The regression with the information of `factor` times fewer data."""
         other, root = copy(self), factor**-0.5
-        other.target, other.stated, other._weight, other._blocks = (
-            root * self.target,
-            root * self.stated,
-            root * self._weight,
-            {},
-        )
+        other.target, other.stated = root * self.target, root * self.stated
+        other._weight, other._blocks = root * self._weight, {}
         return other
-
-    def part(self, shape: str, argument: Sequence[str], *numbers: float) -> Part:
-        """A factor with these values of its constants, or the nearest in their ranges."""
-        factor = Factor(shape, tuple(argument), ())
-        pairs = zip(self.ranges(factor), numbers, strict=True)
-        return Part(factor, tuple(float(constant.nearest(number)) for constant, number in pairs))
-
-    def numbers(self, part: Part) -> list[float]:
-        """The inverse of `part`."""
-        return [float(each.value(own)) for each, own in zip(self.ranges(part.factor), part.coordinates, strict=True)]
-
-    def ranges(self, factor: Factor) -> list[Parameter]:
-        """The constants of a factor, under their letters."""
-        if factor not in self._ranges:
-            ends = {"Ea": ACTIVATION, "n": COOPERATIVITY, "m": ORDERS}
-            self._ranges[factor] = [
-                Parameter(
-                    letter, *ends.get(letter, (end * (float(self.variables[name].max()) or 1.0) for end in BINDING))
-                )
-                for letter, name in constants_of(factor)
-            ]
-        return self._ranges[factor]
-
-    def heated(self, law: Law, energy: float = USUAL_ACTIVATION) -> Law:
-        """A law with the Arrhenius factor that the rules call for."""
-        if not (name := self.rules.temperature) or any(part.factor.shape == ARRHENIUS for part in law.parts):
-            return law
-        return Law.of(law.monomial, [*law.parts, self.part(ARRHENIUS, [name], energy)])
-
-    def rate(self, law: Law) -> Floats:
-        """(n_points,): the values of a law."""
-        rate = np.ones(len(self._points.rows))
-        for factor in (*map(self.variables.__getitem__, law.monomial), *(self._expanded(p)[0] for p in law.parts)):
-            rate *= factor
-        return rate
 
     def regressors(self, rates: Sequence[Floats], changes: Sequence[Change] | Floats) -> Floats:
         """(k, n_residuals): those of k rates (n_points,), each with its change and a rate constant of 1."""
@@ -230,9 +153,9 @@ class NetworkRegression:
     def blocks(self, reactions: Collection[Reaction]) -> list[tuple[Floats, float]]:
         """The regressors (1 + n_constants, n_residuals) of each reaction and of its coordinates, and its scale."""
         if new := [each for each in dict.fromkeys(reactions) if each not in self._blocks]:
-            rates = [self.rate(each.law) for each in new]
+            rates = [self.laws.rate(each.law) for each in new]
             tables = [
-                [rate, *(rate * slope for part in each.law.parts for slope in self._expanded(part)[1])]
+                [rate, *(rate * slope for slope in self.laws.log_slopes(each.law))]
                 for each, rate in zip(new, rates, strict=True)
             ]
             changes, counts = np.array([each.change for each in new], dtype=float), [*map(len, tables)]
@@ -255,8 +178,8 @@ class NetworkRegression:
         pull = -np.concatenate([np.zeros(len(draft)), centres, np.zeros(len(self.stated))])
         return np.concatenate([*rows, self.stated]), widths, pull
 
-    def held(self, draft: Iterable[Reaction]) -> Mask:
-        """(n_reactions,): the first with each change that the user knows."""
+    def is_known(self, draft: Iterable[Reaction]) -> Mask:
+        """(n_reactions,): those that the user knows. Of several with the same change, only the first counts."""
         known, changes = {change for change, _ in self.rules.known}, [each.change for each in draft]
         return np.array([own in known and changes.index(own) == place for place, own in enumerate(changes)], bool)
 
@@ -269,7 +192,7 @@ class NetworkRegression:
         return {(change, rest) for change, (factor, rest) in pairs if factor.free_symbols}
 
     def penalty(self, reaction: Reaction) -> float:
-        """That of its prior odds. It is infinite for one that only restates a reaction of the user's."""
+        """−2 log of its prior odds. That is infinite for one that only restates a reaction of the user's."""
         change, form = reaction.key
         if self._stated_laws and not form.factors and (change, kinetics.rate_of(form)) in self._stated_laws:
             return np.inf
@@ -304,7 +227,7 @@ class NetworkRegression:
         """
         base, listed = self.base, [_numbered(each.draft) for each in fits]
         taken, letters = {*base.basis.arguments, *base.outputs}, dict[str, Iterable[int]]()
-        held = dict(zip(listed[0], self.held(fits[0].draft), strict=True))
+        required = dict(zip(listed[0], self.is_known(fits[0].draft), strict=True))
         terms, constants, places = list[Term](), list[Parameter](), {}
 
         def named(constant: Parameter) -> str:
@@ -315,19 +238,10 @@ class NetworkRegression:
         for key in dict.fromkeys(key for own in listed for key in own):
             (change, (monomial, factors)), _ = key
             places[key] = len(terms), len(constants)
-            form = Form(monomial, tuple(each._replace(constants=(*map(named, self.ranges(each)),)) for each in factors))
-            weights = tuple(
-                each for each in zip(base.states, (change / self._volumes).tolist(), strict=True) if each[1]
-            )
-            terms.append(
-                Term(
-                    kinetics.rate_of(form, self._reference),
-                    weights,
-                    RATE_CONSTANT,
-                    optional and not held.get(key),
-                    form,
-                )
-            )
+            factors = tuple(each._replace(constants=(*map(named, self.laws.ranges(each)),)) for each in factors)
+            form, weights = Form(monomial, factors), zip(base.states, (change / self._volumes).tolist(), strict=True)
+            rate, stoichiometry = kinetics.rate_of(form, self.laws.reference), tuple(w for w in weights if w[1])
+            terms.append(Term(rate, stoichiometry, RATE_CONSTANT, optional and not required.get(key), form))
         members, usual = [], np.zeros(len(constants))
         for key, reaction in (pair for own in reversed(listed) for pair in own.items()):
             usual[places[key][1] :][: len(reaction.law.coordinates)] = reaction.law.coordinates
@@ -343,31 +257,24 @@ class NetworkRegression:
             )
         return base.adding(terms, constants), np.array(members)
 
-    def _expanded(self, part: Part) -> tuple[Floats, list[Floats]]:
-        """Its values, and the derivatives of their log by its coordinates."""
-        if part not in self._parts:
-            numbers = self.numbers(part)
-            values, slopes = kinetics.expand_factor(part.factor, numbers, self.variables, self._reference)
-            triples = zip(slopes, self.ranges(part.factor), numbers, strict=True)
-            self._parts[part] = values, [slope * constant.slope(np.array(own)) for slope, constant, own in triples]
-        return self._parts[part]
-
     def _draft_of(self, structure: Structure, values: Floats, means: Mapping[int, float]) -> Draft:
-        """Given the mean rate of each reaction that a search found. A known one joins once its reactants appear."""
-        numbers, draft = dict(zip(structure.basis.constants, structure.numbers(values), strict=True)), {}
+        """The draft of a model, given the mean rate of each reaction that a search found, by its column.
+
+        A reaction that the user knows is added once its reactants appear in the data.
+        """
+        laws, draft = self.laws, {}
+        numbers = dict(zip(structure.basis.constants, structure.numbers(values), strict=True))
         for (column, mean), change in zip(means.items(), structure.changes(np.array([*means], int)), strict=True):
             form = structure.terms[column].form
-            used = {*form.monomial, *(name for factor in form.factors for name in factor.argument)} if form else {""}
-            if form and used <= self.variables.keys() and self.rules.allow(np.array([change]))[0]:
-                parts = (
-                    self.part(shape, argument, *map(numbers.__getitem__, names))
-                    for shape, argument, names, _ in form.factors
-                )
-                law = self.heated(Law.of(form.monomial, parts))
-                draft[Reaction(change, law)] = mean / max(self.rate(law).mean(), 1e-150)
+            assert form
+            used = {*form.monomial, *(name for factor in form.factors for name in factor.argument)}
+            if used <= laws.variables.keys() and self.rules.allow(np.array([change]))[0]:
+                parts = (laws.part(f.shape, f.argument, *(numbers[name] for name in f.constants)) for f in form.factors)
+                law = laws.with_arrhenius(Law.of(form.monomial, parts))
+                draft[Reaction(change, law)] = mean / max(laws.rate(law).mean(), 1e-150)
         for change, form in self.rules.known:
             if change not in [each.change for each in draft] and self._present.issuperset(form.monomial):
-                reaction = Reaction(change, self.heated(Law(form.monomial)))
+                reaction = Reaction(change, laws.with_arrhenius(Law(form.monomial)))
                 draft[reaction] = 0.1 * self.blocks([reaction])[0][1]
         return draft
 
@@ -382,7 +289,7 @@ class NetworkRegression:
         sought[size : size + len(owners)] = np.array([each in moving for each in draft], dtype=bool)[owners]
         weights = np.zeros(len(table))
         weights[~sought] = inverse(gram[~sought][:, ~sought])[0] @ vector[~sought]
-        backwards = (weights[:size] <= 0) & ~self.held(draft)
+        backwards = (weights[:size] <= 0) & ~self.is_known(draft)
         if backwards.any():
             worst = np.argmin(np.where(backwards, weights[:size] * np.sqrt(gram.diagonal()[:size]), np.inf))
             return self._solve({each: k for place, (each, k) in enumerate(draft.items()) if place != worst}, moving)
@@ -420,12 +327,12 @@ def stated_part(structure: Structure) -> Structure:
     return structure.keeping(~structure.found)
 
 
-def _weighed(linear: Linearisation, likelihood: TrajectoryLikelihood, forcing: float) -> Linearisation:
-    """A linearisation with a share of its process noise, and with an allowance for the intervals that it misses."""
+def _weighed(linear: Linearisation, likelihood: TrajectoryLikelihood, process_share: float) -> Linearisation:
+    """A linearisation with a share of its process noise, and with more noise in the intervals that it fits badly."""
     tail = np.maximum(linear.tail, (UNRESOLVED * linear.defects) ** 2 * likelihood.has_process_noise)
     # A run may begin with a transient that is over long before its second sample.
-    tail *= np.where(linear.series.opening[:, None], 1.0, forcing**2)
-    process = np.maximum(forcing * linear.noise.process, likelihood.floor.process)
+    tail *= np.where(linear.series.opening[:, None], 1.0, process_share**2)
+    process = np.maximum(process_share * linear.noise.process, likelihood.floor.process)
     return replace(linear, noise=replace(linear.noise, process=process), tail=tail)
 
 

@@ -4,10 +4,10 @@ The regressor of a reaction is its stoichiometry times those of its rate in each
 and species gives the score of every stoichiometry.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import combinations, combinations_with_replacement, compress, product
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,23 +16,13 @@ from scipy.optimize import nnls
 
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations import kinetics
-from activesindy.equations.kinetics import (
-    ARRHENIUS,
-    COOPERATIVE,
-    DRIVING,
-    HILL,
-    HILL_INHIBITION,
-    INHIBITION,
-    MOST_MOLECULES,
-    OCCUPIED,
-    ORDER,
-    SATURATION,
-    ReactionRules,
-)
+from activesindy.equations.kinetics import MOST_MOLECULES, ReactionRules
 from activesindy.inference.descent import Problem, descend, pruned, survey
 from activesindy.inference.forms.regression import inverse
 from activesindy.inference.prior import change_penalties, law_penalty, reversal_credits
-from activesindy.inference.reactions.regression import Draft, Law, NetworkRegression, Part, Reaction
+from activesindy.inference.reactions.law_edits import LawEdits
+from activesindy.inference.reactions.laws import Law
+from activesindy.inference.reactions.regression import Draft, NetworkRegression, Reaction
 from activesindy.inference.selection import WINDOW
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 
@@ -40,22 +30,9 @@ ADDITIONS, SUBSTITUTES = 60, 6
 """The shortlist has so many reactions that help a draft most, and so many for each that it could do without."""
 FREEDOM = 4.0
 """About what a further constant adds to the score."""
-HIGHEST_ORDER = 3
-FEW_SPECIES, MANY_SPECIES = 4, 8
-"""With more, a rate of the highest order, and then a catalysed saturation, is only reached by editing another."""
-COOPERATION = 3.0
-"""The exponent from which the fit of a Hill law begins."""
-ACTIVATIONS = (4e4, 9e4)
-"""The activation energies from which fits begin, in J/mol."""
-LASTING = 0.01
-"""A fractional order needs a species that stays above this share of its peak. At zero a root stalls the integrator."""
 SHRINKAGE = 0.02
 """How much a fresh start prefers the likelier of two reactions that fit alike."""
 _RIDGE, _BATCHES, _MOVES = 1e-8, 8, 6
-_COMPLEMENTS = {SATURATION: INHIBITION, INHIBITION: SATURATION, HILL: HILL_INHIBITION, HILL_INHIBITION: HILL}
-_TOGGLED = {SATURATION: HILL, HILL: SATURATION, INHIBITION: HILL_INHIBITION, HILL_INHIBITION: INHIBITION}
-
-Item = TypeVar("Item")
 
 
 class Offers(NamedTuple):
@@ -78,24 +55,8 @@ class Screen:
     """Proposes drafts near a fitted one."""
 
     def __init__(self, regression: NetworkRegression) -> None:
-        self._regression, rules = regression, regression.rules
-        self._names = [name for name in regression.varying if name != rules.temperature]
-        self._levels = {name: _levels(regression.variables[name]) for name in self._names if rules.binding}
-        self._lasting = {name for name in self._levels if (x := regression.variables[name]).min() > LASTING * x.max()}
-        self._sites = {
-            name: [
-                *(regression.part(shape, [name], level) for shape in (SATURATION, INHIBITION) for level in levels),
-                *(regression.part(shape, [name], level, COOPERATION) for shape in COOPERATIVE for level in levels[1:]),
-            ]
-            for name, levels in self._levels.items()
-        }
-        orders = range(HIGHEST_ORDER + (len(self._names) <= FEW_SPECIES))
-        laws = [Law.of(each, ()) for order in orders for each in combinations_with_replacement(self._names, order)]
-        laws = [regression.heated(law, energy) for energy in ACTIVATIONS for law in laws]
-        laws += [regression.heated(Law((), (part,))) for own in self._sites.values() for part in own]
-        catalysts = self._names if len(self._names) <= MANY_SPECIES else []
-        laws += [regression.heated(Law((y,), (own[0],))) for x, own in self._sites.items() for y in catalysts if y != x]
-        self._usual = self._offers([*dict.fromkeys(laws)], wide=False)
+        self._regression, self._edits = regression, LawEdits(regression.laws, regression.varying, regression.rules)
+        self._usual = self._offers(self._edits.usual(), wide=False)
 
     def afresh(self, draft: Draft) -> tuple[Draft, float]:
         """Reactions that change one species each, by non-negative least squares, and those of a draft that are known.
@@ -107,7 +68,7 @@ class Screen:
         regression, offers = self._regression, self._usual
         # A stated balance may rule out every such reaction, and then all that it allows are on offer.
         chosen = np.flatnonzero((np.abs(offers.changes).sum(axis=1) == 1) | regression.rules.conserved.any())
-        known = dict(compress(draft.items(), regression.held(draft)))
+        known = dict(compress(draft.items(), regression.is_known(draft)))
         if not len(chosen):
             return known, 1.0
         lengths, tolls = np.sqrt(offers.norms[chosen]), SHRINKAGE * np.sqrt(offers.penalties[chosen].clip(0))
@@ -151,10 +112,10 @@ class Screen:
         penalties[:size] -= [regression.reversal(each, draft) for each in present]
         freedom = np.pad([FREEDOM * len(each.law.coordinates) for each in reactions], (0, len(table) - count))
         vector = table @ regression.target + np.insert(pull, size, np.zeros(len(offered)))
-        precision, held = table @ table.T + np.eye(len(table)), regression.held(draft)
+        precision, held = table @ table.T + np.eye(len(table)), regression.is_known(draft)
 
         def problem(loose: Mask) -> tuple[Problem, Mask]:
-            """That in which the constants of the `loose` reactions (size,) stay, and the columns which it lacks."""
+            """The selection in which the `loose` reactions (size,) may be dropped, and the columns that it lacks."""
             required, absent = is_constant.copy(), np.zeros(len(table), dtype=bool)
             required[:size] = held | (~loose & (freedom[:size] > 0))
             required[count : count + len(owners)] = ~loose[owners]
@@ -183,18 +144,19 @@ class Screen:
     def edits(self, draft: Draft) -> list[tuple[float, Reaction, Reaction]]:
         """Other laws for the reactions of a draft, each after the best change of score that it could bring."""
         regression, (table, _, pull) = self._regression, self._regression.design(draft)
-        richer = [(old, law) for old in draft for law in self._richer(old.law)]
-        columns = regression.regressors([regression.rate(law) for _, law in richer], [old.change for old, _ in richer])
+        richer = [(old, law) for old in draft for law in self._edits.richer(old.law)]
+        columns = regression.regressors(
+            [regression.laws.rate(law) for _, law in richer], [old.change for old, _ in richer]
+        )
         covariance, cross = inverse(table @ table.T)[0], columns @ table.T
         drive = columns @ regression.target - cross @ (covariance @ (table @ regression.target + pull))
         norms = np.einsum("ij,ij->i", columns, columns)
-        gains = np.maximum(drive, 0) ** 2 / (
-            np.abs(norms - np.sum(cross @ covariance * cross, 1)) + 1e-12 * norms + 1e-300
-        )
+        spare = np.abs(norms - np.sum(cross @ covariance * cross, 1)) + 1e-12 * norms + 1e-300
+        gains = np.maximum(drive, 0) ** 2 / spare
         promising = [pair for pair in zip(gains.tolist(), richer, strict=True) if pair[0] > 0]
-        simpler = [(0.0, (old, law)) for old in draft for law in self._simpler(old.law)]
+        simpler = [(0.0, (old, law)) for old in draft for law in self._edits.simpler(old.law)]
         best: dict[object, tuple[float, Reaction, Reaction]] = {}
-        known = {each: {*kinetics.drivers(each.law.form)} for each in compress(draft, regression.held(draft))}
+        known = {each: {*kinetics.drivers(each.law.form)} for each in compress(draft, regression.is_known(draft))}
         for gain, (old, law) in sorted(promising + simpler, key=lambda each: -each[0]):
             # A known reaction keeps its catalysts, or it would be another.
             if (key := (old, law.form)) not in best and (old not in known or known[old] == {*kinetics.drivers(key[1])}):
@@ -202,56 +164,9 @@ class Screen:
                 best[key] = regression.penalty(new) - regression.penalty(old) + freedom - gain, old, new
         return sorted((each for each in best.values() if each[0] < np.inf), key=lambda each: each[0])
 
-    def _richer(self, law: Law) -> Iterator[Law]:
-        """With one more factor, a saturating or cooperative one in place of another, or a competitor for a site."""
-        part, (monomial, parts) = self._regression.part, law
-        for name in self._names:
-            if len(monomial) < HIGHEST_ORDER:
-                yield Law.of([*monomial, name], parts)
-            for site in self._sites.get(name, ()):
-                if site.factor.shape in OCCUPIED and name in monomial:
-                    yield Law.of(_without(monomial, name), [*parts, site])
-                elif site.factor.shape not in COOPERATIVE and len(parts) < HIGHEST_ORDER:
-                    yield Law.of(monomial, [*parts, site])
-            if name in monomial and name in self._levels:
-                yield Law.of(_without(monomial, name), [*parts, part(SATURATION, [name], 4 * self._levels[name][-1])])
-            if name in monomial and name in self._lasting:
-                yield from (Law.of(_without(monomial, name), [*parts, part(ORDER, [name], m)]) for m in (0.6, 1.5))
-        for site in (each for each in parts if each.factor.shape in _TOGGLED):
-            (shape, argument, *_), numbers, others = site.factor, self._regression.numbers(site), _without(parts, site)
-            if shape not in COOPERATIVE:
-                yield Law.of(monomial, [*others, part(_TOGGLED[shape], argument, *numbers, 1.5)])
-            for name in (name for name in self._levels if name not in argument):
-                more = *numbers[: len(argument)], self._levels[name][-1], *numbers[len(argument) :]
-                yield Law.of(monomial, [*others, part(shape, [*argument, name], *more)])
-
-    def _simpler(self, law: Law) -> Iterator[Law]:
-        """The inverse edits, and the swap of a saturation with a fractional order."""
-        part, (monomial, parts) = self._regression.part, law
-        yield from (Law.of(_without(monomial, name), parts) for name in dict.fromkeys(monomial))
-        for site in (each for each in parts if each.factor.shape != ARRHENIUS):
-            (shape, argument, *_), numbers, others = site.factor, self._regression.numbers(site), _without(parts, site)
-            for order in range(1 + (shape in DRIVING) + (shape in (HILL, ORDER))):
-                yield Law.of([*monomial, *argument[:1] * order], others)
-            if shape == ORDER and (levels := self._levels.get(argument[0])):
-                yield Law.of(monomial, [*others, part(SATURATION, argument, levels[-1])])
-            if shape in OCCUPIED and argument[0] in self._lasting:
-                yield Law.of(monomial, [*others, part(ORDER, argument[:1], 0.5)])
-            if shape in COOPERATIVE:
-                yield Law.of(monomial, [*others, part(_TOGGLED[shape], argument, *numbers[:-1])])
-            for place, name in enumerate(argument[1:], 1):
-                fewer = np.delete(numbers, place).tolist()
-                yield Law.of(monomial, [*others, part(shape, _without(argument, name), *fewer)])
-
-    def _complements(self, law: Law) -> Iterator[Law]:
-        """The other share of each site alone. A constant rate less the one share is a multiple of the other."""
-        for factor, coordinates in law.parts:
-            if shape := _COMPLEMENTS.get(factor.shape):
-                yield self._regression.heated(Law((), (Part(factor._replace(shape=shape), coordinates),)))
-
     def _offers(self, laws: Sequence[Law], *, wide: bool) -> Offers:
         regression, states = self._regression, self._regression.base.states
-        n, rates = len(states), np.reshape([regression.rate(law) for law in laws], (len(laws), -1))
+        n, rates = len(states), np.reshape([regression.laws.rate(law) for law in laws], (len(laws), -1))
         table = regression.regressors([*rates.repeat(n, axis=0)], np.tile(np.eye(n), (len(laws), 1)))
         grams = (by_law := table.reshape(len(laws), n, -1)) @ by_law.mT
         counts = [tuple(map(kinetics.drivers(law.form).count, states)) for law in laws]
@@ -273,7 +188,7 @@ class Screen:
         target, size, covariance = self._regression.target, len(draft), inverse(table @ table.T)[0]
         weights, variances = covariance @ (table @ target + pull), covariance.diagonal()[:size]
         left, listed = np.vstack([table, target - weights @ table]), dict[Reaction, tuple[Floats, float]]()
-        laws = [*dict.fromkeys(law for each in draft for law in (each.law, *self._complements(each.law)))]
+        laws = [*dict.fromkeys(law for each in draft for law in (each.law, *self._edits.complements(each.law)))]
         codes = (2 * MOST_MOLECULES + 1) ** np.arange(len(self._regression.slope))
         for offers in (self._usual, *([self._offers(laws, wide=True)] if laws else [])):
             if not len(offers.law):
@@ -289,9 +204,8 @@ class Screen:
             scores = offers.penalties - drive**2 / spare
             scores[:, reversing] -= reversal_credits(offers.changes[reversing])
             best = np.argpartition(scores, min(SUBSTITUTES, scores.shape[1] - 1), axis=1)[:, :SUBSTITUTES]
-            added = _varied(np.argsort(scores[0])[: 10 * ADDITIONS], offers.law)[
-                : ADDITIONS // (1 + (offers is not self._usual))
-            ]
+            count = ADDITIONS if offers is self._usual else ADDITIONS // 2
+            added = _varied(np.argsort(scores[0])[: 10 * ADDITIONS], offers.law)[:count]
             rows = np.append(np.zeros_like(added), np.arange(len(best)).repeat(best.shape[1]))
             chosen = np.append(added, best)
             chosen, first = np.unique(chosen, return_index=True)
@@ -326,7 +240,7 @@ def _challenges(touched: Mask, reactions: Sequence[Reaction]) -> Iterator[tuple[
 def _changes(orders: tuple[int, ...], rules: ReactionRules, wide: bool) -> Ints:
     """(k, n_species): those that the rules allow of a rate with these orders (n_species,) in the species.
 
-    They use up at most two molecules and make two. A `wide` search makes three, and takes the orders lightly. Stated
+    They use up at most two molecules and make two. A `wide` search makes three, whatever the orders. Stated
     balances leave so few that larger reactions are offered too.
     """
     n, balanced = len(orders), bool(rules.conserved.any())
@@ -342,14 +256,3 @@ def _multisets(n: int, most: int) -> Ints:
     """(k, n): the counts of up to so many molecules."""
     picks = (each for size in range(most + 1) for each in combinations_with_replacement(range(n), size))
     return np.array([np.bincount(np.array(each, dtype=np.int64), minlength=n) for each in picks])
-
-
-def _levels(values: Floats) -> list[float]:
-    """The binding constants from which fits begin: a low one, and two among the concentrations."""
-    return [0.01 * values.max(), *np.maximum(np.quantile(values, [0.3, 0.8]), values.max() * np.array([0.04, 0.15]))]
-
-
-def _without(items: Iterable[Item], item: Item) -> list[Item]:
-    kept = list(items)
-    kept.remove(item)
-    return kept
