@@ -1,6 +1,6 @@
 """Where the fit of a model with hidden states begins: at a linear model, or at an earlier one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +12,7 @@ from activesindy.equations.structure import Structure
 from activesindy.inference.model import Model
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.search import Candidate
-from activesindy.inference.trajectories.dead_times import longest
+from activesindy.inference.trajectories.dead_times import Lags, dead_times_of, longest, set_dead_time
 from activesindy.inference.trajectories.estimates import of_runs
 from activesindy.inference.trajectories.linear_models import FASTEST
 from activesindy.likelihood.trajectories.inputs import felt_inputs
@@ -22,9 +22,6 @@ from activesindy.likelihood.trajectories.series import Series
 
 LAG_SHARE = 1 / 3
 """A lag that a dead time may hide is first taken to be this share of it, or of the slowest time constant."""
-
-Lags = Mapping[str, float]
-"""Dead times, by the names of the inputs."""
 
 
 def resumed(earlier: Structure, plain: Structure) -> Structure:
@@ -58,15 +55,8 @@ def started(plain: Structure, series: Series, chains: Chains, pattern: Pattern, 
         plain = plain.delayed(name, 0.0, longest(series)) if name in lags else plain.prompt(name)
     values = chains.values(structure := chains.structure(plain, pattern))
     for delay in structure.delays:
-        column = [each.name for each in structure.parameters].index(delay.time.name)
-        values[column] = structure.parameters[column].nearest(lags[delay.input])
+        set_dead_time(structure, values, delay.input, lags[delay.input])
     return placed(structure, series, values, chains.path)
-
-
-def dead_times_of(fit: Candidate) -> Lags:
-    """Those that a fit has."""
-    lags = VectorField(fit.structure, fit.estimate.values).typical_dead_times
-    return {each.input: lag for each, lag in zip(fit.structure.delays, lags, strict=True)}
 
 
 def with_lags(fit: Candidate) -> Iterator[tuple[Chains, Lags]]:

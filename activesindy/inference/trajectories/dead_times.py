@@ -1,4 +1,4 @@
-"""The move that finds dead times, and the check that names one which the user did not allow."""
+"""The moves that find how late the inputs act, and the findings that name their dead times."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,25 +11,23 @@ from activesindy.data.arrays import Floats
 from activesindy.data.findings import Code, Finding
 from activesindy.equations.flow import VectorField
 from activesindy.equations.noise import EARLIER, Fault, Transform
-from activesindy.equations.signals import Signal
 from activesindy.equations.structure import Structure
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.posterior import CLOSE
-from activesindy.inference.prior import departure_penalty
 from activesindy.inference.search import MARGIN, Candidate, Edit, Solution, by_score, choose_terms, search
+from activesindy.inference.trajectories.dead_time_screen import dead_time_penalty, scan
 from activesindy.inference.trajectories.estimates import of_runs
-from activesindy.inference.trajectories.noise_moves import smooth_inputs
-from activesindy.likelihood.gaussian import GaussianColumns, integrated_out
-from activesindy.likelihood.quadratic import PRIOR_WIDTH
-from activesindy.likelihood.trajectories.inputs import free_signals, staircases
-from activesindy.likelihood.trajectories.likelihood import MOST_SCREENED
+from activesindy.inference.trajectories.noise_moves import noisy_inputs, smooth_inputs
+from activesindy.likelihood.trajectories.inputs import free_signals
 from activesindy.likelihood.trajectories.series import Series
-from activesindy.likelihood.trajectories.term_sensitivities import TermSensitivities
 
 MOST_SAMPLES = 200
 """A dead time is sought up to so many samples, and up to half the longest run."""
 REPEATED = 1e-3
 """An input repeats if it differs from its past by less than this share of its variance."""
+
+Lags = Mapping[str, float]
+"""Dead times, by the names of the inputs."""
 
 
 def longest(series: Series) -> float:
@@ -40,6 +38,18 @@ def longest(series: Series) -> float:
 def allows_dead_times(structure: Structure) -> bool:
     """Whether the user left it to the search how the inputs act."""
     return bool(structure.growing) and not structure.complete
+
+
+def dead_times_of(fit: Candidate) -> Lags:
+    """The dead times of a fit."""
+    lags = VectorField(fit.structure, fit.estimate.values).typical_dead_times
+    return {each.input: lag for each, lag in zip(fit.structure.delays, lags, strict=True)}
+
+
+def set_dead_time(structure: Structure, values: Floats, name: str, lag: float) -> None:
+    """Write into θ (n_parameters,) the dead time that a search gave an input, or the nearest in its range."""
+    column = _column(structure, name)
+    values[column] = structure.parameters[column].nearest(lag)
 
 
 def with_dead_times_of(earlier: Structure, structure: Structure) -> Structure:
@@ -66,7 +76,7 @@ def dead_times(best: Candidate, tried: Sequence[Candidate]) -> Iterator[Edit]:
         prompt, columns = structure.prompt(delay.input), structure.fitted(estimate.values)
         place = columns.searchsorted(column := _column(structure, delay.input))
         variance = estimate.covariance[place, place]
-        change = (1 + estimate.values[column]) ** 2 / variance + np.log(variance) - _penalty(structure)
+        change = (1 + estimate.values[column]) ** 2 / variance + np.log(variance) - dead_time_penalty(structure)
         if change < MARGIN and all(_form(each.structure) != _form(prompt) for each in tried):
             yield Edit(estimate.under(prompt), change)
 
@@ -97,6 +107,10 @@ def other_pasts(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
     estimated = any(each.kind == EARLIER for each in structure.noise.faults)
     if faults and unknown and not (estimated or _leaves_only_noise(best)):
         yield Edit(best.estimate.under(structure.read_with(structure.noise.adding(*faults.values()))))
+
+
+INPUT_MOVES = (other_pasts, curved_inputs, late_curves, noisy_inputs)
+"""The moves that read the inputs in another way."""
 
 
 def dead_time_findings(best: Solution) -> Iterator[Finding]:
@@ -147,13 +161,13 @@ def _period(series: Series, column: int) -> float | None:
 
 
 def _likeliest(best: Candidate, names: Sequence[str]) -> dict[str, tuple[float, float]]:
-    """The `_scan` of some inputs. A fit that leaves nothing else can only hide a dead time shorter than a sample."""
+    """The `scan` of some inputs. A fit that leaves nothing else can only hide a dead time shorter than a sample."""
     likelihood, step = of_runs(best), of_runs(best).series.step
-    short = _scan(best, {name: np.array([0, step]) for name in names if _dead_time(best.estimate, name) is None})
+    short = scan(best, {name: np.array([0, step]) for name in names if _dead_time(best.estimate, name) is None})
     if _leaves_only_noise(best):
         return short
     grid: Floats = np.arange(1.0 + round(longest(likelihood.series) / step)) * step
-    wide = _scan(best, dict.fromkeys(names, grid), afresh=True)
+    wide = scan(best, dict.fromkeys(names, grid), afresh=True)
     return {name: min(own, short.get(name, own), key=itemgetter(1)) for name, own in wide.items()}
 
 
@@ -161,64 +175,9 @@ def _feels_next_sample(best: Candidate) -> list[str]:
     """The inputs that could run in curves, if the next sample of any may be felt before it is due."""
     series = of_runs(best).series
     names = [best.structure.inputs[column] for column in free_signals(series)]
-    field = VectorField(best.structure, best.estimate.values)
-    now = {each.input: lag for each, lag in zip(field.structure.delays, field.typical_dead_times, strict=True)}
+    now = dead_times_of(best)
     lags = {name: now.get(name, 0.0) - np.array([series.step, 0]) for name in names}
-    return names if any(change < CLOSE for _, change in _scan(best, lags).values()) else []
-
-
-def _scan(best: Candidate, grids: Mapping[str, Floats], *, afresh: bool = False) -> dict[str, tuple[float, float]]:
-    """For each input that steps, the likeliest dead time on its grid, and the change of score that it promises.
-
-    Each is a few more columns of a regression: what the input at two neighbouring lags would change in the present
-    terms. If those may be all wrong, the scan is made `afresh` on some rows, with linear terms in it and in the states.
-    """
-    structure, values, whole = best.structure, best.estimate.values, of_runs(best)
-    if not grids:
-        return {}
-    signal, n = whole.series.signal or Signal.of(staircases(whole.series, structure)), len(structure.states)
-    signals = {name: signal.only([structure.inputs.index(name)]) for name in grids}
-    if not (signals := {name: own for name, own in signals.items() if np.isfinite(own.knots.imag).any()}):
-        return {}
-    fitted, field = whole.excerpt(MOST_SCREENED // n) if afresh else whole, VectorField(structure, values)
-    offered = structure.free & ~structure.is_constant & (structure.basis.complexity[structure.rate] <= 1) & afresh
-    columns = np.union1d(structure.fitted(values), np.flatnonzero(offered))
-    # The heavy tail would excuse just the intervals in which the inputs step.
-    terms = TermSensitivities.of(field, linear := fitted.expand(values, columns).gaussian())
-    known = np.dstack([linear.residuals, linear.exogenous * PRIOR_WIDTH * fitted.scale[columns]])
-    known, series, found = np.nan_to_num(known.reshape(-1, known.shape[-1])), fitted.series, {}
-    weights, middle, times = terms.weights.sum(axis=0), terms.variables[1][:, None], terms.times[1][:, None]
-    for name, own in signals.items():
-        lags, moved = grids[name], middle.repeat(len(grids[name]), axis=1)
-        late = own.levels[own.step(series.run[:, None], times - lags), 0]
-        moved[..., structure.basis.variables.index(name)] = late
-        rates = field.slope(moved, times=times) - field.slope(middle, times=times)
-        pushes = [weights @ np.nan_to_num(rates, posinf=0, neginf=0).mT]
-        swings, open_states = (late - late.mean())[:, None] / own.levels.std(), (fitted.floor.process > 0) & afresh
-        pushes += [weights[..., [state]] * swings * fitted.slope[state] for state in np.flatnonzero(open_states)]
-        pushed = np.stack(pushes, axis=-1).reshape(len(series), n, -1)
-        table = linear.whiten(pushed, pushed[:, :0].copy()).reshape(len(known), len(lags), -1)
-        changes = _changes(known, np.nan_to_num(table), fitted.count - linear.unknown_starts)
-        found[name] = lags[changes.argmin()] + series.step / 2, changes.min() + _penalty(structure) + np.log(len(lags))
-    return found
-
-
-def _changes(known: Floats, table: Floats, count: int) -> Floats:
-    """(n_lags − 1,): the change of −2 log marginal likelihood, with unknown noise, that each two lags bring.
-
-    Args:
-        known: (n_residuals, 1 + k), the residuals, and the regressors of the parameters in units of their priors.
-        table: (n_residuals, n_lags, m), the further regressors of each lag, likewise.
-        count: How many of the residuals are free.
-    """
-    own = table.transpose(1, 2, 0).copy()
-    cross, same, later = own @ known, own @ own.mT, own[:-1] @ own[1:].mT
-    cross, gram = np.hstack([cross[:-1], cross[1:]]), np.block([[same[:-1], later], [later.mT, same[1:]]])
-    root = GaussianColumns.of((products := known.T @ known)[1:, 1:]).root
-    taken, left = cross[..., 1:] @ root, max(integrated_out(products, slice(1, None))[0, 0], 1e-12 * count)
-    pairs = GaussianColumns.of(gram - taken @ taken.mT, 1e-12)
-    explained = pairs.explained(cross[..., 0] - taken @ (products[0, 1:] @ root))
-    return np.asarray(count * np.log(np.maximum(1 - explained / left, 1e-12)) + pairs.log_determinant)
+    return names if any(change < CLOSE for _, change in scan(best, lags).values()) else []
 
 
 def _is_felt(estimate: Estimate, name: str) -> bool:
@@ -230,10 +189,6 @@ def _is_felt(estimate: Estimate, name: str) -> bool:
 def _leaves_only_noise(best: Candidate) -> bool:
     left = best.residuals
     return left.acceptable and not (left.patterned or left.resting or of_runs(best).is_forced)
-
-
-def _penalty(structure: Structure) -> float:
-    return departure_penalty(1, len(structure.inputs))
 
 
 def _form(structure: Structure) -> tuple[object, ...]:
@@ -255,8 +210,8 @@ def _dead_time(estimate: Estimate, name: str) -> float | None:
 
 def _at(estimate: Estimate, structure: Structure, name: str, lag: float) -> Estimate:
     """A start in a structure with this dead time for an input, and with the terms that suit it to first order."""
-    values, column = structure.adopt(estimate.structure, estimate.values), _column(structure, name)
-    values[column] = structure.parameters[column].nearest(lag)
+    values = structure.adopt(estimate.structure, estimate.values)
+    set_dead_time(structure, values, name, lag)
     start = estimate.under(structure, values)
     if not structure.optional.any() or structure.complete:
         return start

@@ -20,6 +20,7 @@ from activesindy.data.arrays import Floats, Mask
 from activesindy.data.staircase import Staircase
 from activesindy.equations.chains import MOST_HIDDEN, Chains
 from activesindy.equations.compiling import compiled
+from activesindy.inference.search import by_score
 from activesindy.likelihood.trajectories.series import Series, padded
 
 FASTEST = 3.0
@@ -51,7 +52,7 @@ class _Equation(NamedTuple):
 
     @property
     def moved_poles(self) -> Complexes:
-        """Those of the model that it stands for. They come in exact pairs."""
+        """The poles of the model that the regression stands for. Complex ones come in exact conjugate pairs."""
         mixing = _mixing(self.poles)
         return np.linalg.eigvals((np.linalg.solve(mixing, (np.diag(self.poles) + self.own) @ mixing)).real) + 0j
 
@@ -73,8 +74,13 @@ class LinearModel:
 
     @property
     def score(self) -> float:
-        """It compares roughly with that of an `Estimate`."""
+        """−2 log marginal likelihood, which is roughly comparable with the score of an `Estimate`."""
         return sum(each.score for each in self.equations)
+
+    @property
+    def order(self) -> int:
+        """The number of states."""
+        return sum(self.lengths)
 
     @property
     def resolved(self) -> bool:
@@ -106,25 +112,25 @@ class Regressions:
         prompt = found[0]
         for hidden in range(1, MOST_HIDDEN + 1):
             longer = (tuple(n + (k == sensor) for k, n in enumerate(prompt.lengths)) for sensor in range(count))
-            prompt = min((self._prompt(lengths, prompt) for lengths in longer), key=_score)
+            prompt = min((self._prompt(lengths, prompt) for lengths in longer), key=by_score)
             found += self.with_lengths(prompt.lengths, prompt)
-            if sum(min(found, key=_score).lengths) - count <= hidden - (2 if self.longest or hidden > 1 else 1):
+            if min(found, key=by_score).order - count <= hidden - (2 if self.longest or hidden > 1 else 1):
                 break
-        return sorted((each for each in found if each.resolved), key=_score)
+        return sorted((each for each in found if each.resolved), key=by_score)
 
     def with_lengths(self, lengths: tuple[int, ...], prompt: LinearModel | None = None) -> list[LinearModel]:
         """The model without dead times, and then one with them if that is likelier."""
         late = prompt = prompt or self._prompt(lengths)
         for column in np.flatnonzero(self._sizes[1, len(lengths) :]).tolist() if self.longest else ():
-            late = min(late, self._with_dead_time(late, column), key=_score)
+            late = min(late, self._with_dead_time(late, column), key=by_score)
         return [prompt, late] if max(late.lags, default=0) > _SHORTEST else [prompt]
 
     def dead_times(self, model: LinearModel, names: Sequence[str]) -> dict[str, float]:
-        """Those that it has, by the names of the inputs."""
+        """The dead times of a model in the unit of the data, by the names of the inputs."""
         return {name: lag * self.series.step for name, lag in zip(names, model.lags, strict=True) if lag}
 
     def chains(self, model: LinearModel) -> Chains:
-        """Its linear part, in the units of the data."""
+        """The linear part of a model, in the units of the data."""
         (means, spreads), count, equations = self._sizes, len(model.lengths), model.equations
         spreads = np.where(spreads > 0, spreads, 1.0)
         direct = np.array([each.direct for each in equations])
@@ -141,7 +147,10 @@ class Regressions:
         return Chains.observed(model.lengths, rates.real, (path @ mixing.conj()).real, sensing.real, offsets)
 
     def _prompt(self, lengths: tuple[int, ...], shorter: LinearModel | None = None) -> LinearModel:
-        """The likelier of the models with and without squares and cubes. Chains that stay as long keep their poles."""
+        """The model without dead times, with squares and cubes if those make it likelier.
+
+        A sensor whose chain is as long as in the `shorter` model keeps its regression.
+        """
         lags, white = (0.0,) * self.series.controls.shape[1], np.ones(1)
         equations = []
         for sensor, length in enumerate(lengths):
@@ -153,10 +162,10 @@ class Regressions:
                 poles = _stable((equation := self._regress(sensor, lengths, lags, False, poles, white)).moved_poles)
             equations.append(equation)
         plain = self._refitted(LinearModel(lengths, lags, False, tuple(equations)), _STEPS)
-        return min(plain, self._refitted(replace(plain, curved=True), _STEPS + 1), key=_score)
+        return min(plain, self._refitted(replace(plain, curved=True), _STEPS + 1), key=by_score)
 
     def _with_dead_time(self, model: LinearModel, column: int) -> LinearModel:
-        """The best on a grid, and then between its points."""
+        """The model with the best dead time for one input: on a grid, and then between its points."""
 
         def at(lag: float, near: LinearModel) -> LinearModel:
             return self._refitted(replace(near, lags=(*near.lags[:column], lag, *near.lags[column + 1 :])), 1)
@@ -164,12 +173,12 @@ class Regressions:
         grid, most = [0.5], self.longest / self.series.step
         while (lag := max(_GROWTH * grid[-1], grid[-1] + 1)) < most:
             grid.append(lag)
-        best = min((at(lag, model) for lag in grid), key=_score)
+        best = min((at(lag, model) for lag in grid), key=by_score)
         width = max((_GROWTH - 1) * best.lags[column], 1.0)
         while (width := width / 2) > 0.1:
             around = np.clip(best.lags[column] + np.array([-width, 0.0, width]), 0.05, most)
-            best = min((at(float(lag), best) for lag in around), key=_score)
-        return min(best, self._refitted(replace(best, curved=not best.curved), _STEPS), key=_score)
+            best = min((at(float(lag), best) for lag in around), key=by_score)
+        return min(best, self._refitted(replace(best, curved=not best.curved), _STEPS), key=by_score)
 
     def _refitted(self, model: LinearModel, steps: int) -> LinearModel:
         for _ in range(steps):
@@ -190,6 +199,7 @@ class Regressions:
         poles: Complexes,
         white: Floats,
     ) -> _Equation:
+        """One step of the iteration for a sensor: its regression on lags with these poles, filtered by `white`."""
         readings, read = self._readings, self._read[..., sensor, None]
         ends = [np.dstack([each, *map(self._late, range(len(lags)), lags)]) for each in self._ends]
         ends = [np.dstack([each, _curves(each)]) if curved else each for each in ends]
@@ -221,12 +231,12 @@ class Regressions:
         count, size = read.sum(), len(weights) + np.count_nonzero(lags) + (n + (k > n)) * len(read)
         score = (count if self.whitening else min(count, _INDEPENDENT)) * (1 + np.log(variance)) + size * np.log(count)
         weights = weights / (1 + weights[sensor * n : (sensor + 1) * n] @ passed)
-        residues, own = weights[: -longer.sum()].reshape(-1, n) @ mixing.T, np.zeros(len(longer))
-        own[longer] = weights[-longer.sum() :]
+        residues, feedthrough = weights[: -longer.sum()].reshape(-1, n) @ mixing.T, np.zeros(len(longer))
+        feedthrough[longer] = weights[-longer.sum() :]
         if not (np.isfinite(score + weights.sum()) and count > READINGS_PER_COLUMN * size):
             residues, white, score = np.zeros_like(residues), np.ones(1), np.inf
         states = np.einsum("stck,ck->stk", lagged, residues)
-        return _Equation(poles, residues, own, states, white, float(score), residues[sensor, :, None])
+        return _Equation(poles, residues, feedthrough, states, white, float(score), residues[sensor, :, None])
 
     def _late(self, column: int, lag: float) -> Floats:
         """(n_stretches, n_times): an input's mean over each interval, if it is felt so many usual intervals late."""
@@ -268,10 +278,6 @@ class Regressions:
     @cached_property
     def _spans(self) -> Floats:
         return np.asarray(self.series.spans[self._rows[0]] / self.series.step)
-
-
-def _score(model: LinearModel) -> float:
-    return model.score
 
 
 def _curves(signals: Floats) -> Floats:

@@ -18,11 +18,7 @@ from activesindy.inference.infer import Start
 from activesindy.inference.model import Kind, Model
 from activesindy.inference.search import Candidate, Move, Solution, search
 from activesindy.inference.trajectories.conservation import conserved
-from activesindy.inference.trajectories.dead_times import (
-    allows_dead_times,
-    dead_time_findings,
-    dead_times,
-)
+from activesindy.inference.trajectories.dead_times import INPUT_MOVES, allows_dead_times, dead_time_findings, dead_times
 from activesindy.inference.trajectories.disturbances import weigh_disturbances
 from activesindy.inference.trajectories.estimates import linearisation, of_runs
 from activesindy.inference.trajectories.excitation import unexcited
@@ -37,7 +33,6 @@ from activesindy.inference.trajectories.noise_moves import (
     noisy_inputs,
     uneven_noise,
 )
-from activesindy.inference.trajectories.orders import READINGS
 from activesindy.inference.trajectories.pooling import needing_pools, pooled
 from activesindy.inference.trajectories.range_starts import UNSTEERED, Steering, range_starts
 from activesindy.inference.trajectories.regression_starts import regression_starts
@@ -76,7 +71,7 @@ class Runs:
     ensemble: EnsembleSINDy
     stale: Mask
     aside: Mask
-    input_moves: tuple[Move, ...] = READINGS
+    input_moves: tuple[Move, ...] = INPUT_MOVES
     faults_open: bool = True
     doubts: tuple[Finding, ...] = ()
     screened: bool = True
