@@ -18,7 +18,7 @@ from activesindy.equations.delays import Delay, delays_in, named
 from activesindy.equations.expressions import mentioned, parse_with, spell
 from activesindy.equations.library import Library
 from activesindy.equations.networks import Reactions
-from activesindy.equations.parameters import Known, Parameter, Role, Scope, checked_constants, number_or_range
+from activesindy.equations.parameters import Known, Parameter, Scope, checked_constants, number_or_range
 from activesindy.equations.schemes import Rate, Scheme, read_scheme
 from activesindy.equations.structure import Structure
 from activesindy.equations.switches import parse_events
@@ -142,7 +142,7 @@ class Mechanism:
             controls: The parameters or held species that are inputs.
             corrections: What the search may add, such as `Reactions()`.
         """
-        from activesindy.equations.sbml import read_sbml
+        from activesindy.equations.sbml_import import read_sbml
 
         found = read_sbml(Path(path).expanduser(), checked_constants(constants or {}), as_names(controls))
         return cls(**found, corrections=corrections)
@@ -196,7 +196,7 @@ class Mechanism:
         starts = {}
         for state, start in self.starts.items():
             if isinstance(start, tuple):
-                constants.append(Parameter(f"{state}(0)", *start, Role.START, Scope.RUN))
+                constants.append(Parameter.start(state, *start))
                 starts[state] = sympy.Symbol(constants[-1].name)
             else:
                 starts[state] = parse_with(str(start), variables, self.constants)

@@ -10,7 +10,7 @@ import sympy
 from activesindy.data.arrays import plain
 from activesindy.equations.balances import Balances, Formulas
 from activesindy.equations.kinetics import MAX_SPECIES, MOST_MOLECULES, Change, ReactionRules
-from activesindy.equations.parameters import Known, Parameter, Role, Scope, number_or_range
+from activesindy.equations.parameters import Known, Parameter, number_or_range
 from activesindy.equations.reactions import Step, parse_reaction
 from activesindy.equations.structure import Structure
 from activesindy.equations.terms import Form, Term
@@ -88,11 +88,7 @@ class Reactions:
             laws[_change(step, species), Form(tuple(reactants), ())] = None
         rules = ReactionRules(balances.weights, tuple(laws), forbidden, self.arrhenius or "", not self.mass_action)
         ranges = {name: ends for name, ends in self.unmeasured.items() if name not in states}
-        constants = {
-            name: Parameter(f"{name}(0)", *ends, Role.START, Scope.RUN)
-            for name, ends in ranges.items()
-            if isinstance(ends, tuple)
-        }
+        constants = {name: Parameter.start(name, *ends) for name, ends in ranges.items() if isinstance(ends, tuple)}
         starts = {
             name: sympy.Symbol(constants[name].name) if name in constants else sympy.Float(start)
             for name, start in ranges.items()
@@ -125,7 +121,9 @@ def _steps(texts: Sequence[str], species: Sequence[str]) -> list[tuple[str, Step
             if count != int(count):
                 raise ValueError(f"The reaction {text!r} needs whole numbers.")
         if max(map(abs, step.change.values())) > MOST_MOLECULES:
-            raise ValueError(f"The reaction {text!r} changes a species by more than 3, so state a Mechanism.")
+            raise ValueError(
+                f"The reaction {text!r} changes a species by more than {MOST_MOLECULES}, so state a Mechanism."
+            )
     return steps
 
 

@@ -73,6 +73,11 @@ class Parameter:
     def coefficient(cls, low: float = -math.inf, high: float = math.inf) -> Self:
         return cls("", low, high, Role.COEFFICIENT)
 
+    @classmethod
+    def start(cls, state: str, low: float, high: float) -> Self:
+        """The unknown initial value of a state, which differs from run to run."""
+        return cls(f"{state}(0)", low, high, Role.START, Scope.RUN)
+
     @property
     def shared(self) -> bool:
         """Whether it holds in every run."""

@@ -1,16 +1,13 @@
 """The equations of an SBML file. libSBML is slow to load, so this module is imported only when a file is read."""
 
 import math
-import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from functools import cache, partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import libsbml
-import numpy as np
 import sympy
-from numpy.typing import ArrayLike
 
 from activesindy.equations.expressions import (
     EXTREMES,
@@ -18,21 +15,13 @@ from activesindy.equations.expressions import (
     as_condition,
     as_number,
     compare,
-    parse,
     piecewise,
-    spell,
-    with_numbers,
 )
-from activesindy.equations.parameters import MAX_RANGES, Known
-from activesindy.equations.reactions import Step, added
-from activesindy.equations.schemes import Law, Scheme, both_ways, overdrawn
-from activesindy.equations.switches import Event, without_gradient
+from activesindy.equations.switches import Event
 
-LATITUDE = 100.0
-"""A parameter is sought within this factor of its value in the file."""
 _MISREAD = (libsbml.XMLAttributeTypeMismatch, libsbml.UnrecognizedElement, libsbml.RequiredPackagePresent)
 """libSBML reads on past these errors, and those in formulas, but drops or zeroes what it did not understand."""
-_TIME = sympy.Symbol("t")
+TIME = sympy.Symbol("t")
 _NUMBERS = {libsbml.AST_CONSTANT_PI: math.pi, libsbml.AST_CONSTANT_E: math.e}  # libSBML's own have nine digits.
 _NUMBERS |= {libsbml.AST_CONSTANT_TRUE: 1.0, libsbml.AST_CONSTANT_FALSE: 0.0}
 _RELATIONS = {"lt": "<", "leq": "<=", "gt": ">", "geq": ">=", "eq": "==", "neq": "!="}
@@ -63,89 +52,6 @@ _OPERATIONS: dict[str, Callable[..., sympy.Expr]] = {
     "root": lambda degree, x: x ** (1 / degree),
     "log": lambda base, x: sympy.log(x) / sympy.log(base),
 }
-
-
-def read_sbml(path: Path, given: dict[str, Known], controls: Collection[str]) -> dict[str, Any]:
-    """The arguments of a `Mechanism`, in which the `given` constants take the place of the file's."""
-    model = (document := read_document(path)).getModel()
-    found = translated(document, path.name, controls, given)
-    parts = {"equations": found.equations, "outputs": found.outputs, "starts": found.starts}
-    events = _happening(found, given)
-    sides = [*found.outputs.values(), *found.starts.values(), *(x for own in events.values() for x in own.values())]
-    used = {symbol.name for symbol in sympy.Tuple(*found.equations.values(), *sides, *events).free_symbols}
-    values = {id: found.values[id] for id in found.held if id in used and id in found.values}
-    if missing := [id for id, value in values.items() if not math.isfinite(value)]:
-        raise ValueError(f"{path.name} has no value for {missing[0]} that is finite. Give it one in constants.")
-    sought = [id for id, x in values.items() if model.getParameter(id) and (id.lower(), round(x, 2)) != ("pi", 3.14)]
-    timed = [found.timed[trigger] for trigger in events]
-    stuck = without_gradient(found.equations.values(), [*sides, *events], [*found.equations, _TIME.name], timed)
-    sought = [id for id in sought if id not in stuck]
-    if (count := sum(values[id] != 0 for id in sought)) > MAX_RANGES:
-        message = (
-            f"{path.name} has {count} parameters, too many to fit. Only those with a range in constants are fitted."
-        )
-        warnings.warn(message, stacklevel=3)
-        sought = []
-    if zeros := ", ".join(id for id in sought if not values[id]):
-        message = f"{path.name} has 0 for {zeros}, which no fit changes. Give a range in constants, or use controls."
-        warnings.warn(message, stacklevel=3)
-    ranges = {id: sorted(values[id] * LATITUDE**side for side in (-1, 1)) for id in sought}
-    defaults = [id for id in found.starts if not model.getInitialAssignment(id)]
-    stated = {spell(trigger): changes for trigger, changes in events.items()}
-    constants = values | ranges | given
-    scheme = _scheme(found, constants)
-    return {**parts, "events": stated, "constants": constants, "default_starts": defaults, "scheme": scheme}
-
-
-def _scheme(found: "Translation", constants: Mapping[str, ArrayLike]) -> Scheme | None:
-    """The file's reactions, unless their counts are unknown. A rate rule is an inflow of either sign."""
-    counts = (count for flux in found.fluxes for side in (flux.reactants, flux.products) for _, count in side)
-    if not all(count.is_number and count >= 0 for count in counts):
-        return None
-    volumes = {id: found.volume(id) for flux in found.fluxes for id, _ in (*flux.reactants, *flux.products)}
-    common, volumes = (next(iter(volumes.values())), {}) if len(set(volumes.values())) == 1 else (1, volumes)
-    # The size of a compartment often cancels from the equations, and is then none of the constants.
-    idle, laws = {id: value for id, value in found.values.items() if id not in constants}, list[Law]()
-    for *sides, amount, reversible in found.fluxes:
-        rate = with_numbers(amount / common, idle)
-        step = Step(*(added((id, float(count)) for id, count in side) for side in sides))
-        laws += [] if not step.change else both_ways(step, rate) if reversible else [(step, rate)]
-    if not laws:
-        return None
-    negative = [id for id, known in constants.items() if np.min(known) < 0]
-    signed = (
-        bool(found.rated)
-        or not all(isinstance(found.elements[id], libsbml.Species) for id in found.equations)
-        or any(start.is_negative for start in found.starts.values())
-        or any(any(overdrawn(step, _evaluated(rate), negative)) for step, rate in laws)
-    )
-    laws += [(Step((), ((id, 1),)), found.equations[id]) for id in found.rated]
-    sizes = {id: spell(with_numbers(size, idle)) for id, size in volumes.items()}
-    return Scheme.of(laws, found.equations, volumes=sizes, signed=signed)
-
-
-def _evaluated(formula: sympy.Expr) -> sympy.Expr:
-    """With SymPy's own functions, whose signs it knows."""
-    return parse(spell(formula), [symbol.name for symbol in formula.free_symbols])
-
-
-def _happening(found: "Translation", given: dict[str, Known]) -> dict[sympy.Expr, dict[str, sympy.Expr]]:
-    """The events, without those whose trigger is known to hold from the start."""
-    known = {id: x for id, x in found.values.items() if not x} | {
-        id: x for id, x in given.items() if isinstance(x, float)
-    }
-    past = [key for key, event in found.timed.items() if event._replace(time=with_numbers(event.time, known)).is_past]
-    return {trigger: changes for trigger, changes in found.events.items() if trigger not in past}
-
-
-def translated(document: Any, name: str, controls: Collection[str], named: Collection[str]) -> "Translation":
-    """The `Translation` of a file that has this name."""
-    try:
-        return Translation(document, controls, named)
-    except ValueError as error:
-        raise ValueError(f"{name} cannot be a Mechanism, because of {error}.") from error
-    except (KeyError, TypeError, RecursionError) as error:
-        raise ValueError(f"{name} has a formula that is incomplete or circular: {error!r}.") from None
 
 
 def read_document(path: Path, text: str | None = None) -> Any:
@@ -235,7 +141,7 @@ class Translation(Quantities):
         self.starts: dict[str, sympy.Expr] = {}
         self.starts |= {id: start for id in self.states if (start := self._start(id)) is not sympy.nan}
         for home in (species.getCompartment() for species in model.species):
-            if self._value(home).has(_TIME, *sympy.symbols([*self.states, *controls])):
+            if self._value(home).has(TIME, *sympy.symbols([*self.states, *controls])):
                 raise ValueError(f"the compartment {home!r}, whose size varies")
         self.fluxes: list[Flux] = []
         for reaction in model.reactions:
@@ -249,7 +155,7 @@ class Translation(Quantities):
     @property
     def timed(self) -> dict[sympy.Expr, Event]:
         """The `events` with their times, by trigger."""
-        return {trigger: Event.of(trigger, changes, _TIME, self.states) for trigger, changes in self.events.items()}
+        return {trigger: Event.of(trigger, changes, TIME, self.states) for trigger, changes in self.events.items()}
 
     def meaning(self, id: str) -> sympy.Expr:
         """What an id stands for in a formula."""
@@ -301,14 +207,14 @@ class Translation(Quantities):
             trigger = self._read(event.getTrigger() and event.getTrigger().getMath(), self.meaning)
             if others := [id for id in changes if id not in self.states]:
                 raise ValueError(f"it changes {others[0]!r}")
-            Event.of(trigger, changes, _TIME, self.states)
+            Event.of(trigger, changes, TIME, self.states)
         except ValueError as error:
             raise ValueError(f"the event {event.getId()!r}: {error}") from error
         self.events.setdefault(trigger, {}).update(changes)
         if not event.getTrigger().getInitialValue():  # It happens at the start too, if its trigger holds then.
             first = {sympy.Symbol(id): start for id, start in self.starts.items()}
             for id, new in changes.items():
-                start = piecewise(new, trigger, sympy.Symbol(id)).xreplace({_TIME: sympy.S.Zero})
+                start = piecewise(new, trigger, sympy.Symbol(id)).xreplace({TIME: sympy.S.Zero})
                 if start != sympy.Symbol(id):
                     self.starts[id] = reduce(lambda each, _: each.xreplace(first), first, start)
 
@@ -331,7 +237,7 @@ class Translation(Quantities):
     def _start(self, id: str) -> sympy.Expr:
         """A quantity's first value, given those of the states and inputs; NaN if the file has none."""
         if assignment := self._model.getInitialAssignment(id):
-            return self._formula(id, assignment.getMath()).subs(_TIME, 0)
+            return self._formula(id, assignment.getMath()).subs(TIME, 0)
         return self._declared(self.elements[id])
 
     def _declared(self, element: Any) -> sympy.Expr:
@@ -370,7 +276,7 @@ class Translation(Quantities):
             raise ValueError("a missing formula")
         kind, name = node.getType(), node.getOperatorName() or node.getName()
         if kind in (libsbml.AST_NAME, libsbml.AST_NAME_TIME):
-            return meaning(name) if kind == libsbml.AST_NAME else _TIME
+            return meaning(name) if kind == libsbml.AST_NAME else TIME
         if kind in _NUMBERS or node.isNumber() or node.isAvogadro():
             return exact(_NUMBERS.get(kind, node.getValue()))
         operands = (self._read(node.getChild(place), meaning) for place in range(node.getNumChildren()))
@@ -381,6 +287,16 @@ class Translation(Quantities):
         if name not in _OPERATIONS:
             raise ValueError(f"the operation {name!r}")
         return _OPERATIONS[name](*operands)
+
+
+def translated(document: Any, name: str, controls: Collection[str], named: Collection[str]) -> Translation:
+    """The `Translation` of a file that has this name."""
+    try:
+        return Translation(document, controls, named)
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be a Mechanism, because of {error}.") from error
+    except (KeyError, TypeError, RecursionError) as error:
+        raise ValueError(f"{name} has a formula that is incomplete or circular: {error!r}.") from None
 
 
 def exact(value: float) -> sympy.Expr:

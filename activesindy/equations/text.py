@@ -58,11 +58,9 @@ def right_sides(structure: Structure, values: Floats, digits: int = 4) -> list[s
             if len(present := [k for k in numerators if row[k]]) > 1:
                 sign = np.sign(row[present[0]])
                 above = _sum([(sign * row[k], spell_with(numerators[k], numbers, digits)) for k in present], digits)
+                below = spell_with(sympy.Symbol("x") / denominator, numbers, digits)[1:]
                 own[present] = 0.0
-                own[present[0]], shown[present[0]] = (
-                    sign,
-                    f"({above}){spell_with(sympy.Symbol('x') / denominator, numbers, digits)[1:]}",
-                )
+                own[present[0]], shown[present[0]] = sign, f"({above}){below}"
         return right_side(basis, own, shown, digits)
 
     return [*map(side, structure.coefficients(values))]
