@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from activesindy.acquisition import Acquisition, Situation
-from activesindy.campaign import events, planning, stopping, tables
+from activesindy.campaign import events, export, planning, stopping, tables
 from activesindy.campaign.analysis import Analysis, Regime, Stage
 from activesindy.campaign.events import SETTINGS
 from activesindy.campaign.problem import Result
@@ -318,9 +318,9 @@ class Campaign:
         left_out = {id for regime in self.regimes[:-1] for id in regime.runs} if self.verdict else set()
         marks = self.held_back
         outliers = [id for id, mark in marks.items() if mark == "set aside"]  # One in doubt may show a missing term.
-        readings = tables.parted(self.readings, [*left_out, *outliers, *self._log.read().duplicates()], marks)
-        found = tables.of_mechanisms(self.model if self.verdict else None, _absolute(folder))
-        tables.export({**readings, "history": self.history, "coefficients": summary, **found}, _absolute(folder))
+        readings = export.parted(self.readings, [*left_out, *outliers, *self._log.read().duplicates()], marks)
+        found = export.of_mechanisms(self.model if self.verdict else None, _absolute(folder))
+        export.write_tables({**readings, "history": self.history, "coefficients": summary, **found}, _absolute(folder))
 
     def __repr__(self) -> str:
         statuses = [entry.status for entry in self.entries]

@@ -116,10 +116,8 @@ class Settings:
             structure, earlier = petab.bound(space, self.library)
             return OdeProblem(space, (structure,), self.method, earlier=earlier)
         usual = usual_starts(self.library, space.measured_names)
-        return OdeProblem(space, self._noisy(*structures_for(space, self.library)), self.method, usual)
-
-    def _noisy(self, *structures: Structure) -> tuple[Structure, ...]:
-        return tuple(each.read_with(each.noise.stating(self.noise)) for each in structures)
+        structures = (each.read_with(each.noise.stating(self.noise)) for each in structures_for(space, self.library))
+        return OdeProblem(space, tuple(structures), self.method, usual)
 
     def to_json(self) -> dict[str, Any]:
         """Plain dicts and lists. The user's own objects appear as `{"object": the name of their class}`."""

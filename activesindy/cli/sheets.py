@@ -22,7 +22,7 @@ def hand_out(
     experiment: asy.Experiment, space: asy.DesignSpace, noise: Mapping[str, object], campaign: Path, *, new: bool
 ) -> str:
     """Write an experiment's files beside the campaign's, and return its run sheet."""
-    from activesindy.campaign import tables  # This loads the fit, which `--help` should not wait for.
+    from activesindy.campaign import export, tables  # This loads the fit, which `--help` should not wait for.
     from activesindy.data.goal import in_words
 
     inputs, readings = (
@@ -38,14 +38,14 @@ def hand_out(
     if new:
         lines += _move_aside([path for path in (inputs, readings) if path.exists()])
     if experiment.control_names:
-        tables.write_csv(tables.waveform(experiment), inputs)
+        export.write_csv(tables.waveform(experiment), inputs)
         for switch, levels in zip(experiment.switches, experiment.levels, strict=True):
             lines.append(f"  Set       {settings(experiment.control_names, levels, f'.{n}g')} at time {switch:.5g}")
         lines.append(f"  Waveform  {inputs}")
     for state, time, amount in sorted(experiment.doses, key=lambda dose: dose.time):
         lines.append(f"  Add       {amount:.5g} to {state}, just after the sample at time {time:.5g}")
     if not readings.exists():  # It may hold a day's typing.
-        tables.write_csv(tables.blank_readings(experiment, noise), readings)
+        export.write_csv(tables.blank_readings(experiment, noise), readings)
     if space.sensors:
         lines.append(f"  Read      {', '.join(experiment.sensors)}")
     lines.append(f"  Measure   {len(experiment.times)} times from 0 to {experiment.times[-1]:.5g}, as in {readings}")
