@@ -5,8 +5,8 @@ An entry that is added later must be read with a default. A change of meaning ne
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, astuple
 from functools import lru_cache
 from typing import Any
 
@@ -149,24 +149,15 @@ def _structure_to_json(structure: Structure) -> Stored:
             for place, term in zip(places, structure.terms, strict=False)
         ],
         "constants": [asdict(constant) for constant in structure.constants],
-        "outputs": {name: _spell(output) for name, output in structure.outputs.items()},
-        "starts": {name: _spell(start) for name, start in structure.starts.items()},
-        "events": [
-            [_spell(time), {state: _spell(new) for state, new in changes}, inclusive]
-            for time, changes, inclusive in structure.events
-        ],
+        "outputs": _spelled(structure.outputs.items()),
+        "starts": _spelled(structure.starts.items()),
+        "events": [[_spell(time), _spelled(changes), inclusive] for time, changes, inclusive in structure.events],
         "equilibration": None if structure.equilibration is None else dict(structure.equilibration),
-        "resets": {name: _spell(reset) for name, reset in structure.resets.items()},
+        "resets": _spelled(structure.resets.items()),
         "transforms": {each.input: each.noise for each in structure.transforms},
         "curves": {each.input: each.curve for each in structure.transforms if each.curve},
         "delays": [[each.input, _spell(each.time), *each[2:]] for each in structure.delays],
-        "faults": [*map(astuple, structure.noise.faults)],
-        "disputed": [*map(astuple, structure.noise.disputed)],
-        "proportional": dict(structure.noise.proportional),
-        "deviations": {name: _spell(deviation) for name, deviation in structure.noise.deviations},
-        "logarithmic": list(structure.noise.logarithmic),
-        "weighted": list(structure.noise.weighted),
-        "stated": statements_to_json(dict(structure.noise.stated)),
+        **_noise_to_json(structure.noise),
         "discrete": structure.discrete,
         "network": structure.network,
         "rules": structure.rules and structure.rules.to_json(),
@@ -174,6 +165,18 @@ def _structure_to_json(structure: Structure) -> Stored:
         "signed": structure.signed,
         "hidden": dict(structure.hidden),
         "running": structure.running,
+    }
+
+
+def _noise_to_json(noise: NoiseModel) -> Stored:
+    return {
+        "faults": [*map(astuple, noise.faults)],
+        "disputed": [*map(astuple, noise.disputed)],
+        "proportional": dict(noise.proportional),
+        "deviations": _spelled(noise.deviations),
+        "logarithmic": list(noise.logarithmic),
+        "weighted": list(noise.weighted),
+        "stated": statements_to_json(dict(noise.stated)),
     }
 
 
@@ -192,32 +195,51 @@ def _structure_from_json(stored: Stored) -> Structure:
     names = tuple(dict.fromkeys([*states, *inputs, *(constant.name for constant in constants), "t"]))
     delays = tuple(Delay(source, _parse(time, names), *rest) for source, time, *rest in stored.get("delays", ()))
     names = (*names, *(each.name for each in delays if each.name not in names))
-    rates = [_parse(text, names) for text in stored["rates"]]
-    terms = tuple(_term_from_json(rates[place], changes, known) for place, changes, known in stored["terms"])
-    outputs, starts, resets = (
-        {k: _parse(text, names) for k, text in stored.get(key, {}).items()} for key in ("outputs", "starts", "resets")
+    rates, curves, rules = (
+        [_parse(text, names) for text in stored["rates"]],
+        stored.get("curves", {}),
+        stored.get("rules"),
     )
-    events = tuple(
-        Event(_parse(time, names), tuple((state, _parse(new, names)) for state, new in changes.items()), inclusive)
-        for time, changes, inclusive in stored.get("events", ())
+    outputs = _parsed(stored.get("outputs", {}), names)
+    plain = "name", "discrete", "equilibration", "network", "volumes", "signed", "hidden", "running"
+    return Structure(
+        states,
+        inputs,
+        tuple(_term_from_json(rates[place], changes, known) for place, changes, known in stored["terms"]),
+        constants,
+        outputs=outputs,
+        starts=_parsed(stored.get("starts", {}), names),
+        resets=_parsed(stored.get("resets", {}), names),
+        events=tuple(
+            Event(_parse(time, names), tuple(_parsed(changes, names).items()), inclusive)
+            for time, changes, inclusive in stored.get("events", ())
+        ),
+        transforms=tuple(Transform(name, noise, curves.get(name)) for name, noise in stored["transforms"].items()),
+        delays=delays,
+        noise=_noise_from_json(stored, (*names, *outputs)),
+        rules=ReactionRules.from_json(rules, len(states)) if rules else None,
+        **{key: stored[key] for key in plain if key in stored},
     )
-    transforms = tuple(
-        Transform(name, noise, stored.get("curves", {}).get(name)) for name, noise in stored["transforms"].items()
+
+
+def _noise_from_json(stored: Stored, names: tuple[str, ...]) -> NoiseModel:
+    return NoiseModel(
+        faults=tuple(Fault(*each) for each in stored.get("faults", ())),
+        disputed=tuple(Fault(*each) for each in stored.get("disputed", ())),
+        proportional=tuple(stored["proportional"].items()),
+        deviations=tuple(_parsed(stored.get("deviations", {}), names).items()),
+        logarithmic=tuple(stored.get("logarithmic", ())),
+        weighted=tuple(stored.get("weighted", ())),
+        stated=tuple(statements_from_json(stored.get("stated", {})).items()),
     )
-    faults, disputed = (tuple(Fault(*each) for each in stored.get(key, ())) for key in ("faults", "disputed"))
-    deviations = tuple((k, _parse(text, (*names, *outputs))) for k, text in stored.get("deviations", {}).items())
-    logarithmic, weighted = (tuple(stored.get(key, ())) for key in ("logarithmic", "weighted"))
-    stated = tuple(statements_from_json(stored.get("stated", {})).items())
-    noise = NoiseModel(
-        faults, tuple(stored["proportional"].items()), disputed, deviations, logarithmic, weighted, stated
-    )
-    name, discrete = stored.get("name", "model"), stored.get("discrete", False)
-    structure = Structure(states, inputs, terms, constants, outputs, starts, transforms, noise, name, discrete)
-    later = "network", "volumes", "signed", "hidden", "running"
-    structure = replace(structure, **{key: stored[key] for key in later if key in stored})
-    if stored.get("rules"):
-        structure = replace(structure, rules=ReactionRules.from_json(stored["rules"], len(states)))
-    return replace(structure, events=events, equilibration=stored.get("equilibration"), resets=resets, delays=delays)
+
+
+def _spelled(expressions: Iterable[tuple[str, sympy.Expr]]) -> dict[str, str]:
+    return {name: _spell(expression) for name, expression in expressions}
+
+
+def _parsed(texts: Mapping[str, str], names: tuple[str, ...]) -> dict[str, sympy.Expr]:
+    return {name: _parse(text, names) for name, text in texts.items()}
 
 
 def _constant_from_json(stored: Stored) -> Parameter:

@@ -12,7 +12,7 @@ from activesindy.equations.noise import DISTURBANCE, Fault
 from activesindy.equations.structure import Structure
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.outside import missing_terms
-from activesindy.inference.search import MARGIN, Candidate, Edit, Solution, by_score, search
+from activesindy.inference.search import MARGIN, Candidate, Edit, Solution, choose_terms, search
 from activesindy.inference.trajectories.estimates import linearisation, of_runs
 from activesindy.inference.trajectories.excuses import additions
 from activesindy.likelihood.gaussian import GaussianColumns
@@ -32,17 +32,17 @@ def weigh_disturbances(best: Solution) -> Structure:
     Such noise can whiten the residuals of any wrong model. What tells the two apart is that a disturbance does not
     follow the inputs, so there must be some that vary.
     """
-    sound, likelihood = best.estimate.structure, of_runs(best)
+    undisturbed, likelihood = best.estimate.structure, of_runs(best)
     varied = np.ptp(likelihood.series.controls, axis=0).any()
-    if not (varied and best.residuals.ample and best.residuals.large.any()) or len(sound.states) > MOST_STATES:
-        return sound
+    if not (varied and best.residuals.ample and best.residuals.large.any()) or len(undisturbed.states) > MOST_STATES:
+        return undisturbed
     winner = search([Candidate.chosen(best.estimate)], [coloured_noise])[0]
     if not winner.structure.noise.disturbances or winner.residuals.patterned or winner.residuals.jumps:
-        return sound
+        return undisturbed
     if any(rival.lead < 0 for rival in additions(winner.estimate)):
-        return sound
+        return undisturbed
     missing = missing_terms(best)
-    return sound if missing and best.score - missing.gain < winner.score + MARGIN else winner.structure
+    return undisturbed if missing and best.score - missing.gain < winner.score + MARGIN else winner.structure
 
 
 def coloured_noise(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
@@ -58,11 +58,10 @@ def coloured_noise(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
     ]
     if edits and (edit := min(edits, key=lambda each: each.change)).change < 0:
         # White noise had bent the terms, so the sizes are only right once those have been refitted.
-        refit = min(search([Candidate.fitted(edit.estimate)]), key=by_score).estimate
+        refit = choose_terms(edit.estimate).estimate
         *others, last = (noise := refit.structure.noise).faults
-        yield _tuned(refit, last, refit.structure.read_with(noise._replace(faults=(*others,))))._replace(
-            change=edit.change
-        )
+        base = refit.structure.read_with(noise._replace(faults=(*others,)))
+        yield _tuned(refit, last, base)._replace(change=edit.change)
 
 
 def _tuned(estimate: Estimate, guess: Fault, base: Structure | None = None) -> Edit:
@@ -80,16 +79,13 @@ def _tuned(estimate: Estimate, guess: Fault, base: Structure | None = None) -> E
     def cost(structure: Structure, noise: Noise) -> float:
         trial = replace(linear, structure=structure, noise=noise, instruments=None)
         table = np.nan_to_num(trial.regressors.reshape(trial.residuals.size, -1) * widths)
-        return trial.deviance() - 2 * float(
-            GaussianColumns.of(table.T @ table).log_evidence(trial.residuals.ravel() @ table)
-        )
+        evidence = GaussianColumns.of(table.T @ table).log_evidence(trial.residuals.ravel() @ table)
+        return trial.deviance() - 2 * float(evidence)
 
     first, times = np.log([guess.size, guess.time, 1.0]), np.log([whole.series.step, whole.series.times.max()])
     options = {"initial_simplex": first + np.eye(4, 3), "maxfev": _EVALUATIONS, "xatol": 0.05, "fatol": 0.1}
-    free = (None, None)
-    found = minimize(
-        lambda x: cost(*parts(x)), first, method="Nelder-Mead", bounds=[free, times, free], options=options
-    )
+    bounds = [(None, None), times, (None, None)]
+    found = minimize(lambda x: cost(*parts(x)), first, method="Nelder-Mead", bounds=bounds, options=options)
     structure, noise = parts(found.x)
     likelihood: TrajectoryLikelihood = replace(whole, structure=structure, noise=noise)
     return Edit(Estimate(likelihood, values), found.fun - cost(estimate.structure, whole.noise))

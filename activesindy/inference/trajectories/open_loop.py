@@ -36,12 +36,12 @@ class Fits(NamedTuple):
     errors: Floats  # (batch, n_parameters), the standard errors of the coordinates
 
     @classmethod
-    def at(cls, values: Floats, starts: Floats, radius: float = FIRST_RADIUS) -> Self:
+    def at(cls, values: Floats, starts: Floats) -> Self:
         """Fits that have yet to begin, from starts that may be the same for all."""
         batch = len(values)
         starts = np.broadcast_to(starts, (batch, *starts.shape[-2:])).copy()
-        cost, share = np.full((2, batch), np.inf)
-        return cls(values, starts, cost, share, np.full(batch, radius), np.zeros(batch, bool), np.zeros_like(values))
+        (cost, share), radius = np.full((2, batch), np.inf), np.full(batch, FIRST_RADIUS)
+        return cls(values, starts, cost, share, radius, np.zeros(batch, bool), np.zeros_like(values))
 
     @classmethod
     def joined(cls, *batches: "Fits") -> Self:
