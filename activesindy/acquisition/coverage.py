@@ -29,7 +29,7 @@ PROBES = 16
 UNKNOWN_SHARE = 0.25
 """An experiment is covered once the data leave this share of what a discrepancy would do to its readings."""
 CURVED_SHARE = 0.1
-"""The same for a model with a power of an input, which can pass through a few levels of almost any response."""
+"""The share for a model with a power of an input, which can pass through a few levels of almost any response."""
 DIRECTIONS = 10
 """The next experiment aims at this many of the least tested directions."""
 UNEVEN = 0.1
@@ -42,7 +42,7 @@ class Coverage:
 
     preview: Preview  # runs the experiments
     values: Floats  # θ
-    prior: Discrepancy  # that of the discrepancy
+    prior: Discrepancy  # the Gaussian-process prior of the discrepancy δ
     columns: Ints  # (k,), the fitted parameters that all runs share
     root: Floats  # (k + prior.size, m), a root of their joint posterior covariance with the discrepancy's weights
     probes: Floats  # (n, dimension), the experiments
@@ -123,7 +123,7 @@ class Refutation(Criterion):
         return np.asarray(-np.log(np.maximum(1 - (1 - remaining) @ self.shares, 1e-12)))
 
     def information(self, points: Floats) -> Floats:
-        """(n, size, size): that of the runs at points (n, dimension) on the directions; NaN where one diverges."""
+        """(n, size, size): the information on the directions at points (n, dimension); NaN where a run diverges."""
         known = self.coverage
         prediction = known.preview.predict(known.values, points)
         rows = _regressors(known.preview, known.values, prediction, known.prior, known.columns, self.directions)
@@ -154,7 +154,7 @@ def _regressors(
     columns: Ints,
     directions: Floats | None = None,
 ) -> Floats:
-    """(batch, n_readings, ...): those of the `columns` and of δ, or of directions among both, in predicted runs."""
+    """(batch, n_readings, ...): the regressors of predicted runs, for the `columns` and δ or for some directions."""
     runs, count = preview.regression(values, prediction, columns), len(columns)
     sensitivities = TermSensitivities.of(VectorField(preview.structure, values), runs.linear)
     shared = runs.linear.regressors[..., :count]
@@ -164,7 +164,7 @@ def _regressors(
 
 
 def _covariance_root(information: Floats) -> Floats:
-    """That of standard normal parameters, given information on them. A small ridge outweighs its rounding errors."""
+    """A root of the posterior covariance of standard normal parameters. A small ridge outweighs rounding errors."""
     factor, _ = cho_factor(information + np.diag(1 + 1e-11 * information.diagonal()))
     return np.asarray(solve_triangular(factor, np.eye(len(factor))))
 

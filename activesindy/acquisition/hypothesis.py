@@ -42,7 +42,7 @@ class Hypothesis:
 
     @property
     def values(self) -> Tensor:
-        """(k,): their values."""
+        """(k,): the values of the parameters."""
         return torch.tensor(self._in_units[0])
 
     @property

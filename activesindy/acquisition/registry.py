@@ -60,7 +60,7 @@ def from_json(stored: Mapping[str, Any]) -> Acquisition:
 
 
 def _name(acquisition: Acquisition) -> str | None:
-    """That of a built-in acquisition. A user's class has none, even if it derives from one or is called the same."""
+    """The name of a built-in acquisition. A user's class has none, even if it derives from one or shares its name."""
     kind = type(acquisition)
     named = (name for name, title in ACQUISITIONS.items() if title == kind.__name__ and getattr(package, title) is kind)
     return next(named, None)

@@ -208,7 +208,7 @@ class Analysis:
         return Conclusion(key, grouping, stage, fit, (guide, runs.fit(guide)), earlier, coverage)
 
     def _coverage(self, record: Record, runs: Subsets, ids: Ids) -> Coverage | None:
-        """That of the model of some runs, or None if they cover the space, as when fewer have settled it already."""
+        """The coverage of the model of some runs, or None if they cover the space or fewer runs already did."""
         fit, before = runs.fit(ids), runs.start
         if not isinstance(fit, TrajectoryFit):
             return None

@@ -38,7 +38,7 @@ class Labelling(NamedTuple):
 
 
 class MarginalLikelihood:
-    """That of any division of some runs into blocks and the rest, whose parameters have a move's prior."""
+    """The marginal likelihood of any division of some runs into blocks, whose parameters differ, and the rest."""
 
     def __init__(self, runs: Mapping[int, Summary]) -> None:
         estimates, covariances = map(np.array, zip(*runs.values(), strict=True))
@@ -53,7 +53,7 @@ class MarginalLikelihood:
         self._together, self._moves = cache(self._pool), cache(self._move)
 
     def log(self, blocks: frozenset[Block], still: Block = frozenset()) -> float:
-        """Its logarithm up to a constant, or that of the part in which the runs `still` keep their parameters.
+        """The log marginal likelihood up to a constant. The runs that are `still` must keep their parameters.
 
         Each block is predicted from the rest alone, which is exact if there is one.
         """
@@ -93,9 +93,9 @@ def weigh(
 
     Args:
         runs: What each run says, by id.
-        settings: For each of them, in the order of time, the first that had its settings.
-        recent: Those that may be outliers, or lie after a change.
-        suspects: Those of them that surprise the model, the worst first. Only these may be one of several events.
+        settings: For each run, in the order of time, the first that had its settings.
+        recent: The runs that may be outliers, or lie after a change.
+        suspects: The recent runs that surprise the model, the worst first. Only these may be one of several events.
     """
     log_marginal = cache(MarginalLikelihood(runs).log)
     hypotheses = list(_hypotheses(settings, recent, suspects))
@@ -112,7 +112,7 @@ def weigh(
 def _hypotheses(
     settings: Mapping[int, int], recent: Sequence[int], suspects: Sequence[int]
 ) -> Iterator[tuple[Labelling, float, frozenset[Block]]]:
-    """Each with its labelling, its prior odds against nothing having happened, and its blocks."""
+    """The hypotheses, each with its labelling, its prior odds against nothing having happened, and its blocks."""
 
     def mimicked(labels: Mapping[int, int]) -> dict[int, int]:
         return {id: labels[first] for id, first in settings.items() if first in labels}

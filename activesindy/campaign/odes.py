@@ -195,7 +195,7 @@ class OdeProblem:
 
 @np.errstate(all="ignore")
 def _summaries(model: Model, estimate: Estimate, count: int) -> list[Summary]:
-    """Those of the `count` runs of an estimate. One that its own parameters fit badly counts for less."""
+    """The summaries of the first `count` runs of an estimate. A run that fits badly counts for less."""
     likelihood, values, shared = of_runs(estimate), estimate.values, common(model)
     # The heavy tail would excuse a run however wrong it is.
     linear = likelihood.expand(values, np.append(shared, np.flatnonzero(~estimate.structure.shared))).gaussian()

@@ -110,7 +110,7 @@ def _information(
     points: Floats,
     accuracy: float,
 ) -> Floats:
-    """(n_runs, k, k): that of each run which does not diverge under θ, on the constants in `columns` (k,).
+    """(n_runs, k, k): the information on the constants in `columns` (k,) of each run that does not diverge.
 
     The runs are integrated to the share `accuracy` of the guessed noise.
     """
@@ -128,7 +128,7 @@ def _information(
 
 
 def _covariance(structure: Structure, columns: Ints, runs: Floats) -> tuple[Floats, Ints]:
-    """That (n, n) of the coordinates after runs (n_runs, k, k), each with its own constants, and their columns."""
+    """The posterior covariance (n, n) after runs with this information (n_runs, k, k), and its columns (n,)."""
     shared = structure.shared[columns]
     copies = np.append(columns[shared], np.tile(columns[~shared], len(runs)))
     joint, first, own = np.zeros((len(copies), len(copies))), shared.sum(), np.sum(~shared)

@@ -62,7 +62,7 @@ class Entry:
 
     @cached_property
     def fingerprint(self) -> bytes:
-        """The same for equal readings."""
+        """A key that is equal for equal readings."""
         return b"" if self.readings is None else self.readings.tobytes()
 
     @property

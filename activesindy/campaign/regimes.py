@@ -19,9 +19,9 @@ from activesindy.inference.model import Model
 DECISIVE = 0.99
 """The probability at which a change starts a regime."""
 OUTLYING = 0.95
-"""That at which an outlier is set aside. A mistake costs only one run."""
+"""The probability at which an outlier is set aside. A mistake costs only one run."""
 DOUBTED = 0.02
-"""That at which either keeps the verdict open."""
+"""The probability at which a change or an outlier keeps the verdict open."""
 LOOK_BACK = 6
 """Over how many runs a small change can build up and still be traced to its start."""
 MOST_ROUNDS = 8
@@ -39,7 +39,7 @@ class Grouping:
         upheld: Surprising runs that their repeats bore out.
         watching: Whether the current regime has had a settled model, against which to score new runs.
         wanted: The experiments whose repeats would end the doubt, the most telling first. It is not stored.
-        provisional: Whether the doubtful runs are near enough to the others to be fitted meanwhile. Nor is this.
+        provisional: Whether the doubtful runs are near enough to the others to be fitted meanwhile. It is not stored.
     """
 
     regimes: tuple[Ids, ...] = ((),)
@@ -164,9 +164,9 @@ def same_terms(one: Model, other: Model) -> bool:
 
 
 def _can_judge(runs: Subsets, ids: Ids) -> bool:
-    """Whether later runs are held against the fit of these, though it may be untested in parts of the space.
+    """Whether later runs are tested against the fit of these, though it may be untested in parts of the space.
 
-    That of a network is not, since a start in such a part often shows a new reaction.
+    The fit of a network is not used in that way, since a start in such a part often shows a new reaction.
     """
     return runs.is_settled(ids) and not runs.fit(ids).model.structure.rules
 

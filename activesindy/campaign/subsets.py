@@ -29,7 +29,7 @@ class Subsets:
     record: Record
     seed: int
     start: Model | None = None  # an earlier model, if there is one
-    behind_start: Ids = ()  # the runs that it was fitted on
+    behind_start: Ids = ()  # the runs that the earlier model was fitted on
     _fits: dict[Ids, Fit] = field(default_factory=dict)
     _scores: dict[tuple[Model, Model, int], Surprise] = field(default_factory=dict)
 

@@ -14,7 +14,7 @@ MOVE = 0.5
 VAGUE = 10 * MOVE
 """The error of a parameter on which a run has no information, as a share of its size."""
 MISFIT_ERROR = 0.6
-"""By how much the log of the unexplained variance differs between sound runs."""
+"""By how much the log of the unexplained variance differs between ordinary runs."""
 
 
 class Summary(NamedTuple):
@@ -52,7 +52,7 @@ def common(model: Model) -> Ints:
 
 
 def loosened(model: Model) -> Model:
-    """The model with a move's prior in place of its errors, under which a run finds its own parameters."""
+    """The model with the prior of a change in place of its covariance, so that one run can move its parameters."""
     posterior, widths = model.posterior, np.zeros(model.structure.size)
     widths[common(model)] = MOVE * _sizes(model)
     return replace(model, posteriors=(replace(posterior, covariance=np.diag(widths[posterior.support] ** 2)),))

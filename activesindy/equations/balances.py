@@ -46,7 +46,7 @@ class Balances(NamedTuple):
         return cls(tuple(species), tuple(sums), weights.reshape(len(sums), len(species)))
 
     def among(self, count: int) -> Self:
-        """Those of the first so many species, if any amount of the others may be made or used."""
+        """The balances of the first `count` species, if any amount of the others may be made or used."""
         if count == len(self.species):
             return self
         weights = null_space(self.weights[:, count:].T).T @ self.weights[:, :count]

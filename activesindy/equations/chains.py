@@ -25,8 +25,8 @@ _FEW_VARIABLES = 5
 class Pattern(NamedTuple):
     """Which states (n_states, n_states) each equation may have."""
 
-    linear: Mask
-    curved: Mask  # in nonlinear terms
+    linear: Mask  # the states that its linear terms may have
+    curved: Mask  # the states that its nonlinear terms may have
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,13 +134,13 @@ class Chains:
 
 
 def places(lengths: Sequence[int]) -> list[list[int]]:
-    """Those of each chain's states, from its sensor on."""
+    """The indices of each chain's states, from its sensor on."""
     hidden = count(len(lengths))
     return [[sensor, *islice(hidden, length - 1)] for sensor, length in enumerate(lengths)]
 
 
 def lengths_of(structure: Structure) -> tuple[int, ...]:
-    """Those of the chains of a structure."""
+    """The length of each chain of a structure."""
     links = {term.stoichiometry[0][0]: str(term.rate) for term in structure.terms if term.coefficient.low == 1}
 
     def length(state: str) -> int:
@@ -159,7 +159,7 @@ def growing(structure: Structure) -> Structure:
 
 
 def _monomials(variables: Sequence[sympy.Expr]) -> list[sympy.Expr]:
-    """Those of the second and third degree."""
+    """The monomials of the second and third degree."""
     products = (each for degree in (2, 3) for each in combinations_with_replacement(variables, degree))
     few = len(variables) <= _FEW_VARIABLES
     return [sympy.Mul(*each) for each in products if few or len(each) == 2 or len(set(each)) == 1]

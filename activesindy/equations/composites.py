@@ -57,7 +57,7 @@ Parts = Mapping[Summand, Floats]
 
 @dataclass(frozen=True, eq=False)
 class Composite(Shape):
-    """Its constants are the weights of the summands, and then those of their shapes.
+    """A family of a sum. Its constants are the weights of the summands, and then the constants of their shapes.
 
     The coefficient of a term sets the scale of a power, so under one the first summand has the weight 1.
     """
@@ -103,12 +103,12 @@ class Composite(Shape):
 
     @cached_property
     def weights(self) -> tuple[Parameter, ...]:
-        """The first of its constants."""
+        """The constants that weigh the summands."""
         return self.constants[: len(self.summands) - self.family.is_power]
 
     @cached_property
     def _places(self) -> list[slice]:
-        """Those of each summand's own constants."""
+        """Where each summand's own constants stand among all."""
         ends = np.cumsum([len(self.weights), *(len(summand.constants) for summand in self.summands)]).tolist()
         return [*map(slice, ends, ends[1:])]
 

@@ -32,7 +32,7 @@ class Delay(NamedTuple):
 
     @property
     def call(self) -> sympy.Expr:
-        """It as users write it."""
+        """The delayed input as users write it."""
         return DELAY(sympy.Symbol(self.input), self.time)
 
 

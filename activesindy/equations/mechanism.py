@@ -249,7 +249,7 @@ class Mechanism:
         return [*self.equations, *self.constants, *self.outputs]
 
     def _delays(self, sides: Sequence[sympy.Expr], inputs: Sequence[str]) -> tuple[Delay, ...]:
-        """Those of its equations and outputs. An input that is felt at one time alone keeps its name."""
+        """The delays in the equations and outputs. An input that is felt at only one time keeps its name."""
         delays = delays_in(sides, inputs, (*self.states, *{"t"} - self.constants.keys()))
         for each in delays:
             if isinstance(known := self.constants.get(str(each.time)), tuple) and known[0] < 0:

@@ -16,7 +16,7 @@ MAX_CONSTANTS, MAX_RANGES = 2000, 200
 USUAL_PRIOR = (0.0, 1.0)
 """The mean and standard deviation of a coordinate of which nothing is stated but the range."""
 FLAT_PRIOR = (0.0, 5.0)
-"""Those under which no value in the range is likelier than another by more than 2%."""
+"""A mean and a standard deviation under which no value in the range is over 2% likelier than another."""
 
 Known = float | tuple[float, float]
 """A number, or the range in which it lies."""

@@ -48,13 +48,13 @@ class Paths(NamedTuple):
         return self._replace(intervals=self.intervals._replace(arguments=arguments))
 
     def direct_sensitivities(self, names: Sequence[str], columns: Ints) -> Floats:
-        """(batch, n_rows, n_names, k): those of readings to the `columns` (k,) of θ, while the states stay the same."""
+        """(batch, n_rows, n_names, k): the derivatives of readings by the `columns` (k,) of θ, at fixed states."""
         structure, by_parameter = self.field.structure, self._sides(columns).by_parameter
         table = np.concatenate([np.zeros((*self.states.shape, len(columns))), by_parameter], axis=2)
         return table[:, :, [structure.observables.index(name) for name in names]]
 
     def sensitivities(self, names: Sequence[str], columns: Ints) -> Floats:
-        """(batch, n_rows, n_names, n_states + k): those of readings to the start and to the `columns` (k,) of θ.
+        """(batch, n_rows, n_names, n_states + k): the derivatives of readings by the start and the `columns` of θ.
 
         A start that the structure gives in its constants moves with them.
         """
@@ -157,7 +157,7 @@ def simulate(
 
 
 def _parts(field: VectorField, runs: Schedule, signal: Signal | None, table: Floats, spans: Floats) -> Parts:
-    """Those (batch, n_rows, n_parts) of a `laid_out` table, with spans (n_rows, batch)."""
+    """The parts (batch, n_rows, n_parts) of the intervals of a `laid_out` table, with spans (n_rows, batch)."""
     at = moments(runs.runs, runs.times)
     if signal is None:
         first, clock = runs.controls[:, 0], np.cumsum(np.roll(spans, 1, axis=0), axis=0).T

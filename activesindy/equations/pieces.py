@@ -19,8 +19,11 @@ DECADES = 16
 MOST_CROSSINGS = 16
 """A run that crosses thresholds more often in one piece is taken to chatter on one, and counts as divergent."""
 _HALVINGS, _MOST_MISSES = 24, 2
+"""The bisection steps that locate a threshold, and how often they may find none before a run counts as divergent."""
 _TIME_CONSTANTS = 20.0
+"""A mode has decayed in a piece that is longer than this many of its time constants."""
 _STILL, _ROUNDING = 1e-10, 1e-14
+"""A steady state moves by less than the first share of its size, plus the second for each fastest time constant."""
 
 
 def broken(field: SmoothField, arguments: Floats, spans: Floats) -> Mask:
@@ -76,7 +79,7 @@ def advance(
 
 @dataclass(frozen=True, eq=False)
 class _Walk:
-    """Rows on their way. Its methods move some of them on, in place."""
+    """The state of an integration in pieces. Its methods advance some of the rows in place."""
 
     field: SmoothField
     tolerance: Floats

@@ -33,7 +33,7 @@ class Step(NamedTuple):
 
     @classmethod
     def of(cls, term: Term, species: Sequence[str], volumes: Mapping[str, float] | None = None) -> Self:
-        """That of a term. Unless its catalysts are stated, they are the `species` by which its rate is multiplied."""
+        """The step of a term. Unless its catalysts are stated, they are the `species` that multiply its rate."""
         change = [(name, round(weight * (volumes or {}).get(name, 1), 12)) for name, weight in term.stoichiometry]
         used, made = ([(name, sign * count) for name, count in change if sign * count > 0] for sign in (-1, 1))
         kept = _catalysts(term.rate, dict(used), species) if term.catalysts is None else term.catalysts

@@ -162,7 +162,7 @@ class Translation(Quantities):
         return self._value(id) * self.unit(id)
 
     def first_value(self, id: str) -> sympy.Expr:
-        """That of a quantity, given those of the states and inputs; NaN if the file has none."""
+        """The initial value of a quantity, in terms of the states and inputs; NaN if the file has none."""
         return self._start(id) if id in self.elements else sympy.nan
 
     def _unsupported(self, document: Any) -> Iterator[str]:

@@ -39,7 +39,7 @@ class Shape:
 
     @cached_property
     def kind(self) -> Factor:
-        """What it is, whatever its numbers."""
+        """The factor that it is, without its constants."""
         return Factor(self.family.shape, self.argument, ())
 
     def __call__(self, variables: Mapping[str, Floats], coordinates: Floats) -> Floats:

@@ -24,7 +24,7 @@ Moments = NDArray[np.complex128]
 
 
 def moments(runs: ArrayLike, times: ArrayLike) -> Moments:
-    """Those of runs and times that broadcast together."""
+    """The `Moments` of runs and times that broadcast together."""
     return np.stack(np.broadcast_arrays(runs, times), axis=-1, dtype=float).view(np.complex128)[..., 0]
 
 
@@ -47,13 +47,13 @@ class Signal:
         return cls(knots.ravel(), np.hstack([before[:, None], levels]).reshape(knots.size, -1))
 
     def only(self, columns: Sequence[int]) -> Self:
-        """That of some inputs, without the knots at which none of them steps."""
+        """The signal of some inputs, without the knots at which none of them steps."""
         levels = self.levels[:, columns]
         kept = np.isneginf(self.knots.imag) | (levels != np.roll(levels, 1, axis=0)).any(axis=1)
         return type(self)(self.knots[kept], levels[kept])
 
     def step(self, runs: ArrayLike, times: Floats) -> Ints:
-        """The one that holds at each of some times in runs."""
+        """The index of the step that holds at each of some times in runs."""
         return np.searchsorted(self.knots, moments(runs, times), side="right") - 1
 
 

@@ -187,7 +187,7 @@ class SmoothField:
         return run(_programs(tape, arguments.shape[-1])[0], np.ascontiguousarray(arguments), len(tape.values))
 
     def partials(self, tape: Tape, arguments: Floats) -> Floats:
-        """Their derivatives (n_rows, n_expressions, n_arguments) at arguments (n_rows, n_arguments)."""
+        """The derivatives (n_rows, n_expressions, n_arguments) of a tape at arguments (n_rows, n_arguments)."""
         count, width = len(tape.values), arguments.shape[1]
         return run(_programs(tape, width)[1], arguments, count * width).reshape(len(arguments), count, width)
 
@@ -279,7 +279,7 @@ def _parameter_jacobian_of(
 
 @lru_cache(maxsize=256)
 def _programs(tape: Tape, width: int) -> tuple[Program, Program]:
-    """Those of a tape's expressions, and of their derivatives by each of so many arguments."""
+    """The programs for a tape's expressions, and for their derivatives by each of `width` arguments."""
     (sides, by, registers), count = tape.partials.T.copy(), len(tape.values)
     values = Program(tape.filling(tape.values), tape.numbers, np.arange(count), tape.values, np.ones(count))
     return values, Program(tape.filling(registers), tape.numbers, sides * width + by, registers, tape.factors)

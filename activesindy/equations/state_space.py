@@ -37,7 +37,7 @@ class StateSpace(_Matrices):
 
 
 class DiscreteStateSpace(NamedTuple):
-    """The same for a map, whose δx′ is the next row's δx. `dt` tells python-control so."""
+    """The `StateSpace` of a map, whose δx′ is the next row's δx. `dt` tells python-control so."""
 
     A: Floats
     B: Floats

@@ -97,7 +97,7 @@ def conditions(expression: sympy.Basic) -> list[sympy.Expr]:
 
 @lru_cache(maxsize=4096)
 def switching_times(expression: sympy.Expr, time: sympy.Symbol, states: tuple[str, ...]) -> tuple[sympy.Expr, ...]:
-    """The times at which it jumps whatever the states are, in terms of the inputs and constants."""
+    """The times at which an expression jumps whatever the states are, in terms of the inputs and constants."""
     # A sign is no threshold, since dry friction slides along it.
     signed = sorted((each.args[0] for each in expression.atoms(sympy.sign)), key=sympy.default_sort_key)
     moments = (_moment(each, time, states) for each in (*conditions(expression), *signed))
@@ -106,7 +106,7 @@ def switching_times(expression: sympy.Expr, time: sympy.Symbol, states: tuple[st
 
 @lru_cache(maxsize=4096)
 def thresholds(expression: sympy.Expr, time: sympy.Symbol, states: tuple[str, ...]) -> tuple[sympy.Expr, ...]:
-    """Its other conditions that can change within an interval. Only an integrator can tell when."""
+    """The conditions of an expression that can change within an interval, at times that only an integrator finds."""
     moving = (each for each in conditions(expression) if each.has(time, *map(sympy.Symbol, states)))
     return tuple(each for each in moving if _moment(each, time, states) is None)
 

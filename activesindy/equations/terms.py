@@ -22,7 +22,7 @@ class Factor(NamedTuple):
 
     @property
     def kind(self) -> Self:
-        """What it is, whatever its constants are called."""
+        """The same without the names of its constants, for comparing it with others."""
         return self._replace(constants=())
 
 
@@ -34,12 +34,12 @@ class Form(NamedTuple):
 
     @property
     def kind(self) -> Self:
-        """What it is, whatever its constants are called."""
+        """The same without the names of its constants, for comparing it with others."""
         return self._replace(factors=tuple(each.kind for each in self.factors))
 
 
 class Term(NamedTuple):
-    """It adds coefficient × weight × rate to the equation of each state in its stoichiometry.
+    """A term adds coefficient × weight × rate to the equation of each state in its stoichiometry.
 
     Attributes:
         rate: An expression in the states, the inputs, the time and the constants.

@@ -18,6 +18,7 @@ from activesindy.equations.text import listed
 from activesindy.inference.posterior import SETTLING_ODDS, Posterior
 
 _ROUNDING = 1e-7
+"""Rates of change that differ by a smaller share are the same."""
 _NEAR = 0.02
 """Fitted to the same data, equivalent networks differ by less than this share of any rate of change."""
 _POINTS = 64

@@ -38,7 +38,7 @@ class LinearAnalysis:
 
     @cached_property
     def plant(self) -> LinearPlant:
-        """That of the best parameters."""
+        """The linearisation under the best parameters."""
         return self._at(self.posterior.field)
 
     def band(self, quantity: Callable[[LinearPlant], Floats]) -> Response:

@@ -51,7 +51,7 @@ class Reaction:
 
 
 def summary(posterior: Posterior) -> pd.DataFrame:
-    """That of a model, with a row for each reaction."""
+    """`Model.summary` for a network, with a row for each reaction."""
     structure = posterior.structure
     columns = posterior.support[own := ~structure.is_constant[posterior.support]]
     low, high = posterior.intervals[own].T
@@ -92,7 +92,7 @@ def chances(posteriors: Sequence[Posterior]) -> dict[Step, float]:
 
 
 def reactions(posteriors: Sequence[Posterior], findings: Sequence[Finding]) -> tuple[Reaction, ...]:
-    """Those of the best member of the first posterior, with their probabilities over all."""
+    """The reactions of the best network, with their probabilities over all the posteriors."""
     best, likely, found = posteriors[0], {step.key: chance for step, chance in chances(posteriors).items()}, []
     structure, values = best.structure, best.best
     estimates = {

@@ -17,7 +17,7 @@ MOST_REFITS = 12
 FIRST_STEP = 0.25
 """The longest first step, in half ranges."""
 AIM, NEAR = 1.1, 1.3
-"""Steps aim at the first height, and an end is interpolated from a refit below the second. It has the height 1."""
+"""An interval ends at the height 1. Steps aim at `AIM`, and the end is interpolated from a refit below `NEAR`."""
 SHORT = 0.05
 """It is also interpolated over a step that is this share of the way, where the profile rises like a wall."""
 
@@ -47,12 +47,12 @@ class Walk:
 
     Attributes:
         structure: The equations.
-        column: That of the constant in θ.
+        column: The place of the constant in θ.
         side: −1 or 1.
         inner: The farthest refit within the interval.
         ridge: (n_parameters,), how θ is expected to move with the constant from there.
         step: The length of the next step.
-        height: That of `inner`.
+        height: The height of `inner`.
         covered: How far that is from the best fit.
         room: How far from it the last refit was that came out too high.
         end: The coordinate at which the interval ends, once that is known.

@@ -87,7 +87,7 @@ class ConditionedModel:
         return {id: self._set(id, sympy.Symbol(id)) for id in self._columns if id in self._quantities.states}
 
     def events(self) -> tuple[Event, ...]:
-        """Those of the model."""
+        """The events of the SBML model, in terms of the inputs and the estimated parameters."""
         return tuple(event.mapped(self.resolved) for event in self.sbml.timed.values())
 
     def _check_settable(self, id: str, allowed: Collection[str]) -> None:

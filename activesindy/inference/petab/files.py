@@ -12,7 +12,7 @@ KINDS = ("sbml_files", "parameter_file", "condition_files", "observable_files", 
 
 
 def read_files(path: Path) -> Files:
-    """Those that a problem's YAML file lists."""
+    """The files that a problem's YAML file lists."""
     try:
         listed = _listed(yaml.safe_load(_text(path)))
     except (yaml.YAMLError, RecursionError) as error:

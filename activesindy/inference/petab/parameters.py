@@ -12,7 +12,7 @@ _REACH = 8
 
 
 def parameter_of(row: Row) -> Parameter | float:
-    """Its nominal value, unless it is estimated."""
+    """The parameter of a row if it is estimated, and otherwise its nominal value."""
     if row.choice("estimate", ("0", "1", "0.0", "1.0")).startswith("0"):
         return row.number("nominalValue")
     base = _BASES[row.choice("parameterScale", _BASES)]

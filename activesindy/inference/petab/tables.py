@@ -53,14 +53,14 @@ class Row:
         return text
 
     def number(self, column: str) -> float:
-        """A finite one."""
+        """The finite number in a column."""
         match self.values(column, 1):
             case [float() as number]:
                 return number
         raise ValueError(f"{column} is {self.cells[column]!r}, which is not a number")
 
     def values(self, column: str, count: int) -> tuple[str | float, ...]:
-        """So many finite numbers or identifiers, with semicolons between them."""
+        """The `count` finite numbers or identifiers in a column, which has semicolons between them."""
         text = self.text(column) if count else self.cells.get(column)
         try:
             values = tuple(split_parameter_replacement_list(text))
@@ -73,7 +73,7 @@ class Row:
         return values
 
     def formula(self, column: str) -> sympy.Expr:
-        """With symbols that carry no assumptions, and whole numbers as integers."""
+        """The formula in a column, with symbols that carry no assumptions, and whole numbers as integers."""
         text = self.text(column)
         try:
             formula = sympify_petab(text)
@@ -84,7 +84,7 @@ class Row:
 
 
 def rows_of(files: Files, kind: str) -> Iterator[Row]:
-    """Those of all files of one kind."""
+    """The rows of all files of one kind."""
     for name, text in files[kind].items():
         reader = csv.reader(io.StringIO(text), delimiter="\t", strict=True)
         try:
@@ -102,7 +102,7 @@ def rows_of(files: Files, kind: str) -> Iterator[Row]:
 
 
 def rows_by_id(files: Files, kind: str) -> dict[str, Row]:
-    """The same by their identifiers."""
+    """The rows of all files of one kind, by their identifiers."""
     rows, column = dict[str, Row](), _COLUMNS[kind][0]
     for row in rows_of(files, kind):
         with row.blamed():

@@ -172,7 +172,7 @@ def _structure(
 def _run(
     readings: Sequence[_Reading], usual: Mapping[_Sensor, float], levels: Mapping[str, Mapping[str, float]]
 ) -> Trajectory:
-    """It has a row at time 0, and at each time as many as any sensor has replicates."""
+    """The run of some measurements. It has a row at time 0, and at each time a row for each replicate."""
     cells, seen = {}, Counter[tuple[float, _Sensor]]()
     for reading in readings:
         cells[reading.time, seen[reading.time, reading.sensor], reading.sensor] = reading

@@ -142,7 +142,7 @@ class NetworkRegression:
         return other
 
     def regressors(self, rates: Sequence[Floats], changes: Sequence[Change] | Floats) -> Floats:
-        """(k, n_residuals): those of k rates (n_points,), each with its change and a rate constant of 1."""
+        """(k, n_residuals): the regressors of k rates (n_points,), each with its change and a rate constant of 1."""
         table = np.reshape(rates, (len(rates), len(self._points.rows)))
         return self._points.regressors(table, np.reshape(changes, (-1, len(self.slope))) * self._weight / self._volumes)
 
@@ -179,7 +179,7 @@ class NetworkRegression:
         return np.concatenate([*rows, self.stated]), widths, pull
 
     def is_known(self, draft: Iterable[Reaction]) -> Mask:
-        """(n_reactions,): those that the user knows. Of several with the same change, only the first counts."""
+        """(n_reactions,): which reactions the user knows. Of several with the same change, only the first counts."""
         known, changes = {change for change, _ in self.rules.known}, [each.change for each in draft]
         return np.array([own in known and changes.index(own) == place for place, own in enumerate(changes)], bool)
 

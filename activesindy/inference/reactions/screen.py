@@ -238,7 +238,7 @@ def _challenges(touched: Mask, reactions: Sequence[Reaction]) -> Iterator[tuple[
 
 @lru_cache(maxsize=4096)
 def _changes(orders: tuple[int, ...], rules: ReactionRules, wide: bool) -> Ints:
-    """(k, n_species): those that the rules allow of a rate with these orders (n_species,) in the species.
+    """(k, n_species): the changes that the rules allow for a rate with these orders (n_species,) in the species.
 
     They use up at most two molecules and make two. A `wide` search makes three, whatever the orders. Stated
     balances leave so few that larger reactions are offered too.

@@ -30,7 +30,7 @@ from activesindy.likelihood.trajectories.series import Series
 BLOCKS, FOLDS = 12, 4
 """The rows are cut into so many blocks, which are dealt into so many folds."""
 WARMUP = 30
-PRICE = 0.02
+PARAMETER_PENALTY = 0.02
 """A parameter must lower the error on those rows by this share."""
 EFFECTIVE_READINGS = (50, 150, 450)
 """Terms are chosen as if the errors were so many independent readings. Each number lets smaller ones in."""
@@ -44,14 +44,14 @@ class Trial(NamedTuple):
     """An output-error fit, cross-validated."""
 
     estimate: Estimate
-    errors: Floats  # (n_sensors,), the root mean square error of its free runs on the rows that were held out
+    errors: Floats  # (n_sensors,), the root mean square error of its simulation on the rows that were held out
 
     @property
     def cost(self) -> float:
-        """The log of its errors, with the price of its parameters. It is infinite if the mean would do better."""
+        """The log of its errors, with a penalty for each parameter. It is infinite if the mean would do better."""
         size = len(self.estimate.structure.fitted(self.estimate.values))
         shares = self.errors / of_runs(self.estimate).spread[: len(self.errors)]
-        return float(np.log(shares).mean()) + PRICE * size if shares.min() < 1 else np.inf
+        return float(np.log(shares).mean()) + PARAMETER_PENALTY * size if shares.min() < 1 else np.inf
 
     @property
     def unstable(self) -> bool:
@@ -64,7 +64,7 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Contest:
-    """Models of one plant, compared by their free runs.
+    """Models of one plant, compared by their open-loop simulations.
 
     Attributes:
         plain: The user's structure.
@@ -75,7 +75,7 @@ class Contest:
     best: Solution
 
     def winner(self) -> Trial:
-        """The best linear models choose polynomial terms in each form of chains, and the best of those shapes."""
+        """Search polynomial terms from the best linear models in each form of chains, and then non-polynomial ones."""
         linear = ((next(forms), forms) for forms in map(self._forms, self._regressions.ranked()))
         ranked = sorted(linear, key=lambda each: each[0].cost)
         orders = {first.estimate.structure.states: (first, rest) for first, rest in reversed(ranked)}
@@ -91,7 +91,7 @@ class Contest:
             yield _validated(refitted(started(self._plain, self._series, *form, lags)))
 
     def _grown(self, trial: Trial, moves: Sequence[Move]) -> Trial:
-        """Let smaller terms in while that lowers the cost, or might yet."""
+        """Search again with ever more effective readings, which admits smaller terms, and keep the best trial."""
         best = trial
         for count in EFFECTIVE_READINGS if np.isfinite(trial.cost) else ():
             start = Candidate.fitted(_weighed(trial.estimate, count), retune=False)
@@ -116,7 +116,7 @@ class Contest:
 
 
 def plainly(series: Series) -> Series:
-    """The series whose readings all count alike, and as they stand. A simulation is held against a limit too."""
+    """The series with equal weights on all readings, and with censored ones taken at their limits."""
     return replace(series, sides=0 * series.sides, profile=np.ones_like(series.profile), relative=None)
 
 
@@ -142,7 +142,7 @@ def _validated(fit: Estimate) -> Trial:
 
 
 def concluded(fit: Estimate) -> Solution:
-    """An output-error fit with the noise that it leaves, and intervals that allow for how that moves together."""
+    """An output-error fit as a solution, with intervals that allow for the autocorrelation of its errors."""
     likelihood, wide = of_runs(fit := _weighed(fit)), _weighed(fit, None, widened=True)
     quadratic = wide.likelihood.quadratic(fit.values)
     posterior = weigh(quadratic, fit.structure, fit.values[None], np.zeros(1))
@@ -150,7 +150,7 @@ def concluded(fit: Estimate) -> Solution:
 
 
 def how_well(trial: Trial) -> Finding:
-    """What is said of the winner."""
+    """The finding that gives the winner's error on the rows that were held out."""
     likelihood = of_runs(trial.estimate)
     sizes = zip(likelihood.series.names, trial.errors, likelihood.spread, strict=False)
     errors = ", ".join(f"{error:.2g} for {name} ({error / spread:.1%} of its spread)" for name, error, spread in sizes)
@@ -163,7 +163,7 @@ def how_well(trial: Trial) -> Finding:
 
 
 def _weighed(estimate: Estimate, count: int | None = None, *, widened: bool = False) -> Estimate:
-    """With the noise that its free runs leave, raised so that they count as so many readings, or for their pattern."""
+    """An estimate whose noise is its open-loop error, raised to count as `count` readings or for autocorrelation."""
     likelihood = of_runs(estimate)
     assert isinstance(likelihood, OutputError)
     if (linear := likelihood.shoot(estimate.values)) is None:

@@ -25,7 +25,7 @@ LAG_SHARE = 1 / 3
 
 
 def resumed(earlier: Structure, plain: Structure) -> Structure:
-    """The structure that a search gave hidden states, with what the user's says of the rig and of the shapes."""
+    """An earlier structure with hidden states, under the user's families, domain, noise model and transforms."""
     return growing(replace(earlier, families=plain.families, domain=plain.domain, running=False)).read_with(
         plain.noise, plain.transforms
     )
@@ -42,7 +42,7 @@ def placed(structure: Structure, series: Series, values: Floats, path: Floats) -
 
 
 def warmed(structure: Structure, series: Series, earlier: Model) -> Estimate:
-    """The start that an earlier model gives. Any path will do that has its sizes, since that is fitted first."""
+    """The start that an earlier model gives. Its path only needs the right sizes, since that is fitted first."""
     usual = np.mean([earlier.tested[state] for state in structure.states], axis=1)
     path = usual + np.outer(np.linspace(-1, 1, len(series)), earlier.rig.sizes(structure.states)[1])
     start = placed(structure, series, structure.adopt(earlier.structure, earlier.posterior.best), path)

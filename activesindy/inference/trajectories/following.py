@@ -32,11 +32,11 @@ class Rig:
 
     Attributes:
         noise: The standard deviation of each sensor's noise.
-        process: That of the process noise that each state builds up in a unit of time.
+        process: The standard deviation of the process noise that each state builds up in a unit of time.
         tested: The (low, high) of each variable in the data.
         units: The unit of each column whose header gave one.
-        faults: Those that the fit allowed for.
-        laws: Those of the sensors whose noise is not of one size.
+        faults: The faults that the fit allowed for.
+        laws: The noise law of each sensor whose noise is not of one size.
     """
 
     noise: Mapping[str, float]
@@ -47,7 +47,7 @@ class Rig:
     laws: Mapping[str, NoiseLaw]
 
     def measured(self, structure: Structure) -> tuple[str, ...]:
-        """Those of its states and outputs that were read."""
+        """The states and outputs of a structure that were measured."""
         return tuple(name for name in structure.observables if name in self.noise) or structure.states
 
     def magnitudes(self, states: Sequence[str]) -> Floats:
@@ -65,11 +65,11 @@ class Rig:
         return np.transpose([self.laws.get(name, NoiseLaw(level)).at(values) for name, level, values in levels])
 
     def process_noise(self, names: Sequence[str]) -> Floats:
-        """(n_names,): that of some states; 0 for an output."""
+        """(n_names,): the process noise of some states; 0 for an output."""
         return np.array([self.process.get(name, 0.0) for name in names])
 
     def wander(self, names: Sequence[str]) -> Floats:
-        """(n_names,): that, together with what any coloured disturbance builds up in a unit of time in the long run."""
+        """(n_names,): the process noise, with what any coloured disturbance adds in a unit of time in the long run."""
         coloured = {each.subject: each.size * np.sqrt(2 * each.time) for each in self.faults if each.time}
         return np.hypot(self.process_noise(names), [coloured.get(name, 0.0) for name in names])
 

@@ -1,4 +1,4 @@
-"""A model's free runs over new recordings, and how far the readings lie from them."""
+"""A model's open-loop simulations of new recordings, and how far the readings lie from them."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -29,11 +29,13 @@ COLOUR = 4
 """The residuals are whitened by so many earlier ones, so that a disturbance does not pass for a state."""
 READINGS_PER_COLUMN = 4
 _PLAIN_STEPS, _STEPS = 4, 2
+"""The iterations from the first guess of the poles without whitening, and those of each later refit."""
 _GROWTH = 1.4
 """Each dead time on the grid is so many times the one before, and at least a sample more."""
 _SHORTEST = 0.3
 """A shorter dead time, in samples, is left to the fit."""
 _INDEPENDENT = 150
+"""Residuals that are not whitened count as at most this many independent readings."""
 _RIDGE = 1e-10
 
 Complexes = NDArray[np.complex128]

@@ -16,7 +16,7 @@ from activesindy.likelihood.trajectories.series import Series
 
 
 def network_starts(structure: Structure, series: Series, guess: Model | None) -> Iterator[Iterable[Start]]:
-    """The one start. It has process noise, since a new run may show what an earlier model lacks."""
+    """The only start of a network. It has process noise, since a new run may show what an earlier model lacks."""
     if guess:
         structure = _carried(structure, guess)
     values = structure.adopt(guess.structure, guess.posterior.best) if guess else structure.fixed

@@ -20,7 +20,7 @@ WORSE = 0.2
 LEAST_RADIUS = 1e-7
 MOST_ENTRIES = 4_000_000
 """A batch whose derivatives would take more numbers is split."""
-_SLACK = 0.01
+_CLOSED_FORM_WEIGHT = 0.01
 """A constant that has a closed form counts for this little in the length of a step."""
 
 
@@ -134,7 +134,7 @@ def _descend(shooting: Shooting, prior: Prior, fits: Fits, steps: int, free: Mas
         own, coordinates = NormalEquations._make(table[active] for table in local), values[active][:, columns]
         precision, descent = own.information + np.diag(widths**-2), own.score - (coordinates - prior.mean) / widths**2
         moving = free[active] & ~((np.abs(coordinates) >= 1) & (coordinates * descent > 0))
-        metric = np.where(solved[active], _SLACK, 1.0)
+        metric = np.where(solved[active], _CLOSED_FORM_WEIGHT, 1.0)
         step, best_gain, errors[active[:, None], columns] = _steps(precision, descent, moving / metric, radius[active])
         length = np.linalg.norm(step * metric, axis=1)
         step, part = (coordinates + step).clip(-1, 1) - coordinates, fraction[active]

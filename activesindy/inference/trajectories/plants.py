@@ -1,4 +1,4 @@
-"""Fit recordings of a driven plant of which nothing is known, however long they are and however ill they fit."""
+"""Fit recordings of a driven plant of which nothing is known, including long ones and those that no model explains."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -33,7 +33,7 @@ def identify(
     ensemble: EnsembleSINDy,
     rng: np.random.Generator,
 ) -> Model:
-    """Search on an excerpt and fit the winner on all rows. It is the likeliest model, if that explains the data."""
+    """Search on an excerpt and fit the winner on all rows. If that leaves a misfit, the best simulation wins."""
 
     def confirmed(model: Model) -> TrajectoryFit:
         undecided = any(each.code is Code.RIVAL_ORDERS for each in model.findings)
