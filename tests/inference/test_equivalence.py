@@ -52,6 +52,15 @@ def test_an_equivalent_is_named_and_is_no_rival():
     assert "has A -> B at 1.5*A in place of 2 A -> 2 B at A**2" in found([0, 0, 1.5])[Code.RIVAL_TERMS].message
 
 
+@pytest.mark.parametrize(("rate", "rival"), [(2.03, False), (2.06, True)])
+def test_equivalent_steps_are_a_rival_if_their_fitted_rate_differs(rate, rival):
+    """At the rate 2 the equations are the same. Fits of equivalent networks to the same data agree within 2%."""
+    members = np.array([[1.0, 0], [0, rate]])
+    posterior = Posterior(network("2 A -> 2 B", "2 A -> A + B"), members, np.array([0.6, 0.4]), np.full((1, 1), 1e-4))
+    found = {finding.code for finding in of_posteriors([posterior], dict.fromkeys("ABC", (0, 1)))}
+    assert (Code.RIVAL_TERMS in found) == rival
+
+
 @pytest.mark.parametrize(("rate", "verdict"), [("k*A", "undecided"), ("k*A^2", "settled")])
 def test_no_verdict_chooses_between_rivals_with_the_same_equations(rate, verdict, codes):
     """The narrow range alone gives odds of over 20 to 1."""

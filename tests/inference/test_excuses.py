@@ -8,6 +8,8 @@ import pytest
 
 import activesindy as asy
 from activesindy.acquisition.fisher.separation import separation
+from activesindy.inference.trajectories.excuses import additions
+from activesindy.inference.trajectories.recorded import refit
 
 CLINIC = asy.DesignSpace({"G": (100, 600), "B": 0}, measured=["C"], duration=24.0, samples=13)
 FIRST_ORDER = asy.Mechanism(
@@ -47,6 +49,17 @@ def test_an_intermediate_that_only_makes_a_sensor_look_noisy_is_named(assert_fin
     rig = asy.Simulator({"A": "-0.8*A", "M": "0.8*A - 5*M", "B": "5*M - 0.3*B"}, starts={"M": 0}, noise=0.03)
     model = asy.Campaign(FLASK, DIRECT).run(rig, budget=2, progress=False)
     assert assert_finding(model, "missing_state", "doubt").subjects[1] == "B"
+
+
+@pytest.mark.parametrize(("n_states", "n_causes"), [(8, 8), (9, 2)])
+def test_among_many_variables_a_missing_state_only_lags_behind_those_of_its_equation(n_states, n_causes):
+    names, times = [f"x{k}" for k in range(n_states)], np.linspace(0, 3, 20)
+    equations = {name: f"-{name}" for name in names} | {"x0": "x1 - k*x0"}
+    paths = np.exp(-times)[:, None].repeat(n_states, axis=1)
+    table = pd.DataFrame(np.random.default_rng(0).normal(paths, 0.01), columns=names).assign(t=times)
+    fit = refit(asy.fit(table, library=asy.Mechanism(equations, {"k": (0.5, 5)})), table)
+    lags = [each.subjects for each in additions(fit.solutions[0].estimate) if each.code == "missing_state"]
+    assert [cause for cause, state in lags if state == "x0"] == names[:n_causes]
 
 
 def test_a_campaign_separates_a_drift_from_a_missing_term(codes):

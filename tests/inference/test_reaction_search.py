@@ -15,7 +15,9 @@ from activesindy.equations.flow import VectorField
 from activesindy.equations.reactions import RATE_CONSTANT
 from activesindy.equations.structure import Structure
 from activesindy.equations.terms import Factor, Form, Term
-from activesindy.inference import prior
+from activesindy.inference import infer, prior
+from activesindy.inference.ensemble import EnsembleSINDy
+from activesindy.inference.trajectories.observations import Runs
 from activesindy.likelihood.trajectories.collocation import Collocation
 from activesindy.likelihood.trajectories.preparation import prepare
 from activesindy.likelihood.trajectories.series import Series
@@ -260,3 +262,24 @@ def test_a_reaction_that_a_new_start_reveals_is_not_taken_for_an_outlier():
     campaign.run(rig, 3, until=None)
     assert not campaign.history.reason.str.contains("repeats").any()
     assert steps(campaign.model) == {"A -> B", "2 B -> B"}
+
+
+@pytest.mark.parametrize(("process_noise", "revisions"), [(0.0, infer.MOST_REVISIONS), (0.02, 2)])
+def test_a_network_that_leaves_a_misfit_is_revised_only_twice(process_noise, revisions):
+    """More revisions would set aside as outliers the effects of the reactions that it lacks."""
+    rng, times, asked = np.random.default_rng(0), np.arange(60) * 0.05, []
+
+    class NeverSatisfied(Runs):
+        def revised(self, best):
+            asked.append(best)
+            return self, best.estimate.structure
+
+    def run(level):
+        levels = [level]
+        for kick in rng.normal(0, process_noise, len(times) - 1):
+            levels.append(levels[-1] * np.exp(-0.025) + kick)
+        return Trajectory(times, rng.normal(levels, 0.005)[:, None], np.empty((len(times), 0)))
+
+    data = NeverSatisfied.of(["A"], [run(2.0), run(4.0)], EnsembleSINDy(), split=False)
+    infer.solve([asy.Reactions(mass_action=True).structure(["A"])], data, None, rng)
+    assert len(asked) == revisions
