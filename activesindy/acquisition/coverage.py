@@ -32,7 +32,7 @@ PROBES = 16
 UNKNOWN_SHARE = 0.25
 """An experiment is covered once the data leave this share of what a discrepancy would do to its readings."""
 CURVED_SHARE = 0.1
-"""The same for a model with a power of an input, which can pass through a few levels of almost any response."""
+"""The share for a model with a power of an input, which can pass through a few levels of almost any response."""
 DIRECTIONS = 10
 """The next experiment aims at this many of the least tested directions."""
 UNEVEN = 0.1
@@ -45,7 +45,7 @@ class Coverage:
 
     preview: Preview  # runs the experiments
     values: Floats  # θ
-    prior: Discrepancy  # that of the discrepancy
+    prior: Discrepancy  # the Gaussian-process prior of the discrepancy δ
     columns: Ints  # (k,), the fitted parameters that all runs share
     root: Floats  # (k + prior.size, m), a root of their joint posterior covariance with the discrepancy's weights
     probes: Floats  # (n, dimension), the experiments
@@ -151,7 +151,7 @@ def _terms(values: Floats, runs: RunRegression) -> TermSensitivities:
 
 
 def _covariance_root(information: Floats) -> Floats:
-    """That of standard normal parameters, given information on them. A small ridge outweighs its rounding errors."""
+    """A root of the posterior covariance of standard normal parameters. A small ridge outweighs rounding errors."""
     factor, _ = cho_factor(information + np.diag(1 + 1e-11 * information.diagonal()))
     return np.asarray(solve_triangular(factor, np.eye(len(factor))))
 

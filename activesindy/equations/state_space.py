@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.flow import VectorField
-from activesindy.equations.simulation import ordered, sources
+from activesindy.equations.initial import ordered
+from activesindy.equations.simulation import sources
 
 MOST_PADE = 10
 
@@ -36,7 +37,7 @@ class StateSpace(_Matrices):
 
 
 class DiscreteStateSpace(NamedTuple):
-    """The same for a map, whose δx′ is the next row's δx. `dt` tells python-control so."""
+    """The `StateSpace` of a map, whose δx′ is the next row's δx. `dt` tells python-control so."""
 
     A: Floats
     B: Floats
