@@ -82,15 +82,16 @@ def _screened(
     required, signs = np.append(~structure.optional[present], ~new), np.append(structure.signs[present], 0.0 * new)
     # A shape has the prior of the straight line that varies as much.
     units = quadratic.scale[powers[1]] / quadratic.scale[powers] * framed.std()
-    for shape in shapes_of(structure.families, (name,), "variable", x):
-        if shape.family.price > COMMON or len(shape.constants) > 1:
-            continue
+    common = [family for family in structure.families if family.price <= COMMON and len(family.constants) <= 1]
+    mixing = block_diag(np.eye(len(present)), *np.ones((len(new), 1, DEGREE + 1)))
+    entries = np.nonzero(mixing[len(present) :])
+    for shape in shapes_of(common, (name,), "variable", x):
         table = shape({name: x}, grid := grid_of((_STEPS,) * len(shape.constants)))
         weights = np.polynomial.polynomial.polyfit(framed, np.nan_to_num(table / table.std(axis=0)), DEGREE)
         penalties = np.append(term_penalties(structure)[present], forms_penalty(structure, [_form(shape)]) * new)
         kept = list[tuple[float, Shape, Floats]]()
         for own, coordinates in zip(weights.T, grid, strict=True):
-            mixing = block_diag(np.eye(len(present)), *(own * units.T)[:, None])
+            mixing[len(present) :][entries] = (own * units.T).ravel()
             precision = mixing @ information @ mixing.T + np.eye(len(mixing))
             problem = Problem(precision, mixing @ vector, penalties, np.zeros_like(required), signs, required)
             sets = np.array([np.ones_like(required), np.append(required[: len(present)], new)])
