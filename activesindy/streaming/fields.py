@@ -1,20 +1,17 @@
 """The default learner of fields: snapshots become rows of the weak form, a block at a time."""
 
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from activesindy.data.arrays import Floats
 from activesindy.inference.changes import ChangeTest
-from activesindy.inference.fields.observations import discover_fields
+from activesindy.inference.fields.observations import discover_fields, solve_fields
 from activesindy.inference.model import Model
-from activesindy.likelihood.fields.equation import combine, linearise
 from activesindy.likelihood.fields.integrals import Integrals
 from activesindy.likelihood.fields.rows import Rows
 from activesindy.likelihood.fields.weak import WeakForm
-from activesindy.likelihood.quadratic import Quadratic
 from activesindy.streaming.regime import Ending, Setup
 
 BLOCK = 16
@@ -60,7 +57,7 @@ class FieldLearner:
             return losses, None
         self._close_block(state.recent[-BLOCK:])
         if state.working.tested and state.blocks[-1]:
-            losses[-1] = np.mean(_squares(state.blocks[-1], state.working, state.working))
+            losses[-1] = np.mean(_squares(state.blocks[-1], self.coefficients, self.coefficients))
         ending = self._find_ending()
         if not ending:
             state.recent = state.recent[-MOST_TESTED * BLOCK :].copy()
@@ -90,28 +87,29 @@ class FieldLearner:
             # The block between the two sides may hold the change itself.
             earlier, later = blocks[: -length - 1], blocks[-length:]
             if any(earlier) and any(later):
-                before, after = self._fit(earlier), self._fit(later)
-                sides = _quadratic(earlier, before).resolvable(), _quadratic(later, after).resolvable()
-                test = ChangeTest.of(*sides, before.posterior.best, self.setup.structure.free)
+                # The test needs no verdicts, which would cost as much again.
+                before, after = (solve_fields(Integrals(self.form, side)) for side in (earlier, later))
+                sides = (each.likelihood.quadratic(each.values).resolvable() for each in (before, after))
+                test = ChangeTest.of(next(sides), next(sides), before.values, self.setup.structure.free)
                 if test.p_value() < self.setup.false_alarms:
-                    return self._end(length + 1, before, after)
+                    return self._end(length + 1, *(e.structure.coefficients(e.values) for e in (before, after)))
         return None
 
-    def _end(self, length: int, before: Model, after: Model) -> Ending:
-        """Find the change among the snapshots of the last `length` blocks, and divide them there."""
+    def _end(self, length: int, before: Floats, after: Floats) -> Ending:
+        """Divide the snapshots of the last `length` blocks where they pass from some coefficients to others."""
         table, earlier = self.state.recent[-length * BLOCK :], self.state.blocks[:-length]
         preference = np.zeros(len(table))
         for row in range(1, len(table)):
             if pair := self._rows(table[row - 1 : row + 1]):
                 preference[row] = np.log(_squares(pair, before, before).sum() / _squares(pair, after, before).sum())
         row = int(np.argmin(np.cumsum(preference)))
-        before = self._fit([*earlier, *(self._rows(block) for block in _blocks(table[: max(row - 1, 0)]))])
+        ended = self._fit([*earlier, *(self._rows(block) for block in _blocks(table[: max(row - 1, 0)]))])
         self.state = FieldState(table[row + 2 :].copy(), [], self.setup.initial_model())
         for block in _blocks(self.state.recent):
             if len(block) == BLOCK:
                 self._close_block(block)
         self.state.working = self._fit(self.state.blocks)
-        return Ending(float(table[row, 0]), float(table[-1, 0]), before)
+        return Ending(float(table[row, 0]), float(table[-1, 0]), ended)
 
 
 def snapshots_of(form: WeakForm, table: Floats) -> tuple[Floats, Floats]:
@@ -128,15 +126,11 @@ def _blocks(table: Floats) -> list[Floats]:
     return [table[first : first + BLOCK] for first in range(0, len(table), BLOCK)]
 
 
-def _squares(rows: list[Rows], model: Model, reference: Model) -> Floats:
-    """The squared residuals of one model, over the variances that they would have under another."""
+def _squares(rows: list[Rows], coefficients: Floats, reference: Floats) -> Floats:
+    """The squared residuals of some coefficients (n_fields, n_terms), over their variances under others."""
     squares = []
     for part in rows:
-        for field, (own, other) in enumerate(zip(model.coefficients, reference.coefficients, strict=True)):
+        for field, (own, other) in enumerate(zip(coefficients, reference, strict=True)):
             expected = part.residuals(field, other)
             squares.append(part.residuals(field, own).values ** 2 / (expected.noise + expected.quadrature))
     return np.concatenate(squares) + np.finfo(float).tiny
-
-
-def _quadratic(blocks: list[list[Rows]], model: Model) -> Quadratic:
-    return combine(linearise([*chain(*blocks)], model.coefficients))

@@ -9,7 +9,7 @@ import numpy as np
 from activesindy.data.findings import Finding
 from activesindy.equations.structure import Structure
 from activesindy.inference.fields.doubts import collinear_terms, unchecked_growth
-from activesindy.inference.infer import Fit, Start, infer
+from activesindy.inference.infer import Fit, Start, infer, solve
 from activesindy.inference.model import Kind, Model
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.search import Solution, choose_terms
@@ -65,6 +65,12 @@ class Snapshots:
 def discover_fields(integrals: Integrals) -> Fit:
     """Select among the terms that some runs were integrated for, and judge the result. Nothing in it is random."""
     return infer([integrals.form.structure], Snapshots(integrals), rng=np.random.default_rng(0))
+
+
+def solve_fields(integrals: Integrals) -> Estimate:
+    """The best fit of `discover_fields` with no verdict, and with the noise of its own coefficients."""
+    best = solve([integrals.form.structure], Snapshots(integrals), None, np.random.default_rng(0))[1][0]
+    return replace(best.estimate, likelihood=of_fields(best).at(best.estimate.values))
 
 
 def of_fields(solution: Solution) -> FieldLikelihood:
