@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -12,7 +12,7 @@ from sympy.codegen.rewriting import create_expand_pow_optimization
 
 from activesindy.data.arrays import Floats
 from activesindy.equations.expressions import spell
-from activesindy.equations.fields.jet import MAX_ORDER, Jet, Orders, partial
+from activesindy.equations.fields.jet import MAX_ORDER, Jet, Orders, Part, partial
 from activesindy.equations.library import Library
 from activesindy.equations.structure import Structure
 
@@ -66,7 +66,7 @@ def is_unbiased(
 ) -> bool:
     """Whether a term has a weak form, a value throughout the `tested` ranges, and no bias from the fields' `noise`."""
     try:
-        jet.parts(term)
+        _taken_apart(term, tuple(field.name for field in jet.fields), jet.axes)
     except ValueError:
         return False
     if term.is_polynomial():
@@ -131,25 +131,37 @@ def integrands(terms: tuple[sympy.Expr, ...], fields: tuple[str, ...], axes: tup
     """Take terms apart, refusing any that has no weak form."""
     if len(terms) > MAX_TERMS:
         raise ValueError(f"A library for fields can have {MAX_TERMS} terms, not {len(terms)}. Lower its degree.")
-    jet = Jet(fields, axes)
-    parts = [(index, part) for index, term in enumerate(terms) for part in jet.parts(term)]
-    pieces = [
-        (index, piece, place)
-        for index, part in parts
-        for place, field in enumerate(jet.fields)
-        for piece in jet.response(part, field)
-    ]
+    jet, each = Jet(fields, axes), [_taken_apart(term, fields, axes) for term in terms]
+    parts = [(index, part) for index, (own, _) in enumerate(each) for part in own]
+    pieces = [(index, piece, place) for index, (_, own) in enumerate(each) for piece, place in own]
     orders = sorted({(0,) * len(axes), *(part.orders for _, part in parts), *(piece.orders for _, piece, _ in pieces)})
-    variances = {field: sympy.Dummy() for field in jet.fields}
-    arguments = [*jet.fields, *jet.slopes, *jet.coordinates, *variances.values()]
+    arguments = [*jet.fields, *jet.slopes, *jet.coordinates, *map(_variance, jet.fields)]
     return Integrands(
         tuple(orders),
         tuple((index, orders.index(part.orders)) for index, part in parts),
-        vectorised(arguments, [_unbiased(part.source, variances) for _, part in parts]),
+        vectorised(arguments, [_unbiased(part.source, jet.fields) for _, part in parts]),
         tuple((index, orders.index(piece.orders), place) for index, piece, place in pieces),
-        vectorised(arguments, [_unbiased(piece.source, variances) for _, piece, _ in pieces]),
+        vectorised(arguments, [_unbiased(piece.source, jet.fields) for _, piece, _ in pieces]),
         any(part.source.has(*jet.slopes) for _, part in parts),
     )
+
+
+@lru_cache(maxsize=2 * MAX_TERMS)
+def _taken_apart(
+    term: sympy.Expr, fields: tuple[str, ...], axes: tuple[str, ...]
+) -> tuple[list[Part], list[tuple[Part, int]]]:
+    """A term's parts, and their responses to the noise of each field. A check's wider library meets it again."""
+    parts = (jet := _jet(fields, axes)).parts(term)
+    numbered = [*enumerate(jet.fields)]
+    return parts, [(piece, place) for part in parts for place, field in numbered for piece in jet.response(part, field)]
+
+
+_jet = lru_cache(maxsize=16)(Jet)
+
+
+@cache
+def _variance(field: sympy.Symbol) -> sympy.Dummy:
+    return sympy.Dummy()
 
 
 def vectorised(arguments: Sequence[sympy.Symbol], expressions: Sequence[sympy.Expr]) -> Callable[..., list[Floats]]:
@@ -160,18 +172,19 @@ def vectorised(arguments: Sequence[sympy.Symbol], expressions: Sequence[sympy.Ex
     return function
 
 
-def _unbiased(source: sympy.Expr, variances: dict[sympy.Symbol, sympy.Dummy]) -> sympy.Expr:
+@lru_cache(maxsize=4096)
+def _unbiased(source: sympy.Expr, fields: tuple[sympy.Symbol, ...]) -> sympy.Expr:
     """Hermite's correction: noise raises the mean of u³ by 3σ²u, so integrate u³ − 3σ²u.
 
     For other functions the series is cut short. It is left out where a derivative might not exist.
     """
-    polynomial = source.is_polynomial(*variances)
-    if not (polynomial or _is_smooth(source, [*variances])):
+    polynomial = source.is_polynomial(*fields)
+    if not (polynomial or _is_smooth(source, fields)):
         return source
-    for field, variance in variances.items():
+    for field in fields:
         terms = [source]
         for k in range(1, sympy.degree(source, field) // 2 + 1 if polynomial else 2) if source.has(field) else ():
-            terms.append(-variance / (2 * k) * partial(partial(terms[-1], field), field))
+            terms.append(-_variance(field) / (2 * k) * partial(partial(terms[-1], field), field))
         source = sympy.Add(*terms)
     return source
 

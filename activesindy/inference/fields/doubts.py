@@ -10,7 +10,7 @@ from activesindy.data.findings import Code, Finding
 from activesindy.data.spans import Ranges
 from activesindy.equations.basis import Basis
 from activesindy.equations.fields.fourier import multipliers_of
-from activesindy.equations.fields.jet import Jet
+from activesindy.equations.fields.jet import Jet, partial
 from activesindy.equations.structure import Structure
 from activesindy.likelihood.fields.equation import Equation
 from activesindy.likelihood.fields.weak import WeakForm
@@ -58,7 +58,7 @@ def unchecked_growth(form: WeakForm, coefficients: Floats) -> Iterator[Finding]:
     """A doubt if the equations are linear and unstable. What ends such growth is too weak to see while it lasts."""
     basis, jet = form.basis, Jet(form.basis.states, list(form.axes))
     own, n = {*jet.fields, *jet.symbols.values()}, len(basis.states)
-    slopes = [[term.diff(symbol) for symbol in term.free_symbols & own] for term in basis.terms]
+    slopes = [[partial(term, symbol) for symbol in term.free_symbols & own] for term in basis.terms]
     linear = np.array([not any(slope.free_symbols & own for slope in each) for each in slopes], dtype=bool)
     # Only constant coefficients give each wave a rate of its own.
     uniform = np.array([all(slope.is_number for slope in each) for each in slopes], dtype=bool)

@@ -5,10 +5,10 @@ independent of the next, which overlapping bumps cannot offer.
 """
 
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import integrate, linalg, sparse
 from scipy.interpolate import BSpline, make_interp_spline
 from scipy.sparse.linalg import splu
@@ -22,6 +22,7 @@ MOST_TIME_MODES = 12
 SPLINE_DEGREE = 7
 TAME_IN_TIME, TAME_IN_SPACE = 8.0, 200.0
 """Interpolation between uneven samples may multiply their noise by this much at its worst point."""
+_DIGITS = 11
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,11 @@ class Axis:
         tests = _waves(points, order) if periodic else _beam_modes(points, order)
         return cls(points, periodic, tests / np.linalg.norm(tests[0], axis=1, keepdims=True))
 
+    @cached_property
+    def roughness(self) -> sparse.csr_array:
+        """The differences along it that leave only noise."""
+        return roughness(self.points, 6)
+
     def slope(self, values: Floats, axis: int) -> Floats:
         """The first derivative of values that run along this axis in their dimension `axis`."""
         count, length = len(self.points), self.points[-1] - self.points[0]
@@ -62,13 +68,25 @@ def time_tests(times: Floats) -> tuple[Floats, Floats]:
     Returns:
         The matrices (2, n_modes, n_times), and the same from a cruder interpolation, to judge the first's error by.
     """
-    elapsed = times - times[0]
-    if len(times) <= 3:
+    units = np.array([1.0, 1 / (times[-1] - times[0])])[:, None, None]
+    fine, crude = _unit_time_tests(_spacing(times))
+    return fine * units, crude * units
+
+
+def _spacing(points: Floats) -> tuple[float, ...]:
+    """The points moved onto [0, 1], and rounded, so that all evenly spaced blocks of one length share their work."""
+    shares = (points - points[0]) / (points[-1] - points[0])
+    return tuple((shares.round(_DIGITS) if np.diff(shares).min() > 10 ** (-_DIGITS / 2) else shares).tolist())
+
+
+@lru_cache(maxsize=32)
+def _unit_time_tests(spacing: tuple[float, ...]) -> tuple[Floats, Floats]:
+    if len(elapsed := np.array(spacing)) <= 3:
         return _closed_rules(elapsed)
     nodes, weights = _gauss(elapsed, 6)
-    frequencies = np.pi / elapsed[-1] * np.arange(1, min(len(times) // 2, MOST_TIME_MODES) + 1)[:, None]
+    frequencies = np.pi / elapsed[-1] * np.arange(1, min(len(elapsed) // 2, MOST_TIME_MODES) + 1)[:, None]
     sines = weights * np.stack([np.sin(frequencies * nodes), -frequencies * np.cos(frequencies * nodes)])
-    degrees = [degree for degree in (5, 3, 2) if degree < len(times) and _is_tame(elapsed, degree, TAME_IN_TIME)]
+    degrees = [degree for degree in (5, 3, 2) if degree < len(elapsed) and _is_tame(elapsed, degree, TAME_IN_TIME)]
     fine, crude = (_on_samples(sines, nodes, elapsed, degree) for degree in [*degrees, 1, 1][:2])
     _, mixing = linalg.eigh(fine[1] @ fine[1].T, fine[0] @ fine[0].T)
     return mixing.T @ fine, mixing.T @ crude
@@ -76,8 +94,8 @@ def time_tests(times: Floats) -> tuple[Floats, Floats]:
 
 def roughness(points: Floats, order: int) -> sparse.csr_array:
     """Differences (n_points − order, n_points) that keep the size of white noise and remove what is smooth."""
-    places = sliding_window_view(np.arange(len(points)), order + 1)
-    weights = difference_weights(points[places])
+    places = np.arange(len(points) - order)[:, None] + np.arange(order + 1)
+    weights = difference_weights(np.asarray(points[places], dtype=float))
     return sparse.csr_array((weights.ravel(), places.ravel(), np.arange(0, places.size + 1, order + 1)))
 
 

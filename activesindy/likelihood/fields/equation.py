@@ -30,6 +30,7 @@ NOISE_MARGIN = 1.5
 """The noise of the rows is known only to within this factor in variance."""
 STIFFEST = 100.0
 """The prior allows for terms this many times larger than the rate of change."""
+_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,8 +141,12 @@ class Equation:
         """How much more the coefficients scatter than if the rows were independent: a sandwich estimate."""
         if not (kept := np.flatnonzero(self.coefficients)).size:
             return 1.0
-        directions = np.linalg.qr(self.design[:, kept]).Q
-        scores = np.add.reduceat(directions * self.residuals[:, None], np.flatnonzero(np.diff(self.groups, prepend=-1)))
+        columns, starts = self.design[:, kept], np.flatnonzero(np.diff(self.groups, prepend=-1))
+        products = columns.T @ columns
+        sizes = np.sqrt(products.diagonal() + 1e-200)
+        strengths, axes = np.linalg.eigh(products / np.outer(sizes, sizes))
+        whitener = axes / np.outer(sizes, np.sqrt(np.maximum(strengths, _ROUNDING)))
+        scores = np.add.reduceat(columns * self.residuals[:, None], starts) @ whitener
         return float(np.sum((scores - scores.mean(axis=0)) ** 2) / len(kept))
 
 

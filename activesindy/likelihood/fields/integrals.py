@@ -1,7 +1,7 @@
 """Runs of snapshots, cut into the blocks over which test functions extend, as rows of the weak form."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple, Self
@@ -11,7 +11,7 @@ import numpy as np
 from activesindy.data.arrays import Floats, Ints
 from activesindy.equations.structure import Structure
 from activesindy.likelihood.fields.rows import Rows
-from activesindy.likelihood.fields.weak import WeakForm
+from activesindy.likelihood.fields.weak import Survey, WeakForm
 
 SHORTEST_BLOCK = 24
 MOST_VALUES = 2**23
@@ -28,9 +28,13 @@ class Block(NamedTuple):
 
     times: Floats
     fields: Sequence[Floats]
+    survey: Survey | None = None
 
-    def rows(self, form: WeakForm) -> Rows:
-        return form.rows(self.times, np.stack(self.fields, axis=1, dtype=float))
+    def integrated(self, form: WeakForm) -> tuple["Block", Rows]:
+        """The block with its survey, and its rows."""
+        snapshots = np.stack(self.fields, axis=1, dtype=float)
+        survey = self.survey or form.survey(self.times, snapshots)
+        return self._replace(survey=survey), form.integrate(self.times, snapshots, survey)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +59,12 @@ class Integrals:
             if len(burst) > 1:
                 length = _block_length([field[burst[0] : burst[-1] + 1] for field in fields[: len(form.basis.states)]])
                 spans += [slice(at[0], at[-1] + 1) for at in np.array_split(burst, max(round(len(burst) / length), 1))]
-        blocks = [Block(times[span], [field[span] for field in fields]) for span in spans]
-        return cls(form, [[block.rows(form) for block in blocks]], blocks)
+        return cls._of_blocks(form, [Block(times[span], [field[span] for field in fields]) for span in spans])
+
+    @classmethod
+    def _of_blocks(cls, form: WeakForm, blocks: Sequence[Block]) -> Self:
+        pairs = [block.integrated(form) for block in blocks]
+        return cls(form, [[rows for _, rows in pairs]], [block for block, _ in pairs])
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -89,7 +97,9 @@ class Integrals:
         count = min(max(len(self.snapshots) * MOST_TRIED_VALUES // size, 2), len(self.snapshots))
         blocks = [self.snapshots[place] for place in np.linspace(0, len(self.snapshots) - 1, count, dtype=int)]
         form = self.form.under(structure, self.tested, self.noise)
-        return replace(self, form=form, runs=[[block.rows(form) for block in blocks]], snapshots=blocks)
+        if not form.has_modes_of(self.form):
+            blocks = [block._replace(survey=None) for block in blocks]
+        return self._of_blocks(form, blocks)
 
 
 def bursts(times: Floats) -> list[Ints]:

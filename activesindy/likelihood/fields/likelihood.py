@@ -21,6 +21,8 @@ from activesindy.likelihood.fields.regression import closest_fit
 from activesindy.likelihood.protocol import Linearised, Residuals
 from activesindy.likelihood.quadratic import Quadratic
 
+SAME_NOISE = 0.1
+"""Coefficients that move all the residuals by less than this χ² need no new estimate of their variances."""
 CAUSES = "A term is missing from the library, or the grid or the snapshots are too coarse, or the data have outliers."
 
 
@@ -53,8 +55,7 @@ class FieldLikelihood:
         places = np.array([held.get(term.rate, -1) for term in structure.terms])
         if (lacking := structure.free & (places < 0)).any():
             structure = structure.forbidding(lacking)
-        order = [structure.basis.terms.index(rate) for rate in held]
-        equations = linearise(integrals.rows, structure.coefficients(values)[:, order])
+        equations = linearise(integrals.rows, _by_equation(structure, integrals, values))
         local = _placed(combine(equations), structure.equation * len(held) + places, places >= 0)
         return cls(structure, integrals, values, equations, local, local.scale)
 
@@ -93,7 +94,7 @@ class FieldLikelihood:
             resting=tuple(compress(self.structure.states, [not equation.moves() for equation in equations])),
             systematic=bool(share.any() and share[self._beyond_library].any()),
             causes=CAUSES,
-            usual_terms=integrals.form.usual_terms,
+            usual_terms=integrals.form.usual_terms if integrals.snapshots else (),
         )
 
     def inflated(self, values: Floats, residuals: Residuals) -> Self:
@@ -104,7 +105,7 @@ class FieldLikelihood:
 
     def at(self, values: Floats) -> Self:
         """With the noise of θ (n_parameters,)."""
-        if np.array_equal(values, self.centre):
+        if self._is_near(values):
             return self
         moved = self.about(self.structure, self.integrals, values)
         return replace(moved, scale=self.scale, deviance=self.deviance_at(values))
@@ -113,6 +114,13 @@ class FieldLikelihood:
         """That of θ (n_parameters,) under the present noise."""
         slope = self.local.information @ (values + self.centre) - 2 * self.local.vector
         return self.deviance + float((values - self.centre) @ slope)
+
+    def _is_near(self, values: Floats) -> bool:
+        """Whether θ has the terms of the centre, and so nearly its residuals that their noise is the same."""
+        if not np.array_equal(values != 0, self.centre != 0):
+            return False
+        pairs = zip(self.equations, _by_equation(self.structure, self.integrals, values - self.centre), strict=True)
+        return sum(np.sum((equation.design @ change) ** 2) for equation, change in pairs) < SAME_NOISE
 
     @cached_property
     def _beyond_library(self) -> list[bool]:
@@ -138,6 +146,12 @@ class _FieldLinearised:
         values = self.values.copy()
         values[self.columns] += change
         return self.likelihood.at(values) if retune else self.likelihood
+
+
+def _by_equation(structure: Structure, integrals: Integrals, values: Floats) -> Floats:
+    """(n_fields, n_terms): θ as the coefficients of the terms that were integrated."""
+    places = {rate: place for place, rate in enumerate(structure.basis.terms)}
+    return structure.coefficients(values)[:, [places[rate] for rate in integrals.form.basis.terms]]
 
 
 def _placed(quadratic: Quadratic, cells: Ints, held: Mask) -> Quadratic:

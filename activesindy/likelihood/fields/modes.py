@@ -20,7 +20,7 @@ _FEWEST_FOR_COLOUR = 12
 class Modes(NamedTuple):
     """Some of the products of the axes' test functions."""
 
-    tests: list[Floats]  # each axis's tests (n_orders, n_used, n_points), cut to those in use
+    used: tuple[Ints, ...]  # for each axis, the test functions that have a part in them
     kept: Ints  # (n_modes,), the places of the chosen ones among all products of those
     colour: Floats  # (n_modes,), the variance of each one's noise over that of the white noise
 
@@ -45,14 +45,14 @@ def strongest_modes(tests: list[Floats], times: Floats, snapshots: Floats, noise
     chosen = np.union1d(0, order[: np.clip(visible.sum(), FEWEST_MODES, MOST_MODES)])
 
     used, places = zip(*(np.unique(at, return_inverse=True) for at in np.unravel_index(chosen, shape)), strict=True)
-    cut = [axis[:, modes] for axis, modes in zip(tests, used, strict=True)]
-    return Modes(cut, np.ravel_multi_index(places, [len(modes) for modes in used]), colour[chosen])
+    return Modes(used, np.ravel_multi_index(places, [len(modes) for modes in used]), colour[chosen])
 
 
 def contract(values: Floats, matrices: list[Floats]) -> Floats:
     """(n_times, n_modes): the integrals of values (n_times, *grid) against every product of the axes' tests."""
-    values = values @ matrices[-1].T
-    return (matrices[0] @ values if len(matrices) == 2 else values).reshape(len(values), -1)
+    # One product over all lines of the grid is faster than one for each snapshot.
+    lines = (values.reshape(-1, values.shape[-1]) @ matrices[-1].T).reshape(*values.shape[:-1], -1)
+    return (matrices[0] @ lines if len(matrices) == 2 else lines).reshape(len(values), -1)
 
 
 def _pooled(amplitudes: Floats, shape: list[int], width: int) -> Floats:

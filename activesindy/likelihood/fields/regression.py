@@ -55,9 +55,9 @@ def closest_fit(structure: Structure, blocks: Sequence[Rows]) -> Floats:
 
 def _weights(table: Floats, variances: Floats, used: Mask) -> Floats:
     """(n_rows,): the precision of each row if every column had an equal part in the equation."""
-    weights = used.astype(float)
+    weights, squares = used.astype(float), table**2 + variances
     for _ in range(_REWEIGHTINGS):
-        sizes = np.average(table**2 + variances, axis=0, weights=weights) + _TINY
+        sizes = weights @ squares / weights.sum() + _TINY
         weights = used / (variances @ (1 / sizes) + _FINEST**2)
     return weights
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import sympy
@@ -18,13 +18,20 @@ from activesindy.equations.fields.terms import Integrands, bind, field_library, 
 from activesindy.equations.library import Library
 from activesindy.equations.structure import Structure
 from activesindy.likelihood.fields.axes import Axis, along, roughness, time_tests
-from activesindy.likelihood.fields.modes import contract, strongest_modes
+from activesindy.likelihood.fields.modes import Modes, contract, strongest_modes
 from activesindy.likelihood.fields.rows import NoiseResponse, Rows
 
 CHUNK = 2**16
 """The terms are evaluated on about this many points at a time."""
 _NOISE_SAMPLES = 4096
 _ROUNDING = 1e-10
+
+
+class Survey(NamedTuple):
+    """What is read off a block of snapshots whatever the terms are."""
+
+    noise: Floats  # (n_fields,), the standard deviation of the sensor noise
+    modes: Modes  # the test functions in space that rise above it
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +112,22 @@ class WeakForm:
             snapshots: (n_times, n_fields, *grid).
             noise: (n_fields,), the standard deviation of the sensor noise. By default the block's own `noise`.
         """
+        return self.integrate(times, snapshots, self.survey(times, snapshots, noise))
+
+    def survey(self, times: Floats, snapshots: Floats, noise: Floats | None = None) -> Survey:
+        """The first half of `rows`."""
         noise = self.noise(times, snapshots) if noise is None else noise
         states, spatial = slice(len(self.basis.states)), [axis.tests for axis in self.axes.values()]
-        tests, kept, colour = strongest_modes(spatial, times, snapshots[:, states], noise[states])
+        return Survey(noise, strongest_modes(spatial, times, snapshots[:, states], noise[states]))
+
+    def has_modes_of(self, other: Self) -> bool:
+        """Whether another form's surveys serve it. On a bounded axis, higher derivatives need other test functions."""
+        return all(axis.periodic or axis is other.axes[name] for name, axis in self.axes.items())
+
+    def integrate(self, times: Floats, snapshots: Floats, survey: Survey) -> Rows:
+        """The second half of `rows`."""
+        noise, (used, kept, colour) = survey
+        tests = [axis.tests.take(modes, axis=1) for axis, modes in zip(self.axes.values(), used, strict=True)]
         # Every term of a chunk is held at once, so a wider library takes fewer snapshots at a time.
         step = max(CHUNK // (snapshots[0, 0].size * math.ceil(len(self.basis.terms) / 32)), 1)
         chunks = (slice(first, first + step) for first in range(0, len(times), step))
@@ -129,7 +149,7 @@ class WeakForm:
             np.outer(fine[0].sum(axis=1), ones),
             self._overlap(fine, tests, kept) * colour[:, None, None],
             self._response(times, snapshots, noise),
-            noise[states],
+            noise[: len(self.basis.states)],
             np.array([(values[name].min(), values[name].max()) for name in self.ranged]),
         )
 
@@ -137,7 +157,7 @@ class WeakForm:
         """(n_fields,): the standard deviation of what is rough in time and along every axis, which is sensor noise."""
         rough = along(roughness(times, min(len(times) // 2, 4)), snapshots, 0)
         for place, axis in enumerate(self.axes.values()):
-            rough = along(roughness(axis.points, 6), rough, place + 2)
+            rough = along(axis.roughness, rough, place + 2)
         by_field = np.moveaxis(rough, 1, 0).reshape(self.shape[0], -1)
         sizes = np.abs(snapshots[0]).reshape(self.shape[0], -1).max(axis=1)
         return np.maximum(np.sqrt(np.mean(by_field**2, axis=1)), _ROUNDING * np.where(sizes > 0, sizes, 1e-30))
