@@ -22,6 +22,7 @@ from activesindy.equations.flow import VectorField
 from activesindy.equations.structure import Structure
 from activesindy.inference.search import Solution
 from activesindy.inference.trajectories.estimates import of_runs
+from activesindy.likelihood.gaussian import prior_precision
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 from activesindy.likelihood.trajectories.discrepancy import Discrepancy
 from activesindy.likelihood.trajectories.preview import Preview, RunRegression
@@ -151,8 +152,8 @@ def _terms(values: Floats, runs: RunRegression) -> TermSensitivities:
 
 
 def _covariance_root(information: Floats) -> Floats:
-    """A root of the posterior covariance of standard normal parameters. A small ridge outweighs rounding errors."""
-    factor, _ = cho_factor(information + np.diag(1 + 1e-11 * information.diagonal()))
+    """A root of the posterior covariance of standard normal parameters, given the information on them."""
+    factor, _ = cho_factor(information + prior_precision(information, 1e-11))
     return np.asarray(solve_triangular(factor, np.eye(len(factor))))
 
 

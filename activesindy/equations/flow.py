@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from activesindy.data.arrays import Floats, Ints
+from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations import pieces
 from activesindy.equations.basis import run
 from activesindy.equations.compiling import compiled
@@ -62,7 +62,13 @@ class VectorField(SmoothField):
                 ends[rows], inner = self.advance(*own, tolerance, most_steps)
                 parts.steps[rows, part] = inner.steps
             return ends, Intervals(arguments, spans, PIECES * np.isfinite(ends[:, 0]), tolerance, parts)
-        if not (broken := pieces.broken(self, arguments, spans)).any():
+        return self._advance_rows(arguments, spans, tolerance, most_steps, pieces.broken(self, arguments, spans))
+
+    def _advance_rows(
+        self, arguments: Floats, spans: Floats, tolerance: Floats, most_steps: int, broken: Mask
+    ) -> tuple[Floats, Intervals]:
+        """`advance` without parts, given the intervals (n_rows,) that are to be taken in pieces."""
+        if not broken.any():
             return self.advance_smoothly(arguments, spans, tolerance, most_steps)
         ends, intervals = self.advance_smoothly(arguments, np.where(broken, 0.0, spans), tolerance, most_steps)
         ends[broken] = pieces.advance(self, arguments[broken], spans[broken], tolerance, most_steps)[0]
@@ -73,9 +79,12 @@ class VectorField(SmoothField):
         self, arguments: Floats, spans: Floats, tolerance: Floats, parts: Parts | None, columns: Ints, runs: ArrayLike
     ) -> tuple[Expansion, Intervals]:
         """`advance`, with the `sensitivities` of the ends."""
-        if parts is None and not (self.structure.discrete or pieces.broken(self, arguments, spans).any()):
+        if parts is not None:
+            ends, intervals = self.advance(arguments, spans, tolerance, parts=parts)
+        elif (broken := pieces.broken(self, arguments, spans)).any() or self.structure.discrete:
+            ends, intervals = self._advance_rows(arguments, spans, tolerance, MOST_STEPS, broken)
+        else:
             return self.expand_smoothly(arguments, spans, tolerance, MOST_STEPS, columns, runs)
-        ends, intervals = self.advance(arguments, spans, tolerance, parts=parts)
         return Expansion(ends, *self.sensitivities(intervals, columns, runs)), intervals
 
     def sensitivities(self, intervals: Intervals, columns: Ints, runs: ArrayLike = -1) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import betainc, chdtrc
 
 from activesindy.data.arrays import Floats, Ints, Mask
-from activesindy.likelihood.gaussian import GaussianColumns
+from activesindy.likelihood.gaussian import GaussianColumns, prior_precision
 from activesindy.likelihood.quadratic import PRIOR_WIDTH, Quadratic
 
 _ROUNDING = 1e-13
@@ -81,8 +81,7 @@ class ChangeTest:
         width = PRIOR_WIDTH * np.maximum(before.scale, after.scale)
         first, second = (side.information * np.outer(width, width) for side in (before, after))
         first_score, second_score = ((side.vector - side.information @ values) * width for side in (before, after))
-        ridge = np.diag(1 + _ROUNDING * np.abs(first.diagonal() + second.diagonal()))
-        first, score = first + ridge, first_score + second_score
+        first, score = first + prior_precision(first + second, _ROUNDING), first_score + second_score
         solved = np.linalg.solve(first + second, np.column_stack([score, second]))
         common, absorbed, earlier = solved[:, 0], solved[:, 1:], np.linalg.solve(first, first_score)
         # What the common θ leaves to a change, in the form that does not cancel.

@@ -68,6 +68,15 @@ class GaussianColumns(NamedTuple):
         return np.asarray((score[..., None, :] @ self.axes)[..., 0, :])
 
 
+def prior_precision(gram: Floats, rounding: float) -> Floats:
+    """(k, k): the precision of standard normal weights, to add to their Gram matrix (k, k).
+
+    On nearly exact data the identity alone is lost in the rounding errors of that matrix, so it is raised by the share
+    `rounding` of the diagonal.
+    """
+    return np.diag(1 + rounding * np.abs(gram.diagonal()))
+
+
 def covariance_root(covariance: Floats, ridge: float = 0.0) -> Floats:
     """A square root (k, k) of a covariance that may be singular, with each variance raised by the share `ridge`.
 

@@ -19,6 +19,7 @@ from activesindy.inference.forms.drafts import Draft, Term, drafted, expression_
 from activesindy.inference.forms.grammar import Grammar
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.prior import coefficient_penalty, term_penalties
+from activesindy.likelihood.gaussian import prior_precision
 from activesindy.likelihood.protocol import Extensible
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 
@@ -250,7 +251,6 @@ def _places(structure: Structure) -> Ints:
 
 def inverse(gram: Floats) -> tuple[Floats, float]:
     """The inverse (k, k) of a Gram matrix with the prior's identity added, and the log of that sum's determinant."""
-    # The identity grows with the diagonal's rounding error, so that the sum is sure to be positive.
-    root = dpotrf(gram + np.diag(1 + 1e-14 * gram.diagonal()))[0]
+    root = dpotrf(gram + prior_precision(gram, 1e-14))[0]
     half = dtrtri(root)[0] if len(gram) else root
     return half @ half.T, 2 * float(np.log(root.diagonal()).sum())
