@@ -43,7 +43,7 @@ nav:
       - tutorials/surrogate.md
       - tutorials/comparison.md
       - tutorials/shell.md
-  - What you know:
+  - What you know of the equations:
       - Nothing: forms.md
       - The inputs and sensors: plants.md
       - Some terms: terms.md
