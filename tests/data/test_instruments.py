@@ -259,3 +259,50 @@ def test_other_files_called_mat_are_refused(tmp_path, content):
     (tmp_path / "log.mat").write_bytes(content)
     with pytest.raises(ValueError, match="save -v7"):
         read_recording(tmp_path / "log.mat")
+
+
+def dated_log(dates):
+    return "time,x,y\n" + "".join(
+        f"{date:%Y-%m-%d %H:%M:%S},{x},{y}\n" for date, (x, y) in zip(dates, STATES, strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "hours"),
+    [
+        ("2024-03-31 02:00", 1),  # Central Europe.
+        ("2024-10-27 03:00", -1),
+        ("2025-03-30 01:00", 1),  # Britain.
+        ("2025-10-26 02:00", -1),
+        ("2024-03-10 02:00", 1),  # North America.
+        ("2024-11-03 02:00", -1),
+        ("2024-10-06 02:00", 1),  # Australia.
+        ("2024-04-07 03:00", -1),
+    ],
+)
+@pytest.mark.parametrize("step", [1, 600, 1800])
+def test_daylight_saving_time_is_corrected(read, change, hours, step):
+    seconds = step * (np.arange(40) - 20) + step // 3
+    recording = read(dated_log(pd.Timestamp(change) + pd.to_timedelta(seconds + 3600 * hours * (seconds >= 0), "s")))
+    [run] = recording.runs
+    np.testing.assert_array_equal(run.times, step * np.arange(40))
+    assert noted(recording, "moves by an hour in row 22")
+
+
+@pytest.mark.parametrize(
+    ("begins", "step", "pause"),
+    [
+        ("2024-03-30 02:00", 600, 3600),  # A Saturday.
+        ("2024-03-24 02:00", 600, 3600),  # Another Sunday.
+        ("2024-03-31 14:00", 600, 3600),  # In the afternoon.
+        ("2024-03-31 02:30", 600, 3600),  # Not on the hour.
+        ("2024-10-27 02:00", 600, 3600),  # The clocks go back that night.
+        ("2024-03-31 02:00", 600, 4200),
+        ("2024-03-31 02:00", 3600, 3600),  # One lost row.
+    ],
+)
+def test_a_pause_is_not_taken_for_daylight_saving_time(read, begins, step, pause):
+    seconds = step * (np.arange(40) - 20) + pause * (np.arange(40) >= 20)
+    recording = read(dated_log(pd.Timestamp(begins) + pd.to_timedelta(seconds, "s")))
+    np.testing.assert_array_equal(recording.runs[0].times, seconds - seconds[0])
+    assert not noted(recording, "daylight")

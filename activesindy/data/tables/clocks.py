@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 
 from activesindy.data.arrays import Floats, Mask
-from activesindy.data.tables.dates import DAY, dates_from_numbers, read_dates, read_durations, read_spelled
+from activesindy.data.tables.dates import (
+    DAY,
+    clock_changes,
+    dates_from_numbers,
+    read_dates,
+    read_durations,
+    read_spelled,
+)
 from activesindy.data.tables.numbers import read_numbers
 from activesindy.data.tables.steps import Step, stated_step
 from activesindy.data.tables.table import SPELLED, TIME_UNIT, Column, Table, listed, name_columns, some_rows
@@ -186,7 +193,7 @@ def _read(column: Column, table: Table) -> Timing:
         table.notes.append(f"The times of {table.source} count in {unit}.")
         return Timing(column, pd.Series(values, table.rows), unit)
     if (dates := _dates(column, table)) is not None:
-        return Timing(column, dates.set_axis(table.rows), "s", dated=True)
+        return Timing(column, _without_clock_changes(dates, table).set_axis(table.rows), "s", dated=True)
     if column.kind == "durations":
         seconds = pd.Series(_past_midnight(read_durations(column)), table.rows)
         return Timing(column, seconds, "s", dated=bool(seconds.min() > DAY / 24))  # Those are times of day.
@@ -211,6 +218,17 @@ def _dates(column: Column, table: Table) -> pd.Series | None:
     if column.kind == "numbers" and _is_date(column):
         return dates_from_numbers(read_numbers(column, table))
     return read_dates(column, table.dayfirst) if column.kind == "dates" else None
+
+
+def _without_clock_changes(dates: pd.Series, table: Table) -> pd.Series:
+    """The dates as the clock of the first row would show them, if daylight saving time never began or ended."""
+    if not (changes := clock_changes(dates)).any():
+        return dates
+    table.notes.append(
+        f"The clock of {table.source} moves by an hour in {some_rows(table.rows[changes != 0])}. This was taken for "
+        "daylight saving time, and the later times were corrected. If it was not, give the times as numbers."
+    )
+    return dates - pd.to_timedelta(np.cumsum(changes), unit="s").to_numpy()
 
 
 def _past_midnight(seconds: Floats) -> Floats:

@@ -14,6 +14,9 @@ DAY = 86_400
 _SHORT_YEAR = r"(\d\d?[-/.]\d\d?[-/.])(\d\d)"
 _SECONDS = {"d": DAY, "h": 3600, "min": 60, "s": 1, "ms": 1e-3}
 _NO_DATE = r"[^\d]*"
+_HOUR = 3600
+_CLOCK_CHANGES = {(3, 8): 1, (3, 25): 1, (4, 1): -1, (10, 1): 1, (10, 25): -1, (11, 1): -1}
+"""The hours by which clocks move in Europe, North America or Australia, on the first Sunday from each (month, day)."""
 
 
 def read_dates(column: Column, dayfirst: bool | None) -> pd.Series:
@@ -97,6 +100,26 @@ def dates_from_numbers(values: Floats) -> pd.Series | None:
         dates = pd.to_datetime(pd.Series(values).astype("Int64").astype("string"), format="%Y%m%d", errors="coerce")
         return dates if dates.count() == len(known) else None
     return None
+
+
+def clock_changes(dates: pd.Series) -> Floats:
+    """(n_rows,): the seconds by which daylight saving time moved the clock just before each row, if it did.
+
+    The step to that row must be the usual one plus or minus an hour, and end on a night when clocks move that way. With
+    rows over half an hour apart, one lost row would look the same, so no change is recognised.
+    """
+    known, changes = np.flatnonzero(dates.notna()), np.zeros(len(dates))
+    steps = dates.iloc[known].diff().dt.total_seconds().to_numpy()[1:]
+    if not (steps > 0).any() or (usual := np.median(steps[steps > 0])) > _HOUR / 2:
+        return changes
+    suspect = np.abs(np.abs(steps - usual) - _HOUR) <= min(usual / 2, 60)
+    for row, hours in zip(known[1:][suspect], np.sign(steps - usual)[suspect], strict=True):
+        date = dates.iloc[row]
+        moves = [_CLOCK_CHANGES.get((date.month, date.day - days)) for days in range(7)]
+        on_the_hour = 60 * date.minute + date.second <= 1.5 * usual
+        if date.day_name() == "Sunday" and 1 <= date.hour <= 4 and on_the_hour and hours in moves:
+            changes[row] = hours * _HOUR
+    return changes
 
 
 def _layouts(example: str, dayfirst: bool | None) -> list[str]:
