@@ -25,9 +25,9 @@ samples = 41         # How many times the states are measured, evenly from 0 to 
 segments = 3         # Each input is held at one level for each of this many equal segments.
 # constraints = ["x + y <= 8"]
 # measured = ["x"]   # If only some states, or a mechanism's outputs, are read.
-# sensors = 1        # If one run can read only so many of them.
+# sensors = 1        # The number of them that one run can measure.
 # doses = { x = [0.0, 2.0] }  # An amount to add to a state once in each run, at a time that is chosen too.
-# cost = { run = 5.0, time = 1.0, reading = { x = 0.2 } }  # To choose by information per cost.
+# cost = { run = 5.0, time = 1.0, reading = { x = 0.2 } }  # To maximise the information gain per cost.
 # goal = ["K"]       # If only some constants matter. Or a forecast:
 # goal = { of = ["y"], at = [20.0], given = { x = 1.0, y = 1.0, u = 0.5 } }
 

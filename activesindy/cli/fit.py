@@ -13,8 +13,8 @@ from activesindy.cli.outputs import check_destination, check_picture, write_pict
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     parser = commands.add_parser(
         "fit",
-        help="Find the equations behind recordings in files.",
-        description="Find the differential equations behind recordings, and say whether the data settle them.",
+        help="Identify equations from data files.",
+        description="Identify differential equations from data files, and validate the model.",
     )
     parser.add_argument(
         "files",
@@ -26,10 +26,10 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     parser.add_argument("--save", type=Path, metavar="JSON", help="write the model to this new file")
     parser.add_argument("--sbml", type=Path, metavar="XML", help="write it as SBML to this new file")
     parser.add_argument("--graph", type=Path, metavar="IMAGE", help="draw a reaction network in this new file")
-    parser.add_argument("--overwrite", action="store_true", help="let those options replace a file")
+    parser.add_argument("--overwrite", action="store_true", help="allow these options to replace a file")
 
     columns = parser.add_argument_group("columns")
-    columns.add_argument("--time", default="t", metavar="NAME", help="the time, or a number: the step between rows")
+    columns.add_argument("--time", default="t", metavar="NAME", help="the time column, or the time step between rows")
     columns.add_argument("--states", **LIST, metavar="NAME", help="what was measured (default: all other numbers)")
     columns.add_argument("--controls", **LIST, metavar="NAME", help="inputs, held until the next row")
     columns.add_argument("--run", dest="labels", metavar="NAME", help="the run labels (default: detected)")
@@ -44,10 +44,10 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     terms.add_argument("--equations", type=Path, metavar="TOML", help=tables)
     terms.add_argument("--order", type=int, help="2 adds a velocity x_t for each x, 3 also x_tt; 1 adds no states")
 
-    search = parser.add_argument_group("the search for a mechanism's constants")
-    search.add_argument("--guess", **LIST, type=_guess, metavar="NAME=VALUE", help="one more start, as in k=0.3")
+    search = parser.add_argument_group("estimating a mechanism's parameters")
+    search.add_argument("--guess", **LIST, type=_guess, metavar="NAME=VALUE", help="an initial guess, as in k=0.3")
     search.add_argument("--time-limit", type=float, metavar="SECONDS", help="stop the search after this time")
-    search.add_argument("--seed", type=int, default=0, help="for the random starts (default: 0)")
+    search.add_argument("--seed", type=int, default=0, help="the random seed (default: 0)")
 
     sizes = "0.02, 5%%, 0.02+5%%, log, or a column of error bars; for one sensor, as in A=5%% (default: estimated)"
     columns.add_argument("--noise", **LIST, metavar="SIZE", help=sizes)

@@ -55,7 +55,7 @@ def hand_out(
         for name, path in zip(experiment.sensors, experiment.expected.median.T[experiment.is_read], strict=True):
             low, high, last = (f"{value:.{digits(3, path)}g}" for value in (path.min(), path.max(), path[-1]))
             course = f"between {low} and {high}, ending at {last}"
-            lines.append(f"  Expect    {name} {'to run away, if the model is right' if 'nan' in course else course}")
+            lines.append(f"  Expect    {name} {'to diverge, if the model is right' if 'nan' in course else course}")
     return "\n".join([*lines, f"  Then      {command_line('tell', campaign, experiment.id, readings)}"])
 
 
@@ -107,8 +107,8 @@ def question_start(campaign: asy.Campaign, entry: Entry) -> str:
 
     if not any(missed_starts(campaign.space, [entry])):
         return ""
-    question = f"Is this the file of experiment {entry.original}? Its first readings lie far from the start."
-    return f"{question} If it is not, use --exclude on run {entry.id} and tell the right one."
+    question = f"Is this the file of experiment {entry.original}? It begins far from the planned start."
+    return f"{question} If it is not, use --exclude on run {entry.id} and give the right file to `tell`."
 
 
 def standing(campaign: asy.Campaign, scored: int | None = None) -> str:
@@ -120,7 +120,8 @@ def standing(campaign: asy.Campaign, scored: int | None = None) -> str:
         run = campaign.history.iloc[scored]
         if campaign.entries[scored].stage is not None:
             lines.append(
-                f"Its surprise (reduced chi-squared) is {run.surprise:.3g}, ideally 1 (p = {run.p_value:.2g})."
+                f"Its surprise (reduced chi-squared) under the previous model is {run.surprise:.3g} "
+                f"(p = {run.p_value:.2g}). A correct model gives about 1."
             )
         lines += [run.note] if run.note else []
     if campaign.space.cost:

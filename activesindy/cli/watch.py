@@ -39,23 +39,23 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     parser = commands.add_parser(
         "watch",
         help="Follow a log, and say when its equations change.",
-        description="Learn the equations behind a file or a live stream, and report each change as it is noticed.",
+        description="Identify the equations of a file or a live stream, and report each change when it is detected.",
     )
     parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="default: plain CSV on standard input")
-    parser.add_argument("--state", type=Path, metavar="JSON", help="keep the monitor here, and resume from it")
+    parser.add_argument("--state", type=Path, metavar="JSON", help="save the monitor here, and resume from it")
     parser.add_argument("--plot", type=Path, metavar="IMAGE", help="draw the loss and the coefficients at the end")
     parser.add_argument("--overwrite", action="store_true", help="let --plot replace a file")
 
     columns = parser.add_argument_group("columns")
     columns.add_argument("--time", default="t", metavar="NAME", help="the time (default: t, or an evident one)")
     columns.add_argument("--states", **LIST, metavar="NAME", help="what is measured (default: all the rest)")
-    columns.add_argument("--controls", **LIST, metavar="NAME", help="held inputs")
-    columns.add_argument("--run", dest="labels", metavar="NAME", help="a file's run labels, if they are in doubt")
+    columns.add_argument("--controls", **LIST, metavar="NAME", help="inputs, held until the next row")
+    columns.add_argument("--run", dest="labels", metavar="NAME", help="the column of run labels, if ambiguous")
 
     learning = parser.add_argument_group("learning")
-    learning.add_argument("--degree", type=int, default=3, help="of the polynomial terms (default: 3)")
+    learning.add_argument("--degree", type=int, default=3, help="the highest polynomial degree (default: 3)")
     learning.add_argument("--extra", **LIST, metavar="TERM", help="such as 'sin(x)'")
-    learning.add_argument("--map", action="store_true", help="the system takes one step from each row to the next")
+    learning.add_argument("--map", action="store_true", help="fit a discrete-time model, with one step per row")
     learning.add_argument("--method", choices=("information", "ftrl"), default="information")
     learning.add_argument("--false-alarms", type=float, default=1e-6, metavar="RATE", help="per row (default: 1e-6)")
     learning.add_argument("--memory", type=float, metavar="ROWS", help="forget older rows, to follow slow drift")
@@ -157,7 +157,7 @@ class _Reporter:
 
     def _explain(self, change: "asy.streaming.Change") -> None:
         terms = textwrap.dedent(repr(change).partition("\n")[2])
-        _say(f"What changed at t = {change.time:.12g}:", terms or "The samples since then do not show which terms.")
+        _say(f"What changed at t = {change.time:.12g}:", terms or "The data do not yet show which terms changed.")
         self.explained += 1
 
 
@@ -192,7 +192,7 @@ def _monitor(arguments: argparse.Namespace, source: _OpenLog, stored: "asy.Onlin
         asked.origin = source.origin
         return asked
     if differing := [name for name, value in stored.settings.items() if asked.settings.get(name) != value]:
-        raise ValueError(f"{arguments.state} was begun with other {', '.join(differing)}. Use those, or a new file.")
+        raise ValueError(f"{arguments.state} was saved with other {', '.join(differing)}. Use those, or a new file.")
     if stored.origin != source.origin:
         clock = "dates" if stored.origin else "numbers"
         raise ValueError(f"{arguments.state} is timed by {clock}, and this log is not. Use a new file for --state.")
@@ -213,7 +213,7 @@ def _file(arguments: argparse.Namespace, earlier_origin: str | None) -> _OpenLog
     columns = {"states": arguments.states or None, "controls": arguments.controls, "run": arguments.labels}
     recording = read_recording(arguments.file, origin=earlier_origin, **columns, **options)
     if len(recording.runs) > 1:
-        raise ValueError(f"{arguments.file} holds {len(recording.runs)} runs. A stream is one; `fit` takes several.")
+        raise ValueError(f"{arguments.file} holds {len(recording.runs)} runs. Use `fit` for several runs.")
     for note in recording.notes:
         _warn(note)
     [run] = recording.runs

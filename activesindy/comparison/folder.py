@@ -65,7 +65,7 @@ def _read(path: Path, settings: dict[str, Any], parse: Callable[[dict[str, Any]]
         if not changed:
             return parse(stored)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise ValueError(f"{path} is damaged. Delete it, and what it held will be run again.") from error
+        raise ValueError(f"{path} is damaged. Delete it, and its results will be computed again.") from error
     raise ValueError(
         f"{path.parent} holds results for which {changed[0]} was {earlier[changed[0]]}, but now it is "
         f"{settings[changed[0]]}. {_ADVICE}"

@@ -25,7 +25,7 @@ MEASURES = {
     "l1_loss": "L1 coefficient loss",
     "l2_loss": "L2 coefficient loss",
     "relative_error": "Relative coefficient error",
-    "exact": "Share with the true terms",
+    "exact": "Fraction with the true terms",
     "prediction_error": "Prediction error (NRMSE)",
     "horizon": "Prediction horizon",
     "information": "Information (nats)",
@@ -60,7 +60,7 @@ def has_exact_terms(found: Dynamics, truth: Dynamics, *, controls: Sequence[str]
 
 
 def relative_error(found: Dynamics, truth: Dynamics, *, controls: Sequence[str] = ()) -> float:
-    """The root-mean-square relative error of the true terms' coefficients. Unlike a norm, it is free of units."""
+    """The root-mean-square relative error of the true terms' coefficients. It does not depend on the units."""
     return _relative_error(*matched(coefficients(found, controls), coefficients(truth, controls)))
 
 
@@ -81,7 +81,7 @@ def prediction_error(predicted: ArrayLike, actual: ArrayLike, scale: ArrayLike =
 def prediction_horizon(
     times: ArrayLike, predicted: ArrayLike, actual: ArrayLike, tolerance: float, scale: ArrayLike = 1.0
 ) -> Floats:
-    """For how long (...) predictions stay within a Euclidean distance of the truth.
+    """The length of time, of shape (...), for which predictions stay within a Euclidean distance of the truth.
 
     Args:
         times: (n_times,).
@@ -111,7 +111,7 @@ def _squared_errors(predicted: ArrayLike, actual: ArrayLike, scale: ArrayLike) -
 
 @dataclass(frozen=True, eq=False)
 class Holdout:
-    """Exact runs of a system that no fit has seen, to score models on.
+    """Held-out runs of a system, without noise, on which models are scored.
 
     Attributes:
         system: The system.
@@ -131,7 +131,7 @@ class Holdout:
 
     @classmethod
     def of(cls, system: System, seed: int = 0) -> Self:
-        """Draw 16 runs from those that the system's space allows, each prolonged with further allowed inputs."""
+        """Simulate 16 random experiments from the system's design space, each extended with further random inputs."""
         # The key keeps these runs apart from those of a campaign with the same seed.
         space, rng = system.space.on_one_clock(), np.random.default_rng([zlib.crc32(b"holdout"), seed])
         points = rng.choice(Region.of(space).members(rng), LENGTHS * RUNS)

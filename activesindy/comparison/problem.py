@@ -54,7 +54,7 @@ class Problem:
         oracle, errors = _apart(Simulator(given) if is_right_hand_side(given) else given)
         if noise is not None:
             if errors:
-                raise ValueError(f"The oracle has errors of its own, {errors}, so leave noise= out.")
+                raise ValueError(f"The oracle adds its own noise, {errors}, so leave noise= out.")
             errors = _errors(Noisy(oracle, noise=noise, **misses_of(space)))
         name = name or _name(oracle)
         knowledge = as_knowledge(library, (*space.state_names, *space.control_names))
@@ -68,7 +68,7 @@ class Problem:
         return {
             f"the right-hand side of {self.name!r}": truth and dict(truth.equations),
             f"the noise of {self.name!r}": _plain(self.errors.get("noise", {})),
-            f"the misses of {self.name!r}": [_plain(self.errors.get(source, {})) for source in SOURCES[1:]],
+            f"the input noise of {self.name!r}": [_plain(self.errors.get(source, {})) for source in SOURCES[1:]],
             f"the space of {self.name!r}": self.space.to_json(),
             f"the library of {self.name!r}": knowledge_to_json(self.library),
             f"the constants, outputs and starts of {self.name!r}": truth

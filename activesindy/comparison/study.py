@@ -51,8 +51,8 @@ def compare(
 ) -> pd.DataFrame:
     """Run a campaign for every acquisition, system and seed, all with the same fitter and budget.
 
-    Seeds are paired: under one seed, each acquisition's n-th experiment gets the same noise. They run in order, so
-    an interruption leaves a smaller comparison that is still fair. Only the calling process writes to `path`, so
+    Seeds are paired: with the same seed, each acquisition's n-th experiment gets the same noise. The seeds run in
+    order, so an interrupted comparison is smaller but still balanced. Only the calling process writes to `path`, so
     workers need no shared disk.
 
     Args:
@@ -62,11 +62,11 @@ def compare(
             one, any oracle that a campaign can run, or a right-hand side `f(t, x)` or `f(t, x, u)`, such as a torch
             module for torchdiffeq.
         space: The experiments that the oracles can run. A `System` has its own, and its own library and noise.
-        library: What campaigns on the oracles are told, as for `Campaign`.
+        library: The prior knowledge for campaigns on the oracles, as for `Campaign`.
         noise: The standard deviation of the sensors, as for `Noisy`, if the oracles are exact. The input noise
             `space.misses` is then added too. The errors of a `Simulator` or `Noisy` are drawn anew for each seed.
         seeds: How many, or which ones.
-        budget: The number of experiments in each campaign, whatever they cost. None stops early.
+        budget: The number of experiments in each campaign, whatever they cost. No campaign stops early.
         method: How equations are fitted, as for `Campaign`.
         path: A folder that keeps the held-out runs, and each campaign as it finishes. A later call runs only those that
             it lacks, and refuses a folder whose results came from other settings, code or oracles.
@@ -82,7 +82,7 @@ def compare(
         With F the Fisher information on the logarithms of the k true coefficients, `information` is ½ log det(I + F)
         and `error_bound` is √(tr (I + F)⁻¹ / k). They are far less noisy than the losses, but give no credit for ruling
         out wrong terms, and are NaN for a system without noise. For a mechanism, the constants take the place of the
-        coefficients, matched by name, and `exact` says whether the right rival won.
+        coefficients, matched by name, and `exact` says whether the true mechanism is the most probable.
 
         For an oracle, `prediction_error` is measured on 16 held-out runs, and `horizon` is NaN. The columns that need
         the true equations are NaN too, unless the oracle is a `Simulator` of equations as text whose terms the library

@@ -71,8 +71,9 @@ def true_field(system: System) -> VectorField:
 def true_information(system: System, experiments: Sequence[Experiment]) -> Floats:
     """The Fisher information (n_experiments, k, k) of each experiment on the logarithms of the true coefficients.
 
-    For a system with constants it is on theirs. The true terms count as known, and so does a hidden start that was set,
-    to within its miss. Other starts are unknown. It is NaN if a sensor is exact or the run diverges.
+    For a system with constants, it is the information on their logarithms. The true terms count as known. The initial
+    value of a hidden state counts as known to within its input noise if the experiment sets it, and all other initial
+    values are unknown. The result is NaN if a sensor has no noise or the run diverges.
     """
     field, space = true_field(system), system.space
     structure, noise = field.structure, np.array([system.noise.get(name, 0.0) for name in space.measured_names])

@@ -11,12 +11,12 @@ from activesindy.data.arrays import Floats, Mask
 
 @dataclass(frozen=True, kw_only=True)
 class Cost:
-    """The prices that add up to the cost of an experiment.
+    """The cost of an experiment, as a sum of fixed and variable parts.
 
     Attributes:
         run: The fixed price of each experiment.
         time: The price of each unit of its duration.
-        sample: The price of each sample, whatever is read from it.
+        sample: The price of each sample time, however many sensors are read.
         reading: The price of each reading of a sensor: one for all sensors, or prices by name. Those left out are free.
         most: The most that one experiment may cost.
     """

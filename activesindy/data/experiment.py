@@ -31,7 +31,7 @@ class Response:
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
-    """One run to carry out: where to start, which inputs to apply and when to measure.
+    """One experiment to run: its initial state, its inputs and its sample times.
 
     Attributes:
         id: Its number within the campaign.
@@ -42,7 +42,8 @@ class Experiment:
         switches: (n_segments,), when each level of the inputs begins. The first is 0.
         levels: (n_segments, n_controls), the inputs from each switch on.
         reason: Why it was chosen.
-        expected: The predicted readings, once there is a model to predict them.
+        expected: The predicted readings, or None before there is a model. Its `median`, and the `low` and `high` edges
+            of its 95% band, are each (n_samples, n_measured).
         measured: The states or outputs that a result has a column for. By default, the states.
         sides: (n_samples, n_measured), if its result has censored readings: −1 for those such as <0.2, 1 for >250.
         unread: Those of `measured` that are not to be read in this run. Their columns are NaN, or may be left out.
@@ -73,16 +74,16 @@ class Experiment:
 
     @property
     def sensors(self) -> tuple[str, ...]:
-        """What to read in this run."""
+        """The names of the variables to measure in this run."""
         return tuple(name for name in self.measured if name not in self.unread)
 
     @property
     def is_read(self) -> Mask:
-        """(n_measured,): which columns those are."""
+        """(n_measured,): whether each of `measured` is to be measured in this run."""
         return np.array([name not in self.unread for name in self.measured])
 
     def widened(self, readings: Floats) -> Floats:
-        """Readings (n_samples, n_sensors) with NaN for each unread column. Any other shape is left as it is."""
+        """Pad readings (n_samples, n_sensors) with NaN to (n_samples, n_measured). Other shapes are left unchanged."""
         if not self.unread or not readings.ndim or (readings.shape[1:] or (1,)) != (len(self.sensors),):
             return readings
         table = np.full((len(readings), len(self.measured)), np.nan)
@@ -99,7 +100,7 @@ class Experiment:
         return self.control(self.times)
 
     def control(self, t: ArrayLike) -> Floats:
-        """The inputs at times of any shape: (..., n_controls). The first and last levels extend outwards."""
+        """The inputs at times of any shape: (..., n_controls). Outside the run, the nearest level applies."""
         return Staircase(self.switches, self.levels).at(np.asarray(t, dtype=float))
 
     def trajectory(self, states: Floats) -> Trajectory:

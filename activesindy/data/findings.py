@@ -100,12 +100,12 @@ class Code(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    """One cause of a verdict, or a remark beside it.
+    """The result of one check: a reason for the verdict, or a remark that does not affect it.
 
     Attributes:
-        code: What kind of finding it is, for programs.
+        code: The kind of finding. The manual's troubleshooting page says what to do about each.
         severity: A "misfit" makes the model inadequate, a "doubt" keeps it undecided, and a "remark" does neither.
-        message: A sentence or two for people.
+        message: An explanation in a sentence or two.
         subjects: The names of the states, terms or constants that it concerns.
     """
 

@@ -14,8 +14,9 @@ class Forecast:
 
     Attributes:
         of: The states or outputs to predict.
-        at: The times since the start at which they matter.
-        given: The start of each state and the constant level of each input. What the space fixes may be left out.
+        at: The times, counted from the start of the run, at which to predict them.
+        given: The initial value of each state and the constant level of each input, by name. Those that the design
+            space fixes may be left out.
     """
 
     of: Sequence[str]

@@ -61,7 +61,7 @@ def read_recording(
 ) -> Recording:
     """Read runs of one system from DataFrames or files.
 
-    Unless `time` names it, the clock is the first of these that exists:
+    Unless `time` names it, the time column is the first of these that exists:
 
     1. A column or index called `t`.
     2. One with a name such as `Time (s)`, `timestamp`, `elapsed`, `time_ms` or `X_Value`.
@@ -71,12 +71,12 @@ def read_recording(
     6. The first column that has a unit of time and rises.
     7. A DataFrame's index of floats.
     8. A step stated above the table, such as `Increment, 2e-6` or `Sample rate: 500 Hz`, or in a MATLAB variable such
-       as `dt` or `fs`. A step multiplies the column that counts the samples, or else the row's place.
+       as `dt` or `fs`. The step multiplies the column that counts the samples, or else the row's number.
 
     Letter case is ignored unless it tells two columns apart. A DataFrame keeps its whole header as the name, units
-    included. A summary below a table has up to ten rows, set apart, with other names. A short last line is skipped,
-    and so are rows before an input's first value. An angle is only unwrapped if that leaves it as smooth at its jumps
-    as elsewhere, and if it has no unit other than radians or degrees.
+    included. Up to ten rows below a table are skipped as a summary, if they are set apart and have other column names.
+    An incomplete last line is skipped, and so are rows before an input's first value. An angle is unwrapped only if
+    that leaves it as smooth at its jumps as elsewhere, and if it has no unit other than radians or degrees.
 
     A note names a row by its line in a file, its row in a sheet, or its label in a DataFrame's index.
 
@@ -97,7 +97,8 @@ def read_recording(
         **options: `decimal`, `dayfirst`, `sheet`, `sensor`, `value` and `rename`, as for `fit`.
 
     Returns:
-        Runs in the order of time. Whatever was skipped, merged or assumed is in the recording's notes.
+        A recording with the names of its `states` and `controls`, and its `runs`. Each run is a `Trajectory`, sorted by
+        time. Whatever was skipped, merged or assumed is in the recording's notes.
 
     Raises:
         ValueError: If the data are ambiguous, unreadable or past a limit. The message names the place and the fix.
@@ -197,7 +198,7 @@ def _check_roles(group: Sequence[_Log], names: Sequence[str], optional: Sequence
     for name in names:
         table = next((log.table for log in group if log.table.get(name)), group[0].table)
         if name in optional and not table.get(name):
-            table.notes.append(f"{table.source} has no column {name!r}, so that counts as empty.")
+            table.notes.append(f"{table.source} has no column {name!r}, so it is treated as missing there.")
             continue
         if (column := table.find(name)) in taken:
             raise ValueError(f"{table.source}: column {column.header!r} can be only one of time, run, state and input.")

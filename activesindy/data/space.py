@@ -35,26 +35,28 @@ class Designs(NamedTuple):
 
 @dataclass(frozen=True)
 class DesignSpace:
-    """What can be chosen about an experiment, and the limits of the rig.
+    """The settings of an experiment that can be chosen, and the constraints on them.
 
-    Acquisitions see an experiment as a *point* in the unit cube of the free settings: the starts, then each
-    segment's inputs, the duration, the doses, a number for each sensor, and those that shape the sample times. A space
-    with no free setting repeats one experiment.
+    Acquisitions see an experiment as a *point* in the unit cube of the free settings. Its coordinates are the initial
+    values, each segment's inputs, the duration, the doses, one number for each sensor, and the parameters of the sample
+    times, in that order. A space with no free setting repeats one experiment.
 
-    Proposals meet the constraints after rounding, to within 10⁻¹² of the size of a comparison's terms. The search can
-    only try points against a function, so it may miss a region smaller than about a thousandth of the space.
+    Proposals meet the constraints after rounding, to a relative tolerance of 10⁻¹². A constraint that is a function can
+    only be checked by sampling, so a feasible region smaller than about a thousandth of the space may be missed.
 
-    Under `safe`, a candidate must stay within the limits in many simulations: 59 for a `safety` of 0.95, and 2,995 for
-    0.999. A less safe run then passes at most one time in twenty. An unchecked run goes at most a quarter of the way
-    from `rest` to the limits. Later runs go no further beyond the data than three quarters of its range, where that is
-    possible, because a model fitted to small amplitudes is overconfident about large ones.
+    With `safe`, a candidate must stay within the limits in many simulations: 59 for a `safety` of 0.95, and 2,995 for
+    0.999. A less safe experiment then passes at most one time in twenty. While there is no model to check it, an
+    experiment goes at most a quarter of the way from `rest` to the limits. Later ones extrapolate by at most three
+    quarters of the range of the data, where possible, because a model of small amplitudes is overconfident about large
+    ones.
 
-    Under `spacing`, at most seven numbers shape the times. The first places the middle sample, the next two the middle
-    of each half, and the last four the middle of each quarter. Times stay even until there is a model.
+    With `spacing`, at most seven parameters set the sample times. The first places the middle sample, the next two the
+    middle of each half, and the last four the middle of each quarter. Times are evenly spaced until there is a model.
 
-    Without `reset`, `max_change` holds across rounds, and constraints on the start alone apply to the first round.
-    Under `safe`, a stretch must also end where the rig stays safe while its inputs return to 0, if any stretch can.
-    After a failure without readings, the next stretch is planned from the last state that was measured.
+    With `reset=False`, `max_change` also applies between experiments, and constraints on the initial state alone apply
+    only to the first one. With `safe`, an experiment must then end in a state from which the rig stays safe when its
+    inputs return to 0, if any experiment can. After a failure without readings, the next experiment is planned from the
+    last state that was measured.
 
     Attributes:
         states: For each state, the range (low, high) of its initial value, or a fixed initial value.
@@ -68,7 +70,7 @@ class DesignSpace:
         times: The fixed schedule, or None.
         measured: The states, or a mechanism's outputs, that a result has a column for. By default every state.
         sensors: The most of those that one run can read. If given, each experiment says which. Further readings are
-            fitted too. Until a sensor has been read, it is taken to be as good as the best one so far.
+            fitted too. A sensor that has not been read yet is assumed to be as precise as the best one so far.
         doses: For a state, the range or the value of an amount that is added to it once in each run, just after a
             sample that is chosen too.
         spacing: The smallest and largest gap between samples. If given, the sample times are designed too.
@@ -78,7 +80,7 @@ class DesignSpace:
         steps: For a discrete setting, the distance between its values, counted from the low end of its range, or a
             list.
         max_change: For an input, the largest change from one level to the next.
-        held: For an input, its level before time 0, from which `max_change` counts and which a dead time passes on.
+        held: For an input, its level before time 0, from which `max_change` counts. It acts during any dead time.
         safe: For a state, the range (low, high) that it must stay in throughout a run. None is an open end.
         safety: The probability with which a predicted run must stay in `safe`, from 0.5 to 0.999.
         rest: For a state or an input, its level at a safe equilibrium of the rig. Until a model can check
@@ -166,12 +168,12 @@ class DesignSpace:
 
     @cached_property
     def starts(self) -> Knobs:
-        """The settings of the initial state; `.low` and `.high` are (n_states,)."""
+        """The ranges and steps of the initial state; `.low` and `.high` are (n_states,)."""
         return Knobs.named(self.states, self.steps, {})
 
     @cached_property
     def inputs(self) -> Knobs:
-        """The settings of one segment's inputs; `.low` and `.high` are (n_controls,)."""
+        """The ranges and steps of one segment's inputs; `.low` and `.high` are (n_controls,)."""
         return Knobs.named(self.controls, self.steps, self.max_change)
 
     @property
@@ -233,7 +235,7 @@ class DesignSpace:
         return np.asarray(self._per_axis(starts, inputs, 0.0, 0.0) / np.ptp(self.bounds, axis=0))
 
     def settings(self, points: Floats) -> Designs:
-        """Decode points (batch, dimension). Whatever the points, ranges, steps, `max_change` and `spacing` hold."""
+        """The settings at points (batch, dimension). They always meet the ranges, steps, `max_change` and `spacing`."""
         start, levels, times = self._at_full_length(points)
         return Designs(start, levels, times * self.scales(points)[:, None])
 
@@ -276,7 +278,7 @@ class DesignSpace:
         return float(self.costs(self.cheapest(np.zeros((1, self.dimension))))[0])
 
     def rounded(self, points: Floats) -> Floats:
-        """The points (batch, dimension) moved to where their experiments lie."""
+        """The points (batch, dimension), rounded to settings that the rig can apply."""
         if not (self.steps or self.max_change or self.spacing or self.sensors):
             return points
         return self.points(self.settings(points), self.read(points), points[:, self._is["doses"]])
@@ -333,7 +335,7 @@ class DesignSpace:
         return np.asarray(self.points(settings, experiment.is_read[None] if self.sensors else None, doses)[0])
 
     def starting_at(self, state: ArrayLike, held: ArrayLike | None = None) -> Self:
-        """This space with its start fixed, for the next stretch of a rig that cannot be reset.
+        """This space with its start fixed, for the next experiment on a rig that cannot be reset.
 
         Args:
             state: (n_states,), where the rig is now.

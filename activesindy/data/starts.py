@@ -35,12 +35,12 @@ def from_time_zero(recording: Recording, starts: Mapping[str, float]) -> Recordi
             run, rows = _from_zero(run)
         elif first and (recording.dated or running or early or not -run.times[-1] < first <= reach):
             notes[False] = (
-                f"Each run begins at its first row, such as time {first:.15g}, since the clock keeps running."
+                f"Each run begins at its first row, such as time {first:.15g}, as the times do not restart at 0."
             )
             notes[False] += " If it began earlier, add a row without readings at that time."
         elif first:
             notes[True] = f"Each run begins at time 0, not at its first row, such as time {first:g}. "
-            notes[True] += "Earlier rows were left out." if first < 0 else "To begin there, count the time from it."
+            notes[True] += "Earlier rows were left out." if first < 0 else "To begin there, subtract that time."
             run, rows = _from_zero(run)
         places.append(np.where(rows < 0, -1, rows + sum(len(each.times) for each in runs)))
         runs.append(run)

@@ -17,21 +17,21 @@ class Trajectory:
     """One run of a system.
 
     Attributes:
-        times: (n_samples,), never decreasing. Rows at one time are replicates: readings of the same state.
-            Those at infinity, which the first is not, are of the steady state that the run ends in.
+        times: (n_samples,), never decreasing. Rows with the same time are replicates of one state.
+            Rows at infinity are measurements of the steady state in which the run ends. The first time is finite.
         states: (n_samples, n_states), with NaN where nothing was measured.
         controls: (n_samples, n_controls), each row held until the next.
         label: What messages call this run, such as a file name or "experiment 3".
         rows: What messages call each row. Rows count from 0 if this is None.
         limits: (n_samples, n_states, 2), the lowest and highest value that a censored reading may have, such as -inf
-            and 0.2 for "<0.2". Its place in `states` is NaN, as are the limits of all other readings.
-        held: Whether the inputs are known to have been held. Otherwise they may be samples of a smooth signal.
+            and 0.2 for "<0.2". A censored reading is NaN in `states`, and all others are NaN here.
+        held: Whether the inputs are known to have a zero-order hold. Otherwise they may be samples of a smooth signal.
         start: The states that were set at the first time, with the standard deviation of the error in each.
         continues: Whether it begins where the run before it ended.
         doses: What was added to the states, at times that count from the first.
-        errors: (n_samples, n_states), a factor of each reading's standard deviation; NaN where there is none.
-        equilibration: (n_controls,), if the run begins at the steady state that the equations reach under these inputs
-            from their starts. Their resets and its own `start` then replace some states. NaN leaves an input to them.
+        errors: (n_samples, n_states), error bars, proportional to the standard deviations; NaN where there is none.
+        equilibration: (n_controls,), the inputs during pre-equilibration, if the run begins at a steady state. For NaN,
+            the mechanism's own level applies. Any resets of the model, and `start`, then replace some states.
         conditions: Its label in each column that tells conditions apart, such as `{"strain": "wild"}`.
         before: The inputs before its first row, at times that count from that. By default, their first values.
     """
@@ -53,7 +53,7 @@ class Trajectory:
 
     @property
     def written(self) -> tuple[Floats, Floats]:
-        """The readings with its limit in the place of each censored one, and the `sides` that `censored` takes."""
+        """The readings (n_samples, n_states) with each censored one at its limit, and the `sides` for `censored`."""
         if self.limits is None:
             return self.states, np.zeros(self.states.shape)
         low, high = np.moveaxis(self.limits, -1, 0)
@@ -61,7 +61,7 @@ class Trajectory:
         return np.select([below, above], [high, low], self.states), above - below.astype(float)
 
     def censored(self, sides: Floats) -> Self:
-        """The run whose readings lie below their numbers where `sides` (n_samples, n_states) is −1, and above at 1."""
+        """A copy with censored readings: upper limits where `sides` (n_samples, n_states) is −1, lower limits at 1."""
         if not sides.any():
             return self
         ends = np.sort(np.stack([self.states, np.copysign(np.inf, sides)], axis=-1))

@@ -49,13 +49,13 @@ _LEFT_SIDES = {"ode": "{}'", "map": "{}[k+1]", "field": "{}_t"}
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Equations found from data. Printing it shows them with the verdict and its causes.
+    """An identified model with its uncertainty. Printing it shows the equations, the verdict and the findings.
 
     Attributes:
         posteriors: The candidates, the best first: one for each rival mechanism and each distinct optimum.
-        findings: Records of the verdict's causes, and remarks: each has a `code`, a `severity` and a `message`.
+        findings: The results of the checks. Each has a `code`, a `severity` and a `message`.
         tested: The (low, high) of each variable in the data, with any wide `gaps` in between as an attribute.
-            Nothing is known of the equations elsewhere.
+            Elsewhere the model extrapolates.
         noise: The standard deviation of each sensor's noise. If that varies, its root mean square.
         model_error: The process noise: the standard deviation of the error that each state accumulates in unit time.
         units: The unit of each column whose header gave one.
@@ -64,7 +64,7 @@ class Model:
         log_likelihood: The log density of the readings under the best equations of an ODE; NaN for other models.
         n_fitted: The number of fitted parameters, including unknown initial values and noise levels.
         n_readings: The number of readings in the log-likelihood.
-        searches: For each mechanism by name, where the search over its ranges ended. See `optima`.
+        searches: For each mechanism by name, the results of its multi-start optimisation. See `optima`.
     """
 
     posteriors: tuple[Posterior, ...]
@@ -96,7 +96,7 @@ class Model:
 
     @property
     def posterior(self) -> Posterior:
-        """The best set of terms and its rivals."""
+        """The posterior over the best set of terms and its rivals."""
         return self.posteriors[0]
 
     @property
@@ -116,7 +116,7 @@ class Model:
 
     @property
     def states(self) -> tuple[str, ...]:
-        """The names that have an equation."""
+        """The names of the states, in the order of the equations."""
         return self.basis.states
 
     @property
@@ -126,7 +126,7 @@ class Model:
 
     @property
     def measured(self) -> tuple[str, ...]:
-        """The states and outputs that were read."""
+        """The names of the states and outputs that were measured."""
         return self.rig.measured(self.structure)
 
     @property
@@ -141,7 +141,7 @@ class Model:
 
     @property
     def coefficients(self) -> Floats:
-        """(n_states, n_terms), over `basis.terms`."""
+        """(n_states, n_terms): the coefficient of each of `basis.terms` in each equation."""
         return self.structure.coefficients(self.posterior.best)
 
     @property
@@ -190,11 +190,11 @@ class Model:
 
     @property
     def optima(self) -> pd.DataFrame:
-        """A row for each distinct optimum that the search over a mechanism's ranges reached, the best first.
+        """A row for each distinct optimum that a mechanism's multi-start optimisation reached, the best first.
 
         `deviance` is how far its −2 log posterior density lies above the best one's, and `starts` is how many
-        independent starts reached it. The other columns are the constants. A library's model has no rows.
-        In a campaign they are those of the latest such search, which is skipped while the last model still fits.
+        independent starts reached it. The other columns are the constants. A model from a library has no rows.
+        A campaign repeats the optimisation only when its last model no longer fits, so the rows may be from earlier.
         """
         return self.searches.get(self.structure.name, NO_OPTIMA).table
 
@@ -225,7 +225,7 @@ class Model:
         return Rig(self.noise, self.model_error, self.tested, self.units, self.faults, self.noise_laws)
 
     def with_findings(self, *findings: Finding) -> Self:
-        """The model with more findings, from which its verdict follows as from the others."""
+        """A copy of the model with further findings, which count towards its verdict."""
         return replace(self, findings=ranked([*self.findings, *findings]))
 
     def summary(self) -> pd.DataFrame:
@@ -275,22 +275,22 @@ class Model:
     def simulate(self, start: ArrayLike, times: ArrayLike, controls: Inputs | None = None) -> Floats:
         """Solve the equations. A run that diverges gives a RuntimeWarning, and NaN from there on.
 
-        One that leaves what was `tested` gives a UserWarning. A network takes a start below zero for zero.
+        A run that leaves the `tested` ranges gives a UserWarning. A network treats a negative initial value as zero.
 
         Args:
             start: (n_states,), the state at the first time. A dict by name may leave out the known starts. Hidden
-                states that a search added may be left out too, and then begin as if the plant had been held still.
+                states that a search added may be left out too, and then start with the plant at rest.
             times: (n_samples,), increasing. A map takes one step from each to the next. For an ODE, a last time of
                 `inf` gives the steady state.
             controls: (n_samples, n_controls), each row held until the next; constant levels; or a function of time.
-                Before the first time, an input whose dead time was found is at the level that holds the plant still.
-                One with a stated dead time is at its `equilibration`, or else at its first level.
+                Before the first time, an input whose dead time the fit added is at the level that keeps the plant at
+                rest. One with a stated dead time is at its `equilibration`, or else at its first level.
 
         Returns:
             The states, (n_samples, n_states).
         """
         if self.kind == "field":
-            raise ValueError("simulate solves ODEs and maps. Hand a field's equations to a PDE solver.")
+            raise ValueError("simulate solves ODEs and maps. For a field, give `equations` to a PDE solver.")
         if self.kind == "map":
             states = iterate(self.field, start, times, controls)
         else:
@@ -336,21 +336,21 @@ class Model:
     ) -> StateSpace | DiscreteStateSpace:
         """The matrices (A, B, C, D) about a point, as `control.ss(*matrices)` takes them. The outputs are `measured`.
 
-        They have all states, hidden ones included. Their attribute `dead_times` has those of the inputs. A map's have
-        a fifth item, `dt`, which makes that a discrete system.
+        They include the hidden states. The result's attribute `dead_times` gives the dead time of each delayed input.
+        For a discrete-time model, the result has a fifth item, `dt`, so that python-control treats it as discrete.
 
         Args:
             state: (n_states,), or a dict by name. Any that are left out are put as near to a steady state as possible.
             controls: (n_controls,), or a dict by name. By default, each is in the middle of what was `tested`.
             time: The value of t, for equations that use it.
             pade: The order of the Padé approximant that stands for each dead time, with further states. With 0 the
-                dead times are left out, and by default a warning says so too.
+                dead times are left out. By default they are left out with a warning.
 
         Returns:
             A (n, n), B (n, n_controls), C (n_measured, n) and D (n_measured, n_controls), for n states in all.
         """
         if not (pade is None or (isinstance(pade, Integral) and 0 <= pade <= MOST_PADE)):
-            raise ValueError(f"pade is an order from 0 to {MOST_PADE}, not {pade!r}.")
+            raise ValueError(f"pade must be an order from 0 to {MOST_PADE}, not {pade!r}.")
         matrices = self.about(state, controls, time).plant.state_space(pade or 0)
         if self.kind == "map":
             return DiscreteStateSpace(*matrices)
@@ -367,7 +367,7 @@ class Model:
         """The poles, steady-state gains and dead times about a point, which is given as for `linearise`.
 
         None of them depends on the coordinates of hidden states. Each row has a value, and the low and high end of a
-        95% interval. The poles come slowest first, a complex pair once. A plant that integrates has no gains.
+        95% interval. The poles come slowest first, a complex pair once. An integrating plant has no gains.
         """
         if self.kind != "ode":
             raise ValueError(f"linear_summary is for ODEs, and this model is of a {self.kind}.")
@@ -383,7 +383,7 @@ class Model:
         return LinearAnalysis(self.posterior, self.measured, ranges, state, controls, time)
 
     def to_latex(self) -> str:
-        """The equations or reactions, and any outputs and events, as an `aligned` environment to `digits`."""
+        """The equations or reactions, and any outputs and events, as a LaTeX `aligned` environment."""
         events = [
             event.mapped(partial(self.structure.substituted, values=self.posterior.best))
             for event in self.structure.events
@@ -502,7 +502,7 @@ class Model:
 
     def _of_odes(self) -> Posterior:
         if self.kind != "ode":
-            raise ValueError(f"Only ODEs run over a recording, and this model is of a {self.kind}.")
+            raise ValueError(f"predict and score are for ODEs, and this model is of a {self.kind}.")
         return self.posterior
 
     def _check_autonomous(self, export: str) -> None:

@@ -32,7 +32,7 @@ def bootstrap(
         data: An array (n_samples, n_variables), a DataFrame, or a list of runs.
         library: As for `fisher_information`.
         resamples: How many resamples to draw.
-        seed: Picks the resamples.
+        seed: The random seed of the resamples.
         time: The name of a DataFrame's time column, or None if it has none.
     """
     if resamples < 1:

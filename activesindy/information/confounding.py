@@ -10,13 +10,13 @@ from activesindy.information.fisher import Data, regression
 def confounded_terms(data: Data, library: object, *, tolerance: float = 0.01, time: str | None = "t") -> pd.DataFrame:
     """List the terms that are collinear with earlier ones on these data, whatever their units.
 
-    Terms are taken in the library's order, which puts the simple ones first. Once the listed ones are pruned, no term
-    can be imitated by those before it. A listed term may still be the true one: only other data can tell.
+    Terms are taken in the library's order, which puts the simple ones first. Without the listed ones, no term is a
+    linear combination of those before it. A listed term may still be the true one, which only other data can show.
 
     Args:
         data: An array (n_samples, n_variables), a DataFrame, or a list of runs.
         library: As for `fisher_information`.
-        tolerance: The largest error of an imitation, as a fraction of the term's root mean square. Noise hides
+        tolerance: The largest residual of that combination, relative to the term's root mean square. Noise hides
             relations between terms, so for noisy states choose about five times their relative noise.
         time: The name of a DataFrame's time column, or None if it has none.
 

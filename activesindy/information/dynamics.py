@@ -94,7 +94,7 @@ class Flow:
     @classmethod
     def of(cls, dynamics: Dynamics, controls: Mapping[str, float] | None) -> Self:
         if isinstance(dynamics, HasField) and dynamics.kind != "ode":
-            raise ValueError(f"Only ordinary differential equations can be followed, not a {dynamics.kind} model.")
+            raise ValueError(f"This diagnostic is for ordinary differential equations, not a {dynamics.kind} model.")
         controls = controls or {}
         field = field_of(dynamics, tuple(controls))
         used = np.compress(field.coefficients.any(axis=0), field.basis.terms)

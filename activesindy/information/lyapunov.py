@@ -23,7 +23,7 @@ def lyapunov_exponents(
     Args:
         dynamics: A fitted `Model`, or equations such as `{"x": "y", "y": "-sin(x)"}`.
         start: (n_states,), a state from which the run reaches the attractor.
-        duration: How long to follow it: some hundreds of oscillations. The first tenth is not counted.
+        duration: The length of the run, ideally hundreds of oscillations. The first tenth is not counted.
         controls: The level at which each input is held.
 
     Returns:
@@ -64,13 +64,17 @@ def _propagators(flow: Flow, start: Floats, duration: float) -> Floats:
         scaled = flow.field.jacobian(states, flow.held(states.shape[:1])) * duration / n_steps
         if not (finite := np.isfinite(scaled).all(axis=(1, 2))).all():
             when = duration * finite.argmin() / (2 * n_steps)
-            raise ValueError(f"The run diverges, or is too stiff to follow, near time {when:.3g}. Try another start.")
+            raise ValueError(
+                f"The run diverges, or is too stiff to integrate, near time {when:.3g}. Try another start."
+            )
         # A step may last about as long as the fastest local time scale.
         if (pace := np.abs(np.linalg.eigvals(scaled)).max()) <= 1:
             break
         n_steps = math.ceil(1.3 * pace * n_steps)
         if n_steps * max(len(start) ** 2, 20) > _MOST_ENTRIES:
-            raise ValueError(f"Following these dynamics for {duration:g} takes {n_steps:,} steps. Lower the duration.")
+            raise ValueError(
+                f"Integrating these equations for {duration:g} takes {n_steps:,} steps. Lower the duration."
+            )
     # The Magnus expansion to fourth order.
     before, middle, after = scaled[:-1:2], scaled[1::2], scaled[2::2]
     return np.asarray(expm((before + 4 * middle + after) / 6 + (after @ before - before @ after) / 12))

@@ -44,7 +44,7 @@ def map_starts(
         metric: A name in `METRICS`, or a function like theirs.
         fit: Finds a model or equations from one run, given as a DataFrame with the time in `t`. `asy.fit` is one.
         noise: The standard deviation of the errors in the states that `fit` sees: one number, or (n_states,).
-        seed: Picks those errors.
+        seed: The random seed of those errors.
         controls: The level at which each input is held.
 
     Returns:

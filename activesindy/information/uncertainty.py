@@ -30,7 +30,7 @@ class Ellipsoid:
 def spectrum(fim: ArrayLike) -> tuple[Floats, Floats]:
     """The eigenvalues (..., k) of FIMs (..., k, k), largest first, and their eigenvectors in columns (..., k, k).
 
-    Small eigenvalues keep their digits however far they lie below the largest, and those of null directions are 0.
+    Small eigenvalues keep their relative accuracy, however large the largest is. Those of null directions are 0.
     """
     scale, values, vectors = _balanced(fim)
     roots = scale[..., :, None] * vectors * np.sqrt(values)[..., None, :]
@@ -52,7 +52,7 @@ def directional_information(fim: ArrayLike, direction: ArrayLike) -> Floats:
 def cramer_rao(fim: ArrayLike) -> Floats:
     """The least covariance (..., k, k) that an unbiased estimate can have, given FIMs (..., k, k).
 
-    A coefficient that the data leave open has an infinite variance and NaN covariances. The others keep their bounds.
+    A coefficient that is not identifiable has an infinite variance and NaN covariances. The others keep their bounds.
     """
     scale, values, vectors = _balanced(fim)
     null = values[..., None, :] == 0

@@ -32,11 +32,11 @@ class Command:
       row for time 0, for each sample and for each switch.
     - `{output}`: the CSV file to write, with the time and a column for each measured name. It needs a row for each
       sample; other rows and columns are ignored. Without this placeholder, the table is read from standard output.
-    - `{doses}`: a CSV file with the `state`, `time` and `amount` of each dose. A sample at its time comes first.
+    - `{doses}`: a CSV file with the `state`, `time` and `amount` of each dose. It follows any sample at that time.
     - `{sensors}`: the names to read in this run, joined by commas. Only these need a column.
     - `{id}`: the experiment's number.
 
-    An argument that nearly spells one, such as `{input}`, is refused. Other braces reach the program unchanged. The
+    A misspelt placeholder, such as `{input}`, raises an error. Other braces reach the program unchanged. The
     output's times must match the samples to within 1% of the smallest gap, since nothing is interpolated. A non-zero
     exit status is an error that quotes the program's last messages.
 
@@ -55,7 +55,7 @@ class Command:
 
     def __post_init__(self) -> None:
         if isinstance(self.arguments, str | os.PathLike) or not self.arguments:
-            raise TypeError(f"There is no shell, so give a list such as ['rig', '{{start}}'], not {self.arguments!r}.")
+            raise TypeError(f"No shell is used, so give a list such as ['rig', '{{start}}'], not {self.arguments!r}.")
         for argument in map(str, self.arguments):
             # Only a near miss that stands alone is refused, since other braces may be the program's own.
             word = re.fullmatch(r"(?:[\w-]+=)?\{(\w+)\}", argument)

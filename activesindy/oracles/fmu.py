@@ -28,9 +28,9 @@ _INSTANT = 4e-9
 class FMU:
     """An oracle that simulates an FMU in a fresh process for each experiment. It needs the `fmu` extra.
 
-    A model that hangs or crashes costs one run, and threads can run several at once. A step ends at every sample and
-    switch, and a reading sees the inputs that begin at its time. The elements of an array count from 1, as in `x[1]`
-    and `A[2,1]`. A run is refused if:
+    A model that hangs or crashes fails only one run, and threads can run several at once. A step ends at every sample
+    and switch, and a reading at a switch uses the new inputs. The elements of an array count from 1, as in `x[1]` and
+    `A[2,1]`. A run is refused if:
 
     - it has doses, or the model does not begin at the start that it was given;
     - an Integer or Boolean variable would get a fraction, so give it `steps={"gear": 1}` in the design space;

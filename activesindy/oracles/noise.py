@@ -17,7 +17,7 @@ Size = float | Sequence[float] | Floats | Mapping[str, float]
 
 @dataclass(frozen=True)
 class Uniform:
-    """Errors spread evenly between minus and plus `half_width`. A bare size means Gaussian errors instead."""
+    """Noise that is uniformly distributed between ±`half_width`. A plain number means Gaussian noise instead."""
 
     half_width: Size
 
@@ -31,15 +31,15 @@ SensorErrors = Errors | Noise | Mapping[str, float | Noise]
 class Noisy:
     """An exact oracle with added measurement noise and input noise.
 
-    Each error is a function of the seed and the experiment's id alone. The order of the runs and the worker that
-    runs them cannot matter, and campaigns that share a seed get the same random numbers whatever they choose to run.
+    Each error is a function of the seed and the experiment's id alone. It does not depend on the order of the runs or
+    on the worker, and campaigns with the same seed get common random numbers, whichever experiments they choose.
 
     Attributes:
         oracle: The exact oracle.
         noise: The standard deviation of the sensors, in their own units, or their `Noise`.
         start_noise: The standard deviation of the error in the initial state.
         input_noise: The standard deviation of the error in each level of the inputs.
-        seed: Picks the errors.
+        seed: The random seed of the noise.
     """
 
     oracle: Oracle
@@ -92,7 +92,9 @@ def _size(errors: SensorErrors, source: str) -> Size:
 
     def of_draws(each: float | Noise) -> float:
         if isinstance(each, Noise) and (source != "noise" or not (each.absolute or each.relative)):
-            raise ValueError(f"{source} cannot be {each}: a Noise is for sensors, and a simulated one needs a size.")
+            raise ValueError(
+                f"{source} cannot be {each}: a Noise applies only to sensors, and needs a stated size here."
+            )
         return 1.0 if isinstance(each, Noise) else each
 
     if isinstance(errors, Mapping):

@@ -21,9 +21,9 @@ class SBML:
     """An oracle that simulates a fresh copy of an SBML model for each experiment. It needs the `sbml` extra.
 
     Species are set and read as concentrations, whatever the size of their compartment. A state is a species or a
-    quantity with a rate rule. An input is a boundary species or a parameter. All else starts as in the file.
-    The model's initial assignments and events see the starts and inputs, but nothing in it can change an input.
-    A sensor may read any of these, or what a rule assigns.
+    quantity with a rate rule. An input is a boundary species or a parameter. Everything else starts as in the file.
+    The model's initial assignments and events use the experiment's initial state and inputs, and cannot change an
+    input. A sensor may measure any of these quantities, or one that an assignment rule defines.
 
     Args:
         path: The SBML file. It is read once, so workers on other machines do not need it.

@@ -25,10 +25,10 @@ from activesindy.oracles.solver import METHODS, integrate, settle
 
 @dataclass(frozen=True, eq=False)
 class Simulator:
-    """An oracle that integrates known equations, and adds the errors of a real rig.
+    """An oracle that integrates known equations, and adds measurement noise and input noise.
 
     The errors depend on the seed and the experiment's id alone. Each is Gaussian, with a standard deviation given as
-    one number, one for each column, or a mapping by name. Wrap it in `Uniform` for errors spread evenly instead.
+    one number, one for each column, or a mapping by name. Wrap it in `Uniform` for uniform errors instead.
     A run that blows up raises a RuntimeError, which a campaign records as a failed experiment. So does one that
     leaves the domain of its equations, or stalls at a discontinuity. A perturbed initial state is not clipped, so a
     value of zero can turn negative, unless the states are `nonnegative`.
@@ -47,18 +47,18 @@ class Simulator:
         controls: The names of the inputs that the equations use. A mechanism or a function needs none.
         constants: The true value of each constant.
         outputs: What sensors read besides the states, as in `{"OD": "0.8*X"}`.
-        starts: Where each state begins that experiments do not set: a number, or an expression.
+        starts: The initial value of each state that experiments do not set: a number, or an expression.
         events: Jumps of the states at known times, as for a `Mechanism`.
-        equilibration: The inputs under which the states that experiments do not set have come to rest, likewise.
+        equilibration: The inputs during pre-equilibration, as for a `Mechanism`. Experiments may then reset states.
         noise: The error of the sensors, in their own units. Or a `Noise`, for all or by name.
         start_noise: The error in the initial state.
         input_noise: The error in each level of the inputs.
-        seed: Picks the errors.
+        seed: The random seed of the noise.
         method: "lsoda" copes with stiffness and is the faster for one run. "dopri5" solves a whole batch at once.
             By default, each is used where it is the faster.
         tolerance: The solver's relative tolerance.
         nonnegative: Whether the states are concentrations, which neither a perturbed initial state nor the solver's
-            error may take below zero. So it is for a reaction network.
+            error may take below zero. This is always true of a reaction network.
     """
 
     dynamics: Mapping[str, str] | Mechanism | RightHandSide
@@ -152,7 +152,7 @@ class Simulator:
         return self._integrate(wiring, begin, *inputs)[:, rows].reshape(*batch, len(grid), n_states)
 
     def wiring(self, states: tuple[str, ...], controls: tuple[str, ...], measured: Sequence[str]) -> Wiring:
-        """How experiments that set, apply and read these names are joined to the equations."""
+        """The mapping from an experiment's states, inputs and sensors to the variables of the equations."""
         unset: list[str] = []
         if isinstance(self.dynamics, Mapping):
             unset = [state for state in self.dynamics if state not in states and state in self.starts]
@@ -163,7 +163,7 @@ class Simulator:
                 )
         known = {**self.outputs, **{state: state for state in (*states, *unset)}}
         if unknown := [name for name in measured if name not in known]:
-            raise ValueError(f"{unknown[0]} is measured, but is not a state. Say what it reads with outputs=.")
+            raise ValueError(f"{unknown[0]} is measured, but is not a state. Define it with outputs=.")
         starts = tuple(str(self.starts[state]) for state in unset)
         sensors = tuple(str(known[name]) for name in measured)
         return Wiring((*states, *unset), controls, self.constants, starts, sensors, self._delays)

@@ -151,7 +151,7 @@ def residuals(campaign: Campaign, *, ax: Panels | None = None) -> Figure:
 def coefficients(model: Model, *, ax: Axes | None = None) -> Figure:
     """Each kept coefficient with its 95% interval, divided by its size so that all share one axis.
 
-    A mechanism that has only constants shows those.
+    For a mechanism without coefficients, the plot shows its constants.
     """
     check_subject(model, Model)
     if (table := fitted_terms(model)).empty and not model.constants.empty:
@@ -199,10 +199,10 @@ def inclusion(model: Model, most: int = 30, *, ax: Axes | None = None) -> Figure
 
 
 def progress(campaign: Campaign, *, ax: Panels | None = None) -> Figure:
-    """Three panels over the ids of the experiments.
+    """Plot how the model changed with each experiment.
 
-    They show the number of terms and the verdict after each, the widest interval then, and the result's surprise, which
-    is its reduced χ² under the model that proposed it.
+    The three panels show the number of terms with the verdict, the widest 95% interval, and the reduced χ² of each
+    result under the model that proposed it.
     """
     check_subject(campaign, Campaign)
     stages, history = campaign.stages, campaign.history

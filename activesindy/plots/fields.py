@@ -17,9 +17,9 @@ FRAMES = 4
 def snapshots(
     fields: Mapping[str, ArrayLike], times: ArrayLike, grid: Mapping[str, ArrayLike], *, ax: Panels | None = None
 ) -> Figure:
-    """A row for each field: its course in space and time on one axis, or four of its snapshots on two.
+    """Plot each field in a row: as a space–time diagram in one spatial dimension, or as four snapshots in two.
 
-    The arguments are those of `fit_field`.
+    The arguments are those of `fit_field`, so each field is (n_times, *grid) and the times are (n_times,).
     """
     at, points = increasing(times, "times"), read_grid(grid, periodic=False)[0]
     arrays = read_fields(fields, at.shape, tuple(map(len, points.values())))

@@ -76,7 +76,7 @@ def bootstrap_spectra(fims: ArrayLike, *, figure: Canvas | None = None, ax: Axes
     bagged = axes.plot(places, mean, "o-", color="black", markersize=3)
     axes.set_yscale("log", nonpositive="mask")
     axes.locator_params(axis="x", integer=True)
-    axes.set(xlabel="place in the spectrum", ylabel="eigenvalue")
+    axes.set(xlabel="index of the eigenvalue", ylabel="eigenvalue")
     axes.legend([resamples[0], *bagged], ["each resample", "their mean FIM"], frameon=False)
     return whole
 

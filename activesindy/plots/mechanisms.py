@@ -97,7 +97,7 @@ def waterfall(model: Model, *, ax: Axes | None = None) -> Figure:
     """The final cost of each start of the optimiser above the best, in order. Each plateau is one optimum."""
     check_subject(model, Model)
     if (optima := model.searches.get(model.structure.name)) is None:
-        raise ValueError("The model has no record of a search over ranges. Only the fit of a mechanism makes one.")
+        raise ValueError("The model has no multi-start results. Only the fit of a mechanism has them.")
     figure, panel = subplots((6, 3.2), ax=ax)
     deviances, lasts = np.repeat(optima.deviances, optima.counts), np.cumsum(optima.counts)
     panel.plot(np.arange(lasts[-1]) + 1, deviances, color="0.8", drawstyle="steps-mid")

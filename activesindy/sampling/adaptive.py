@@ -122,12 +122,12 @@ def _run(times: Floats, samples: Floats) -> Trajectory:
 class AdaptiveSampler:
     """Adapts the sampling rate to the information in the samples, and stops once the equations are known.
 
-    It asks for one time after another and never goes back. It stops early when, outside a burst, a settled and precise
-    model has predicted samples that it was not fitted on, and the refit has the same terms. In coarse mode it refits
-    whenever the samples have grown by a quarter.
+    It alternates between fine and coarse sampling, and begins with fine sampling. In coarse mode it refits whenever the
+    number of samples has grown by a quarter. It stops early if a settled and precise model has predicted new samples,
+    and the refit has the same terms.
 
-    A block's gain is ½[log det(Λ + I + I_new) − log det(Λ + I)], which does not depend on units. Sampling starts fine.
-    A state that could not be measured is told as NaN.
+    The information gain of a block is ½[log det(Λ + I + I_new) − log det(Λ + I)], where Λ is the prior precision, I the
+    Fisher information so far and I_new that of the block. Report a state that could not be measured as NaN.
 
     Args:
         step: The time between samples in fine mode. The first is at 0, and all are at multiples of the step.
@@ -185,7 +185,10 @@ class AdaptiveSampler:
         return None if self.stop_reason else self.step * self._next_tick()
 
     def tell(self, reading: Reading) -> None:
-        """Record what was measured at the time that `ask` gave. A reading that is refused changes nothing."""
+        """Record the reading at the time that `ask` gave: a number for each state, or an array (*grid) for each field.
+
+        Give them in a dict or a Series, by name. If the reading raises an error, nothing is recorded.
+        """
         if self.stop_reason:
             raise ValueError(f"Sampling has stopped. {self.stop_reason}")
         values = read_fields(dict(reading) if isinstance(reading, pd.Series) else reading, (), self._shape)
@@ -203,7 +206,7 @@ class AdaptiveSampler:
         self.stop_reason = self._reason_to_stop()
 
     def run(self, source: Callable[[float], Reading]) -> Model:
-        """Ask and tell around a function from a time to a reading. If that raises, the samples so far are kept."""
+        """Sample a function from a time to a reading until the sampler stops. If it raises, the samples are kept."""
         while (time := self.ask()) is not None:
             self.tell(source(time))
         return self.model

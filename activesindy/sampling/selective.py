@@ -29,7 +29,7 @@ def select_segments(
     metric: str | Metric = "log_determinant",
     time: str = "t",
 ) -> list[pd.DataFrame]:
-    """The segments of one run that together tell most about its equations, in the order of time.
+    """Select the segments of one run that together have the most Fisher information, and return them in time order.
 
     Args:
         data: The time, and a column for each state and input.

@@ -20,7 +20,7 @@ def lorenz(*, sigma: float = 10.0, rho: float = 28.0, beta: float = 8 / 3, noise
 
 
 def forced_lorenz(*, sigma: float = 10.0, rho: float = 28.0, beta: float = 8 / 3, noise: float = NOISE) -> System:
-    """Lorenz's model with an input u added to the first equation, held over five stretches of each run."""
+    """Lorenz's model with an input u added to the first equation, constant in each of five segments of a run."""
     equations = _lorenz_equations(sigma, rho, beta)
     equations["x"] += " + u"
     space = DesignSpace(states=LORENZ_STARTS, controls={"u": (-50, 50)}, segments=5, duration=1.0, samples=SAMPLES)
@@ -122,7 +122,7 @@ def enzyme(*, V: float = 2.0, K: float = 0.8, noise: float = FORM_NOISE) -> Syst
 
 
 def predation(*, capacity: float = 6.0, half: float = 1.5, noise: float = FORM_NOISE) -> System:
-    """Rosenzweig and MacArthur's prey x and predators y, whose appetite saturates. One shape serves both equations."""
+    """Rosenzweig and MacArthur's prey x and predators y, with a saturating (Holling type II) response."""
     eaten = f"x*y/({half} + x)"
     space = DesignSpace({"x": (0.2, 6), "y": (0.2, 4)}, duration=10.0, samples=SAMPLES)
     equations = {"x": f"x - x**2/{capacity} - {eaten}", "y": f"0.7*{eaten} - 0.35*y"}
@@ -144,7 +144,7 @@ def pendulum(*, gravity: float = 9.0, damping: float = 0.4, noise: float = FORM_
 
 
 def kuramoto(*, coupling: float = 0.6, noise: float = FORM_NOISE) -> System:
-    """Two oscillators with phases a and b, which pull each other into step."""
+    """Two oscillators with phases a and b, whose coupling synchronises them."""
     equations = {"a": f"1 + {coupling}*sin(b - a)", "b": f"0.4 + {coupling}*sin(a - b)"}
     space = DesignSpace({"a": (-3, 3), "b": (-3, 3)}, duration=4.0, samples=SAMPLES)
     return System.from_equations("kuramoto", equations, space, DEFAULT, noise=noise)
@@ -164,7 +164,7 @@ def reactor(*, activation: float = 5000.0, noise: float = FORM_NOISE) -> System:
 
 
 def servo(*, limit: float = 1.2, noise: float = FORM_NOISE) -> System:
-    """A motor's speed w, under a command u that its drive clips."""
+    """A motor's speed w, under a command u that saturates in the actuator."""
     space = DesignSpace({"w": (-3, 3)}, {"u": (-3, 3)}, 5, duration=5.0, samples=SAMPLES)
     equations = {"w": f"2*max(-{limit}, min(u, {limit})) - 0.8*w"}
     return System.from_equations("servo", equations, space, DEFAULT, noise=noise)

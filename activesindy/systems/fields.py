@@ -26,7 +26,7 @@ GRAIN = 0.5
 
 @dataclass(frozen=True, eq=False)
 class FieldSystem:
-    """Known PDEs on a periodic grid, with a usual start and usual times.
+    """Known PDEs on a periodic grid, with a default initial field and default times.
 
     Attributes:
         name: What tables and plots call it.
@@ -46,7 +46,7 @@ class FieldSystem:
 
     @cached_property
     def solver(self) -> SpectralSolver:
-        """The equations, ready to be stepped."""
+        """The spectral integrator of the equations."""
         points = read_grid(self.grid, periodic=True)[0]
         names = Jet(list(self.equations), list(points)).names
         sides = {field: parse(text, names) for field, text in self.equations.items()}
@@ -97,7 +97,7 @@ def _run(
 
 
 def with_noise(fields: Mapping[str, Floats], noise: float, seed: int = 0) -> dict[str, Floats]:
-    """Add Gaussian noise whose size is the share `noise` of each field's standard deviation."""
+    """Add Gaussian noise whose size is the fraction `noise` of each field's standard deviation."""
     if limits.number(noise, "noise") < 0:
         raise ValueError(f"noise is a fraction of each field's standard deviation, such as 0.01, but got {noise!r}.")
     rng = np.random.default_rng(seed)
@@ -110,7 +110,7 @@ def kuramoto_sivashinsky(points: int = 256, *, silent: bool = False, seed: int =
     Args:
         points: The size of the grid.
         silent: Whether to start from faint random ripples, drawn by `seed`, and not from one smooth wave.
-        seed: Picks the ripples.
+        seed: The random seed of the ripples.
     """
     x = np.linspace(0, 32 * np.pi, points, endpoint=False)
     start = np.cos(x / 16) * (1 + np.sin(x / 16))
@@ -137,7 +137,7 @@ def reaction_diffusion(points: int = 64, *, disorder: float = 0.0, seed: int = 0
         points: The size of the grid along each axis.
         disorder: The standard deviation of random bumps added to the start, within about 5 of the centre. They are
             part of the field, and evolve with it.
-        seed: Picks the bumps.
+        seed: The random seed of the bumps.
     """
     x = np.linspace(-10, 10, points, endpoint=False)
     place = x[:, None] + 1j * x

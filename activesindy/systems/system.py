@@ -25,7 +25,7 @@ NOISE = 0.05
 
 @dataclass(frozen=True)
 class System:
-    """Known equations, with all that a campaign on them needs.
+    """A benchmark problem: true equations with a design space, a library and a level of noise.
 
     To study another space or library with the same sensors, use `dataclasses.replace`.
 
@@ -33,11 +33,11 @@ class System:
         name: What tables and plots call it.
         equations: The true right-hand side of each state, as text.
         space: The experiments that can be run.
-        library: What a campaign is told: candidate terms, among which are the true ones, or mechanisms.
+        library: The campaign's prior knowledge: candidate terms, among which are the true ones, or mechanisms.
         noise: The standard deviation of each sensor, in its own units.
         constants: The true value of each constant that is to be found.
         outputs: What sensors read besides the states.
-        starts: Where each state begins that the space does not set.
+        starts: The initial value of each state that the design space does not set.
     """
 
     name: str
@@ -124,7 +124,7 @@ class System:
             times: (n_samples,). By default, the space's own.
             controls: (n_samples, n_controls), each row held until the next. By default random levels, each held
                 for as long as one of the space's segments.
-            seed: Picks the noise and whatever is drawn.
+            seed: The random seed of the noise, and of any random initial state and inputs.
         """
         space, rng = self.space, np.random.default_rng(seed)
         clock = increasing(space.clock.nominal if times is None else times, "times", 2)

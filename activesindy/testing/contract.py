@@ -23,7 +23,7 @@ from activesindy.testing.situations import BOTH, MECHANISMS, RIG, SPACES, oscill
 
 
 def check_acquisition(acquisition: str | Acquisition) -> None:
-    """Run all the `CHECKS` on copies of an acquisition. They try it on ODEs, and do not judge how well it chooses.
+    """Run all the `CHECKS` on copies of an acquisition. They test its interface on ODEs, not its efficiency.
 
     Raises:
         ExceptionGroup: With the error of each check that failed.
@@ -118,7 +118,7 @@ def check_botorch(acquisition: Acquisition) -> None:
     bounds = torch.tensor([[0.0, 0.0], [1.0, 1.0]], dtype=torch.float64)
     with manual_seed(0), warnings.catch_warnings(action="ignore", category=BotorchWarning):
         _, best = optimize_acqf(function, bounds, q=2, num_restarts=2, raw_samples=32, options={"maxiter": 10})
-    _require(best > scores.quantile(0.9), "optimize_acqf found no better score than a tenth of random points have.")
+    _require(best > scores.quantile(0.9), "optimize_acqf did not beat the 90th percentile of random points.")
 
 
 CHECKS: tuple[Callable[[Acquisition], None], ...] = (
@@ -142,7 +142,7 @@ def _proposed(acquisition: Acquisition, situation: Situation, count: int = 1) ->
     _require(inside, f"Expected {count} points of the unit cube, but got {points}.")
     for reason in (proposal.reason for proposal in proposals):
         readable = reason.endswith(".") and "nan" not in reason.rstrip(".").split()
-        _require(readable, f"A reason is a sentence without NaN, not {reason!r}.")
+        _require(readable, f"A reason must end in a full stop and contain no NaN, but got {reason!r}.")
     return points
 
 

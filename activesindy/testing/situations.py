@@ -22,7 +22,7 @@ BOTH = DesignSpace({"x": (-0.5, 0.5), "y": (-0.5, 0.5)}, {"u": (-0.2, 0.5)}, 2, 
 SPACES = {
     "starts": replace(BOTH, controls={"u": 0.2}),
     "inputs": replace(BOTH, reset=False).starting_at([0.1, 0]),
-    "designed times and misses": replace(BOTH, spacing=(0.1, 0.5), misses={"x": 0.05}, miss_shape="uniform"),
+    "designed times and input noise": replace(BOTH, spacing=(0.1, 0.5), misses={"x": 0.05}, miss_shape="uniform"),
     "a range of durations": replace(BOTH, duration=(1, 8), spacing=(0.01, 1)),
     "no free setting": replace(BOTH, states={"x": 0.1, "y": 0}, controls={"u": 0.2}),
 }

@@ -157,7 +157,7 @@ def test_sobol_continues_one_sequence_whatever_became_of_its_points():
 
 
 def test_designed_times_are_even_until_there_is_a_model_and_then_gain_more():
-    space, fim = SPACES["designed times and misses"], asy.FIM()
+    space, fim = SPACES["designed times and input noise"], asy.FIM()
     blind = space.experiment(propose(fim, oscillator(space, fitted=False))[0].point)
     np.testing.assert_allclose(blind.times, np.linspace(0, 5, 21))
     timed, even = (

@@ -79,7 +79,7 @@ def test_bad_results_are_refused_and_change_nothing():
 def test_what_is_only_for_odes_is_refused():
     with pytest.raises(ValueError, match="is for ODEs"):
         asy.Campaign(SPACE, acquisition="disagreement")
-    with pytest.raises(ValueError, match="start alone"):
+    with pytest.raises(ValueError, match="only the initial field"):
         replace(SPACE, controls={"f": (0, 1)})
     with pytest.raises(ValueError, match="an entry for each"):
         replace(SPACE, patterns={"a": PATTERNS["a"]})

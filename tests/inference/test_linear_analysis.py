@@ -35,7 +35,7 @@ def test_python_control_gets_the_hidden_state_and_a_pade_approximant(spring):
     assert control.ss(*matrices)(waves) == pytest.approx(plant(waves))
     late = plant * control.tf(*control.pade(lag, 3))
     assert control.ss(*spring.linearise(pade=3))(waves) == pytest.approx(late(waves))
-    with pytest.raises(ValueError, match="pade is an order"):
+    with pytest.raises(ValueError, match="pade must be an order"):
         spring.linearise(pade=2.5)
     with pytest.raises(ValueError, match="state names 'Y'"):
         spring.linearise({"Y": 0.0})

@@ -133,7 +133,7 @@ def test_a_program_ends_with_its_caller(tmp_path, name, send, caller):
 
 
 def test_bad_arguments_are_refused(experiment, tmp_path):
-    with pytest.raises(TypeError, match="no shell"):
+    with pytest.raises(TypeError, match="No shell is used"):
         Command("rig {start}")
     with pytest.raises(ValueError, match="timeout"):
         Command(["rig"], timeout=0)

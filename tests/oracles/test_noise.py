@@ -67,5 +67,5 @@ def test_a_sensors_noise_may_follow_its_reading(experiment, noise, law):
 
 
 def test_a_simulated_noise_needs_a_size():
-    with pytest.raises(ValueError, match="needs a size"):
+    with pytest.raises(ValueError, match="needs a stated size"):
         Noisy(frozen, noise=Noise(log=True))

@@ -36,7 +36,7 @@ class FieldSpace(DesignSpace):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.controls or self.safe or self.spacing or not self.reset:
-            raise ValueError("A FieldSpace designs the start alone: it takes no controls, safe, spacing or reset.")
+            raise ValueError("A FieldSpace sets only the initial field. It takes no controls, safe, spacing or reset.")
         if self.goal or self.doses or self.cost or self.sensors or np.ndim(self.duration):
             raise ValueError("A FieldSpace takes no goal, doses, cost or sensors, and one duration.")
         if not isinstance(self.patterns, Mapping) or set(self.patterns) != set(self.states):

@@ -82,9 +82,9 @@ def from_nonmem(table: Table, doses: Sequence[str], named: Collection[str], take
     moment = [column.labels.to_numpy() for column in table.columns if column.name.upper() in ("ID", "TIME")]
     # Dose columns mean that a dose comes after the readings at its time.
     if moment and (late := dosed.groupby(moment, dropna=False).cummax().to_numpy() & ~dosed.to_numpy() & ~unread).any():
-        table.notes.append(f"Skipped {some_rows(table.rows[late])} of {table.source}: read after a dose at its time.")
+        table.notes.append(f"Skipped {some_rows(table.rows[late])} of {table.source}: measured just after a dose.")
         unread |= late
-    table.notes.append(f"{table.source} has NONMEM's columns, so only the rows of readings count as such.")
+    table.notes.append(f"{table.source} has NONMEM's columns, so only its observation rows are measurements.")
     columns = [_only(column, ~unread) if column in readings else _aside(column) for column in table.columns]
     if is_set["AMT"].any() and marks["AMT"].spellings.isdisjoint(taken):
         place = table.columns.index(marks["AMT"])

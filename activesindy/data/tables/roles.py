@@ -116,7 +116,7 @@ def _why_no_sensor(column: Column, table: Table) -> str:
     if column.kind == "text":
         return "it holds text" + (" (if it labels runs, name it with run=)" if column.labels.nunique() > 1 else "")
     if tells_time(column):
-        return "it is a second clock (if it is a state, name it with states=)"
+        return "it is a second time column (if it is a state, name it with states=)"
     if column.cells.dtype.kind == "b":
         return "it holds true and false (if it is an input, name it with controls=)"
     if column.header.startswith("Unnamed: "):
@@ -125,7 +125,11 @@ def _why_no_sensor(column: Column, table: Table) -> str:
         return "it counts the rows (if it is a state, name it with states=)"
     if _is_error_bar(column, table.columns):
         return "it holds error bars (if it is a state, name it with states=)"
-    return "it stands beside the readings (if it is an input, name it with controls=)" if column.aside else ""
+    return (
+        "it is not the long table's column of values (if it is an input, name it with controls=)"
+        if column.aside
+        else ""
+    )
 
 
 def _is_error_bar(column: Column, others: Sequence[Column]) -> bool:

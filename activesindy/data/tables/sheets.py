@@ -55,7 +55,7 @@ def _across(grid: Grid, top: int) -> dict[int, list[object]]:
         raise ValueError(f"{grid.source}, row {again} starts a second table. Put it in a file of its own.")
     if 2 * grid.readings[top:end].sum() < grid.readings[top:].sum():
         return {}
-    grid.notes.append(f"Time runs across {grid.source}, in row {lines[top]}, so notes call its columns rows.")
+    grid.notes.append(f"Time runs across {grid.source}, in row {lines[top]}, so notes refer to its columns as rows.")
     grid.skip(slice(end, None), "the table has ended")
     # A column whose time is missing or garbled comes along, to be noted or refused like any such row.
     timed = ~grid.words[top] | [bool(re.search(r"\d", text)) for text in texts]
