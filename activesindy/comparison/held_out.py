@@ -65,7 +65,7 @@ class HeldOutRuns:
         held_out = cls(problem, tuple(runs))
         if (scatter := held_out._repeat()) > SAME and not problem.space.reset:
             raise ValueError(
-                f"The oracle {problem.name!r} gave other readings when it began again, so campaigns would not begin "
+                f"The oracle {problem.name!r} gave different readings when restarted, so campaigns would not begin "
                 "alike. Keep its state in the attributes of an object, which each campaign copies, and draw any noise "
                 "from np.random.default_rng(experiment.id)."
             )

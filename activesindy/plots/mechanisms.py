@@ -33,8 +33,8 @@ def constants(model: Model, *, ax: Axes | None = None) -> Figure:
         value, low, high = constant.coordinate(table.loc[constant.label])
         panel.plot([-1, 1], [row, row], color="0.9", linewidth=7, solid_capstyle="butt")
         panel.errorbar(value, row, xerr=[[max(value - low, 0)], [max(high - value, 0)]], fmt="o", color="C0", capsize=3)
-        panel.text(-1.03, row, f"{constant.low:.3g}", ha="right", va="center", fontsize="small", color="0.4")
-        panel.text(1.03, row, f"{constant.high:.3g}", ha="left", va="center", fontsize="small", color="0.4")
+        panel.text(-1.03, row, f"{constant.low:.4g}", ha="right", va="center", fontsize="small", color="0.4")
+        panel.text(1.03, row, f"{constant.high:.4g}", ha="left", va="center", fontsize="small", color="0.4")
     panel.set_yticks(rows, map(labels.variable, table.index), fontsize="large")
     texts = ["{0:.{n}g} ({1:.{n}g} to {2:.{n}g})".format(*row, n=model.digits) for row in table.to_numpy()]
     panel.secondary_yaxis("right").set_yticks(rows, texts)
