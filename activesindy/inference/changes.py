@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dgesv
 from scipy.special import betainc, chdtrc
 
 from activesindy.data.arrays import Floats, Ints, Mask
-from activesindy.likelihood.gaussian import GaussianColumns
+from activesindy.likelihood.gaussian import GaussianColumns, prior_precision
 from activesindy.likelihood.quadratic import PRIOR_WIDTH, Quadratic
 
 _ROUNDING = 1e-13
@@ -83,8 +83,7 @@ class ChangeTest:
         units = width[:, None] * width
         first, second = before.information * units, after.information * units
         first_score, second_score = ((side.vector - side.information @ values) * width for side in (before, after))
-        first.flat[:: len(width) + 1] += 1 + _ROUNDING * np.abs(first.diagonal() + second.diagonal())
-        score = first_score + second_score
+        first, score = first + prior_precision(first + second, _ROUNDING), first_score + second_score
         solved, both_log_det = _solved(first + second, np.column_stack([score, second]))
         common, absorbed, (earlier, first_log_det) = solved[:, 0], solved[:, 1:], _solved(first, first_score)
         # What the common θ leaves to a change, in the form that does not cancel.
