@@ -1,5 +1,6 @@
 """Samples as users give them, checked and laid out as a table: the time, the states, then the controls."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -63,7 +64,7 @@ def _columns(
         array = _numbers(values, what)
     if array.shape != expected and not (len(names) == 1 and array.shape == (*block, *grid)):
         raise ValueError(f"{what} must have the shape {expected}, for {', '.join(names)}, but it has {array.shape}.")
-    flat = array.reshape(int(np.prod(block)), len(names) * int(np.prod(grid)))
+    flat = array.reshape(math.prod(block), len(names) * math.prod(grid))
     return np.where(np.abs(flat) < LARGEST, flat, np.nan)
 
 
