@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -71,7 +71,7 @@ class Composite(Shape):
     def inner(self, variables: Mapping[str, Floats], coordinates: Floats) -> Floats:
         weights = [constant.value(column) for constant, column in zip(self.weights, coordinates.T, strict=False)]
         parts = zip(self.summands, [np.ones(1)] * self.family.is_power + weights, self._places, strict=True)
-        total = np.sum(np.broadcast_arrays(*(w * each(variables, coordinates[:, own]) for each, w, own in parts)), 0)
+        total = reduce(np.add, (w * each(variables, coordinates[:, own]) for each, w, own in parts))
         return np.where(total > 0, total, np.nan) if self.family.is_power else np.asarray(total)
 
     def slope(self, variables: Mapping[str, Floats], coordinates: Floats) -> Floats:

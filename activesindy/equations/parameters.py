@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -92,7 +93,7 @@ class Parameter:
     def logarithmic(self) -> bool:
         return self.low > 0 and not self.linear
 
-    @property
+    @cached_property
     def half_width(self) -> float:
         """Half the range, or half its log."""
         return math.log(self.high / self.low) / 2 if self.logarithmic else (self.high - self.low) / 2

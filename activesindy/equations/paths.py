@@ -203,7 +203,7 @@ def _resting(structure: Structure, runs: Schedule) -> tuple[Mask, Floats, Mask]:
 
 def _unset(structure: Structure, runs: Schedule) -> Mask:
     """(batch, n_states): where the structure says how a run begins."""
-    opening = ~np.isin(structure.states, runs.names) if runs.opening is True else runs.opening
+    opening = [state not in runs.names for state in structure.states] if runs.opening is True else runs.opening
     return np.broadcast_to(opening, (len(runs.times), len(structure.states)))
 
 

@@ -139,12 +139,12 @@ def use_penalty(degree: int | None, n_shapes: int, n_variables: int) -> float:
 
 def factor_penalty(structure: Structure, factor: Factor) -> float:
     """That of a new shape being this one."""
-    return -2 * math.log(_shapes(structure).probability(factor))
+    return -2 * math.log(shape_prior(structure).probability(factor))
 
 
 def summand_penalty(structure: Structure, form: Form) -> float:
     """That of the odds of one more summand in a sum of a few, apart from its sign."""
-    return -2 * math.log(4 * FURTHER_SUMMAND * _shapes(structure).summand(form))
+    return -2 * math.log(4 * FURTHER_SUMMAND * shape_prior(structure).summand(form))
 
 
 def sharing_penalty(uses: Collection[int]) -> float:
@@ -269,7 +269,7 @@ def _reaction_penalties(structure: Structure, terms: Mask) -> list[float]:
 def forms_penalty(structure: Structure, forms: Collection[Form]) -> float:
     """That of some terms with shapes, each in a given equation. Factors with the same constants are one shape."""
     uses, n = Counter(factor for form in forms for factor in form.factors), len(structure.basis.variables)
-    shapes, families = _shapes(structure), Counter(_shapes(structure).family(factor) for factor in uses)
+    shapes, families = shape_prior(structure), Counter(shape_prior(structure).family(factor) for factor in uses)
     penalty = sharing_penalty(uses.values()) + sharing_penalty(families.values())
     penalty -= 2 * sum(map(math.log, [*map(shapes.share, families), *map(shapes.argument, uses)]))
     for factors in {form.factors for form in forms}:
@@ -285,7 +285,7 @@ def _monomial(degree: int, n_variables: int) -> float:
     return (1 - DECAY) * DECAY**degree / math.comb(n_variables + degree - 1, degree)
 
 
-class _Shapes:
+class ShapePrior:
     """The distribution of new shapes."""
 
     def __init__(self, families: Sequence[Family], variables: Sequence[str]) -> None:
@@ -328,11 +328,12 @@ class _Shapes:
         return _monomial(len(form.monomial), len(self._variables)) * shape
 
 
-_distribution = lru_cache(maxsize=16)(_Shapes)
+_distribution = lru_cache(maxsize=16)(ShapePrior)
 
 
 @lru_cache(maxsize=64)
-def _shapes(structure: Structure) -> _Shapes:
+def shape_prior(structure: Structure) -> ShapePrior:
+    """That of a structure. All that have the same families and variables share one."""
     return _distribution(structure.families, structure.basis.variables)
 
 

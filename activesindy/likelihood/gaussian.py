@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from activesindy.data.arrays import Floats, Ints
 
@@ -75,6 +76,13 @@ def prior_precision(gram: Floats, rounding: float) -> Floats:
     `rounding` of the diagonal.
     """
     return np.diag(1 + rounding * np.abs(gram.diagonal()))
+
+
+def inverse(gram: Floats) -> tuple[Floats, float]:
+    """The inverse (k, k) of a Gram matrix with the prior's identity added, and the log of that sum's determinant."""
+    root = dpotrf(gram + prior_precision(gram, 1e-14))[0]
+    half = dtrtri(root)[0] if len(gram) else root
+    return half @ half.T, 2 * float(np.log(root.diagonal()).sum())
 
 
 def covariance_root(covariance: Floats, ridge: float = 0.0) -> Floats:

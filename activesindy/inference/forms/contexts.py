@@ -91,14 +91,18 @@ class Rest:
         single = [term for term in self._terms if len(term.shapes) == 1]
         self.factors = [*dict.fromkeys([*(term._replace(monomial=()) for term in single), *single])]
 
-    def solve(self, context: Mask) -> tuple[Floats, Floats, float]:
-        """A map (k, n_own) to orthonormal coordinates for a context, the target (k,) in those, and its score."""
-        used = np.flatnonzero(context[self._items])
-        columns, root = GaussianColumns.of(self._gram[np.ix_(used, used)]), np.zeros((len(used), len(self._items)))
-        root[:, used] = columns.root.T
-        explained = root @ self._gram[:-1, -1]
-        freedom = coefficient_penalty(0 * explained, 1 / (1 + columns.strengths)).sum()
-        return root, explained, float(freedom + self._item_penalties[context].sum() - explained @ explained)
+    def solve(self, contexts: Mask) -> tuple[Floats, Floats, Floats]:
+        """Fit some contexts (n, n_items).
+
+        Returns for each a map (n, n_own, n_own) to its orthonormal coordinates, the target (n, n_own) in those, and its
+        score (n,).
+        """
+        used = contexts[:, self._items]
+        columns = GaussianColumns.of(self._gram[:-1, :-1] * (used[:, None] & used[..., None]))
+        roots = columns.root.mT * used[:, None]
+        explained = roots @ self._gram[:-1, -1]
+        freedom = coefficient_penalty(np.zeros(1), 1 / (1 + columns.strengths)).sum(axis=1)
+        return roots, explained, freedom + contexts @ self._item_penalties - np.sum(explained**2, axis=1)
 
     def keeping(self, context: Mask) -> tuple[Mask, list[Term]]:
         """The draft's columns and terms, with only those of a context in this equation."""

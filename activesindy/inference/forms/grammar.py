@@ -1,7 +1,8 @@
 """The shapes that some data admit: each family of each argument, and families of sums of terms."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations, combinations_with_replacement, islice, product
 
 import numpy as np
@@ -12,7 +13,7 @@ from activesindy.equations.composites import Composite, Parts, Summand, composit
 from activesindy.equations.families import Family
 from activesindy.equations.shapes import Names, Shape, arguments_of, knot_count, shapes_of, values_of
 from activesindy.equations.structure import Structure
-from activesindy.equations.terms import Factor
+from activesindy.equations.terms import Factor, Form
 from activesindy.inference import prior
 
 FEW_VARIABLES = 4
@@ -98,31 +99,14 @@ class Grammar:
         shaped = (Summand(1, (), (shape,)) for shape in self._common(names) if not shape.constants)
         return [*(Summand(1, monomial) for monomial in self.monomials(names, 2)), *shaped]
 
-    def seeds(self, names: Names, operators: Collection[Family]) -> list[Composite]:
+    def seeds(self, names: Names, operators: Collection[Family]) -> list[Shape]:
         """The likeliest of some families of short sums that hold just these one or two variables."""
-        monomials = [Summand(1, monomial) for monomial in self.monomials(names, 2)[1:]]
-        shaped = [Summand(1, (), (shape,)) for shape in self._common(names[: len(names) == 1])]
-        sums = [*zip(monomials + shaped, strict=True), *combinations(monomials, 2)]
-        sums = [each for each in sums if {name for summand in each for name in summand.variables} == {*names}]
-        signed = [
-            tuple(summand._replace(sign=sign) for summand, sign in zip(each, signs, strict=True))
-            for each in (*sums, *((Summand(1), *each) for each in sums))
-            for signs in product((1, -1), repeat=len(each))
-        ]
-        penalties = {
-            (family, each): prior.factor_penalty(
-                self._structure, Factor(family.shape, (), (), tuple(s.kind for s in each))
-            )
-            for each in signed
-            for family in operators
-            if not _is_trivial(family, each)
-        }
-        made = (self._composite(*seed) for seed in sorted(penalties, key=penalties.__getitem__))
-        return (
-            [*islice(filter(None, made), SEEDS[len(names) - 1] * len(operators))]
-            if self._growing.issuperset(names)
-            else []
-        )
+        if not self._growing.issuperset(names):
+            return []
+        forms = [Form(monomial, ()) for monomial in self.monomials(names, 2)[1:]]
+        forms += (Form((), (shape.kind,)) for shape in self._common(names[: len(names) == 1]))
+        factors = _short_sums(prior.shape_prior(self._structure), names, tuple(forms), tuple(operators))
+        return [*islice(filter(None, map(self.shape_of, factors)), SEEDS[len(names) - 1] * len(operators))]
 
     def _common(self, names: Collection[str]) -> Iterator[Shape]:
         """Whole powers are left out, since they are monomials."""
@@ -146,14 +130,31 @@ class Grammar:
         return self._tables[summand, names]
 
 
-def _is_trivial(family: Family, summands: tuple[Summand, ...]) -> bool:
+@lru_cache(maxsize=256)
+def _short_sums(
+    shapes: prior.ShapePrior, names: Names, forms: tuple[Form, ...], operators: tuple[Family, ...]
+) -> list[Factor]:
+    """The families of one form or two monomials, with or without 1, that hold just these names, the likeliest first."""
+    sums = [*zip(forms, strict=True), *combinations([form for form in forms if form.monomial], 2)]
+    sums = [each for each in sums if {name for form in each for name in form.monomial or names} == {*names}]
+    factors = [
+        Factor(family.shape, (), (), tuple(zip(signs, each, strict=True)))
+        for each in (*sums, *((Form((), ()), *each) for each in sums))
+        for signs in product((1, -1), repeat=len(each))
+        for family in operators
+        if not _is_trivial(family, each)
+    ]
+    return sorted(factors, key=lambda factor: -math.log(shapes.probability(factor)))
+
+
+def _is_trivial(family: Family, summands: tuple[Form, ...]) -> bool:
     """Whether a family of a sum only restates a shape of one variable, or a product of two."""
     if family.expression.func is sympy.exp:
         return len(summands) > 1 or (len(summands[0].monomial) == 1)
     return family.is_power and (len(summands) < 2 or _share_a_factor(summands))
 
 
-def _share_a_factor(summands: Collection[Summand]) -> bool:
+def _share_a_factor(summands: Collection[Summand | Form]) -> bool:
     return bool(summands and set.intersection(*({*each.monomial} for each in summands)))
 
 

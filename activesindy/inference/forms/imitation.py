@@ -10,14 +10,15 @@ from itertools import product
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
+from scipy.linalg import khatri_rao
 
-from activesindy.data.arrays import Floats
 from activesindy.data.findings import Code, Finding
 from activesindy.inference.forms.contexts import Rest
-from activesindy.inference.forms.regression import FormRegression, inverse
+from activesindy.inference.forms.regression import FormRegression
 from activesindy.inference.forms.rivals import settling_odds
 from activesindy.inference.prior import departure_penalty
 from activesindy.inference.search import Solution
+from activesindy.likelihood.gaussian import inverse
 from activesindy.likelihood.protocol import Extensible
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 
@@ -41,7 +42,7 @@ def imitations(best: Solution) -> Iterator[Finding]:
         names = [name for name in regression.grammar.names if name in rest.variables]
         if not 0 < len(names) <= MOST_VARIABLES or structure.cells(structure.fixed != 0)[equation].any():
             continue
-        if _smooth_score(regression, rest, names) < rest.solve(rest.contexts[0])[2] + margin:
+        if _smooth_score(regression, rest, names) < rest.solve(rest.contexts[:1])[2][0] + margin:
             message = (
                 f"The terms for {state} may only approximate a law that the search cannot build, since a smooth "
                 f"function of {' and '.join(names)} explains the data about as well. They hold where they were tested."
@@ -53,8 +54,8 @@ def _smooth_score(regression: FormRegression, rest: Rest, names: Sequence[str]) 
     """That of the series in place of an equation's terms, as `Rest.solve` would give it."""
     variables = map(regression.variables.__getitem__, names)
     scaled = (np.interp(x, (x.min(), x.max()), (-1, 1)) for x in variables)
-    tables = (np.asarray(chebvander(x, _ORDERS[-1]), dtype=float) for x in scaled)
-    columns = regression.regressors(reduce(_products, tables), rest.equation) / PRIOR_WIDTH
+    tables = (np.asarray(chebvander(x, _ORDERS[-1]), dtype=float).T for x in scaled)
+    columns = regression.regressors(reduce(khatri_rao, tables).T, rest.equation) / PRIOR_WIDTH
     settled, target = rest.directions[:, : rest.n_settled], rest.directions[:, -1]
     taken = settled.T @ columns
     gram, score = columns.T @ columns - taken.T @ taken, target @ columns
@@ -64,8 +65,3 @@ def _smooth_score(regression: FormRegression, rest: Rest, names: Sequence[str]) 
         covariance, log_determinant = inverse(gram * np.outer(sizes, sizes))
         scores.append(log_determinant - (sizes * score) @ covariance @ (sizes * score))
     return float(departure_penalty(1, 1) - 2 * (np.logaddexp.reduce(-np.array(scores) / 2) - np.log(len(scores))))
-
-
-def _products(first: Floats, second: Floats) -> Floats:
-    """(n_points, k·m): each column of (n_points, k) times each of (n_points, m)."""
-    return (first[:, :, None] * second[:, None]).reshape(len(first), -1)

@@ -1,15 +1,14 @@
 """Fit drafts to the likelihood as linearised about one estimate. That needs no integration, and takes milliseconds."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import groupby, pairwise
-from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 import sympy
-from scipy.linalg.lapack import dpotrf, dtrtri
 
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations.shapes import Names, Shape
@@ -19,7 +18,7 @@ from activesindy.inference.forms.drafts import Draft, Term, drafted, expression_
 from activesindy.inference.forms.grammar import Grammar
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.prior import coefficient_penalty, term_penalties
-from activesindy.likelihood.gaussian import prior_precision
+from activesindy.likelihood.gaussian import inverse
 from activesindy.likelihood.protocol import Extensible
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 
@@ -54,6 +53,19 @@ class Fitted:
     step: Floats
     gain: float
     score: float
+
+
+class _Layout(NamedTuple):
+    """What stays the same while a draft's constants are fitted. Each grown term has a column, and one per constant."""
+
+    library: Floats  # (n_residuals, n_kept), the regressors of the kept terms
+    owners: Ints  # (n_columns,), the grown term of each column
+    firsts: Ints  # (n_terms,), the column of each term itself
+    tangents: Mask  # (n_columns, n_constants), the constant that each other column is the derivative by
+    equations: Mapping[int, slice]  # the columns of each equation
+    slopes: Floats  # (n_terms,), the typical rate of change in each term's equation
+    is_coefficient: Mask  # (n_kept + n_terms,)
+    penalty: float  # that of the prior for the terms
 
 
 class FormRegression:
@@ -92,6 +104,7 @@ class FormRegression:
         self.variables, self.penalties = data.variables, term_penalties(base)[self.columns]
         self.gram, self.grammar = self.library.T @ self.library, Grammar(base, data.variables)
         self._admitted: dict[tuple[Names, tuple[Shape, ...]], bool] = {}
+        self._powers: dict[Names, Floats] = {(): np.ones_like(next(iter(self.variables.values())))}
 
     def draft_of(self, model: Estimate) -> Draft:
         """The draft of a model of this library, with those of its grown terms whose shapes are on offer."""
@@ -138,11 +151,13 @@ class FormRegression:
 
         The coefficients are solved for at each step, which straightens the valleys.
         """
+        layout = self._layout(draft := replace(draft, kept=self.in_use(draft.kept)))
 
         def moved(best: Fitted, fraction: float) -> Fitted:
-            return self._solve(best.draft.moved(fraction * best.step * min(1, _LONGEST_STEP / np.abs(best.step).max())))
+            step = fraction * best.step * min(1, _LONGEST_STEP / np.abs(best.step).max())
+            return self._solve(best.draft.moved(step), layout)
 
-        return damped(self._solve(replace(draft, kept=self.in_use(draft.kept))), moved, _CONVERGED, bar)
+        return damped(self._solve(draft, layout), moved, _CONVERGED, bar)
 
     def restates(self, one: Fitted, other: Fitted) -> bool:
         """Whether one draft is only another way to write the other, as 1 − K/(K + x) is for x/(K + x)."""
@@ -165,7 +180,7 @@ class FormRegression:
         )
         # With no number to spare, its constants may be other functions of the same ones, and have to be fitted.
         for _ in range(_RESTATING_STEPS if one.columns.shape[1] <= other.columns.shape[1] else 1):
-            if not np.isfinite(columns := self._solve(draft).columns).all():
+            if not np.isfinite(columns := self._solve(draft, self._layout(draft)).columns).all():
                 break
             solution = np.asarray(np.linalg.lstsq(columns, effect, rcond=1e-10)[0], dtype=float)
             if np.linalg.norm(effect - columns @ solution) < 1e-7 * np.linalg.norm(effect):
@@ -181,59 +196,76 @@ class FormRegression:
         return grown(base, fitted.draft, base.within_ranges(values), fitted.weights[kept.sum() :] * fitted.widths)
 
     def _power(self, monomial: Names) -> Floats:
-        ones = np.ones_like(next(iter(self.variables.values())))
-        return math.prod((self.variables[name] for name in monomial), start=ones)
+        if monomial not in self._powers:
+            self._powers[monomial] = self._power(monomial[:-1]) * self.variables[monomial[-1]]
+        return self._powers[monomial]
 
     def _is_known(self, term: Term) -> bool:
         expression = expression_of(term, {})
         return expression.is_number or expression in self.base.basis.terms
 
-    def _blocks(self, tables: Sequence[Floats], equations: Sequence[int]) -> list[Floats]:
-        """`regressors` for several tables, whose equations never fall, with one pass for each equation."""
-        blocks = []
-        for equation, group in groupby(zip(equations, tables, strict=True), key=itemgetter(0)):
-            own = [table for _, table in group]
-            ends = np.cumsum([0, *(table.shape[1] for table in own)])
-            columns = self.regressors(np.hstack(own), equation)
-            blocks += [columns[:, first:last] for first, last in pairwise(ends)]
-        return blocks
+    def _layout(self, draft: Draft) -> _Layout:
+        shapes = [shape for shape in draft.coordinates for _ in shape.constants]
+        owners, places = list[int](), list[int]()
+        for owner, term in enumerate(draft.terms):
+            own = [-1, *(place for shape in term.shapes for place, each in enumerate(shapes) if each is shape)]
+            owners, places = owners + [owner] * len(own), places + own
+        equations = [draft.terms[owner].equation for owner in owners]
+        parts = {each: slice(bisect_left(equations, each), bisect_right(equations, each)) for each in equations}
+        table = np.array([owners, places], dtype=int)
+        firsts, tangents = np.flatnonzero(table[1] < 0), np.equal.outer(table[1], np.arange(len(shapes)))
+        is_coefficient = np.append(~self.base.is_constant[self.columns[draft.kept]], np.ones(len(firsts), dtype=bool))
+        slopes = self._data.slope[[term.equation for term in draft.terms]]
+        penalty = float(self.penalties @ draft.kept) + draft.penalty(self.base)
+        return _Layout(self.library[:, draft.kept], table[0], firsts, tangents, parts, slopes, is_coefficient, penalty)
 
-    def _solve(self, draft: Draft) -> Fitted:
-        expansions, places = {}, dict[Shape, list[int]]()
+    def _table(self, draft: Draft) -> Floats:
+        """(n_points, n_columns): each grown term, followed by its derivatives by the constants of its shapes."""
+        expansions, tables = {}, [self._power(())[:, None][:, :0]]
         for shape, own in draft.coordinates.items():
-            table = shape(self.variables, own + _NUDGE * np.eye(len(own) + 1, len(own), -1))
+            table = expansions[shape] = shape(self.variables, own + _nudges(len(own)))
             table[:, 1:] = (table[:, 1:] - table[:, :1]) / _NUDGE
-            expansions[shape] = table
-            places[shape] = [sum(map(len, places.values())) + place for place in range(len(own))]
-        tables, sizes = [], []
         for _, monomial, (first, *second) in draft.terms:
-            table = expansions[first].copy()
+            table = expansions[first]
             for shape in second:
                 table = np.hstack([table * expansions[shape][:, :1], table[:, :1] * expansions[shape][:, 1:]])
-            for name in monomial:
-                table *= self.variables[name][:, None]
-            sizes.append(table[:, 0].std())
-            tables.append(table / sizes[-1])
-        blocks = self._blocks(tables, [term.equation for term in draft.terms])
+            tables.append(table * self._power(monomial)[:, None] if monomial else table)
+        return np.concatenate(tables, axis=1)
 
-        linear = np.column_stack([self.library[:, draft.kept], *(block[:, 0] for block in blocks)])
+    def _solve(self, draft: Draft, layout: _Layout) -> Fitted:
+        table = self._table(draft)
+        table /= (sizes := deviations(table[:, layout.firsts]))[layout.owners]
+        blocks = [self.regressors(table[:, part], equation) for equation, part in layout.equations.items()]
+        shaped = np.concatenate([layout.library[:, :0], *blocks], axis=1)
+        linear = np.concatenate([layout.library, shaped[:, layout.firsts]], axis=1)
         size, centre = linear.shape[1], np.concatenate([[], *draft.coordinates.values()])
-        widths = PRIOR_WIDTH * self._data.slope[[term.equation for term in draft.terms]] / np.array(sizes)
-        if not all(np.abs(block).max() < 1e30 for block in blocks):
+        widths = PRIOR_WIDTH * layout.slopes / sizes
+        if not np.abs(shaped).max(initial=0.0) < 1e30:
             return Fitted(draft, linear, np.zeros(size), widths, np.inf, centre, 0.0, np.inf)
-        weights = inverse(linear.T @ linear)[0] @ (self.target @ linear)
-        left, tangents = self.target - linear @ weights, np.zeros((len(linear), len(centre)))
-        for term, block, weight in zip(draft.terms, blocks, weights[draft.kept.sum() :], strict=True):
-            for column, place in enumerate((place for shape in term.shapes for place in places[shape]), 1):
-                tangents[:, place] += weight * block[:, column]
-        columns = np.hstack([linear, tangents])
-        covariance, log_determinant = inverse(columns.T @ columns)
+        covariance, log_determinant = inverse(linear.T @ linear)
+        weights = covariance @ (self.target @ linear)
+        left = self.target - linear @ weights
+        tangents = shaped @ (weights[size - len(sizes) + layout.owners, None] * layout.tangents)
+        columns = np.concatenate([linear, tangents], axis=1)
+        if len(centre):
+            covariance, log_determinant = inverse(columns.T @ columns)
         descent = left @ tangents - centre
         step, cost = covariance[size:, size:] @ descent, left @ left + weights @ weights + centre @ centre
-        variances, constants = covariance.diagonal()[:size], self.base.is_constant[self.columns[draft.kept]]
-        paid = np.delete(coefficient_penalty(weights, variances) + np.log(variances), np.flatnonzero(constants)).sum()
-        paid += self.penalties @ draft.kept + draft.penalty(self.base)
+        variances = covariance.diagonal()[:size]
+        paid = (coefficient_penalty(weights, variances) + np.log(variances)) @ layout.is_coefficient + layout.penalty
         return Fitted(draft, columns, weights, widths, cost, step, step @ descent, cost + log_determinant + paid)
+
+
+def deviations(table: Floats) -> Floats:
+    """(k,): the standard deviation of each column (n, k). On small tables, NumPy's own takes thrice as long."""
+    centred = table - np.ones(len(table)) @ table / len(table)
+    return np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(table))
+
+
+@lru_cache
+def _nudges(count: int) -> Floats:
+    """(1 + count, count): no step, and then a small one along each coordinate."""
+    return _NUDGE * np.eye(count + 1, count, -1)
 
 
 @lru_cache(maxsize=1024)
@@ -247,10 +279,3 @@ def _places(structure: Structure) -> Ints:
     """(n_parameters of the ungrown structure,): the column of each in the grown one."""
     constants = [each in unshaped(structure).constants for each in structure.constants]
     return np.flatnonzero([not term.factors for term in structure.terms] + constants)
-
-
-def inverse(gram: Floats) -> tuple[Floats, float]:
-    """The inverse (k, k) of a Gram matrix with the prior's identity added, and the log of that sum's determinant."""
-    root = dpotrf(gram + prior_precision(gram, 1e-14))[0]
-    half = dtrtri(root)[0] if len(gram) else root
-    return half @ half.T, 2 * float(np.log(root.diagonal()).sum())

@@ -16,7 +16,7 @@ from activesindy.equations.shapes import Names, Shape
 from activesindy.inference.descent import Problem, descend, pruned
 from activesindy.inference.forms.drafts import Draft, Term
 from activesindy.inference.forms.grammar import FEW_VARIABLES
-from activesindy.inference.forms.regression import Fitted, FormRegression
+from activesindy.inference.forms.regression import Fitted, FormRegression, deviations
 from activesindy.inference.prior import sharing_penalty, summand_penalty, use_penalty
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 
@@ -79,16 +79,21 @@ def reselected(
     penalties[:first] = _use_penalties(regression, draft, terms, fresh)
     penalties[first:last] = [summand_penalty(base, offer.summand.kind[1]) for offer in offers]
     signs[first:last] = [offer.shape.family.is_power for offer in offers]
-    cross, required = regression.library.T @ new, np.append(~base.optional[library], constant)
+    known, required = len(library), np.append(~base.optional[library], constant)
+    precision = np.eye(len(required))
+    precision[:known, :known] += regression.gram
+    precision[known:, known:] += new.T @ new
+    precision[:known, known:] = cross = regression.library.T @ new
+    precision[known:, :known] = cross.T
     problem = Problem(
-        np.block([[regression.gram, cross], [cross.T, new.T @ new]]) + np.eye(len(required)),
+        precision,
         np.append(target @ regression.library, target @ new),
         np.append(regression.penalties, penalties),
         np.append(base.is_constant[library], constant),
         np.append(base.signs[library], signs),
         required,
     )
-    known, sets = len(library), np.tile(required, (2, 1))
+    sets = np.array([required, required])
     sets[0, :known] = draft.kept
     sets[:, known : known + last] = [term in draft.terms for term in terms] + [offer.present > 0 for offer in offers]
     if partners:  # One more set begins with each factor alone.
@@ -144,9 +149,8 @@ def _uses(
     uses = [use for use in dict.fromkeys(present + uses) if regression.admits(Term(0, *use))]
     table = np.array([regression.product(monomial, (), {}) * factors[shapes] for monomial, shapes in uses]).T
     terms = [Term(equation, *use) for equation in regression.equations for use in uses]
-    return terms, [
-        regression.regressors(table / (table.std(axis=0) + 1e-300), each) for each in regression.equations if uses
-    ]
+    table = table / (deviations(table) + 1e-300) if uses else table
+    return terms, [regression.regressors(table, each) for each in regression.equations if uses]
 
 
 def _use_penalties(

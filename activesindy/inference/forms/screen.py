@@ -37,7 +37,7 @@ class _Block:
     dictionary: Dictionary
     multiplier: Term
     columns: Floats  # (n_residuals, n_functions), those of its basis
-    table: Floats  # (n_functions, n_entries), scaled so that each term has a unit deviation
+    scales: Floats  # (n_entries,), the factors that give each term a unit deviation
     norms: Floats  # (n_entries,), the squared length of each entry's column
     penalties: Floats
 
@@ -176,18 +176,18 @@ class Screen:
         """From some rows of `contexts`, whose first is the present one, to the best entry of each group."""
         if not blocks:
             return lambda _: iter(())
-        cross = np.hstack([(rest.directions.T @ block.columns) @ block.table for block in blocks])
+        cross = np.hstack([(rest.directions.T @ block.columns) @ block.dictionary.table for block in blocks])
+        cross *= np.concatenate([block.scales for block in blocks])
         settled, own, pulls = cross[: rest.n_settled], cross[rest.n_settled : -1], cross[-1]
         norms = np.concatenate([block.norms for block in blocks]) - np.einsum("ij,ij->j", settled, settled)
         penalties = np.concatenate([block.penalties for block in blocks])
-        scores = np.empty((len(contexts), len(norms)))
-        for row, context in zip(scores, contexts, strict=True):
-            root, explained, score = rest.solve(context)
+        scores, least = np.empty((len(contexts), len(norms))), 1e-12 * norms
+        roots, targets, levels = rest.solve(contexts)
+        for row, root, explained, level in zip(scores, roots, targets, levels - levels[0], strict=True):
             shared = root @ own
-            spare = 1 + np.maximum(norms - np.einsum("ij,ij->j", shared, shared), 1e-12 * norms)
-            gains = (pulls - explained @ shared) ** 2 / spare
-            row[:] = score + penalties + coefficient_penalty(np.zeros(1), 1 / spare) - gains
-        scores -= rest.solve(contexts[0])[2]
+            variances = 1 / (1 + np.maximum(norms - np.einsum("ij,ij->j", shared, shared), least))
+            gains = (pulls - explained @ shared) ** 2 * variances
+            row[:] = level + penalties + coefficient_penalty(np.zeros(1), variances) - gains
         ends = np.cumsum([0, *(len(block.norms) for block in blocks)])
 
         def proposals(chosen: Iterable[int]) -> Iterator[Proposal]:
@@ -247,14 +247,13 @@ class Screen:
         terms = dictionary.basis * regression.product(monomial, others, _known(draft, others))[:, None]
         columns, centred = regression.regressors(terms, equation), terms - terms.mean(axis=0)
         variances = squares(centred, dictionary.table) / len(terms)
-        table = np.where(variances > 1e-12 * variances.max(), dictionary.table / np.sqrt(variances), 0.0)
+        scales = np.where(variances > 1e-12 * variances.max(), 1 / np.sqrt(variances), 0.0)
         if dictionary not in self._penalties:
             self._penalties[dictionary] = np.array([*map(self._grammar.penalty, dictionary.shapes)])[dictionary.owners]
         penalty = Term(equation, monomial, (*others, dictionary.shapes[0])).penalty(regression.base)
         penalty += sum(self._grammar.penalty(shape) for shape in others if shape in self._waves)
-        block = _Block(
-            dictionary, multiplier, columns, table, squares(columns, table), penalty + self._penalties[dictionary]
-        )
+        norms = scales**2 * squares(columns, dictionary.table)
+        block = _Block(dictionary, multiplier, columns, scales, norms, penalty + self._penalties[dictionary])
         if not (any(shape.constants for shape in others) or isinstance(dictionary.shapes[0], Composite)):
             self._blocks[dictionary, multiplier] = block
         return block

@@ -19,11 +19,11 @@ from activesindy.equations.reactions import RATE_CONSTANT
 from activesindy.equations.structure import Structure
 from activesindy.equations.terms import Form, Term
 from activesindy.inference.damping import damped
-from activesindy.inference.forms.regression import inverse
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.prior import coefficient_penalty, range_penalty, reaction_penalty, reversal_credit
 from activesindy.inference.reactions.laws import Law, RateLaws
 from activesindy.inference.trajectories.estimates import of_runs
+from activesindy.likelihood.gaussian import inverse
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 from activesindy.likelihood.trajectories.collocation import Collocation
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood

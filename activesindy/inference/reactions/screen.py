@@ -18,12 +18,12 @@ from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.equations import kinetics
 from activesindy.equations.kinetics import MOST_MOLECULES, ReactionRules
 from activesindy.inference.descent import Problem, descend, pruned, survey
-from activesindy.inference.forms.regression import inverse
 from activesindy.inference.prior import change_penalties, law_penalty, reversal_credits
 from activesindy.inference.reactions.law_edits import LawEdits
 from activesindy.inference.reactions.laws import Law
 from activesindy.inference.reactions.regression import Draft, NetworkRegression, Reaction
 from activesindy.inference.selection import WINDOW
+from activesindy.likelihood.gaussian import inverse
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 
 ADDITIONS, SUBSTITUTES = 60, 6

@@ -127,10 +127,10 @@ class Linearisation(Eliminated):
             defined = np.isfinite(outputs.sum(axis=-1))
             outputs[~defined] = 0.0
             expected = np.hstack([expected, np.where(defined, sides.values[:, :count], np.nan)])
-        before = np.flatnonzero(series.opening) - 1
-        own = None if series.equilibration is None else series.equilibration[before + 1]
-        rested, inputs = earlier_inputs(structure, arguments[before + 1, n : field.system.clock], own)
         if structure.starts or series.has_starts:
+            before = np.flatnonzero(series.opening) - 1
+            own = None if series.equilibration is None else series.equilibration[before + 1]
+            rested, inputs = earlier_inputs(structure, arguments[before + 1, n : field.system.clock], own)
             start, variance = series.start[before + 1, :n], series.start_variance[before + 1, :n]
             for side, state in enumerate(map(structure.states.index, structure.starts), len(structure.outputs)):
                 unset = np.isnan(start[:, state])  # A run's own start comes first.
@@ -141,8 +141,8 @@ class Linearisation(Eliminated):
                 (steady, slopes), unset = steady_starts(field, *earlier), np.isnan(series.start[rows, :n])
                 start[rested] = np.where(unset, steady, start[rested])
                 sensitivities[rows - 1] = np.nan_to_num(slopes, posinf=0.0, neginf=0.0) * unset[..., None]
-                restless = np.isin(series.stretch_index, series.stretch_index[rows[np.isnan(steady[:, 0])]])
-                expected = np.where(restless[:, None], np.nan, expected)
+                unsteady = np.isin(series.stretch_index, series.stretch_index[rows[np.isnan(steady[:, 0])]])
+                expected = np.where(unsteady[:, None], np.nan, expected)
             if (known := np.isfinite(start)).any():
                 defects[before] = np.where(known, start - arguments[before + 1, :n], 0.0)
                 exact = EXACT_START * spread[:n] * fineness(start, spread[:n])
@@ -263,8 +263,8 @@ class Linearisation(Eliminated):
         deviance = np.sum(self.residuals**2) - np.log(precisions[precisions > 0]).sum() + self.penalty()
         if self.tobit:
             variance = self.chain.sensor_variance
-            collinear_terms = self.chain.misfits**2 / variance + np.log(variance / self.spread**2)
-            deviance += self.tobit.deviance - collinear_terms[self.censored].sum()
+            gaussian = self.chain.misfits**2 / variance + np.log(variance / self.spread**2)
+            deviance += self.tobit.deviance - gaussian[self.censored].sum()
         return float(deviance + self.correction)
 
     def path_deviance(self) -> float:

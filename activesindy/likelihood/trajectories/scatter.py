@@ -55,32 +55,31 @@ class Scatter(NamedTuple):
     def errors(self) -> Floats:
         return (self.readings - self.expected) / np.sqrt(self.kept * self.dwell)
 
-    def deviance(self, deviations: Floats) -> float:
-        """That of the errors if their deviations (n,) are an unknown multiple of these."""
+    def deviance(self, deviations: Floats) -> Floats:
+        """(...): that of the errors if their deviations (..., n) are an unknown multiple of these."""
         # The path passes on the errors of other readings. They may be much like a reading's own, or like any.
-        others = self.assumed**2 * np.mean((deviations / self.assumed) ** 2)
+        others = self.assumed**2 * np.mean((deviations / self.assumed) ** 2, axis=-1, keepdims=True)
         mixed = np.sqrt(self.kept * deviations**2 + (1 - self.kept) * others)
-        return min(_deviance(self.errors, each, self.order) for each in (deviations, mixed))
+        return np.minimum(*_deviance(self.errors, np.array([deviations, mixed]), self.order))
 
     def log_deviance(self, deviations: Floats | float = 1.0) -> float:
         """The same for noise on the logarithm."""
         working = self.readings * np.log(self.readings / self.expected) / np.sqrt(self.kept * self.dwell)
-        return _deviance(working, self.readings * deviations, self.order)
+        return float(_deviance(working, self.readings * deviations, self.order))
 
     def likeliest(self, *, logarithms: bool = True) -> Kind:
         """The kind of noise that explains the errors best."""
         squares, kinds = self.expected**2, [Kind(0.0, "even")]
         if not np.abs(self.errors).mean() > _EXACT * self.expected.std() > 0:
             return kinds[0]
-        even = self.deviance(np.ones(len(squares)))
-        for ratio in _RATIOS.tolist():
-            # A floor that the data cannot place must not vanish, so its prior is wider than even in the log.
-            gain = even - self.deviance(np.sqrt(1 + ratio * squares / squares.mean())) - np.log(10 * ratio) / 2
-            kinds.append(Kind(gain, "proportional", ratio / squares.mean()))
+        even, ratios = float(self.deviance(np.ones(len(squares)))), _RATIOS / squares.mean()
+        # A floor that the data cannot place must not vanish, so its prior is wider than even in the log.
+        gains = even - self.deviance(np.sqrt(1 + np.outer(ratios, squares))) - np.log(10 * _RATIOS) / 2
+        kinds.append(Kind(float(gains.max()), "proportional", float(ratios[gains.argmax()])))
         if logarithms and min(self.readings.min(), self.expected.min()) > 0:
             kinds.append(Kind(even - self.log_deviance(), "log"))
         if np.isfinite(self.bars).all():
-            kinds.append(Kind(even - self.deviance(self.bars), "weighted"))
+            kinds.append(Kind(even - float(self.deviance(self.bars)), "weighted"))
         return max(kinds, key=lambda kind: kind.gain)
 
     def completed(self, law: Noise) -> Noise:
@@ -130,7 +129,7 @@ def noise_laws(model: NoiseModel, series: Series, sensor: Floats) -> dict[str, N
     return laws
 
 
-def _deviance(errors: Floats, deviations: Floats, order: int) -> float:
-    """By a Laplace likelihood, which a few glitches cannot sway."""
-    size = np.mean(np.abs(np.diff(errors / deviations, order)))
-    return float(2 * len(errors) * np.log(size + 1e-300) + 2 * np.log(deviations).sum())
+def _deviance(errors: Floats, deviations: Floats, order: int) -> Floats:
+    """(...): by a Laplace likelihood, which a few outliers cannot sway, under deviations (..., n)."""
+    size = np.mean(np.abs(np.diff(errors / deviations, order)), axis=-1)
+    return np.asarray(2 * len(errors) * np.log(size + 1e-300) + 2 * np.log(deviations).sum(axis=-1))
