@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from scipy.integrate import odeint
 
+import activesindy as asy
+
 
 def _predator_prey(state, _, death):
     x, y = state
@@ -26,6 +28,14 @@ def hunt():
         return times, np.random.default_rng(seed).normal(np.vstack(states), noise)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def changed(hunt):
+    """A monitor that has seen the death rate rise from 0.8 to 1.2. Tests only read it."""
+    monitor = asy.OnlineSINDy(["x", "y"], asy.Library(degree=2))
+    monitor.update(*hunt((0.8, 1.2)))
+    return monitor
 
 
 @pytest.fixture(scope="session")

@@ -43,9 +43,9 @@ def test_each_change_is_timed_and_named(hunt, terms, noise):
     assert monitor.model.verdict == "settled"
 
 
-def test_units_and_the_origin_of_time_do_not_matter(hunt):
+def test_units_and_the_origin_of_time_do_not_matter(hunt, changed):
     times, states = hunt((0.8, 1.2))
-    [plain], [scaled] = watched(times, states).changes, watched(1.7e9 + 60 * times, states * [1e6, 1e-5]).changes
+    [plain], [scaled] = changed.changes, watched(1.7e9 + 60 * times, states * [1e6, 1e-5]).changes
     assert (scaled.time - 1.7e9) / 60 == pytest.approx(plain.time, abs=0.1)
     assert scaled.before.coefficients[0, 1] * 60 == pytest.approx(plain.before.coefficients[0, 1], rel=1e-3)
 
@@ -170,13 +170,13 @@ def test_intervals_cover_the_truth(hunt):
 
 
 def test_memory_follows_drift_that_would_otherwise_be_a_staircase(hunt, terms):
-    with_process_share = hunt(np.linspace(0.8, 1.1, 200), rows=15)
-    forgetful = watched(*with_process_share, memory=300)
+    times, states = hunt(np.linspace(0.8, 1.1, 200), rows=15)
+    forgetful = watched(times, states, memory=300)
     assert not forgetful.changes
     # The prey's level at equilibrium is that of 300 samples ago. A drift within each cycle biases its two factors.
     found = terms(forgetful.model)
     assert found["y", "y"] / found["y", "x*y"] == pytest.approx(-1.07 / 0.3, rel=0.01)
-    assert len(watched(*with_process_share).changes) > 2
+    assert len(watched(times[:1200], states[:1200]).changes) > 2
 
 
 def test_memory_still_shows_a_sudden_change(hunt):
@@ -290,8 +290,8 @@ def test_a_map_far_from_zero(terms):
     assert terms(model) == pytest.approx({("x", "1"): intercept, ("x", "x"): slope}, rel=0.05)
 
 
-def test_the_terms_of_a_change_are_flagged_until_both_models_are_settled(hunt):
-    [change] = watched(*hunt((0.8, 1.2))).changes
+def test_the_terms_of_a_change_are_flagged_until_both_models_are_settled(changed):
+    [change] = changed.changes
     assert "uncertain" not in repr(change)
     assert "uncertain" in repr(
         replace(change, after=change.after.with_findings(Finding("rival_terms", "doubt", "A rival.")))

@@ -151,11 +151,10 @@ def test_a_sensor_may_start_late_or_fall_silent(hunt, terms, assert_finding):
     assert terms(monitor.model)["y", "y"] == pytest.approx(-0.8, rel=0.01)
 
 
-def test_the_plot_marks_the_change_and_follows_the_coefficient(hunt, tmp_path):
-    monitor = monitor_of()
-    asy.plots.stream(monitor).savefig(tmp_path / "empty.png", dpi=30)
-    [change] = monitor.update(*hunt((0.8, 1.2)))
-    loss, _, predators = asy.plots.stream(monitor).axes
+def test_the_plot_marks_the_change_and_follows_the_coefficient(changed, tmp_path):
+    asy.plots.stream(monitor_of()).savefig(tmp_path / "empty.png", dpi=30)
+    [change] = changed.changes
+    loss, _, predators = asy.plots.stream(changed).axes
     assert [line.get_xdata()[0] for line in loss.lines[1:]] == [change.time, change.detected]
     assert [text.get_text() for text in predators.get_legend().get_texts()] == ["$y$", "$x y$"]
     assert predators.lines[0].get_ydata()[[140, -1]] == pytest.approx([-0.8, -1.2], rel=0.02)
