@@ -15,6 +15,8 @@ from activesindy.equations.basis import Basis
 from activesindy.equations.families import FAMILIES
 from activesindy.equations.shapes import shapes_of
 from activesindy.inference.forms.grammar import Grammar
+from activesindy.inference.forms.growth import new_shapes
+from activesindy.inference.search import choose_terms, search
 
 
 def runs_of(system, count=6, seed=0):
@@ -268,3 +270,15 @@ def test_every_seed_is_integrated_as_it_is_screened_and_is_finite_over_the_decla
         np.testing.assert_allclose(
             seed(dict(zip("xy", points, strict=True)), coordinates[None]), integrated, atol=1e-12
         )
+
+
+def test_a_constant_leaves_the_range_that_earlier_data_gave_it():
+    system = asy.systems.enzyme()
+    (campaign := asy.Campaign(system.space)).add(runs_of(system))
+    best = campaign.fit.solutions[0].estimate
+    narrow = replace(best.structure, constants=(replace(best.structure.constants[0], low=0.9),))
+    confined = choose_terms(best.under(narrow, best.values))
+    assert confined.estimate.values[-1] == -1
+    freed = search([confined], [new_shapes])[0]
+    assert freed.structure.shaped == best.structure.shaped
+    assert freed.score == pytest.approx(best.score, abs=1)

@@ -5,6 +5,8 @@ from itertools import chain, takewhile
 
 import numpy as np
 
+from activesindy.data.arrays import Floats
+from activesindy.equations.structure import Structure
 from activesindy.inference.forms.drafts import Draft, Key
 from activesindy.inference.forms.regression import Fitted, FormRegression
 from activesindy.inference.forms.reselection import refined, reselected
@@ -30,6 +32,8 @@ RIVAL_MARGIN = 3.0
 """Rivals are kept so far beyond the score at which one alone would unsettle the verdict."""
 WORTH_A_REFIT = 2.0
 """A form that has had an exact fit gets another if it promises a score this much lower."""
+_EDGE = 1.05
+"""A coordinate up to this counts as within its range, whose ends move a little with the estimated states."""
 
 
 def new_shapes(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
@@ -57,13 +61,27 @@ def new_shapes(best: Candidate, known: Sequence[Candidate]) -> Iterator[Edit]:
     for lead in drafts.leaders(0.0)[:1]:
         for fitted in drafts.leaders(2 * np.log(settling_odds(*regression.structure_of(lead))) + RIVAL_MARGIN):
             seed, old = earlier.get(fitted.draft.key, (fitted, None))
+            structure, values = regression.structure_of(fitted)
             # One whose shapes no longer suit the data has lost them in its draft, and so is another form.
             whole = old is not None and len(old.structure.shaped) == len(seed.draft.terms)
-            if not (old and whole) or fitted.score < seed.score - WORTH_A_REFIT:
-                start = best.estimate.under(*regression.structure_of(fitted))
+            if (
+                not (old and whole and _admits(old.structure, structure, values))
+                or fitted.score < seed.score - WORTH_A_REFIT
+            ):
+                start = best.estimate.under(structure, values)
                 yield Edit(start, fitted.score - seeds[0].score, best.needs_retuning(seeds[0].cost - fitted.cost))
             elif old is not best:
                 yield Edit(old.estimate, fitted.score - seeds[0].score)
+
+
+def _admits(old: Structure, new: Structure, values: Floats) -> bool:
+    """Whether the constants of θ lie in the ranges of an earlier fit of the same form. More data widen the ranges."""
+    numbers = {each.name: each.value(own) for each, own in zip(new.constants, values[new.is_constant], strict=True)}
+    return all(
+        abs(each.coordinate(numbers[each.name])) < _EDGE
+        for each in old.constants
+        if each.name in numbers and each.shared
+    )
 
 
 class _Drafts:
