@@ -16,7 +16,7 @@ from activesindy.likelihood.trajectories.series import Series
 
 MOST_NAMED = 6
 CHANGE_ERRORS = 4.0
-ONE_RUN = Finding(Code.UNTESTED, "doubt", "One run can hide a misfit in its noise, so another must test the model.")
+ONE_RUN = Finding(Code.UNTESTED, "doubt", "One run is not enough to validate the model. Run another experiment.")
 _UNTIL = "for now, until repeats tell a changed system from an outlier run or a missing term."
 _UNCLEAR = "It is not yet clear which terms changed."
 START_DEVIATIONS, START_SHARE = 4.0, 0.1

@@ -42,8 +42,8 @@ REMEDIES = {
     Code.CONSTANT_AT_BOUND: "a wider range for the constant",
     Code.SHAPE_AT_BOUND: "wider ranges for the starts and inputs, or a term of your own in the library",
     Code.CONSTANT_INPUT: "a range for that input, or a library without it",
-    Code.CONTRADICTED_NOISE: "another statement of the noise, or none",
-    Code.RESTING: "wider ranges for the starts and inputs, longer runs or a quieter sensor",
+    Code.CONTRADICTED_NOISE: "a corrected noise level, or none",
+    Code.RESTING: "wider ranges for the starts and inputs, longer runs or a more precise sensor",
     Code.INCONSISTENT_RUNS: "to exclude the runs that you distrust, or a mechanism with constants for each run",
     Code.CONTRADICTING_RECORDING: "to exclude or restore that recording",
 }

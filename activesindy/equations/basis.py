@@ -17,7 +17,7 @@ from activesindy.equations.tape import Tape, record
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """The distinct rates of some equations, compiled."""
+    """The distinct candidate terms of a model, compiled."""
 
     states: tuple[str, ...]  # the names that have an equation
     inputs: tuple[str, ...]  # the names that are set from outside

@@ -163,7 +163,7 @@ def _termless(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
     structure = best.estimate.structure
     empty = ~structure.coefficients(best.estimate.values).any(axis=1) & structure.cells(structure.free).any(axis=1)
     if names := tuple(compress(structure.states, empty & best.residuals.large)):
-        yield Finding(Code.NO_TERMS, "doubt", f"No term explains how {', '.join(names)} moves.", names)
+        yield Finding(Code.NO_TERMS, "doubt", f"{', '.join(names)} changes, but its equation has no terms.", names)
 
 
 def _negative(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
@@ -191,7 +191,7 @@ def _patterned(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
     if best.residuals.patterned:
         count = np.ceil(best.residuals.autocorrelation_time)
         message = (
-            f"About {count:.0f} neighbouring residuals are correlated, so the intervals are wider "
+            f"The residuals are autocorrelated over about {count:.0f} samples, so the intervals are wider "
             "and a term needs more evidence."
         )
         yield Finding(Code.CORRELATED_RESIDUALS, "remark", message)
@@ -205,7 +205,7 @@ def coordinates(best: Solution, _: Sequence[Posterior]) -> Iterator[Finding]:
         uses = np.count_nonzero(structure.coefficients(best.estimate.values)[:, holding], axis=1)
         names = [state for state, own in zip(structure.states, uses, strict=True) if own or state in hidden]
         message = (
-            f"The data call for hidden states: {', '.join(hidden)}. Their coordinates are a convention, on which the "
+            f"Hidden states were added: {', '.join(hidden)}. Their coordinates are a convention, on which the "
             f"terms and coefficients of {', '.join(names)} depend. Predictions do not, nor do the poles, gains and "
             "dead times."
         )

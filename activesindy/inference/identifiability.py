@@ -60,7 +60,7 @@ def at_bounds(posterior: Posterior) -> Iterator[Finding]:
             continue
         if factor := shaped.get(constant.name):  # Its range came from the data.
             argument = f"a sum in {', '.join(factor.argument)}" if factor.summands else " - ".join(factor.argument)
-            message = f"The data do not determine the shape {factor.shape} of {argument}."
+            message = f"The data do not determine the constants of {factor.shape}, as a function of {argument}."
             yield Finding(Code.SHAPE_AT_BOUND, "doubt", f"{message} Measure at more values.", factor.argument)
         else:
             side, end = ("lower", constant.low) if coordinate < 0 else ("upper", constant.high)

@@ -226,7 +226,7 @@ def departure_penalty(count: int, choices: int) -> float:
 
 def _departure_penalties(structure: Structure, present: Mask) -> Iterator[float]:
     """Faults that only allow for the rest of an input's noise have none."""
-    (faults, proportional, *_), size = structure.noise, 2 * math.log(SIZES)
+    faults, proportional, size = structure.noise.faults, structure.noise.proportional, 2 * math.log(SIZES)
     sensors = len(structure.observables) - len(structure.unread)
     for count in Counter(fault.kind for fault in faults if fault.kind in SENSOR_FAULTS).values():
         yield departure_penalty(count, sensors) + size

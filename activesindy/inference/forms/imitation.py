@@ -45,7 +45,7 @@ def imitations(best: Solution) -> Iterator[Finding]:
         if _smooth_score(regression, rest, names) < rest.solve(rest.contexts[:1])[2][0] + margin:
             message = (
                 f"The terms for {state} may only approximate a law that the search cannot build, since a smooth "
-                f"function of {' and '.join(names)} explains the data about as well. They hold where they were tested."
+                f"function of {' and '.join(names)} explains the data about as well. Do not extrapolate them."
             )
             yield Finding(Code.POSSIBLE_DISCREPANCY, "doubt", message, (state, *names))
 

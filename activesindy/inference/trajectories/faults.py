@@ -74,8 +74,8 @@ def describe(structure: Structure, series: Series) -> Iterator[Finding]:
         yield Finding(Code.SMOOTH_INPUTS, "remark", message, smooth)
     for name, noise in structure.noisy_logs.items():
         message = (
-            f"The log of {name} has noise of {noise:.2g} that did not act on the system. It was smoothed, and the "
-            "intervals allow for the rest. For narrower ones, give the commanded values."
+            f"The logged values of {name} have noise of {noise:.2g} that did not act on the system. They were "
+            "smoothed, and the intervals allow for the rest. For narrower ones, give the commanded values."
         )
         yield Finding(Code.NOISY_INPUT, "remark", message, (name,))
     for kind, group in groupby(sorted(structure.noise.faults, key=attrgetter("kind")), key=attrgetter("kind")):
@@ -83,8 +83,8 @@ def describe(structure: Structure, series: Series) -> Iterator[Finding]:
         subjects = tuple(fault.subject for fault in faults if fault.subject)
         if kind == GAIN and faults:
             message = (
-                f"The process noise may be noise on the log of {', '.join(subjects)}, which would make its effect "
-                "seem weaker. The intervals allow for that. For narrower ones, give the commanded values."
+                f"The process noise may be noise in the logged values of {', '.join(subjects)}, which would make "
+                "the effect seem weaker. The intervals allow for that. For narrower ones, give the commanded values."
             )
             yield Finding(Code.NOISY_INPUT, "remark", message, subjects)
         elif kind == DISTURBANCE:

@@ -211,6 +211,6 @@ class Runs:
         yield from unexcited(best, given)
         yield from too_fast(best)
         yield from euler_error(best)
-        scope = " along each run" if len(given.runs) > 1 else ", so this one run says nothing of its other values"
+        scope = " along each run" if len(given.runs) > 1 else ", so this run gives no information on its other values"
         for quantity in conserved(best, of_runs(best)):
             yield Finding(Code.CONSERVED, "remark", f"{quantity} is conserved{scope}.")

@@ -257,6 +257,6 @@ def _with_kinematics(library: Library, sensors: Sequence[str], order: int) -> Li
     stated = (library.require, library.forbid, library.fix, library.signs, library.equations)
     if taken := [state for state in positions if any(state in knowledge for knowledge in stated)]:
         highest = positions[taken[0]][1]
-        raise ValueError(f"With order={order} the equation for {taken[0]} is known. Say what you know of {highest}.")
+        raise ValueError(f"With order={order} the equation for {taken[0]} is fixed. State terms for {highest}.")
     fix = {state: {f"Symbol({later!r})": 1.0} for state, (later, _) in positions.items()}
     return replace(library, fix={**library.fix, **fix}, equations={**library.equations, **dict.fromkeys(positions, ())})

@@ -57,7 +57,7 @@ class TrajectoryLikelihood:
         series: The data, with a column for each observable.
         states: (n_rows, n_states), the estimate of the true path.
         noise: The estimate of the sensors' noise and of the process noise.
-        floor: The least noise that is believed. An equation that holds by definition has no drift.
+        floor: The least noise that is believed. An equation that holds by definition has no process noise.
         spread: (n_observables,), the standard deviation of each.
         slope: (n_states,), the root mean square of each rate of change.
         scale: (n_parameters,), the typical size of each parameter.

@@ -92,9 +92,9 @@ def _factor(deviation: float, score: Floats, information: Floats, weights: Float
 
 @compiled
 def likelier(chain: Chain, model: VarianceModel, sensor: Floats, process: Floats, steps: int) -> None:
-    """Take fixed-point steps towards the noise of greatest marginal likelihood. Drift at its floor stays there.
+    """Take fixed-point steps towards the likeliest noise. Process noise that is at its floor stays there.
 
-    The noise, `sensor` (m,) and `drift` (n,), and the variances of the chain are changed in place.
+    The noise, `sensor` (m,) and `process` (n,), and the variances of the chain are changed in place.
     """
     for _ in range(steps):
         _, sensor_score, sensor_information, interval_score, interval_information = backward(chain, forward(chain))
