@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from activesindy.data.arrays import Floats
+from activesindy.data.arrays import Floats, Mask
 from activesindy.data.findings import Code, Finding
+from activesindy.equations.compiling import compiled
 from activesindy.inference.optimiser import Estimate
 from activesindy.inference.prior import departure_penalty
 from activesindy.inference.trajectories.estimates import linearisation, of_runs
@@ -39,16 +40,16 @@ class Rival(NamedTuple):
     subjects: tuple[str, ...]  # the names that it concerns
 
 
-def rivals_of_faults(sound: Estimate, faulty: Estimate) -> Iterator[Rival]:
+def rivals_of_faults(fault_free: Estimate, faulty: Estimate) -> Iterator[Rival]:
     """For each equation, weigh the likeliest faults against a lagging state and against a discrepancy.
 
     Each is a few more columns of a regression. That only holds near the fit that it is about, so each is scored about
     the fit without the faults and about that with them, and gets the better of the two scores.
     """
     # A path that process noise has bent has followed the readings, and a lag of it would pass for their cause.
-    likelihood = of_runs(sound).with_process_noise(False)
-    unbent = likelihood.states + likelihood.expand(sound.values).gaussian().smoothed.deviations
-    near = dict(_scores(replace(likelihood, states=unbent), sound.values))
+    likelihood = of_runs(fault_free).with_process_noise(False)
+    unbent = likelihood.states + likelihood.expand(fault_free.values).gaussian().smoothed.deviations
+    near = dict(_scores(replace(likelihood, states=unbent), fault_free.values))
     far = dict(_scores(replace(likelihood, states=of_runs(faulty).states), faulty.values))
     scores = {names: min(near.get(names, np.inf), far.get(names, np.inf)) for names in near | far}
     return _rivals(scores, scores.get(_FAULTS, np.inf))
@@ -122,10 +123,21 @@ def _lags(variables: Floats, series: Series) -> Floats:
     """
     times = np.geomspace(series.step / 2, 2 * np.nan_to_num(series.times, posinf=series.step).max(), LAGS)
     constants, at_rest = np.transpose([*product(times, (0.0, 1.0))])
-    lagged, kept = np.empty((*variables.shape, len(constants))), np.exp(-series.spans[:, None] / 2 / constants)
-    for row, (start, middle, end) in enumerate(variables.swapaxes(0, 1)[..., None]):
-        level = lagged[0, row] = lagged[2, row - 1] if series.connected[row - 1] else start * at_rest
-        for point, mean in ((1, (start + middle) / 2), (2, (middle + end) / 2)):
-            level = lagged[point, row] = mean + (level - mean) * kept[row]
+    lagged = _filtered(variables, series.connected, np.exp(-series.spans[:, None] / 2 / constants), at_rest.copy())
     terms = np.stack(np.broadcast_arrays(lagged - variables[..., None], variables[..., None]), axis=-1)
     return np.asarray(terms / (np.sqrt(np.mean(terms**2, axis=(0, 1))) + 1e-300))
+
+
+@compiled
+def _filtered(variables: Floats, connected: Mask, kept: Floats, at_rest: Floats) -> Floats:
+    """(3, n_rows, n_variables, n_lags): lags that keep a share (n_rows, n_lags) of their gap in half a step."""
+    lagged = np.empty((3, len(kept), variables.shape[2], len(at_rest)))
+    for row in range(len(kept)):
+        for k in range(variables.shape[2]):
+            for lag in range(len(at_rest)):
+                level = lagged[2, row - 1, k, lag] if connected[row - 1] else variables[0, row, k] * at_rest[lag]
+                lagged[0, row, k, lag] = level
+                for point in range(1, 3):
+                    mean = (variables[point - 1, row, k] + variables[point, row, k]) / 2
+                    level = lagged[point, row, k, lag] = mean + (level - mean) * kept[row, lag]
+    return lagged

@@ -33,25 +33,25 @@ def weigh_faults(best: Solution) -> tuple[Structure, tuple[Finding, ...]]:
 
     Runs at other settings also differ if the equations fall short, and that must not be explained away.
     """
-    sound, start = best.estimate.structure, Candidate.chosen(best.estimate)
+    fault_free, start = best.estimate.structure, Candidate.chosen(best.estimate)
     search([start], [rig_faults])
     faulty = next(iter(start.neighbours[rig_faults]), None)
     if not faulty or faulty.residuals.patterned or not faulty.residuals.acceptable:
-        return sound, ()
-    faults, gain = faulty.structure.noise.faults[len(sound.noise.faults) :], best.score - faulty.score
+        return fault_free, ()
+    faults, gain = faulty.structure.noise.faults[len(fault_free.noise.faults) :], best.score - faulty.score
     # A fault that loses only matters if it would change the terms.
     matters = faulty.identity[1] != start.identity[1]
     if gain <= -CLOSE * matters or _follows_inputs(faults, of_runs(best).series):
-        return sound, ()
+        return fault_free, ()
     rival = min(_rivals(best, faulty), key=attrgetter("lead"), default=None)
     rival = rival if rival and gain > min(rival.lead, 0) else None
     lead = min(rival.lead, gain) if rival else gain
     if rival and lead < -CLOSE:
         message = f"The equations lack {rival.lack}. That explains the data better than a fault of the rig."
-        return sound, (Finding(rival.code, "doubt", message, rival.subjects),) * (gain > 0)
-    chosen, close = faulty.structure if lead > 0 else sound, rival if rival and rival.lead < CLOSE else None
+        return fault_free, (Finding(rival.code, "doubt", message, rival.subjects),) * (gain > 0)
+    chosen, close = faulty.structure if lead > 0 else fault_free, rival if rival and rival.lead < CLOSE else None
     if lead > 0 and _is_one_event(faulty):
-        return sound, (_doubt(faults, close),)
+        return fault_free, (_doubt(faults, close),)
     if (close and gain > 0) or (lead < CLOSE and matters):
         return chosen.read_with(chosen.noise._replace(disputed=faults)), (_doubt(faults, close),)
     return chosen, ()

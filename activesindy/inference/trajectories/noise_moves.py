@@ -151,22 +151,22 @@ def _reweighing(old: Estimate, new: Estimate, *, of_level: bool = False) -> floa
 
 def rig_faults(best: Candidate, _: Sequence[Candidate]) -> Iterator[Edit]:
     """Give a rig that has none the faults that a score test finds likeliest."""
-    structure, sound = best.structure, best.structure.noise
-    if any(fault.kind not in (FORCING, GAIN, EARLIER) for fault in sound.faults):
+    structure, fault_free = best.structure, best.structure.noise
+    if any(fault.kind not in (FORCING, GAIN, EARLIER) for fault in fault_free.faults):
         return
-    first, count = diagnosis(best.estimate, sound), best.estimate.likelihood.count
+    first, count = diagnosis(best.estimate, fault_free), best.estimate.likelihood.count
     # About a path that process noise has bent, even the true faults leave much to first order.
     if first and first.gain + first.saving > -HOPELESS and (first.variance < MOST_LEFT or first.gain > count):
         # The terms and the noise were bent by the faults, so their sizes are only right once those have been refitted.
-        refit = choose_terms(best.estimate.under(structure.read_with(sound.adding(*first.faults)))).estimate
-        final = diagnosis(refit, sound) or first
-        yield Edit(refit.under(structure.read_with(sound.adding(*final.faults))), -first.gain - first.saving)
+        refit = choose_terms(best.estimate.under(structure.read_with(fault_free.adding(*first.faults)))).estimate
+        final = diagnosis(refit, fault_free) or first
+        yield Edit(refit.under(structure.read_with(fault_free.adding(*final.faults))), -first.gain - first.saving)
 
 
-def diagnosis(estimate: Estimate, sound: NoiseModel) -> Diagnosis | None:
+def diagnosis(estimate: Estimate, fault_free: NoiseModel) -> Diagnosis | None:
     """Screen the faults beyond those of a noise model, and without process noise, which would take them up."""
-    if estimate.structure.noise != sound or estimate.likelihood.has_process_noise:
-        estimate = estimate.under(estimate.structure.read_with(sound))
+    if estimate.structure.noise != fault_free or estimate.likelihood.has_process_noise:
+        estimate = estimate.under(estimate.structure.read_with(fault_free))
         estimate = replace(estimate, likelihood=estimate.likelihood.with_process_noise(False))
     if estimate not in _DIAGNOSES:
         linear = linearisation(estimate)

@@ -14,7 +14,7 @@ from activesindy.likelihood.trajectories.noise import Noise
 from activesindy.likelihood.trajectories.preparation import prepare
 from activesindy.likelihood.trajectories.series import Series
 
-ACCURACIES = (1e-6, 1e-4, 1e-2, 1.0)
+ACCURACIES = (1e-4, 1e-2, 1.0)
 """The tolerances that are tried in turn, against that of a fit."""
 
 

@@ -283,25 +283,25 @@ class Series:
 
     def roughness(self) -> Floats:
         """(n_names,): an upper estimate of the sensor noise, from differences that cancel a smooth signal."""
-        levels = []
-        for state in range(self.readings.shape[1]):
-            differences = (np.abs(self._differences(state, order)) for order in (1, 4))
-            levels.append(min((np.median(sizes) for sizes in differences if len(sizes)), default=0.0))
-        return np.array([_MAD_TO_DEVIATION * level for level in levels], dtype=np.float64)
+        levels = np.zeros(self.readings.shape[1])
+        # Sensors that are read in the same rows share the weights of their differences.
+        for read in {each.tobytes(): each for each in self.measured.T}.values():
+            alike = (self.measured == read[:, None]).all(axis=0)
+            sizes = (np.abs(self._differences(np.flatnonzero(read), order)[:, alike]) for order in (1, 4))
+            if medians := [np.median(each, axis=0) for each in sizes if len(each)]:
+                levels[alike] = np.min(medians, axis=0)
+        return _MAD_TO_DEVIATION * levels
 
     def rounding(self) -> Floats:
         """(n_names,): the noise from rounding, for the sensors that have coarse levels."""
         columns = np.where(self.measured, self.readings, np.nan).T
         return np.array([_quantum(column) / np.sqrt(12) for column in columns], dtype=np.float64)
 
-    def _differences(self, state: int, order: int) -> Floats:
-        """Divided differences of one state's readings, within each run."""
-        rows = np.flatnonzero(self.measured[:, state])
+    def _differences(self, rows: Ints, order: int) -> Floats:
+        """(n, n_names): divided differences of the readings in some rows, within each run."""
         windows = rows[np.arange(max(len(rows) - order, 0))[:, None] + np.arange(order + 1)]
         windows = windows[self.stretch_index[windows[:, 0]] == self.stretch_index[windows[:, -1]]]
-        weights = difference_weights(self.clock[windows])
-        differences: Floats = np.sum(weights * self.readings[windows, state], axis=1)
-        return differences
+        return np.asarray(np.einsum("ij,ijk->ik", difference_weights(self.clock[windows]), self.readings[windows]))
 
 
 def padded(series: Series) -> tuple[Ints, Mask]:
