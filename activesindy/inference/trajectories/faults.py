@@ -33,25 +33,25 @@ def weigh_faults(best: Solution) -> tuple[Structure, tuple[Finding, ...]]:
 
     Runs at other settings also differ if the equations fall short, and that must not be explained away.
     """
-    sound, start = best.estimate.structure, Candidate.chosen(best.estimate)
+    fault_free, start = best.estimate.structure, Candidate.chosen(best.estimate)
     search([start], [rig_faults])
     faulty = next(iter(start.neighbours[rig_faults]), None)
     if not faulty or faulty.residuals.patterned or not faulty.residuals.acceptable:
-        return sound, ()
-    faults, gain = faulty.structure.noise.faults[len(sound.noise.faults) :], best.score - faulty.score
+        return fault_free, ()
+    faults, gain = faulty.structure.noise.faults[len(fault_free.noise.faults) :], best.score - faulty.score
     # A fault that loses only matters if it would change the terms.
     matters = faulty.identity[1] != start.identity[1]
     if gain <= -CLOSE * matters or _follows_inputs(faults, of_runs(best).series):
-        return sound, ()
+        return fault_free, ()
     rival = min(_rivals(best, faulty), key=attrgetter("lead"), default=None)
     rival = rival if rival and gain > min(rival.lead, 0) else None
     lead = min(rival.lead, gain) if rival else gain
     if rival and lead < -CLOSE:
         message = f"The equations lack {rival.lack}. That explains the data better than a fault of the rig."
-        return sound, (Finding(rival.code, "doubt", message, rival.subjects),) * (gain > 0)
-    chosen, close = faulty.structure if lead > 0 else sound, rival if rival and rival.lead < CLOSE else None
+        return fault_free, (Finding(rival.code, "doubt", message, rival.subjects),) * (gain > 0)
+    chosen, close = faulty.structure if lead > 0 else fault_free, rival if rival and rival.lead < CLOSE else None
     if lead > 0 and _is_one_event(faulty):
-        return sound, (_doubt(faults, close),)
+        return fault_free, (_doubt(faults, close),)
     if (close and gain > 0) or (lead < CLOSE and matters):
         return chosen.read_with(chosen.noise._replace(disputed=faults)), (_doubt(faults, close),)
     return chosen, ()
@@ -74,8 +74,8 @@ def describe(structure: Structure, series: Series) -> Iterator[Finding]:
         yield Finding(Code.SMOOTH_INPUTS, "remark", message, smooth)
     for name, noise in structure.noisy_logs.items():
         message = (
-            f"The log of {name} has noise of {noise:.2g} that did not act on the system. It was smoothed, and the "
-            "intervals allow for the rest. For narrower ones, give the commanded values."
+            f"The logged values of {name} have noise of {noise:.2g} that did not act on the system. They were "
+            "smoothed, and the intervals allow for the rest. For narrower ones, give the commanded values."
         )
         yield Finding(Code.NOISY_INPUT, "remark", message, (name,))
     for kind, group in groupby(sorted(structure.noise.faults, key=attrgetter("kind")), key=attrgetter("kind")):
@@ -83,8 +83,8 @@ def describe(structure: Structure, series: Series) -> Iterator[Finding]:
         subjects = tuple(fault.subject for fault in faults if fault.subject)
         if kind == GAIN and faults:
             message = (
-                f"The process noise may be noise on the log of {', '.join(subjects)}, which would make its effect "
-                "seem weaker. The intervals allow for that. For narrower ones, give the commanded values."
+                f"The process noise may be noise in the logged values of {', '.join(subjects)}, which would make "
+                "the effect seem weaker. The intervals allow for that. For narrower ones, give the commanded values."
             )
             yield Finding(Code.NOISY_INPUT, "remark", message, subjects)
         elif kind == DISTURBANCE:
