@@ -215,8 +215,9 @@ class InformationLearner:
 
     def _solved(self) -> tuple[Window, list[Solution]] | None:
         """All that `infer` does but the verdict. None if there are too few readings."""
-        window = self._window(len(self.state.recent))
-        return window and solve([self._structure], replace(window, outdated=True), None, np.random.default_rng(0))
+        if (window := self._window(len(self.state.recent))) is None:
+            return None
+        return solve([self._structure], replace(window, outdated=True), None, np.random.default_rng(0))
 
     def _objections(self, solved: tuple[Window, list[Solution]] | None) -> tuple[Finding, ...]:
         """An archive can weigh no term from outside the library, so those are tried while the samples are at hand."""

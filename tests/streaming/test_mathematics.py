@@ -18,6 +18,7 @@ from activesindy.likelihood.trajectories.noise import Noise
 from activesindy.likelihood.trajectories.series import Series
 from activesindy.streaming import FTRL
 from activesindy.streaming.filtering import Charts, FilterState, Variances, follow
+from activesindy.streaming.splitting import _LinearWindow
 
 MATRIX = np.array([[-0.3, 2.0], [-1.0, 0.1]])
 VARIANCES = Variances(np.array([0.01, 0.04]), np.zeros(2), np.array([0.002, 0.001]), np.full(2, 100.0))
@@ -61,6 +62,22 @@ def test_a_window_with_its_archive_is_weighted_least_squares_on_all_rows(memory)
     rise = np.diff([window.expand(np.array([slope])).gaussian().deviance() for slope in (0.6, 0.7)])
     assert rise == pytest.approx(weights @ ((after - 0.7 * before) ** 2 - (after - 0.6 * before) ** 2), abs=0.05)
     assert window.residuals(value).tested["x"] == pytest.approx((states.min(), states.max()))
+
+
+def test_the_scan_for_a_change_joins_stretches_as_one_pass_would():
+    rng, times = np.random.default_rng(0), 0.1 * np.arange(60)
+    path = np.array([expm(MATRIX * time) @ [2, 0] for time in times])
+    readings = np.where(rng.random(path.shape) < 0.2, np.nan, rng.normal(path, 0.05))
+    series = Series.of(["x", "y"], [Trajectory(times, readings, path[:, :0])])
+    progress = Progress(MATRIX.ravel(), path, Noise(np.full(2, 0.05), np.full(2, 0.02)))
+    window = _LinearWindow(progress.likelihood(LINEAR.structure(["x", "y"]), series, None, np.inf), progress.values)
+    for row in (55, 40, 39, 16, 30):
+        matrix, after = window.regressors_between(row, 59)[0], window.after(row)
+        assert after.information == pytest.approx(matrix.T @ matrix)
+        score = window.linear.residuals[row + 1 :].ravel() @ matrix
+        assert after.vector - after.information @ window.values == pytest.approx(score, abs=1e-6)
+        earlier = window.linear.normal_equations_of(slice(row + 1))[0]
+        assert window.until(row).information[:4, :4] == pytest.approx(earlier)
 
 
 def test_moments_combine_as_weighted_rows_do():
