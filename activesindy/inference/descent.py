@@ -15,6 +15,7 @@ from activesindy.inference import prior
 
 WRONG_SIGN = 1e13
 """The penalty of a coefficient whose sign the user has ruled out."""
+_ROUNDING = 2e-15
 
 _coefficient_penalty = cast(Callable[[float, float], float], compiled(prior.coefficient_penalty))
 
@@ -137,7 +138,8 @@ def pruned(problem: Problem, start: Mask) -> Mask:
     """Work down from a set (n_columns,). From all columns, that finds terms which only help together."""
     kept, covariance = start | problem.required, np.zeros_like(problem.precision)
     block = np.ix_(kept, kept)
-    covariance[block] = np.linalg.inv(problem.precision[block])
+    # For variables far from zero, the prior's identity can be lost in rounding and leave the matrix singular.
+    covariance[block] = np.linalg.inv(problem.precision[block] * (1 + _ROUNDING * np.eye(kept.sum())))
     _eliminate(problem, covariance, covariance @ problem.vector, kept)
     return kept
 
