@@ -59,10 +59,11 @@ class Observations(Protocol):
     def moves(self, structure: Structure) -> Sequence[Move]:
         """Those that only this kind of data has, and that the user's structure allows. They come before the shapes."""
 
-    def revised(self, best: Solution) -> tuple[Self, Structure] | None:
+    def revised(self, best: Solution) -> tuple[Self, Structure | None] | None:
         """How the best fit shows that the data should be read, or None if they are read so already.
 
         That is the data, perhaps without a glitch, and a structure whose noise model and transforms all rivals take.
+        With no structure the fits stand, and the data have only gained a finding.
         """
 
     def extra_covariance(self, best: Solution) -> Floats | float:
@@ -154,7 +155,10 @@ def solve(
             unfinished = best.optima.outcome != "finished" or (best.estimate.structure.rules and wanting)
             if unfinished or (revised := data.revised(best)) is None:
                 break
-            (data, read), guess = revised, _model(solutions, structures, data.kind)
+            data, read = revised
+            if read is None:
+                break
+            guess = _model(solutions, structures, data.kind)
             structures = [each.read_with(read.noise, read.transforms) for each in structures]
             solutions = _solve(structures, data, guess, rng, searched=True)
     return data, solutions

@@ -117,7 +117,7 @@ def _variation(faults: Sequence[Fault], subjects: tuple[str, ...], n_runs: int) 
 
 def _doubt(faults: Sequence[Fault], rival: Rival | None) -> Finding:
     causes = (own.cause if (own := SENSOR_FAULTS.get(f.kind)) else "the parameters vary between runs" for f in faults)
-    other = f", or the equations lack {rival.lack}" if rival else ", which matters"
+    other = f", or the equations lack {rival.lack}" if rival else ", and the terms depend on that"
     message = (
         f"The data cannot yet tell whether {listed([*dict.fromkeys(causes)], _MOST_NAMED)}{other}. Repeat a run, and "
         "add one from a different start."

@@ -119,7 +119,7 @@ class Runs:
     def moves(self, structure: Structure) -> Sequence[Move]:
         return [dead_times] if self.late and structure.inputs and allows_dead_times(structure) else []
 
-    def revised(self, best: Solution) -> tuple[Self, Structure] | None:
+    def revised(self, best: Solution) -> tuple[Self, Structure | None] | None:
         structure, start = best.estimate.structure, Candidate.chosen(best.estimate)
         winner = search([start], self.input_moves)[0]
         diluted = dilutions(winner) if noisy_inputs in self.input_moves else ()
@@ -139,7 +139,9 @@ class Runs:
         read, doubts = weigh_faults(best) if self.faults_open else (structure, ())
         read = weigh_disturbances(best) if self.faults_open and read is structure and not doubts else read
         closed = replace(self, input_moves=(), faults_open=False, doubts=doubts)
-        return (closed, read) if doubts or read is not structure else None
+        if read is structure:
+            return (closed, None) if doubts else None
+        return closed, read
 
     def extra_covariance(self, best: Solution) -> Floats | float:
         """What is due to a fault that the data hint at, to understated noise, and to starts that no reading shows."""

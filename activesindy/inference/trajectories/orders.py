@@ -179,7 +179,10 @@ class OrderSearch:
         if is_overfitted(first) or _after(first, INPUT_MOVES).score < first.score - self._reach:
             return [first]
         found = self.finish([first])
-        if _is_simple(found[0]):
+        # Other coordinates would not catch up with a fault of the rig that does without the further states.
+        if _is_simple(found[0]) or (
+            _order(first) > _order(other) and _after(other, [rig_faults]).score < found[0].score - MARGIN
+        ):
             return found
         plain, lags = self.plain.read_with(first.structure.noise), dead_times_of(first)
         rest = sorted((choose_terms(started(plain, series, *form, lags)) for form in forms), key=by_score)

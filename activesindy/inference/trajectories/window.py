@@ -83,7 +83,7 @@ class Window:
             yield chain(warm, map(self._with_archive, group))
             warm = []
 
-    def revised(self, best: Solution) -> tuple[Self, Structure] | None:
+    def revised(self, best: Solution) -> tuple[Self, Structure | None] | None:
         revised = replace(self.runs, logarithms=False).revised(best)  # The filter between fits has no such noise.
         return revised and (replace(self, runs=revised[0], progress=Progress.of(best)), revised[1])
 
