@@ -126,7 +126,7 @@ class Refutation(Criterion):
         return len(self.shares)
 
     def describe(self, gain: float) -> str:
-        return "It tests the model where the data constrain a missing term least."
+        return "It tries to refute the model where the data constrain a missing term least."
 
     def __call__(self, information: Floats) -> Floats:
         remaining = np.linalg.inv(np.eye(self.size) + information).diagonal(axis1=-2, axis2=-1)
