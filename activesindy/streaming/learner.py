@@ -30,6 +30,7 @@ from activesindy.likelihood.trajectories.series import Series
 from activesindy.likelihood.trajectories.window import WindowLikelihood
 from activesindy.streaming.filtering import GATE, Charts, FilterState, Variances, follow
 from activesindy.streaming.regime import Ending, Setup
+from activesindy.streaming.rig import LIVELIER, liveliest, rig_findings
 from activesindy.streaming.splitting import Split, find_split
 
 WARM_UP = 24
@@ -112,6 +113,7 @@ class WindowState:
     archive: ArchivedRows | None = None
     tracking: Tracking | None = None
     objections: tuple[Finding, ...] = ()  # the terms from outside the library that archived samples called for
+    witnesses: tuple[Floats, ...] = ()  # the stretches of archived samples in which each input moved most
 
 
 class InformationLearner:
@@ -152,7 +154,7 @@ class InformationLearner:
         return losses, None
 
     def model(self) -> Model:
-        return self._model(len(self.state.recent))
+        return self._model(len(self.state.recent), rig=True)
 
     def _begin(self, recent: Floats) -> WindowState:
         return WindowState(recent, Charts.quiet(len(self.setup.basis.states)), max(len(recent) + 1, WARM_UP))
@@ -194,6 +196,7 @@ class InformationLearner:
                 state.objections = state.objections or self._objections(solved)
             state.archive = likelihood.archived(values, cut) if cut else state.archive
             state.tracking = Tracking(predictor, path, last, len(path), same and _is_clear(best))
+        state.witnesses = liveliest(self.setup, state.recent[:cut].copy(), state.witnesses) if cut else state.witnesses
         state.recent = state.recent[cut:].copy()
         wait = min(len(state.recent) * (1.0 if cut else _GROWTH - 1), self.setup.memory / 2)
         state.due = min(len(state.recent) + round(wait), self.capacity)
@@ -223,7 +226,7 @@ class InformationLearner:
         """An archive can weigh no term from outside the library, so those are tried while the samples are at hand."""
         if self.setup.memory < np.inf:
             return ()
-        model = judge([self._structure], *solved).model if solved else self.model()
+        model = judge([self._structure], *solved).model if solved else self._model(len(self.state.recent))
         return tuple(finding for finding in model.findings if finding.code in _OUTSIDE_THE_LIBRARY)
 
     def _end(self, split: Split) -> Ending:
@@ -232,12 +235,24 @@ class InformationLearner:
         self.state = self._begin(recent[split.latest + 1 :].copy())
         return Ending(float(recent[split.row, 0]), float(recent[-1, 0]), before)
 
-    def _model(self, count: int) -> Model:
-        """That of the archive and the first `count` recent samples."""
+    def _model(self, count: int, *, rig: bool = False) -> Model:
+        """That of the archive and the first `count` recent samples, with or without the checks of the `rig`."""
         if (window := self._window(count)) is None:
             return self.setup.initial_model()
-        model = infer([self._structure], window, rng=np.random.default_rng(0)).model
-        return model.with_findings(*self.state.objections) if model.verdict == "settled" else model
+        fit = infer([self._structure], window, rng=np.random.default_rng(0))
+        model = fit.model.with_findings(*self.state.objections) if fit.model.verdict == "settled" else fit.model
+        return model.with_findings(*self._rig_findings(fit.solutions[0])) if rig else model
+
+    def _rig_findings(self, best: Solution) -> list[Finding]:
+        """Those of the recent samples, or else of archived ones in which an input moved far more."""
+        state, structure = self.state, self._structure
+        with np.errstate(all="ignore"):
+            found = [*rig_findings(best)]
+            for table in liveliest(self.setup, state.recent, state.witnesses, LIVELIER):
+                if not (found or table is state.recent) and _has_readings(run := self._run(table)):
+                    window = Window(self._runs(run), None, np.inf, None, self.setup.kind)
+                    found += rig_findings(solve([structure], window, None, np.random.default_rng(0))[1][0])
+        return found
 
     @property
     def _structure(self) -> Structure:
@@ -251,22 +266,29 @@ class InformationLearner:
     def _window(self, count: int) -> Window | None:
         """The archive and the first `count` recent samples; None if a first model has too few to go on."""
         setup, state, run = self.setup, self.state, self._run(self.state.recent[:count])
-        if state.tracking is None and np.sum(~np.isnan(run.states), axis=0).min() < FEWEST_READINGS:
+        if state.tracking is None and not _has_readings(run):
             return None
-        # Neither the filter nor the archive has a place for a fault's unknowns.
-        runs = Runs.of(setup.basis.states, [run], EnsembleSINDy(), split=True)
-        means = partial(smooth_inputs, curves=[None])  # A curve would need samples that have not come yet.
-        runs = replace(runs, input_moves=() if state.archive else (means,), faults_open=False, late=False)
+        runs = self._runs(run)
         if state.tracking is None:
             return Window(runs, None, setup.memory, None, setup.kind)
         predictor, path = state.tracking.predictor, state.tracking.path[:count]
         return Window(runs, state.archive, setup.memory, predictor.progress(runs.given, path), setup.kind)
+
+    def _runs(self, run: Trajectory) -> Runs:
+        # Neither the filter nor the archive has a place for a fault's unknowns.
+        runs = Runs.of(self.setup.basis.states, [run], EnsembleSINDy(), split=True)
+        means = partial(smooth_inputs, curves=[None])  # A curve would need samples that have not come yet.
+        return replace(runs, input_moves=() if self.state.archive else (means,), faults_open=False, late=False)
 
     def _run(self, table: Floats) -> Trajectory:
         readings, inputs = np.hsplit(table[:, 1:], [len(self.setup.basis.states)])
         discrete = self.setup.structure.discrete
         times = np.arange(len(table), dtype=float) if discrete else table[:, 0]
         return Trajectory(times, readings, inputs, f"the last {len(table):,} samples", held=discrete)
+
+
+def _has_readings(run: Trajectory) -> bool:
+    return bool(np.sum(~np.isnan(run.states), axis=0).min() >= FEWEST_READINGS)
 
 
 def _with_predictor(best: Solution) -> tuple[Solution, Predictor]:

@@ -89,8 +89,10 @@ def _parts(learner: Learner) -> list[tuple[str, Codec, FTRLLearner | FieldLearne
         "archive": _ARCHIVE.optional(),
         "tracking": Codec(_tracking_to_json, partial(_tracking_from_json, setup=learner.setup)).optional(),
         "objections": Codec(finding_to_json, finding_from_json).each(tuple),
+        "witnesses": Codec(pack, unpack).each(tuple),
     }
-    return [("window", _record(WindowState, "recent", _RENAMED, **entries), learner)]
+    write, read = _record(WindowState, "recent", _RENAMED, **entries)
+    return [("window", Codec(write, lambda stored: read({"witnesses": [], **stored})), learner)]
 
 
 def _tracking_to_json(tracking: Tracking) -> Stored:

@@ -113,8 +113,11 @@ INPUT_MOVES = (other_pasts, curved_inputs, late_curves, noisy_inputs)
 """The moves that read the inputs in another way."""
 
 
-def dead_time_findings(best: Solution) -> Iterator[Finding]:
-    """Name the dead times that were found, those that the equations lack, and those that the data leave open."""
+def dead_time_findings(best: Solution, remedy: str = "") -> Iterator[Finding]:
+    """Name the dead times that were found, those that the equations lack, and those that the data leave open.
+
+    A `remedy` for one that they lack replaces the usual one. It has {} for the input's name.
+    """
     structure, start = best.estimate.structure, Candidate.chosen(best.estimate)
     found = {each.input for each in structure.delays if each.found}
     for name in sorted(found):
@@ -134,12 +137,13 @@ def dead_time_findings(best: Solution) -> Iterator[Finding]:
     others = (each for each in search([start], [dead_times]) if each.structure.delays != structure.delays)
     if (rival := min(others, key=by_score, default=None)) is None or rival.score > best.score + CLOSE:
         return
+    remedy = remedy or "Write delay({}, L) in a Mechanism" + ("" if structure.complete else ", or give no library")
     proven = rival.score < best.score - CLOSE * best.residuals.autocorrelation_time
     for name in sorted(found ^ {each.input for each in rival.structure.delays if each.found}):
         lag = _dead_time(best.estimate if name in found else rival.estimate, name)
         if proven and not allows_dead_times(structure):
-            remedy = f"Write delay({name}, L) in a Mechanism" + ("" if structure.complete else ", or give no library")
-            message = f"{name} acts after a dead time of about {lag:.3g}, which the equations lack. {remedy}."
+            advice = remedy.format(name)
+            message = f"{name} acts after a dead time of about {lag:.3g}, which the equations lack. {advice}."
             yield Finding(Code.MISSING_DEAD_TIME, "misfit", message, (name,))
         else:
             message = (
