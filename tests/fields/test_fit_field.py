@@ -156,9 +156,9 @@ def test_a_start_that_smooths_out_between_two_snapshots():
     assert_found(fit(fields, grid=system.grid), KS.equations, 0.01)
 
 
-def test_outliers_are_never_settled_on(chaos):
+def test_patches_of_outliers_are_never_settled_on(chaos):
     u = with_noise(chaos, 0.01)["u"]
-    u.flat[np.random.default_rng(0).choice(u.size, 20)] += 10
+    u.reshape(-1, 4)[np.random.default_rng(0).choice(u.size // 4, 20)] += 10
     assert fit({"u": u}).verdict == "inadequate"
 
 

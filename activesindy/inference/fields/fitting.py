@@ -10,8 +10,10 @@ from activesindy.data.arrays import Floats, increasing
 from activesindy.data.fields.grids import Periodic, read_fields, read_grid
 from activesindy.data.findings import Code, Finding
 from activesindy.equations.library import Library
+from activesindy.equations.text import listed
 from activesindy.inference.fields.observations import discover_fields
 from activesindy.inference.model import Model
+from activesindy.likelihood.fields.glitches import mended
 from activesindy.likelihood.fields.integrals import Integrals, bursts
 from activesindy.likelihood.fields.weak import WeakForm
 from activesindy.progress import reporting
@@ -21,6 +23,7 @@ Run = tuple[Floats, dict[str, Floats]]
 
 _SEAM = 4.0
 """A periodic field is at most this many times rougher from its last point to its first than beside them."""
+_MOST_NAMED = 5
 
 
 def fit_field(
@@ -68,6 +71,7 @@ def fit_field(
     runs = _read_runs(fields, times, tuple(map(len, points.values())), inputs)
     if not (states := [name for name in runs[0][1] if name not in inputs]):
         raise ValueError("Every field is among the controls, so there is no equation to find.")
+    runs, glitches = _without_outliers(runs, states, points)
     remarks = []
     for place, name in enumerate(points):
         if name in wraps and not all(_wraps(field, place + 1) for _, run in runs for field in run.values()):
@@ -81,18 +85,35 @@ def fit_field(
     parts = [Integrals.of(form, at, [run[name] for name in (*states, *inputs)]) for at, run in runs]
     with reporting(progress):
         model = discover_fields(Integrals.joined(parts)).model
-    return model.with_findings(*(Finding(Code.GRID, "remark", remark) for remark in remarks))
+    return model.with_findings(*glitches, *(Finding(Code.GRID, "remark", remark) for remark in remarks))
+
+
+def _without_outliers(
+    runs: list[Run], states: Sequence[str], points: Mapping[str, Floats]
+) -> tuple[list[Run], list[Finding]]:
+    """The runs with lone outliers interpolated over, and a remark on each state with any. A control may be a pulse."""
+    runs, findings = [(times, dict(fields)) for times, fields in runs], []
+    for name in states:
+        places = []
+        for number, (times, fields) in enumerate(runs):
+            values, found = mended(fields[name], times, [*points.values()])
+            fields[name], run = values, f" in run {number}" * (len(runs) > 1)
+            places += [f"{name}{place}{run}" for place in found.tolist()]
+        if places:
+            message = f"Set aside as outliers in {name}, and interpolated over: {listed(places, _MOST_NAMED)}."
+            findings.append(Finding(Code.GLITCHES, "remark", message, (name,)))
+    return runs, findings
 
 
 def _read_runs(
     fields: Fields | Sequence[Fields], times: ArrayLike, shape: tuple[int, ...], controls: list[str]
 ) -> list[Run]:
-    listed = list(fields) if isinstance(fields, Sequence) else [fields]
-    clocks = (len(listed) > 1 and _rows(times)) or [times] * len(listed)
-    if not listed or len(clocks) != len(listed):
-        raise ValueError(f"There are {len(listed)} runs of fields and {len(clocks)} rows of times.")
+    given = list(fields) if isinstance(fields, Sequence) else [fields]
+    clocks = (len(given) > 1 and _rows(times)) or [times] * len(given)
+    if not given or len(clocks) != len(given):
+        raise ValueError(f"There are {len(given)} runs of fields and {len(clocks)} rows of times.")
     runs = []
-    for run, clock in zip(listed, clocks, strict=True):
+    for run, clock in zip(given, clocks, strict=True):
         if len(at := increasing(clock, "times")) < 2:
             raise ValueError(f"A rate of change takes two snapshots or more, but a run has {len(at)}.")
         runs.append((at, read_fields(_spread(run, controls, (len(at), *shape)), at.shape, shape)))

@@ -19,6 +19,7 @@ from activesindy.equations.library import Library
 from activesindy.equations.structure import Structure
 from activesindy.likelihood.fields.axes import Axis, along, roughness, time_tests
 from activesindy.likelihood.fields.modes import Modes, contract, strongest_modes
+from activesindy.likelihood.fields.noise_laws import NoiseLaw, level
 from activesindy.likelihood.fields.rows import NoiseResponse, Rows
 
 CHUNK = 2**16
@@ -26,12 +27,15 @@ CHUNK = 2**16
 _NOISE_SAMPLES = 4096
 _ROUNDING = 1e-10
 
+Laws = Sequence[NoiseLaw | None]
+
 
 class Survey(NamedTuple):
     """What is read off a block of snapshots whatever the terms are."""
 
     noise: Floats  # (n_fields,), the standard deviation of the sensor noise
     modes: Modes  # the test functions in space that rise above it
+    laws: Laws  # how the noise of each field grows with it, if it does
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,9 +120,9 @@ class WeakForm:
 
     def survey(self, times: Floats, snapshots: Floats, noise: Floats | None = None) -> Survey:
         """The first half of `rows`."""
-        noise = self.noise(times, snapshots) if noise is None else noise
+        noise, laws = self._noise(times, snapshots) if noise is None else (noise, [None] * len(noise))
         states, spatial = slice(len(self.basis.states)), [axis.tests for axis in self.axes.values()]
-        return Survey(noise, strongest_modes(spatial, times, snapshots[:, states], noise[states]))
+        return Survey(noise, strongest_modes(spatial, times, snapshots[:, states], noise[states]), laws)
 
     def has_modes_of(self, other: Self) -> bool:
         """Whether another form's surveys serve it. On a bounded axis, higher derivatives need other test functions."""
@@ -126,13 +130,13 @@ class WeakForm:
 
     def integrate(self, times: Floats, snapshots: Floats, survey: Survey) -> Rows:
         """The second half of `rows`."""
-        noise, (used, kept, colour) = survey
+        noise, (used, kept, colour), laws = survey
         tests = [axis.tests.take(modes, axis=1) for axis, modes in zip(self.axes.values(), used, strict=True)]
         # Every term of a chunk is held at once, so a wider library takes fewer snapshots at a time.
         step = max(CHUNK // (snapshots[0, 0].size * math.ceil(len(self.basis.terms) / 32)), 1)
         chunks = (slice(first, first + step) for first in range(0, len(times), step))
         with np.errstate(all="ignore"):
-            pieces = [self._project(times[at], snapshots[at], noise, tests)[:, kept] for at in chunks]
+            pieces = [self._project(times[at], snapshots[at], survey, tests)[:, kept] for at in chunks]
         projected = np.concatenate(pieces)
         if len(broken := np.flatnonzero(~np.isfinite(projected[..., : len(self.basis.terms)]).all(axis=(0, 1)))):
             raise ValueError(f"The term {self.basis.names[broken[0]]} is not finite at some points of the data.")
@@ -148,24 +152,31 @@ class WeakForm:
             np.sum(np.sum((crude - fine) ** 2, axis=-1) / np.sum(fine**2, axis=-1), axis=0),
             np.outer(fine[0].sum(axis=1), ones),
             self._overlap(fine, tests, kept) * colour[:, None, None],
-            self._response(times, snapshots, noise),
+            self._response(times, snapshots, noise, laws),
             noise[: len(self.basis.states)],
             np.array([(values[name].min(), values[name].max()) for name in self.ranged]),
         )
 
     def noise(self, times: Floats, snapshots: Floats) -> Floats:
         """(n_fields,): the standard deviation of what is rough in time and along every axis, which is sensor noise."""
-        rough = along(roughness(times, min(len(times) // 2, 4)), snapshots, 0)
+        return self._noise(times, snapshots)[0]
+
+    def _noise(self, times: Floats, snapshots: Floats) -> tuple[Floats, Laws]:
+        differences = [roughness(times, min(len(times) // 2, 4)), *(axis.roughness for axis in self.axes.values())]
+        rough = along(differences[0], snapshots, 0)
         for place, axis in enumerate(self.axes.values()):
             rough = along(axis.roughness, rough, place + 2)
         by_field = np.moveaxis(rough, 1, 0).reshape(self.shape[0], -1)
         sizes = np.abs(snapshots[0]).reshape(self.shape[0], -1).max(axis=1)
-        return np.maximum(np.sqrt(np.mean(by_field**2, axis=1)), _ROUNDING * np.where(sizes > 0, sizes, 1e-30))
+        noise = np.maximum(np.sqrt(np.mean(by_field**2, axis=1)), _ROUNDING * np.where(sizes > 0, sizes, 1e-30))
+        return noise, [NoiseLaw.of(snapshots[:, k], rough[:, k], differences) for k in range(len(noise))]
 
-    def _project(self, times: Floats, snapshots: Floats, noise: Floats, tests: list[Floats]) -> Floats:
+    def _project(self, times: Floats, snapshots: Floats, survey: Survey, tests: list[Floats]) -> Floats:
         """(n_times, n_modes, n_columns): the integrals over space of each term, and then of each state."""
         n_fields, n_terms = self.basis.shape
-        sources = self.integrands.sources(*self._variables(times, snapshots), *noise**2)
+        each = zip(survey.laws, snapshots.swapaxes(0, 1), survey.noise, strict=True)
+        variances = (law.variance(level(field)) if law else noise**2 for law, field, noise in each)
+        sources = self.integrands.sources(*self._variables(times, snapshots), *variances)
         parts = [*self.integrands.parts, *((n_terms + field, 0) for field in range(n_fields))]
         columns = np.zeros((n_terms + n_fields, len(snapshots), math.prod(axis.shape[1] for axis in tests)))
         for (column, place), source in zip(parts, [*sources, *snapshots.swapaxes(0, 1)[:n_fields]], strict=True):
@@ -197,7 +208,7 @@ class WeakForm:
             overlap = overlap * _inner_products(axis[orders])[mode]
         return overlap
 
-    def _response(self, times: Floats, snapshots: Floats, noise: Floats) -> NoiseResponse:
+    def _response(self, times: Floats, snapshots: Floats, noise: Floats, laws: Laws) -> NoiseResponse:
         """How noise enters the columns, judged from points scattered over the block."""
         (n_fields, n_terms), n_orders = self.basis.shape, len(self.integrands.orders) + 1
         some = np.linspace(0, len(times) - 1, 4).astype(int)
@@ -206,11 +217,14 @@ class WeakForm:
         variables = [(variable[..., 1:] + variable[..., :-1]).ravel() / 2 for variable in variables]
         golden = np.arange(min(variables[0].size, _NOISE_SAMPLES)) * (5**0.5 - 1) / 2 % 1
         chosen = (golden * variables[0].size).astype(int)
+        variables = [variable[chosen] for variable in variables]
+        each = zip(laws, variables, noise, strict=False)
+        local = np.array([law.variance(at) ** 0.5 if law else np.full_like(at, own) for law, at, own in each])
         with np.errstate(all="ignore"):
-            responses = self.integrands.responses(*(variable[chosen] for variable in variables), *noise**2 / 2)
+            responses = self.integrands.responses(*variables, *local**2 / 2)
         pieces = [*self.integrands.pieces, *((n_terms + field, n_orders - 1, field) for field in range(n_fields))]
         columns, orders, fields = np.array(pieces).T
-        factors = np.stack(np.broadcast_arrays(golden, *responses, *np.ones(n_fields))[1:]) * noise[fields, None]
+        factors = np.stack(np.broadcast_arrays(golden, *responses, *np.ones(n_fields))[1:]) * local[fields]
         factors[~np.isfinite(factors)] = 0  # As the slope of a square root at zero, where no noise can have been.
         return NoiseResponse(columns, orders, factors @ factors.T / len(chosen) * (fields[:, None] == fields))
 
