@@ -67,7 +67,9 @@ def find_split(likelihood: WindowLikelihood, values: Floats, level: float, confi
     for wider, refitted, penalty in _unchanged_models(likelihood, values):
         rival = _RowTest(_LinearWindow(wider, refitted, path), best)
         # Where the states have never been, further terms mimic any change, but the change may be the simpler cause.
-        if rival.p_value() > level and not (confirmed and plain.sparse_cost + threshold < rival.cost + penalty):
+        # A shape with a threshold mimics one closely, so it must always face that comparison.
+        contested = confirmed or bool(wider.structure.shaped)
+        if rival.p_value() > level and not (contested and plain.sparse_cost + threshold < rival.cost + penalty):
             return None
     first, last = _plausible(gains)
     earliest = max((row + 1 for row in gains if row < first), default=first)

@@ -10,6 +10,7 @@ from scipy.signal import lfilter, lsim
 
 import activesindy as asy
 from activesindy.data.findings import Code, Finding
+from experiments.streams.stream_seasons import epidemic
 
 QUADRATIC = asy.Library(degree=2)
 
@@ -281,6 +282,14 @@ def test_a_change_is_found_although_the_filter_loses_the_states():
     readings = rng.normal(np.column_stack([np.cos(angles), np.sin(angles)]) @ plane, 0.5)
     monitor = asy.OnlineSINDy([f"x{k}" for k in range(10)], asy.Library(1, constant=False), kind="map")
     assert [change.time for change in monitor.update(steps, readings)] == pytest.approx([100], abs=2)
+
+
+def test_a_term_that_switches_on_does_not_hide_a_new_season():
+    rng = np.random.default_rng(0)
+    states = epidemic([0, 35, 155, 225, 245], rng)[0]
+    readings = rng.normal(states, 0.01 * states.std(axis=0))
+    monitor = watched(np.arange(157, 245), readings[157:])
+    assert [change.time for change in monitor.changes] == pytest.approx([225], abs=2)
 
 
 def test_a_map_far_from_zero(terms):
