@@ -17,7 +17,7 @@ from activesindy.data.space import DesignSpace
 from activesindy.equations.mechanism import Mechanism
 from activesindy.equations.structure import Structure
 from activesindy.inference.identifiability import VAGUE, flat_groups
-from activesindy.likelihood.trajectories.noise import Noise
+from activesindy.likelihood.trajectories.noise import NoiseLevels
 from activesindy.likelihood.trajectories.preview import Preview
 
 DRAWS = 32
@@ -118,10 +118,10 @@ def _information(
         return np.zeros((0, len(columns), len(columns)))
     still = preview.noise.process
     with np.errstate(all="ignore"):
-        prediction = replace(preview, noise=Noise(accuracy * preview.noise.sensor, still)).predict(values, points)
+        prediction = replace(preview, noise=NoiseLevels(accuracy * preview.noise.sensor, still)).predict(values, points)
         guessed = zip(structure.observables, preview.noise.sensor, strict=True)
         sensor = np.array([sensors.get(name, level) for name, level in guessed])
-        preview = replace(preview, noise=Noise(sensor, still))
+        preview = replace(preview, noise=NoiseLevels(sensor, still))
         rows = preview.expand(values, prediction, columns).regressors.reshape(len(points), -1, len(columns))
         information: Floats = rows.mT @ rows
     return information[~prediction.diverged & np.isfinite(information).all(axis=(1, 2))]

@@ -19,6 +19,7 @@ from activesindy.inference.model import Model
 from activesindy.inference.outside import guessed_numbers, imitated_terms, missing_terms
 from activesindy.inference.posterior import SETTLING_ODDS, Posterior
 from activesindy.inference.search import Solution
+from activesindy.likelihood.quadratic import PRIOR_WIDTH
 
 SETTLING_ERRORS = 5.0
 """Each coefficient must lie this many standard errors from zero."""
@@ -77,10 +78,13 @@ def _settled(bounds: Mapping[str, float]) -> Finding:
 def _absent_terms(best: Solution) -> dict[str, float]:
     """For each equation, the most that one absent term of the library could make up of its rate of change."""
     structure, values, bounds = best.estimate.structure, best.estimate.values, dict[str, float]()
-    for column in best.quadratic.among(structure.optional & (values == 0)):
-        covariance = np.linalg.inv(best.quadratic.resolvable().precision(np.append(structure.fitted(values), column)))
+    fitted, absent = structure.fitted(values), best.quadratic.among(structure.optional & (values == 0))
+    precision, count = best.quadratic.resolvable().precision(np.append(fitted, absent)), len(fitted)
+    cross = precision[:count, count:]
+    spare = precision.diagonal()[count:] - np.sum(cross * np.linalg.solve(precision[:count, :count], cross), axis=0)
+    for column, error in zip(absent, np.maximum(spare, PRIOR_WIDTH**-2) ** -0.5, strict=True):
         state = structure.states[structure.equation[column]]
-        bounds[state] = max(bounds.get(state, 0.0), SETTLING_ERRORS * float(covariance[-1, -1]) ** 0.5)
+        bounds[state] = max(bounds.get(state, 0.0), SETTLING_ERRORS * float(error))
     return bounds
 
 

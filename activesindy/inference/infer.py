@@ -1,6 +1,6 @@
 """The one way from data to a verdict: start, search, weigh and check."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -204,23 +204,39 @@ def _searched(
         if grown := _with_shapes_of(guess.structure, structure):
             carried = _chosen(islice(next(data.starts(grown, guess, rng)), 1))
         guess = None
-    own, optima = list[Candidate](), NO_OPTIMA
-    for group in map(list, () if carried and carried[0].residuals.acceptable else data.starts(structure, guess, rng)):
-        own, optima = sorted([*own, *_chosen(group)], key=by_score), group[0].optima if group else optima
-        own[:1] = search(own[:1], moves)[:1] if own and moves else own[:1]
-        explained = optima.outcome == "finished" and any(each.residuals.acceptable for each in own)
-        if explained or (own and searched and structure.complete):
-            break
+    groups = () if carried and carried[0].residuals.acceptable else data.starts(structure, guess, rng)
+    own, optima = _from_starts(groups, moves, once=searched and structure.complete)
     if not (fits := [*own[:1], *carried]):
         return []
     found = OrderSearch(structure, fits, moves, finish, trusted).ranked() if structure.open_order else finish(fits)
-    if not structure.rules:
-        return [replace(each, optima=optima) for each in _distinct(sorted([*found, *own[1:]], key=by_score))]
-    # Each optimum of the stated constants may call for other reactions.
-    others = (finish([Candidate.chosen(each.estimate)]) for each in (_distinct(own)[1:] if structure.complete else ()))
+    if structure.rules:
+        solutions = _networks(found, own if structure.complete else (), finish)
+    else:
+        solutions = _distinct(sorted([*found, *own[1:]], key=by_score))
+    return [replace(each, optima=optima) for each in solutions]
+
+
+def _from_starts(
+    groups: Iterable[Iterable[Start]], moves: Sequence[Move], *, once: bool
+) -> tuple[list[Candidate], Optima]:
+    """The fits from one group after another, the best first, until one is acceptable, or just `once` there is any."""
+    fits, optima = list[Candidate](), NO_OPTIMA
+    for group in map(list, groups):
+        fits, optima = sorted([*fits, *_chosen(group)], key=by_score), group[0].optima if group else optima
+        fits[:1] = search(fits[:1], moves)[:1] if fits and moves else fits[:1]
+        if (fits and once) or (optima.outcome == "finished" and any(each.residuals.acceptable for each in fits)):
+            break
+    return fits, optima
+
+
+def _networks(
+    found: list[Candidate], stated: Sequence[Candidate], finish: Callable[[Sequence[Candidate]], list[Candidate]]
+) -> list[Solution]:
+    """The networks that were `found`, and those that the other optima of a `stated` one call for, with their rivals."""
+    others = (finish([Candidate.chosen(each.estimate)]) for each in _distinct(stated)[1:])
     searches = {each[0].estimate: each for each in (found, *others)}
     leaders = _distinct(sorted((each[0] for each in searches.values()), key=by_score))
-    return [replace(with_rivals(*searches[each.estimate]), optima=optima) for each in leaders]
+    return [with_rivals(*searches[each.estimate]) for each in leaders]
 
 
 def _size(candidate: Candidate) -> int:

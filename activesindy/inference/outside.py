@@ -81,6 +81,14 @@ def guessed_numbers(best: Solution) -> Iterator[Finding]:
         yield Finding(Code.GUESSED_NUMBER, "doubt", message, names)
 
 
+def admitting_shapes(structure: Structure, scope: Scope) -> Structure:
+    """The structure in which a check may try shapes.
+
+    Functions of sums are too many to try in every check, and too flexible to name as the cause.
+    """
+    return replace(structure, growing=scope, families=tuple(f for f in structure.families if f.of != ("sum",)))
+
+
 def _suggestion(
     best: Solution, rates: Sequence[sympy.Expr], margin: float, scope: Scope | None = None
 ) -> Suggestion | None:
@@ -95,10 +103,7 @@ def _suggestion(
             return reactions
     if (wide := replace(narrow.offering(rates, states), network=False)).free.sum() > _LARGEST_SEARCH:
         return None
-    # Functions of sums are too many to try in every check, and too flexible to name as the cause.
-    simple = tuple(each for each in wide.families if each.of != ("sum",))
-    growing = scope or dict.fromkeys(states, narrow.basis.arguments)
-    gain, after = _gain(best, replace(wide, growing=growing, families=simple))
+    gain, after = _gain(best, admitting_shapes(wide, scope or dict.fromkeys(states, narrow.basis.arguments)))
     # Where no term can hold a constant, the best shapes have to be on offer from the start.
     if not isinstance(best.estimate.likelihood, Extensible) and (terms := likeliest_shapes(after, states)):
         gain, after = max((gain, after), _gain(best, wide.adding(terms)), key=lambda pair: pair[0])

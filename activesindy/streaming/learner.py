@@ -25,7 +25,7 @@ from activesindy.inference.trajectories.observations import Runs
 from activesindy.inference.trajectories.window import Progress, Window
 from activesindy.likelihood.trajectories.archive import ArchivedRows
 from activesindy.likelihood.trajectories.linearisation import START_WIDTH
-from activesindy.likelihood.trajectories.noise import Noise
+from activesindy.likelihood.trajectories.noise import NoiseLevels
 from activesindy.likelihood.trajectories.series import Series
 from activesindy.likelihood.trajectories.window import WindowLikelihood
 from activesindy.streaming.filtering import GATE, Charts, FilterState, Variances, follow
@@ -86,7 +86,7 @@ class Predictor:
     def progress(self, series: Series, path: Floats) -> Progress:
         """The start of the next fit, given the samples and their states (n_rows, n_states)."""
         level = self.variances.of_readings(path).mean(axis=0) / series.dwell.mean(axis=0)
-        noise = Noise(np.sqrt(level), np.sqrt(self.variances.process) * self.has_process_noise)
+        noise = NoiseLevels(np.sqrt(level), np.sqrt(self.variances.process) * self.has_process_noise)
         return Progress(self.field.values, path, noise)
 
 

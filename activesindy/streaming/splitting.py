@@ -21,6 +21,7 @@ from activesindy.equations.structure import Structure
 from activesindy.inference.changes import Alternative, ChangeTest
 from activesindy.inference.moves import MOVES
 from activesindy.inference.optimiser import Estimate
+from activesindy.inference.outside import admitting_shapes
 from activesindy.inference.prior import log_prior
 from activesindy.inference.search import Candidate, search
 from activesindy.likelihood import kalman
@@ -147,8 +148,8 @@ def _richer(narrow: Structure, drifting: tuple[int, ...]) -> Structure:
     for degree in range(int(basis.complexity.max()) + 3):
         if math.comb(len(symbols) + degree, degree) * len(states) <= _MOST_MONOMIALS:
             rates += [sympy.Mul(*factors) for factors in combinations_with_replacement(symbols, degree)]
-    wide = replace(narrow, inputs=(*narrow.inputs, *steps), growing=dict.fromkeys(states, basis.variables))
-    return wide.offering(rates, states)
+    wide = replace(narrow, inputs=(*narrow.inputs, *steps)).offering(rates, states)
+    return admitting_shapes(wide, dict.fromkeys(states, basis.variables))
 
 
 class _Tail(NamedTuple):

@@ -13,7 +13,7 @@ from activesindy.data.findings import Code
 from activesindy.data.trajectory import Trajectory
 from activesindy.equations.noise import Fault, NoiseModel
 from activesindy.inference.trajectories.prediction import surprise
-from activesindy.likelihood.trajectories.noise import Noise
+from activesindy.likelihood.trajectories.noise import NoiseLevels
 from activesindy.likelihood.trajectories.preparation import prepare
 from activesindy.likelihood.trajectories.series import Series
 
@@ -48,7 +48,7 @@ def test_the_deviance_is_that_of_the_joint_gaussian():
         np.array([0, -0.5]),
         (Fault("drift", "x", 0.1), Fault("offset", "x", 0.2), Fault("variation", "", 0.1)),
     )
-    plain = replace(prepare(structure, series, values), noise=Noise(np.array([0.05]), np.array([1e-9])))
+    plain = replace(prepare(structure, series, values), noise=NoiseLevels(np.array([0.05]), np.array([1e-9])))
     plain = plain.tracking(values, passes=40)
     faulty = plain.under(plain.structure.read_with(NoiseModel(faults)), values)
 

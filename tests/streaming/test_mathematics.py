@@ -14,7 +14,7 @@ from activesindy.data.trajectory import Trajectory
 from activesindy.equations.flow import VectorField
 from activesindy.inference.trajectories.window import Progress
 from activesindy.likelihood.trajectories.archive import Moments
-from activesindy.likelihood.trajectories.noise import Noise
+from activesindy.likelihood.trajectories.noise import NoiseLevels
 from activesindy.likelihood.trajectories.series import Series
 from activesindy.streaming import FTRL
 from activesindy.streaming.filtering import Charts, FilterState, Variances, follow
@@ -49,7 +49,7 @@ def test_a_window_with_its_archive_is_weighted_least_squares_on_all_rows(memory)
 
     def likelihood(rows, archive):
         series = Series.of(["x"], [Trajectory(np.arange(500.0)[rows], states[rows], states[rows, :0])])
-        return Progress(value, states[rows], Noise(np.zeros(1), np.ones(1))).likelihood(
+        return Progress(value, states[rows], NoiseLevels(np.zeros(1), np.ones(1))).likelihood(
             structure, series, archive, memory
         )
 
@@ -69,7 +69,7 @@ def test_the_scan_for_a_change_joins_stretches_as_one_pass_would():
     path = np.array([expm(MATRIX * time) @ [2, 0] for time in times])
     readings = np.where(rng.random(path.shape) < 0.2, np.nan, rng.normal(path, 0.05))
     series = Series.of(["x", "y"], [Trajectory(times, readings, path[:, :0])])
-    progress = Progress(MATRIX.ravel(), path, Noise(np.full(2, 0.05), np.full(2, 0.02)))
+    progress = Progress(MATRIX.ravel(), path, NoiseLevels(np.full(2, 0.05), np.full(2, 0.02)))
     window = _LinearWindow(progress.likelihood(LINEAR.structure(["x", "y"]), series, None, np.inf), progress.values)
     for row in (55, 40, 39, 16, 30):
         matrix, after = window.regressors_between(row, 59)[0], window.after(row)

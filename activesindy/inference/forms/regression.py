@@ -259,7 +259,7 @@ class FormRegression:
 def deviations(table: Floats) -> Floats:
     """(k,): the standard deviation of each column (n, k). On small tables, NumPy's own takes thrice as long."""
     centred = table - np.ones(len(table)) @ table / len(table)
-    return np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(table))
+    return np.asarray(np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(table)))
 
 
 @lru_cache

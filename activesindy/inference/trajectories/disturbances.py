@@ -18,7 +18,7 @@ from activesindy.inference.trajectories.excuses import additions
 from activesindy.likelihood.gaussian import GaussianColumns
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 from activesindy.likelihood.trajectories.likelihood import MOST_SCREENED, TrajectoryLikelihood
-from activesindy.likelihood.trajectories.noise import Noise
+from activesindy.likelihood.trajectories.noise import NoiseLevels
 
 LAGS, WHITE = 10, 0.05
 """Residuals are taken for white if their first so many autocorrelations would arise with this probability."""
@@ -71,12 +71,12 @@ def _tuned(estimate: Estimate, guess: Fault, base: Structure | None = None) -> E
     linear, own = fitted.expand(values, columns).gaussian(), np.isin(base.states, guess.subject)
     process, widths = np.where(own, whole.floor.process, whole.noise.process), PRIOR_WIDTH * whole.scale[columns]
 
-    def parts(logs: Floats) -> tuple[Structure, Noise]:
+    def parts(logs: Floats) -> tuple[Structure, NoiseLevels]:
         size, time, sensor = np.exp(logs).tolist()
-        noise = Noise(np.maximum(whole.noise.sensor * sensor**~linear.stated, whole.floor.sensor), process)
+        noise = NoiseLevels(np.maximum(whole.noise.sensor * sensor**~linear.stated, whole.floor.sensor), process)
         return base.read_with(base.noise.adding(replace(guess, size=size, time=time))), noise
 
-    def cost(structure: Structure, noise: Noise) -> float:
+    def cost(structure: Structure, noise: NoiseLevels) -> float:
         trial = replace(linear, structure=structure, noise=noise, instruments=None)
         table = np.nan_to_num(trial.regressors.reshape(trial.residuals.size, -1) * widths)
         evidence = GaussianColumns.of(table.T @ table).log_evidence(trial.residuals.ravel() @ table)

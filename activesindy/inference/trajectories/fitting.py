@@ -23,7 +23,7 @@ from activesindy.inference.trajectories.estimates import of_runs
 from activesindy.inference.trajectories.observations import Runs
 from activesindy.inference.trajectories.range_starts import UNSTEERED, Steering
 from activesindy.likelihood.trajectories.likelihood import PROCESS_SEED, TrajectoryLikelihood
-from activesindy.likelihood.trajectories.noise import Noise
+from activesindy.likelihood.trajectories.noise import NoiseLevels
 from activesindy.likelihood.trajectories.preparation import prepare
 from activesindy.likelihood.trajectories.series import Series
 
@@ -42,7 +42,7 @@ class TrajectoryFit(Fit):
         return of_runs(self.solutions[0])
 
     @property
-    def noise(self) -> Noise:
+    def noise(self) -> NoiseLevels:
         return self.likelihood.noise
 
     @property

@@ -9,15 +9,14 @@ import numpy as np
 from activesindy.data.arrays import Floats
 from activesindy.data.spans import Interval, excursions
 from activesindy.data.trajectory import Trajectory
-from activesindy.equations.noise import Fault
-from activesindy.equations.noise import Noise as NoiseLaw
+from activesindy.equations.noise import Fault, Noise
 from activesindy.equations.structure import Structure
 from activesindy.inference.optimiser import Estimate, Prior, optimise
 from activesindy.inference.posterior import Posterior
 from activesindy.likelihood.gaussian import covariance_root
 from activesindy.likelihood.trajectories.inputs import transformed
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
-from activesindy.likelihood.trajectories.noise import Noise, resolved
+from activesindy.likelihood.trajectories.noise import NoiseLevels, resolved
 from activesindy.likelihood.trajectories.series import Series
 
 NOISE_FLOOR = 2e-3
@@ -44,7 +43,7 @@ class Rig:
     tested: Mapping[str, Interval]
     units: Mapping[str, str]
     faults: tuple[Fault, ...]
-    laws: Mapping[str, NoiseLaw]
+    laws: Mapping[str, Noise]
 
     def measured(self, structure: Structure) -> tuple[str, ...]:
         """The states and outputs of a structure that were measured."""
@@ -62,7 +61,7 @@ class Rig:
     def deviations(self, names: Sequence[str], readings: Floats) -> Floats:
         """(n, n_names): the standard deviation of readings about these values."""
         levels = zip(names, self.sizes(names)[0], readings.T, strict=True)
-        return np.transpose([self.laws.get(name, NoiseLaw(level)).at(values) for name, level, values in levels])
+        return np.transpose([self.laws.get(name, Noise(level)).at(values) for name, level, values in levels])
 
     def process_noise(self, names: Sequence[str]) -> Floats:
         """(n_names,): the process noise of some states; 0 for an output."""
@@ -115,7 +114,7 @@ def follow(
     floors = dict(zip(structure.observables, NOISE_FLOOR * spread, strict=True))
     laws = {name: law.no_less_than(floors[name]) for name, law in rig.laws.items() if name in floors}
     structure = structure.read_with(structure.noise.as_given().stating(laws).adding(*rig.faults))
-    noise, table = Noise(np.maximum(sensor, NOISE_FLOOR * spread), process), series.interpolated()
+    noise, table = NoiseLevels(np.maximum(sensor, NOISE_FLOOR * spread), process), series.interpolated()
     spread = np.where(series.hidden, spread, np.maximum(table.std(axis=0), 30 * noise.sensor))
     spread[:n] = np.maximum(spread[:n], 30 * process * np.sqrt(series.step))
     low, high = np.transpose([tested.get(state, (0.0, 0.0)) for state in structure.states])

@@ -78,7 +78,7 @@ def _misshapen(estimate: Estimate) -> Iterator[str]:
         return
     linear = linearisation(estimate)
     for scatter in (each for each in scatters(linear) if each.sensor in model.given):
-        even, own = scatter.deviance(np.ones(len(scatter.readings))), scatter.deviance(scatter.assumed)
+        even, own = scatter.deviance(np.array([np.ones(len(scatter.readings)), scatter.assumed]))
         if scatter.sensor in model.logarithmic:
             own = scatter.log_deviance(scatter.assumed / scatter.expected)
         if own > even - scatter.likeliest().gain + MISSHAPEN:

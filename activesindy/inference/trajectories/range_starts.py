@@ -24,7 +24,7 @@ from activesindy.likelihood.trajectories.shooting import Shooting
 
 AMPLE_READINGS = 200
 """From this many readings on, a warm start skips the extra random starts."""
-CLOSE = 40.0
+HANDED_ON = 40.0
 """A least-squares fit whose deviance is within this of the best one's is handed on."""
 ANNEALING = (30.0, 10.0, 3.0, 1.0, 0.3)
 """The process noise, as a share of the noise, in the passes that pull free runs onto chaotic data."""
@@ -119,7 +119,7 @@ def range_starts(
 def _best(multistart: Multistart, optima: Optima) -> Iterator[Start]:
     """The distinct fits that come close to the best, under the full likelihood."""
     for index in np.unique(multistart.leaders())[:MOST_OPTIMA]:
-        if (fit := multistart.fits.take(slice(index, index + 1))).cost[0] < multistart.best_cost + CLOSE:
+        if (fit := multistart.fits.take(slice(index, index + 1))).cost[0] < multistart.best_cost + HANDED_ON:
             likelihood, path = _on_free_runs(multistart.shooting, fit)
             likelihood, values = replace(likelihood, states=path), fit.values[0]
             left = likelihood.shoot(values)
@@ -134,7 +134,7 @@ def _under_process_noise(multistart: Multistart, optima: Optima) -> list[Start]:
     best, *_ = fits = sorted(fits, key=lambda fit: fit.cost)
     columns = np.flatnonzero(best.structure.is_constant & best.structure.shared)
     count = sum(np.abs(fit.values - best.values)[columns].max(initial=0) < _SAME for fit in fits)
-    if count > 1 and best.cost < multistart.best_cost - CLOSE:
+    if count > 1 and best.cost < multistart.best_cost - HANDED_ON:
         values = np.array([[best.structure.parameters[column].value(best.values[column]) for column in columns]])
         optima = Optima(optima.labels, values, np.zeros(1), np.array([count]), len(fits), "finished")
     return [Start(fit, optima=optima) for fit in fits[:MOST_OPTIMA]]

@@ -21,7 +21,7 @@ from activesindy.inference.trajectories.observations import Runs
 from activesindy.likelihood.quadratic import PRIOR_WIDTH
 from activesindy.likelihood.trajectories.archive import ArchivedRows
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
-from activesindy.likelihood.trajectories.noise import Noise
+from activesindy.likelihood.trajectories.noise import NoiseLevels
 from activesindy.likelihood.trajectories.preparation import prepare
 from activesindy.likelihood.trajectories.series import Series
 from activesindy.likelihood.trajectories.window import WindowLikelihood
@@ -32,7 +32,7 @@ class Progress(NamedTuple):
 
     values: Floats  # (n_parameters,)
     path: Floats  # (n_rows, n_states)
-    noise: Noise  # with a drift of 0 unless there is process noise
+    noise: NoiseLevels  # with a drift of 0 unless there is process noise
 
     @classmethod
     def of(cls, solution: Solution) -> Self:
@@ -51,7 +51,7 @@ class Progress(NamedTuple):
         recent = replace(prepare(structure, series, self.values, self.path), states=self.path).weighed(self.path)
         window = WindowLikelihood.of(recent, archive, memory)
         sensor = np.maximum(self.noise.sensor, window.floor.sensor)
-        return replace(window, noise=Noise(sensor, np.maximum(self.noise.process, window.floor.process)))
+        return replace(window, noise=NoiseLevels(sensor, np.maximum(self.noise.process, window.floor.process)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +108,7 @@ def _map_start(structure: Structure, series: Series) -> Start:
     """With all movement taken for process noise, the likelihood is a regression of each reading on the one before."""
     initial = prepare(structure, series, structure.fixed)
     size, free = np.hypot(initial.spread, initial.states.mean(axis=0)), np.flatnonzero(initial.structure.free)
-    initial = replace(initial, noise=Noise(np.maximum(0.1 * initial.spread, initial.floor.sensor), size))
+    initial = replace(initial, noise=NoiseLevels(np.maximum(0.1 * initial.spread, initial.floor.sensor), size))
     prior = Prior.independent(free, PRIOR_WIDTH * initial.scale[free])
     dense = optimise(Estimate(initial, structure.fixed), prior, noise=True)
     return Start(replace(dense, values=rank(dense.likelihood.quadratic(dense.values), initial.structure)[0][0]))

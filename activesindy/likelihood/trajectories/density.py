@@ -10,7 +10,7 @@ from activesindy.data.trajectory import Trajectory
 from activesindy.equations.structure import Structure
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
 from activesindy.likelihood.trajectories.linearisation import Linearisation
-from activesindy.likelihood.trajectories.noise import Noise
+from activesindy.likelihood.trajectories.noise import NoiseLevels
 from activesindy.likelihood.trajectories.preparation import prepare
 from activesindy.likelihood.trajectories.series import Series
 
@@ -32,7 +32,7 @@ def log_likelihood(structure: Structure, values: Floats, names: Sequence[str], r
 
 def open_loop(likelihood: TrajectoryLikelihood, values: Floats) -> float:
     """The log density on the free runs from the first states of a likelihood's path; −inf if one diverges."""
-    noise = Noise(np.minimum(likelihood.noise.sensor, 0.03 * likelihood.spread), likelihood.floor.process)
+    noise = NoiseLevels(np.minimum(likelihood.noise.sensor, 0.03 * likelihood.spread), likelihood.floor.process)
     for accuracy in ACCURACIES:
         if linear := replace(likelihood, noise=replace(noise, sensor=accuracy * noise.sensor)).shoot(values):
             return normalised(linear, linear.path_deviance())

@@ -15,7 +15,7 @@ from activesindy.data.arrays import Floats, Ints
 from activesindy.equations.flow import VectorField
 from activesindy.equations.smooth import Expansion
 from activesindy.equations.structure import Structure
-from activesindy.likelihood.trajectories.noise import Noise
+from activesindy.likelihood.trajectories.noise import NoiseLevels
 from activesindy.likelihood.trajectories.series import Series
 
 DEEPEST = 1e-6
@@ -34,7 +34,7 @@ class Weighed(NamedTuple):
     """
 
     series: Series
-    noise: Noise
+    noise: NoiseLevels
     misfits: Floats
     correction: float = 0.0
 
@@ -71,7 +71,9 @@ def expand_deviations(field: VectorField, arguments: Floats, series: Series, col
     return Expansion._make(part[:, :count] for part in sides)
 
 
-def weigh(structure: Structure, series: Series, noise: Noise, expected: Floats, stated: Expansion | None) -> Weighed:
+def weigh(
+    structure: Structure, series: Series, noise: NoiseLevels, expected: Floats, stated: Expansion | None
+) -> Weighed:
     """Expand the noise model about the `expected` readings (n_rows, n_observables) and the `stated` deviations."""
     model, misfits, correction = structure.noise, series.readings - expected, 0.0
     if not (model.deviations or model.logarithmic):

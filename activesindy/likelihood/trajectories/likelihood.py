@@ -20,7 +20,7 @@ from activesindy.likelihood.trajectories.deviations import expand_deviations, we
 from activesindy.likelihood.trajectories.faults import FaultyLinearisation, forcing, variations
 from activesindy.likelihood.trajectories.inputs import along_path, felt_inputs, signal_of, transformed
 from activesindy.likelihood.trajectories.linearisation import INTEGRATION_ERROR, Linearisation
-from activesindy.likelihood.trajectories.noise import Noise
+from activesindy.likelihood.trajectories.noise import NoiseLevels
 from activesindy.likelihood.trajectories.residuals import autocorrelation_time, examine
 from activesindy.likelihood.trajectories.series import Series, padded
 from activesindy.likelihood.trajectories.term_sensitivities import TermSensitivities
@@ -67,8 +67,8 @@ class TrajectoryLikelihood:
     structure: Structure
     series: Series
     states: Floats
-    noise: Noise
-    floor: Noise
+    noise: NoiseLevels
+    floor: NoiseLevels
     spread: Floats
     slope: Floats
     scale: Floats
@@ -95,13 +95,13 @@ class TrajectoryLikelihood:
 
     def with_process_noise(self, present: bool) -> Self:
         seed = np.maximum(self.with_process_share(PROCESS_SEED).noise.process, self.noise.process)
-        return replace(self, noise=Noise(self.noise.sensor, seed if present else self.floor.process))
+        return replace(self, noise=NoiseLevels(self.noise.sensor, seed if present else self.floor.process))
 
     def with_process_share(self, share: float, sensor: Floats | None = None) -> Self:
         """With process noise over one interval that is a share of the sensor noise (n_observables,)."""
         sensor, floor = self.noise.sensor if sensor is None else sensor, self.floor.process
         process = np.maximum(share * sensor[: len(floor)] / np.sqrt(self.series.step), floor)
-        return replace(self, noise=Noise(sensor, process * (floor > 0)))
+        return replace(self, noise=NoiseLevels(sensor, process * (floor > 0)))
 
     def on(self, rows: Ints) -> Self:
         """The likelihood of some rows alone."""
@@ -113,7 +113,7 @@ class TrajectoryLikelihood:
         floor = np.maximum(self.floor.process, forcing(model.faults, self.structure.states))
         noise, series = replace(self.noise, process=np.maximum(self.noise.process, floor)), self.series
         series = series.weighed(model, expected)
-        return replace(self, series=series, noise=noise, floor=Noise(self.floor.sensor, floor))
+        return replace(self, series=series, noise=noise, floor=NoiseLevels(self.floor.sensor, floor))
 
     def stating(self, values: Floats) -> Self:
         """With the stated deviations under θ and the logarithms, about its path and the readings."""
@@ -166,7 +166,7 @@ class TrajectoryLikelihood:
         field, intervals = paths.field, paths.intervals.take(real)
         if not np.isfinite(paths.states[real].sum()):
             return None
-        noise = Noise(self.noise.sensor, 0 * self.floor.process)
+        noise = NoiseLevels(self.noise.sensor, 0 * self.floor.process)
         linear = Linearisation.along(field, intervals, series, self.spread, noise, columns)
         linear = linear.with_path_noise(self.floor.sensor)
         return linear if np.isfinite(linear.noise.sensor.sum() + linear.misfits[series.measured].sum()) else None
@@ -321,14 +321,14 @@ class TrajectoryLikelihood:
             if stated is not None and stated.has(*map(sympy.Symbol, self.structure.basis.constants)):
                 level[column] = sensor[column] = size  # Its constants will take up as much.
             sensor[column] = max(size * np.sqrt(autocorrelation_time(own / size)), sensor[column])
-        return replace(free, noise=Noise(level, self.floor.process))._widened(sensor, self.floor.process)
+        return replace(free, noise=NoiseLevels(level, self.floor.process))._widened(sensor, self.floor.process)
 
     def _widened(self, sensor: Floats, process: Floats) -> Self:
         """With larger noise. Stated deviations all grow alike, so that their weights and the optimum stay."""
         stated = np.isin(self.series.names, [*dict(self.structure.noise.deviations)])
         counts = self.series.measured.sum(axis=0) * stated
         excess = np.sqrt(np.average((sensor / self.noise.sensor) ** 2, weights=counts)) if counts.any() else 1.0
-        return replace(self, noise=Noise(sensor, process, self.noise.excess * float(excess)))
+        return replace(self, noise=NoiseLevels(sensor, process, self.noise.excess * float(excess)))
 
     def _terms(self, values: Floats, intervals: Ints) -> Floats:
         """(2, n_intervals, n_terms): the terms at both ends of some intervals."""

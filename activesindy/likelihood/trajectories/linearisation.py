@@ -21,7 +21,7 @@ from activesindy.likelihood.trajectories.disturbances import Disturbed
 from activesindy.likelihood.trajectories.inputs import along_path
 from activesindy.likelihood.trajectories.noise import (
     TAIL,
-    Noise,
+    NoiseLevels,
     VarianceModel,
     heavy_tail,
     likelier,
@@ -67,7 +67,7 @@ class Linearisation(Eliminated):
     structure: Structure
     series: Series
     spread: Floats
-    noise: Noise
+    noise: NoiseLevels
     intervals: Intervals
     expected: Floats
     misfits: Floats
@@ -84,7 +84,7 @@ class Linearisation(Eliminated):
 
     @classmethod
     def about(
-        cls, field: VectorField, states: Floats, series: Series, spread: Floats, noise: Noise, columns: Ints
+        cls, field: VectorField, states: Floats, series: Series, spread: Floats, noise: NoiseLevels, columns: Ints
     ) -> Self:
         """Linearise about a path (n_rows, n_states), for the parameters in `columns`."""
         arguments, parts = along_path(field, states, series)
@@ -95,7 +95,7 @@ class Linearisation(Eliminated):
 
     @classmethod
     def along(
-        cls, field: VectorField, intervals: Intervals, series: Series, spread: Floats, noise: Noise, columns: Ints
+        cls, field: VectorField, intervals: Intervals, series: Series, spread: Floats, noise: NoiseLevels, columns: Ints
     ) -> Self:
         """Linearise about free runs that are integrated already."""
         defects = np.zeros((len(series), len(noise.process)))
@@ -110,7 +110,7 @@ class Linearisation(Eliminated):
         ends: Expansion,
         series: Series,
         spread: Floats,
-        noise: Noise,
+        noise: NoiseLevels,
         columns: Ints,
     ) -> Self:
         """Given how far the intervals end from the path, to first order."""
@@ -312,7 +312,7 @@ class Linearisation(Eliminated):
         moves = self.sensitivities.reshape(self.defects.size, len(change)) @ change
         return replace(self, defects=self.defects + moves.reshape(self.defects.shape), misfits=misfits)
 
-    def with_likelier_noise(self, floor: Noise, steps: int, n_fitted: float = 0) -> Self:
+    def with_likelier_noise(self, floor: NoiseLevels, steps: int, n_fitted: float = 0) -> Self:
         """Some steps towards the noise of greatest marginal likelihood, allowing for what fitted parameters took up."""
         if self.tobit and steps > 1:  # The readings that stand in for limits move with the noise.
             return self.with_likelier_noise(floor, 1, n_fitted).with_likelier_noise(floor, steps - 1, n_fitted)
@@ -337,7 +337,7 @@ class Linearisation(Eliminated):
         return replace(self, tail=np.zeros_like(self.tail))
 
 
-def usual_variance(structure: Structure, series: Series, noise: Noise) -> Floats:
+def usual_variance(structure: Structure, series: Series, noise: NoiseLevels) -> Floats:
     """(n_rows, n_states): what process noise and disturbances add to each interval."""
     variance = series.spans[:, None] * noise.process**2
     for fault in structure.noise.disturbances:

@@ -18,7 +18,7 @@ LEAST_FELT = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Noise:
+class NoiseLevels:
     """Standard deviations.
 
     Attributes:

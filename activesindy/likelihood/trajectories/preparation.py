@@ -9,7 +9,7 @@ from activesindy.equations.structure import Structure
 from activesindy.likelihood.trajectories.inputs import transformed
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
 from activesindy.likelihood.trajectories.linearisation import fineness
-from activesindy.likelihood.trajectories.noise import Noise, resolved
+from activesindy.likelihood.trajectories.noise import NoiseLevels, resolved
 from activesindy.likelihood.trajectories.series import Series, spread_of
 from activesindy.likelihood.trajectories.weak import best_width, weak_form
 
@@ -59,12 +59,12 @@ def prepare(structure: Structure, series: Series, values: Floats, path: Floats |
     slope = spread[:n] if structure.discrete else slope
     stated = np.isin(structure.states, list(structure.starts))
     starts = series.start[:, :n] if path is None else np.where(stated, path, series.start[:, :n])
-    noise = Noise(sensor, np.zeros(n))
+    noise = NoiseLevels(sensor, np.zeros(n))
     initial = TrajectoryLikelihood(structure, series, states, noise, noise, spread, slope, none, window)
     # A mechanism holds even where the readings and their noise are tiny. The terms of a library are not known so well.
     finest = initial.weighed(table).stating(values).series.finest.min() if structure.complete else 1.0
     trust = EQUATION_FLOOR * min(fineness(starts[series.opening], spread[:n]), 30 * finest)
-    floor = Noise(sensor_floor, trust * slope * np.sqrt(series.spans.sum()) * ~velocities.any(axis=1))
+    floor = NoiseLevels(sensor_floor, trust * slope * np.sqrt(series.spans.sum()) * ~velocities.any(axis=1))
     return replace(initial, floor=floor).weighed(table).stating(values).scaled(values)
 
 
@@ -106,9 +106,9 @@ def _with_velocities(
     for position, speed in zip(positions, speeds, strict=True):
         sensor[speed], spread[speed] = sensor[position] / series.step, spread[position] / series.step
     sensor_floor[speeds] = sensor[speeds]
-    floor = Noise(sensor_floor, 1e-4 * sensor / np.sqrt(series.step) * ~defined)
+    floor = NoiseLevels(sensor_floor, 1e-4 * sensor / np.sqrt(series.step) * ~defined)
     walk = TrajectoryLikelihood(
-        structure, series, states, Noise(sensor, floor.process), floor, spread, spread, spread, 1
+        structure, series, states, NoiseLevels(sensor, floor.process), floor, spread, spread, spread, 1
     )
     linear = walk.with_process_share(1.0).expand(structure.fixed * defined[structure.equation]).gaussian()
     linear = linear.with_likelier_noise(floor, _SPLINE_STEPS)

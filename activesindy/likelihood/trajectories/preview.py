@@ -11,7 +11,7 @@ import sympy
 from activesindy.data.arrays import Floats, Ints, Mask
 from activesindy.data.space import DesignSpace
 from activesindy.equations.flow import VectorField
-from activesindy.equations.noise import Noise as NoiseLaw
+from activesindy.equations.noise import Noise
 from activesindy.equations.paths import laid_out, simulate
 from activesindy.equations.smooth import MOST_STEPS, Intervals
 from activesindy.equations.structure import Structure
@@ -19,7 +19,7 @@ from activesindy.likelihood.gaussian import GaussianColumns
 from activesindy.likelihood.trajectories.inputs import along_path
 from activesindy.likelihood.trajectories.likelihood import TrajectoryLikelihood
 from activesindy.likelihood.trajectories.linearisation import Linearisation
-from activesindy.likelihood.trajectories.noise import Noise
+from activesindy.likelihood.trajectories.noise import NoiseLevels
 from activesindy.likelihood.trajectories.scatter import noise_laws
 from activesindy.likelihood.trajectories.series import Series, spread_of
 
@@ -96,7 +96,7 @@ class Preview:
 
     space: DesignSpace
     structure: Structure
-    noise: Noise
+    noise: NoiseLevels
     spread: Floats
     trusted: Floats
     deviations: tuple[tuple[str, sympy.Expr], ...] = ()
@@ -125,8 +125,8 @@ class Preview:
             if not len(paths := paths[np.isfinite(paths).all(axis=(1, 2))]):
                 return None
             spread = spread_of(paths.std(axis=(0, 1)), paths.mean(axis=(0, 1)))
-        noise = Noise(GUESSED_NOISE * spread, np.zeros(n))
-        laws = {name: _guessed(law) for name, law in structure.noise.stated if isinstance(law, NoiseLaw)}
+        noise = NoiseLevels(GUESSED_NOISE * spread, np.zeros(n))
+        laws = {name: _guessed(law) for name, law in structure.noise.stated if isinstance(law, Noise)}
         anywhere = np.outer([-np.inf, np.inf], np.ones(n))
         return cls(space, structure, noise, spread, anywhere, _uneven(structure, laws, noise))
 
@@ -242,7 +242,7 @@ class Preview:
         return np.compress(first, np.flatnonzero(self.structure.is_constant))
 
 
-def _uneven(structure: Structure, laws: Mapping[str, NoiseLaw], noise: Noise) -> tuple[tuple[str, sympy.Expr], ...]:
+def _uneven(structure: Structure, laws: Mapping[str, Noise], noise: NoiseLevels) -> tuple[tuple[str, sympy.Expr], ...]:
     """The deviations of future readings in their own units. Their error bars are not known, so count as all alike."""
     model, deviations = structure.noise.stating(laws), []
     for name, deviation in model.deviations:
@@ -253,12 +253,12 @@ def _uneven(structure: Structure, laws: Mapping[str, NoiseLaw], noise: Noise) ->
     return tuple(deviations)
 
 
-def _guessed(law: NoiseLaw) -> NoiseLaw:
+def _guessed(law: Noise) -> Noise:
     """A statement with a guess for what it leaves out."""
     if law.log:
         return replace(law, absolute=law.absolute or GUESSED_NOISE)
     absolute = law.absolute or 0.0
-    return NoiseLaw(absolute, law.relative or (0.0 if absolute else GUESSED_NOISE))
+    return Noise(absolute, law.relative or (0.0 if absolute else GUESSED_NOISE))
 
 
 def _columns(rows: Floats, rounding: float = 0.0) -> GaussianColumns:

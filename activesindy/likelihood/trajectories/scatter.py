@@ -60,7 +60,7 @@ class Scatter(NamedTuple):
         # The path passes on the errors of other readings. They may be much like a reading's own, or like any.
         others = self.assumed**2 * np.mean((deviations / self.assumed) ** 2, axis=-1, keepdims=True)
         mixed = np.sqrt(self.kept * deviations**2 + (1 - self.kept) * others)
-        return np.minimum(*_deviance(self.errors, np.array([deviations, mixed]), self.order))
+        return np.asarray(_deviance(self.errors, np.array([deviations, mixed]), self.order).min(axis=0))
 
     def log_deviance(self, deviations: Floats | float = 1.0) -> float:
         """The same for noise on the logarithm."""

@@ -13,7 +13,7 @@ from activesindy.likelihood.quadratic import coefficient_scale, parameter_scale
 from activesindy.likelihood.trajectories.archive import ArchivedRows, Moments
 from activesindy.likelihood.trajectories.likelihood import NO_COLUMNS, TrajectoryLikelihood
 from activesindy.likelihood.trajectories.linearisation import Linearisation
-from activesindy.likelihood.trajectories.noise import Noise
+from activesindy.likelihood.trajectories.noise import NoiseLevels
 from activesindy.likelihood.trajectories.preparation import SENSOR_FLOOR
 from activesindy.likelihood.trajectories.series import spread_of
 
@@ -68,7 +68,7 @@ class WindowLikelihood(TrajectoryLikelihood):
         slope = np.sqrt((1 - share) * archive.slope**2 + share * recent.slope**2)
         spread = spread_of(np.sqrt(variables.variance[:n]), variables.mean[:n])
         least_sensor = np.maximum(recent.floor.sensor, SENSOR_FLOOR * spread)
-        floor = Noise(least_sensor, recent.floor.process * slope / recent.slope)
+        floor = NoiseLevels(least_sensor, recent.floor.process * slope / recent.slope)
         scale = parameter_scale(recent.structure, coefficient_scale(slope, terms.mean, np.sqrt(terms.variance)))
         return replace(window, spread=spread, slope=slope, floor=floor, scale=scale)
 
