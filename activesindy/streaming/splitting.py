@@ -21,6 +21,7 @@ from activesindy.equations.structure import Structure
 from activesindy.inference.changes import Alternative, ChangeTest
 from activesindy.inference.moves import MOVES
 from activesindy.inference.optimiser import Estimate
+from activesindy.inference.outside import admitting_shapes
 from activesindy.inference.prior import log_prior
 from activesindy.inference.search import Candidate, search
 from activesindy.likelihood import kalman
@@ -67,7 +68,9 @@ def find_split(likelihood: WindowLikelihood, values: Floats, level: float, confi
     for wider, refitted, penalty in _unchanged_models(likelihood, values):
         rival = _RowTest(_LinearWindow(wider, refitted, path), best)
         # Where the states have never been, further terms mimic any change, but the change may be the simpler cause.
-        if rival.p_value() > level and not (confirmed and plain.sparse_cost + threshold < rival.cost + penalty):
+        # A shape with a threshold mimics one closely, so it must always face that comparison.
+        contested = confirmed or bool(wider.structure.shaped)
+        if rival.p_value() > level and not (contested and plain.sparse_cost + threshold < rival.cost + penalty):
             return None
     first, last = _plausible(gains)
     earliest = max((row + 1 for row in gains if row < first), default=first)
@@ -145,8 +148,8 @@ def _richer(narrow: Structure, drifting: tuple[int, ...]) -> Structure:
     for degree in range(int(basis.complexity.max()) + 3):
         if math.comb(len(symbols) + degree, degree) * len(states) <= _MOST_MONOMIALS:
             rates += [sympy.Mul(*factors) for factors in combinations_with_replacement(symbols, degree)]
-    wide = replace(narrow, inputs=(*narrow.inputs, *steps), growing=dict.fromkeys(states, basis.variables))
-    return wide.offering(rates, states)
+    wide = replace(narrow, inputs=(*narrow.inputs, *steps)).offering(rates, states)
+    return admitting_shapes(wide, dict.fromkeys(states, basis.variables))
 
 
 class _Tail(NamedTuple):
