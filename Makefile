@@ -4,13 +4,16 @@ BIN := .venv/bin
 LOWEST := .venv-lowest
 PAGES := tests/test_docs.py tests/test_experiments.py
 
-.PHONY: demo test test-lowest lint docs
+.PHONY: demo test test-slow test-lowest lint docs
 
 demo: .venv/installed
 	$(BIN)/activesindy demo
 
 test: .venv/installed
-	$(BIN)/pytest -q -n 2 --dist worksteal $(addprefix --ignore=,$(PAGES))
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow" $(addprefix --ignore=,$(PAGES))
+
+test-slow: .venv/installed
+	$(BIN)/pytest -q -n 2 --dist worksteal -m slow $(addprefix --ignore=,$(PAGES))
 
 # Every dependency at the lower bound that pyproject.toml states. For torch's own, add TORCH=2.6.
 test-lowest: $(LOWEST)/installed

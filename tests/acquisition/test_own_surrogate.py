@@ -185,6 +185,7 @@ def test_a_stored_campaign_asks_for_the_acquisition_again_and_goes_on_as_it_woul
     assert asy.Campaign.open(paths[1], acquisition=matern_search()).ask().start == whole.ask().start
 
 
+@pytest.mark.slow
 def test_a_comparison_gives_the_same_in_workers():
     searches = {
         "kernel": asy.NES(initial=6, queries=1, kernel=MaternKernel()),

@@ -44,6 +44,7 @@ def test_the_stated_probability_holds_on_a_rig_that_misses_its_settings(campaign
     assert swings.max() > 0.8
 
 
+@pytest.mark.slow
 def test_a_running_rig_is_never_left_on_an_unsafe_course():
     space = replace(SPACE, duration=2, samples=21, reset=False, max_change={"u": 0.3}, held={"u": 0})
     campaign = asy.Campaign(space, LIBRARY)

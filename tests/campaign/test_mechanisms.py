@@ -61,6 +61,7 @@ def campaign():
     return campaign
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("space", "known"), CASES.values(), ids=CASES)
 def test_a_campaign_resumes_exactly_and_is_reported(play, space, known):
     def rig():

@@ -54,6 +54,7 @@ def test_it_designs_from_the_measurements_and_reopens_without_the_files(receptor
     assert asy.Campaign(space(), problem, path=tmp_path / "cells.db").history.status.tolist() == ["done"]
 
 
+@pytest.mark.slow
 def test_a_run_ends_settled_and_has_a_report(receptor, tmp_path):
     campaign = asy.Campaign(space(), asy.PEtab(receptor()))
     asy.write_report(campaign, tmp_path / "before.html")

@@ -60,6 +60,7 @@ def test_a_true_line_is_settled_after_the_middle_was_tried(seed):
     assert not campaign.model.tested["T"].gaps or np.ptp(campaign.model.tested["T"].gaps) < 60
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [0.02, 0])
 def test_a_surprise_that_its_repeat_bears_out_refutes_the_model_and_ends_the_campaign(noise):
     campaign = asy.Campaign(OVEN, BILINEAR)

@@ -52,6 +52,7 @@ def test_an_export_keeps_bad_runs_and_those_before_a_change_apart(settled, make_
     assert set(pd.read_csv(tmp_path / "left-out.csv").run) == {0, 1, 2, 3}
 
 
+@pytest.mark.slow
 def test_the_report_has_the_equations_before_and_after_a_change(settled, make_rig, play, tmp_path):
     asy.write_report(play(settled, make_rig(FASTER), 3), tmp_path / "report.html")
     after, before = (tmp_path / "report.html").read_text("utf-8").split("Before the system changed")
@@ -74,6 +75,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_one_bad_run_is_set_aside_and_is_no_change(settled, rig, play, assert_found, fault):
     assert play(settled, lambda experiment: FAULTS[fault](rig(experiment))).verdict == "undecided"
@@ -98,6 +100,7 @@ def test_a_run_that_the_user_restores_is_never_in_doubt(settled, make_rig, play)
     assert settled.verdict != "settled"
 
 
+@pytest.mark.slow
 def test_bad_runs_in_a_batch_are_set_aside_once_each_has_been_repeated(settled, rig, play):
     faults = [FAULTS["gain"], FAULTS["swapped leads"], np.array, FAULTS["garbage"]]
     for experiment, fault in zip(settled.ask(4), faults, strict=True):
@@ -209,6 +212,7 @@ def test_a_change_before_the_first_settled_verdict_is_not_blended(play):
     assert all(stage.runs[0] > 0 for stage in campaign.stages if stage.model.verdict == "settled")
 
 
+@pytest.mark.slow
 def test_an_outlying_first_run_is_found_once_the_others_settle(make, rig, play, assert_found):
     campaign = play(make(acquisition="fim"), lambda e: rig(e) + 0.3 * np.sin(5 * e.times)[:, None])
     play(campaign, rig, 6)

@@ -32,6 +32,7 @@ def command(monkeypatch, capsys, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_a_file_and_standard_input_report_the_same_change(command, tmp_path):
     (tmp_path / "log.csv").write_text("\n".join(LINES).replace(",", ";").replace(".", ","))
     from_file, piped = command("log.csv", "--plot", "log.png").out, command(lines=LINES).out

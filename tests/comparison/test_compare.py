@@ -120,6 +120,7 @@ def test_a_damaged_file_is_named(tmp_path):
         compare(path=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_table(results, tmp_path):
     cluster = LocalCluster(
         n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None, local_directory=tmp_path

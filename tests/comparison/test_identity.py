@@ -98,6 +98,7 @@ def test_a_digest_notices_edits_to_code_but_not_to_comments():
     assert len({of(source), *(of(source.replace(*edit)) for edit in edits)}) == 4
 
 
+@pytest.mark.slow
 def test_a_scripts_classes_run_on_workers_and_resume_in_another_process(tmp_path):
     def run(jobs):
         subprocess.run([sys.executable, "study.py", str(jobs)], cwd=tmp_path, check=True)

@@ -65,6 +65,7 @@ def test_a_function_is_scored_on_held_out_runs_alone(results):
     assert [axes.get_ylabel() for axes in asy.plots.learning_curves(results).axes] == ["Prediction error (NRMSE)"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("oracle", "noise"),
     [
@@ -111,6 +112,7 @@ def test_constants_are_only_held_against_those_of_the_same_name():
     assert renamed["prediction_error"] == pytest.approx(named["prediction_error"], rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["command", "sbml", "fmu"])
 def test_programs_and_model_files_are_compared_and_resumed(kind, tmp_path):
     def make():
@@ -227,6 +229,7 @@ def test_a_failure_costs_an_experiment_but_a_mistake_is_raised():
         asy.compare("random", logistic)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_runs_a_torch_module(results, tmp_path):
     class Local(torch.nn.Module):
         def forward(self, t, x):

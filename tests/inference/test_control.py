@@ -75,12 +75,14 @@ def test_a_dead_time_that_the_data_hint_at_leaves_the_model_undecided():
     assert any(codes(model).get(Code.POSSIBLE_DEAD_TIME) == "doubt" for model in models)
 
 
+@pytest.mark.slow
 def test_a_recording_may_begin_just_after_a_step():
     model = fit(record(late=2.5, before=-1.0))
     assert_covers(model, y=-1, u=2, L_u=2.5)
     assert any("before each run was estimated" in note for note in model.notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reset", [True, False])
 def test_a_campaign_finds_a_dead_time_that_reaches_back_before_each_run(reset, tmp_path):
     space = asy.DesignSpace({"y": 0}, {"u": (-1, 1)}, 6, duration=18.0, samples=61, held={"u": 0}, reset=reset)
@@ -138,6 +140,7 @@ def test_a_rig_that_cannot_be_reset_may_begin_anywhere():
     assert model.constants.value.to_dict() == pytest.approx({"b": 4, "k": 4, "c": 1.2}, rel=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loop", [{}, {"regulator": (2, 2), "set_point": 1.0}])
 def test_a_coloured_disturbance_biases_nothing_and_is_no_state(loop):
     model = asy.Model.from_json(fit(data := record(1000, slow=0.3, seed=1, **loop), library=LAG).to_json())

@@ -26,6 +26,7 @@ def subject(body, seed, **options):
     return asy.Simulator({"G": "-1.2*G", **body}, outputs={"C": "B/40"}, noise=0.25, seed=seed, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("body", "starts"),
@@ -62,6 +63,7 @@ def test_among_many_variables_a_missing_state_only_lags_behind_those_of_its_equa
     assert [cause for cause, state in lags if state == "x0"] == names[:n_causes]
 
 
+@pytest.mark.slow
 def test_a_campaign_separates_a_drift_from_a_missing_term(codes):
     exact, campaign = subject({"B": "1.2*G - 0.1*B"}, 0), asy.Campaign(CLINIC, FIRST_ORDER, seed=0)
 
@@ -113,6 +115,7 @@ def test_a_quantity_that_leaks_along_the_run_is_not_called_conserved(codes):
     assert [conserves(0), conserves(0.015)] == [True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_campaign_that_reaches_a_new_region_reports_no_change(seed):
     """The spring stiffens only beyond the starts of the runs that settled the model."""

@@ -143,6 +143,7 @@ def test_a_long_recording_is_fitted_on_all_its_rows():
     assert (model.states, model.verdict, model.n_readings) == (("y", "z1"), "settled", 10_000)
 
 
+@pytest.mark.slow
 def test_a_plant_that_nothing_explains_gets_the_model_that_simulates_best():
     model = fit(long_record(400, backlash=0.1))
     (finding,) = (each for each in model.findings if each.code == "best_simulation")
@@ -178,6 +179,7 @@ def test_an_excerpt_keeps_sensors_that_are_read_in_turn():
         assert np.isfinite(part.states).mean(axis=0) == pytest.approx([0.5, 0.5], abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_heater_with_a_square_law_gets_one_hidden_state_and_rests_at_any_voltage():
     times, volts = np.arange(400) * 0.5, np.repeat([1, 2, 0.5, 1.5, 2.5, 1, 0.2, 2, 1.2, 2.2], 40)
     path = respond({"y": "0.5*u**2 - 0.5*(y - w)", "w": "0.1*y - 0.2*w"}, volts, [2.0, 1.0], times)

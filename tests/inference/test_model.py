@@ -50,6 +50,7 @@ def test_the_numpy_function_goes_by_labels_and_checks_shapes():
         function([1.0, 2.0, 3.0])
 
 
+@pytest.mark.slow
 def test_a_long_way_between_samples_is_no_divergence():
     states = known({"x": {"y": 1}, "y": {"x": -1, "u": 1}}, ["u"]).simulate([2, 0], [0, 2000 * np.pi], controls=1.0)
     np.testing.assert_allclose(states[1], [2, 0], atol=1e-4)

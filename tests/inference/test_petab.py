@@ -103,6 +103,7 @@ def test_an_event_changes_a_parameter_whose_first_value_the_table_fixes(receptor
     assert asy.PEtab(path).log_likelihood(TRUE) == pytest.approx(expected(path, TRUE, washed), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_fit_reaches_the_optimum_and_reports_each_estimated_parameter(receptor, tmp_path):
     problem = asy.PEtab(receptor(parameters=("gain\t", "idle\tlin\t1\t3\t\t1\ngain\t")))
     asy.fit(problem).save(tmp_path / "model.json")

@@ -59,6 +59,7 @@ def test_a_missing_state(record, assert_finding):
     assert_finding(model, Code.MISSING_STATE, "misfit")
 
 
+@pytest.mark.slow
 def test_runs_of_two_systems_are_not_blended(record, assert_finding):
     runs = [record(PREDATION, [4, 1], TIMES), record({**PREDATION, "y": "0.4*x*y - 1.2*y"}, [3, 1], TIMES)]
     model = asy.fit(runs)

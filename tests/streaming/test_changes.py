@@ -162,6 +162,7 @@ def test_a_stream_that_never_moves_settles_nothing(level, noise):
     assert monitor.model.verdict == "undecided"
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth(hunt):
     held = []
     for seed in range(25):
@@ -170,6 +171,7 @@ def test_intervals_cover_the_truth(hunt):
     assert 0.88 <= np.mean(held) < 1
 
 
+@pytest.mark.slow
 def test_memory_follows_drift_that_would_otherwise_be_a_staircase(hunt, terms):
     times, states = hunt(np.linspace(0.8, 1.1, 200), rows=15)
     forgetful = watched(times, states, memory=300)
@@ -274,6 +276,7 @@ def test_a_column_that_never_moves_does_not_blind_the_others(hunt, terms, level)
     assert terms(monitor.model) == pytest.approx(truth(1.2), rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_change_is_found_although_the_filter_loses_the_states():
     """A rotation in a plane of ten dimensions speeds up, under noise of a third of each state's amplitude."""
     rng, steps = np.random.default_rng(0), np.arange(121)
