@@ -113,7 +113,7 @@ def _interpolated(values: Floats, used: Mask, offsets: list[Floats]) -> tuple[Fl
 def _exponents(*widths: int) -> Ints:
     """(2, n_monomials): those of a cubic, the constant first. A short axis has lower powers."""
     exponents = np.argwhere(np.ones(np.subtract(widths, 1)))
-    return exponents[exponents.sum(axis=1) <= 3].T
+    return np.asarray(exponents[exponents.sum(axis=1) <= 3].T)
 
 
 def _spread(values: Floats) -> float:
