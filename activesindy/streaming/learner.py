@@ -154,7 +154,7 @@ class InformationLearner:
         return losses, None
 
     def model(self) -> Model:
-        return self._model(len(self.state.recent), rig=True)
+        return self._model(len(self.state.recent))
 
     def _begin(self, recent: Floats) -> WindowState:
         return WindowState(recent, Charts.quiet(len(self.setup.basis.states)), max(len(recent) + 1, WARM_UP))
@@ -226,7 +226,7 @@ class InformationLearner:
         """An archive can weigh no term from outside the library, so those are tried while the samples are at hand."""
         if self.setup.memory < np.inf:
             return ()
-        model = judge([self._structure], *solved).model if solved else self._model(len(self.state.recent))
+        model = judge([self._structure], *solved).model if solved else self._model(len(self.state.recent), rig=False)
         return tuple(finding for finding in model.findings if finding.code in _OUTSIDE_THE_LIBRARY)
 
     def _end(self, split: Split) -> Ending:
@@ -235,7 +235,7 @@ class InformationLearner:
         self.state = self._begin(recent[split.latest + 1 :].copy())
         return Ending(float(recent[split.row, 0]), float(recent[-1, 0]), before)
 
-    def _model(self, count: int, *, rig: bool = False) -> Model:
+    def _model(self, count: int, *, rig: bool = True) -> Model:
         """That of the archive and the first `count` recent samples, with or without the checks of the `rig`."""
         if (window := self._window(count)) is None:
             return self.setup.initial_model()
