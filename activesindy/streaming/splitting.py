@@ -116,9 +116,9 @@ def _search(window: "_LinearWindow", promising: float) -> dict[int, float]:
 def _unchanged_models(likelihood: WindowLikelihood, values: Floats) -> Iterator[tuple[WindowLikelihood, Floats, float]]:
     """The best single model of the recent samples with more terms on offer, and then with all `MOVES` allowed too.
 
-    Those are monomials of two degrees more, and the step of each input over an interval, in case it is not truly held.
-    A monitor that is to follow drift also gets the model's terms times the time. The moves cost far more than those
-    terms, and are only made once the second model is asked for.
+    Those are monomials of two degrees more, the step of each input over an interval, in case it is not truly held, and
+    the time, in case a sensor drifts. A monitor that is to follow drift also gets the model's terms times the time. The
+    moves cost far more than those terms, and are only made once the second model is asked for.
 
     Yields:
         Its likelihood, its θ, and −2 log of its prior odds against the given model. Further terms that it does not use
@@ -144,7 +144,7 @@ def _unchanged_models(likelihood: WindowLikelihood, values: Floats) -> Iterator[
 def _richer(narrow: Structure, drifting: tuple[int, ...]) -> Structure:
     basis, states = narrow.basis, narrow.states
     steps, symbols = [f"step of {name}" for name in basis.inputs], [*map(sympy.Symbol, basis.variables)]
-    rates = [*map(sympy.Symbol, steps), *(sympy.Symbol("t") * narrow.terms[column].rate for column in drifting)]
+    rates = [*map(sympy.Symbol, [*steps, "t"]), *(sympy.Symbol("t") * narrow.terms[column].rate for column in drifting)]
     for degree in range(int(basis.complexity.max()) + 3):
         if math.comb(len(symbols) + degree, degree) * len(states) <= _MOST_MONOMIALS:
             rates += [sympy.Mul(*factors) for factors in combinations_with_replacement(symbols, degree)]

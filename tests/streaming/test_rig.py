@@ -90,3 +90,12 @@ def test_noise_on_a_logged_input_is_named(noise):
     y = (2 * waves / (1 + 1j * rates)).imag.sum(axis=1) + rng.normal(0, 0.05, 1500)
     model = watched(times, y, waves.imag.sum(axis=1) + rng.normal(0, noise, 1500)).model
     assert objection(model, Code.POSSIBLE_FAULT).subjects == ("u",) if noise else model.verdict == "settled"
+
+
+def test_a_drifting_sensor_is_no_series_of_changes_but_a_new_load_is_one():
+    times, y, u = lag()
+    drifting = watched(times, y + 0.4 * times / times[-1], u)
+    assert not drifting.changes
+    objection(drifting.model, Code.POSSIBLE_FAULT)
+    loaded = watched(times, y - 0.15 * np.expm1(80 - times.clip(min=80)), u)
+    assert [change.time for change in loaded.changes] == pytest.approx([80], abs=2)
