@@ -179,7 +179,7 @@ def test_memory_follows_drift_that_would_otherwise_be_a_staircase(hunt, terms):
     # The prey's level at equilibrium is that of 300 samples ago. A drift within each cycle biases its two factors.
     found = terms(forgetful.model)
     assert found["y", "y"] / found["y", "x*y"] == pytest.approx(-1.07 / 0.3, rel=0.01)
-    assert len(watched(times[:1200], states[:1200]).changes) > 2
+    assert len(watched(times, states).changes) > 2
 
 
 def test_memory_still_shows_a_sudden_change(hunt):

@@ -71,11 +71,10 @@ def test_a_late_input_of_a_map_is_named():
     assert "earlier values" in objection(watched(np.arange(600), y, u, kind="map").model, "missing_dead_time").message
 
 
-def test_updates_do_not_pay_for_the_checks(monkeypatch):
-    monkeypatch.setattr(learner, "MOST_RECENT", 600)
-    monkeypatch.setattr(learner, "rig_findings", None)
-    times, y, u = lag()
-    assert watched(times, y, np.where(times < 120, u, 2 * u)).changes
+def test_the_model_before_a_change_is_checked_too():
+    times, y, u = lag(0.05)
+    [change] = watched(times, y, np.where(times < 120, u, 2 * u)).changes
+    objection(change.before, Code.MISSING_DEAD_TIME)
 
 
 def test_a_drifting_sensor_is_named():
