@@ -86,8 +86,8 @@ def test_powers_are_unbiased_under_noise():
 def test_noise_is_estimated_from_roughness_alone():
     exact = wave(TIMES, RING)[:, None]
     form = WeakForm.of(["u"], {"x": RING}, True)
-    assert form.noise(TIMES, exact) < 1e-8
-    assert form.noise(TIMES, exact + np.random.default_rng(0).normal(0, 0.1, exact.shape)) == pytest.approx(
+    assert form.survey(TIMES, exact).noise < 1e-8
+    assert form.survey(TIMES, exact + np.random.default_rng(0).normal(0, 0.1, exact.shape)).noise == pytest.approx(
         0.1, rel=0.2
     )
 

@@ -178,9 +178,10 @@ class FormRegression:
             replace(one.draft, coordinates=coordinates),
             other.columns[:, : len(other.weights)] @ other.weights,
         )
+        layout = self._layout(draft)
         # With no number to spare, its constants may be other functions of the same ones, and have to be fitted.
         for _ in range(_RESTATING_STEPS if one.columns.shape[1] <= other.columns.shape[1] else 1):
-            if not np.isfinite(columns := self._solve(draft, self._layout(draft)).columns).all():
+            if not np.isfinite(columns := self._solve(draft, layout).columns).all():
                 break
             solution = np.asarray(np.linalg.lstsq(columns, effect, rcond=1e-10)[0], dtype=float)
             if np.linalg.norm(effect - columns @ solution) < 1e-7 * np.linalg.norm(effect):
@@ -257,7 +258,7 @@ class FormRegression:
 
 
 def deviations(table: Floats) -> Floats:
-    """(k,): the standard deviation of each column (n, k). On small tables, NumPy's own takes thrice as long."""
+    """(k,): the standard deviation of each column (n, k). On small tables, `std` is mostly overhead."""
     centred = table - np.ones(len(table)) @ table / len(table)
     return np.asarray(np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(table)))
 

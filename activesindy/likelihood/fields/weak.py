@@ -157,11 +157,8 @@ class WeakForm:
             np.array([(values[name].min(), values[name].max()) for name in self.ranged]),
         )
 
-    def noise(self, times: Floats, snapshots: Floats) -> Floats:
-        """(n_fields,): the standard deviation of what is rough in time and along every axis, which is sensor noise."""
-        return self._noise(times, snapshots)[0]
-
     def _noise(self, times: Floats, snapshots: Floats) -> tuple[Floats, Laws]:
+        """The deviation (n_fields,) of what is rough in time and along every axis, which is noise, and its laws."""
         differences = [roughness(times, min(len(times) // 2, 4)), *(axis.roughness for axis in self.axes.values())]
         rough = along(differences[0], snapshots, 0)
         for place, axis in enumerate(self.axes.values()):
